@@ -1,0 +1,24 @@
+cmake_minimum_required(VERSION 3.22)
+project(aicf VERSION 0.1.0 DESCRIPTION "A GPU kernel backend whose kernels are plugins"
+        LANGUAGES C CXX)
+
+option(AICF_CUDA "Build the GPU plugins if a CUDA toolkit is found" ON)
+option(AICF_BLAS "Build the blas plugin if OpenBLAS is found" ON)
+option(AICF_TESTS "Build the tests" ON)
+option(AICF_WERROR "Treat compiler warnings as errors" OFF)
+set(AICF_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
+set(AICF_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "GPUs that portable kernels are built for")
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+
+foreach(folder abi sdk loader ops formats core harness cli plugins bench examples)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(AICF_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

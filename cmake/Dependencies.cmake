@@ -1,0 +1,27 @@
+# Third-party libraries. All are used through their headers, so that what we build needs none of
+# them at run time.
+find_package(Threads REQUIRED)
+
+# Defines the target aicf_NAME for a library of which `header` is one file.
+function(aicf_header_library name header package)
+  find_path(AICF_${name}_INCLUDE_DIR ${header})
+  if(NOT AICF_${name}_INCLUDE_DIR)
+    message(FATAL_ERROR "<${header}> was not found. On Debian and Ubuntu it is in ${package}.")
+  endif()
+  add_library(aicf_${name} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(aicf_${name} INTERFACE ${AICF_${name}_INCLUDE_DIR})
+  target_compile_definitions(aicf_${name} INTERFACE ${ARGN})
+endfunction()
+
+aicf_header_library(boost_dll boost/dll/shared_library.hpp libboost-dev BOOST_DLL_USE_STD_FS)
+aicf_header_library(cli11 CLI/CLI.hpp libcli11-dev)
+aicf_header_library(fmt fmt/format.h libfmt-dev FMT_HEADER_ONLY)
+aicf_header_library(json nlohmann/json.hpp nlohmann-json3-dev)
+aicf_header_library(toml_headers toml++/toml.h libtomlplusplus-dev TOML_HEADER_ONLY=0)
+aicf_header_library(xxhash xxhash.h libxxhash-dev XXH_INLINE_ALL)
+
+# toml++'s parser is slow to compile, so it is compiled once.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/toml.cpp
+     CONTENT "#define TOML_IMPLEMENTATION\n#include <toml++/toml.h>\n")
+add_library(aicf_toml STATIC ${PROJECT_BINARY_DIR}/generated/toml.cpp)
+target_link_libraries(aicf_toml PUBLIC aicf_toml_headers)

@@ -1,0 +1,64 @@
+// Host-side helpers for variants that launch CUDA kernels.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <aicf/sdk/call.hpp>
+#include <aicf/sdk/portable.hpp>
+#include <string>
+#include <utility>
+
+namespace aicf::sdk {
+
+/// Throws if a CUDA call failed. `doing` completes "... failed", as in "the launch".
+inline void check(cudaError_t error, const char* doing) {
+  if (error == cudaSuccess) return;
+  static_cast<void>(cudaGetLastError());  // so that a later launch is not blamed for it
+  throw Error(AICF_ERROR, std::string(doing) + " failed: " + cudaGetErrorString(error));
+}
+
+inline cudaStream_t cuda_stream(const Call& call) {
+  return static_cast<cudaStream_t>(call.stream());
+}
+
+struct LaunchShape {
+  dim3 grid;
+  dim3 block;
+  size_t shared_bytes = 0;
+  unsigned cluster_size = 1;  // along x; above 1 it needs sm_90
+  /// Lets the kernel start while the one before it drains, on sm_90 and later. The kernel must then
+  /// call tile::wait_for_earlier_kernels() before it touches global memory.
+  bool overlap = false;
+};
+
+/// Loads a kernel on the current device and lets it use `shared_bytes` of dynamic shared memory.
+/// Call it from `prepare`: loading may wait for running kernels, which `launch` must not do.
+template <class... Parameters>
+void load_kernel(void (*kernel)(Parameters...), size_t shared_bytes = 0) {
+  check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
+                             cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             static_cast<int>(shared_bytes)),
+        "loading the kernel");
+}
+
+/// Enqueues a kernel on the call's stream.
+template <class... Parameters, class... Arguments>
+void launch_kernel(const Call& call, void (*kernel)(Parameters...), const LaunchShape& shape,
+                   Arguments&&... arguments) {
+  cudaLaunchAttribute attributes[2] = {};
+  cudaLaunchConfig_t config{shape.grid,        shape.block, shape.shared_bytes,
+                            cuda_stream(call), attributes,  0};
+  if (shape.cluster_size > 1) {
+    cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = cudaLaunchAttributeClusterDimension;
+    attribute.val.clusterDim = {shape.cluster_size, 1, 1};
+  }
+  if (shape.overlap && call.device().compute_capability >= 90) {
+    cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attribute.val.programmaticStreamSerializationAllowed = 1;
+  }
+  check(cudaLaunchKernelEx(&config, kernel, std::forward<Arguments>(arguments)...), "the launch");
+}
+
+}  // namespace aicf::sdk

@@ -1,0 +1,37 @@
+aicf_header_library(doctest doctest/doctest.h doctest-dev DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+
+add_library(aicf_test_main OBJECT main.cpp)
+target_link_libraries(aicf_test_main PUBLIC aicf_doctest)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
+# aicf_add_test(NAME SOURCES file... [LIBRARIES target...] [DEPENDS target...] [GPU])
+#
+# One doctest suite, built as tests/bin/NAME_test. A GPU suite has the label "gpu", and ctest shows
+# it as skipped where there is no GPU.
+function(aicf_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "GPU" "" "SOURCES;LIBRARIES;DEPENDS")
+  add_executable(${name}_test ${arg_SOURCES})
+  target_link_libraries(${name}_test PRIVATE aicf_test_main ${arg_LIBRARIES} ${CMAKE_DL_LIBS})
+  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  if(NOT MSVC)  # optimising test code costs more time than it saves
+    target_compile_options(${name}_test PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+  endif()
+  if(arg_DEPENDS)
+    add_dependencies(${name}_test ${arg_DEPENDS})
+  endif()
+  if(arg_GPU)
+    add_test(NAME ${name} COMMAND ${name}_test --needs-gpu)
+    set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
+  else()
+    add_test(NAME ${name} COMMAND ${name}_test)
+  endif()
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900
+    ENVIRONMENT AICF_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache/${name})
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
