@@ -1,0 +1,1 @@
+aicf_add_test(streaming SOURCES loop_nest_test.cpp LIBRARIES aicf::sdk)
