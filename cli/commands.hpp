@@ -1,0 +1,15 @@
+// The commands of `aicf`, each defined in the file of its name.
+#pragma once
+
+#include "cli/command.hpp"
+
+namespace aicf::cli {
+
+std::unique_ptr<Command> make_list_command();
+std::unique_ptr<Command> make_run_command();
+std::unique_ptr<Command> make_explain_command();
+std::unique_ptr<Command> make_check_command();
+std::unique_ptr<Command> make_bench_command();
+std::unique_ptr<Command> make_tune_command();
+
+}  // namespace aicf::cli

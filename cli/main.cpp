@@ -1,0 +1,23 @@
+#include "cli/commands.hpp"
+
+namespace {
+
+constexpr const char* kDetails = R"(Examples:
+  aicf list
+  aicf run gemm bf16:16x4096 bf16:6144x4096.T bias=bf16:6144
+  aicf bench gemm bf16:4096x4096 bf16:4096x4096.T
+  aicf COMMAND --help
+
+Exit codes: 0 success, 1 a failure, 2 no variant fits, 3 bad arguments or files.)";
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  using namespace aicf::cli;
+  Program program{.name = "aicf",
+                  .summary = "Runs, checks, races and tunes kernels that come from plugins.",
+                  .details = kDetails,
+                  .groups = {{"cache", "Show, export, import or clear the tuning cache"}},
+                  .commands = {}};
+  return run_program(program, argc, argv);
+}
