@@ -1,0 +1,66 @@
+// One operand written down, and the input syntax that spells it:
+//
+//   [NAME=]DTYPE:SHAPE[@STRIDES][+OFFSET][%FORMAT][.T]    bf16:16x4096   f32:4x6@8,-1+3 f32:scalar
+//   [NAME=][DTYPE:]FILE.npy[.T]                           a.npy   bias=bf16:weights.npy
+//   [NAME=]@INPUT                                         out=@a, the very same view as input a
+#pragma once
+
+#include <aicf/abi.h>
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace aicf::formats {
+
+/// The highest rank that text and .npy files may give. It is NumPy's limit too.
+constexpr size_t kMaxRank = 64;
+
+struct TensorSpec {
+  std::string name{};  // the op's name for the operand; empty if it is given by position
+  AicfDtype dtype = AICF_DTYPE_NONE;
+  std::vector<int64_t> shape{};
+  std::vector<int64_t> strides{};  // in elements, one for each dimension
+  int64_t offset = 0;              // elements from a 256-byte boundary to element (0, 0, ...)
+  uint32_t format = AICF_FORMAT_STRIDED;
+
+  /// The .npy file that holds the data. `bind` fills in the dtype, shape and strides from it.
+  std::string path{};
+  bool transpose_file = false;  // `bind` swaps the file's last two dimensions
+  /// The input of which this is the very same view. `bind` copies that one's layout here.
+  std::string same_as{};
+
+  bool operator==(const TensorSpec&) const = default;
+};
+
+/// Throws INVALID_ARGUMENT for bad syntax, and for a shape or strides whose size overflows.
+TensorSpec parse_tensor(std::string_view text);
+
+/// The shortest text that `parse_tensor` reads back as `spec`.
+std::string to_string(const TensorSpec& spec);
+
+/// Row-major strides. A dimension of length 0 counts as 1.
+std::vector<int64_t> dense_strides(std::span<const int64_t> shape);
+
+TensorSpec dense_spec(AicfDtype dtype, std::span<const int64_t> shape);
+
+/// The layout of a live tensor. The offset is the smallest that gives its `alignment`, and strides
+/// that mean nothing are the dense ones, so that equal problems print alike.
+TensorSpec spec_of(const TensorDesc& tensor);
+
+/// A buffer that holds every element of a tensor, given that it starts on a 256-byte boundary.
+struct Storage {
+  uint64_t bytes = 0;
+  uint64_t origin = 0;  // bytes from its start to element (0, 0, ...)
+};
+
+/// Throws INVALID_ARGUMENT if the number of elements or of bytes overflows 63 bits.
+Storage storage_of(const TensorSpec& spec);
+
+/// A descriptor that points into `spec`, with element (0, 0, ...) at `data`. Its `contiguous` and
+/// `alignment` follow from the spec, so `data` may be null where only the problem matters.
+TensorDesc describe(const TensorSpec& spec, void* data, AicfDevice device);
+
+}  // namespace aicf::formats

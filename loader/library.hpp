@@ -1,0 +1,58 @@
+// A plugin's code: an open shared library, or a descriptor that the program linked in.
+#pragma once
+
+#include <aicf/abi.h>
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+
+namespace aicf::loader {
+
+/// Tells cheaply whether a file has been written since.
+struct FileStamp {
+  uint64_t size = 0;
+  int64_t modified = 0;
+
+  /// All zeros if there is no such file.
+  static FileStamp of(const std::string& path);
+  bool operator==(const FileStamp&) const = default;
+};
+
+/// The library is unloaded when its last owner lets go.
+class Library {
+ public:
+  /// Vets the file, opens it and reads its descriptor. Throws INVALID_ARGUMENT with a reason that
+  /// follows "skipped FILE: ". A file that is already open gives the same Library.
+  static std::shared_ptr<const Library> open(const std::string& path);
+  static std::shared_ptr<const Library> linked_in(const AicfPlugin* descriptor);
+
+  /// Validated, and as long as this host's struct. No string in it is null.
+  [[nodiscard]] const AicfPlugin& descriptor() const { return descriptor_; }
+  /// The descriptor as the plugin gave it, for the checker.
+  [[nodiscard]] const AicfPlugin& original_descriptor() const { return *original_; }
+
+  /// The canonical path of the file; for a linked-in plugin, of the program or library it is in.
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] bool is_linked_in() const { return handle_ == nullptr; }
+  [[nodiscard]] bool changed_on_disk() const { return FileStamp::of(path_) != stamp_; }
+
+  /// XXH3 of the file, read on first use. If the file has changed by then, it is a value that no
+  /// content has, so that old code is never credited to a new file.
+  [[nodiscard]] uint64_t content_hash() const;
+
+ private:
+  Library(std::shared_ptr<void> handle, const AicfPlugin* descriptor, std::string path,
+          FileStamp stamp);
+
+  std::shared_ptr<void> handle_;
+  const AicfPlugin* original_;
+  AicfPlugin descriptor_;
+  std::string path_;
+  FileStamp stamp_;
+  mutable std::once_flag hashed_;
+  mutable uint64_t hash_ = 0;
+};
+
+}  // namespace aicf::loader

@@ -1,0 +1,27 @@
+// Where aicf's own files are: relative to the aicf library, wherever that was moved.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace aicf::loader {
+
+/// The folder that holds bin/, lib/ and share/.
+std::string install_prefix();
+std::string bundled_plugin_folder();
+std::string default_manifest_path();
+/// The `aicf` command.
+std::string command_path();
+
+/// The user's cache folder for aicf, such as ~/.cache/aicf; empty if the user has no home.
+std::string default_cache_folder();
+
+/// The AICF_* variables that name files, as they are now. Each is empty if it is not set.
+struct Environment {
+  std::string manifest{};                  // AICF_MANIFEST
+  std::vector<std::string> plugin_path{};  // AICF_PLUGIN_PATH, less its empty entries
+  std::string cache_folder{};              // AICF_CACHE_DIR, made absolute
+};
+Environment read_environment();
+
+}  // namespace aicf::loader

@@ -1,0 +1,78 @@
+// One instance of a plugin, from `init` to `shutdown`.
+#pragma once
+
+#include <aicf/abi.h>
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "loader/descriptors.hpp"
+#include "loader/library.hpp"
+
+namespace aicf::loader {
+
+/// May be called from any thread, for as long as a plugin lives. The text starts with its name.
+using Log = std::function<void(AicfLogLevel level, std::string_view text)>;
+
+/// What an instance is given. AicfHost describes each.
+struct HostSettings {
+  std::string options_json = "{}";
+  std::string manifest_folder{};
+  std::string cache_folder{};  // aicf's; the plugin gets a folder of its own within it
+  Log log{};
+};
+
+/// Whatever uses its variants or ops shares ownership of it. The last owner shuts the instance
+/// down, and then lets go of the library.
+class Plugin {
+ public:
+  /// Runs `init` and validates all that it made. Throws with a reason that follows
+  /// "skipped FILE: ", leaving nothing behind.
+  Plugin(std::shared_ptr<const Library> library, HostSettings settings);
+  Plugin(const Plugin&) = delete;
+  Plugin& operator=(const Plugin&) = delete;
+
+  [[nodiscard]] std::string_view name() const { return library_->descriptor().name; }
+  [[nodiscard]] std::string_view description() const { return library_->descriptor().description; }
+  [[nodiscard]] const std::string& path() const { return library_->path(); }
+  [[nodiscard]] uint64_t content_hash() const { return library_->content_hash(); }
+  [[nodiscard]] const std::string& options_json() const { return settings_.options_json; }
+  [[nodiscard]] const std::shared_ptr<const Library>& library() const { return library_; }
+
+  [[nodiscard]] std::span<const Variant> variants() const { return variants_; }
+  [[nodiscard]] std::span<const Op> ops() const { return ops_; }
+  /// A sentence for each variant or op that was left out because it needs a newer host.
+  [[nodiscard]] std::span<const std::string> left_out() const { return left_out_; }
+  /// What `init` named through watch_file.
+  [[nodiscard]] std::span<const std::string> watched_files() const { return watched_files_; }
+
+  /// The instance as the plugin made it, for the checker.
+  [[nodiscard]] const AicfInstance& original_instance() const { return *instance_; }
+
+ private:
+  struct Shutdown {
+    void(AICF_CALL* function)(const AicfInstance*);
+    void operator()(const AicfInstance* instance) const noexcept;
+  };
+
+  void start();
+  void adopt_descriptors();
+
+  std::shared_ptr<const Library> library_;
+  HostSettings settings_;
+  std::string plugin_folder_;
+  std::string cache_folder_;
+  std::vector<std::string> watched_files_;
+  bool starting_ = true;
+  AicfHost host_{};
+  std::unique_ptr<const AicfInstance, Shutdown> instance_;  // ends before all that is above
+  std::vector<Variant> variants_;
+  std::vector<Op> ops_;
+  std::vector<std::string> left_out_;
+};
+
+}  // namespace aicf::loader
