@@ -41,6 +41,18 @@ void load_kernel(void (*kernel)(Parameters...), size_t shared_bytes = 0) {
         "loading the kernel");
 }
 
+namespace detail {
+/// Code compiled only for older GPUs has no wait in it, so it must not overlap when a newer GPU
+/// runs it from PTX.
+constexpr bool compiled_for_overlap() {
+#ifdef __CUDA_ARCH_LIST__
+  return std::max({__CUDA_ARCH_LIST__}) >= 900;
+#else
+  return false;
+#endif
+}
+}  // namespace detail
+
 /// Enqueues a kernel on the call's stream.
 template <class... Parameters, class... Arguments>
 void launch_kernel(const Call& call, void (*kernel)(Parameters...), const LaunchShape& shape,
@@ -53,7 +65,7 @@ void launch_kernel(const Call& call, void (*kernel)(Parameters...), const Launch
     attribute.id = cudaLaunchAttributeClusterDimension;
     attribute.val.clusterDim = {shape.cluster_size, 1, 1};
   }
-  if (shape.overlap && call.device().compute_capability >= 90) {
+  if (shape.overlap && detail::compiled_for_overlap() && call.device().compute_capability >= 90) {
     cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
     attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attribute.val.programmaticStreamSerializationAllowed = 1;

@@ -4,56 +4,15 @@
 #include <aicf/builtin_ops.h>
 
 #include <aicf/sdk/call.hpp>
+#include <aicf/sdk/matrix.hpp>
 #include <aicf/sdk/tensor.hpp>
+#include <utility>
 
 namespace aicf::sdk {
 
 /// For VariantInfo::understands: all that `gemm` offers for float inputs.
 constexpr const char* kGemmFeatures =
     "c bias alpha beta out_dtype allow_tf32 activation=relu|gelu|gelu_tanh|silu";
-
-/// A batch of matrices. A stride is 0 where the operand broadcasts or the length is 1.
-struct Matrix {
-  void* data = nullptr;
-  AicfDtype dtype = AICF_DTYPE_NONE;  // none: the operand is absent
-  uint32_t alignment = AICF_MAX_ALIGNMENT;
-  int64_t rows = 1;
-  int64_t columns = 1;
-  int64_t batches = 1;
-  int64_t row_stride = 0;
-  int64_t column_stride = 0;
-  int64_t batch_stride = 0;
-
-  [[nodiscard]] bool present() const { return dtype != AICF_DTYPE_NONE; }
-  /// Whether the elements of a row are next to each other.
-  [[nodiscard]] bool row_major() const { return column_stride == 1 || columns == 1; }
-  [[nodiscard]] bool column_major() const { return row_stride == 1 || rows == 1; }
-
-  /// Whether it is row-major, with every row starting at a multiple of `bytes`.
-  [[nodiscard]] bool rows_aligned_to(int bytes) const {
-    const int size = dtype_size(dtype);
-    return row_major() && alignment % bytes == 0 && row_stride * size % bytes == 0 &&
-           batch_stride * size % bytes == 0;
-  }
-
-  [[nodiscard]] Matrix transposed() const {
-    return {data,    dtype,         alignment,  columns,     rows,
-            batches, column_stride, row_stride, batch_stride};
-  }
-
-  /// The last two dimensions of a tensor, with the one before them as the batch.
-  static Matrix of(const TensorDesc& tensor) {
-    return {tensor.data,
-            tensor.dtype,
-            tensor.alignment,
-            broadcast_length(tensor, 2),
-            broadcast_length(tensor, 1),
-            broadcast_length(tensor, 3),
-            broadcast_stride(tensor, 2),
-            broadcast_stride(tensor, 1),
-            broadcast_stride(tensor, 3)};
-  }
-};
 
 /// `a` is m × k and `b` is k × n. `out`, `c`, `bias` and both scales are all m × n.
 ///
@@ -109,6 +68,16 @@ struct Gemm {
     }
     m *= batches;
     b.batches = batches = 1;
+  }
+
+  /// Restates the problem as outᵀ = bᵀ @ aᵀ, which makes a column-major output row-major.
+  void transpose() {
+    std::swap(m, n);
+    std::swap(a, b);
+    std::swap(a_scale, b_scale);
+    for (Matrix* matrix : {&a, &b, &c, &bias, &a_scale, &b_scale, &out}) {
+      *matrix = matrix->transposed();
+    }
   }
 
  private:
