@@ -1,0 +1,80 @@
+// The CPU, the GPUs that are here, and GPUs that are only described.
+#pragma once
+
+#include <aicf/abi.h>
+
+#include <atomic>
+#include <string>
+#include <string_view>
+
+namespace aicf::core {
+
+/// Each is made once and lives as long as the process, so references to it never dangle.
+class Device {
+ public:
+  static const Device& cpu();
+  /// Throws ERROR if there is no usable driver, and INVALID_ARGUMENT if there is no such device.
+  static const Device& of(AicfDevice device);
+  /// A typical GPU of a compute capability, such as 90. Nothing can be prepared or run on it.
+  static const Device& described(int compute_capability);
+  /// "cpu", "cuda", "cuda:N" or "sm_NN"; "" is the first GPU if there is one, and else the CPU.
+  /// Throws INVALID_ARGUMENT, also for a GPU that is not there.
+  static const Device& parse(std::string_view text);
+  /// 0 without a driver.
+  static int gpu_count();
+
+  Device(const AicfDeviceInfo& info, std::string model, std::string driver_version);
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+
+  [[nodiscard]] const AicfDeviceInfo& info() const { return info_; }
+  [[nodiscard]] AicfDevice id() const { return info_.device; }
+  [[nodiscard]] bool is_gpu() const { return info_.device.kind == AICF_DEVICE_CUDA; }
+  [[nodiscard]] bool is_present() const { return info_.device.index >= 0; }
+
+  /// As `parse` reads it: "cpu", "cuda:0" or "sm_90".
+  [[nodiscard]] std::string name() const;
+  /// For messages: "cpu", "cuda:0 (sm_90)" or "sm_90".
+  [[nodiscard]] std::string label() const;
+  /// Such as "NVIDIA H100 80GB HBM3". Timings carry over between devices of one model.
+  [[nodiscard]] const std::string& model() const { return model_; }
+  /// The CUDA version that the driver serves, such as "13.0"; empty for the CPU.
+  [[nodiscard]] const std::string& driver_version() const { return driver_version_; }
+
+  /// Waits for all work that is queued on the device, without disturbing a stream capture.
+  void drain() const noexcept;
+  /// The same for every GPU that aicf has used.
+  static void drain_all() noexcept;
+
+ private:
+  friend class DeviceScope;
+  [[nodiscard]] void* primary_context() const;
+
+  AicfDeviceInfo info_;
+  std::string model_;
+  std::string driver_version_;
+  mutable std::atomic<void*> context_ = nullptr;
+  mutable std::atomic<void*> fence_ = nullptr;
+};
+
+/// Makes a GPU's primary context current on this thread while it lives. It does nothing for the
+/// CPU, and throws INVALID_ARGUMENT for a GPU that is only described.
+class DeviceScope {
+ public:
+  explicit DeviceScope(const Device& device) {
+    if (device.is_gpu()) enter(device);
+  }
+  ~DeviceScope() {
+    if (restore_ != nullptr) restore_(previous_);
+  }
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+
+ private:
+  void enter(const Device& device);
+
+  int (*restore_)(void* context) = nullptr;
+  void* previous_ = nullptr;
+};
+
+}  // namespace aicf::core

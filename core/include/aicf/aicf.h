@@ -1,0 +1,163 @@
+/* The caller's API of libaicf. <aicf/aicf.hpp> wraps it for C++.
+ *
+ * A function that returns AicfStatus leaves the reason for a failure in aicf_last_error(). Any
+ * function may be called from several threads at once, unless it says not. Structs begin with
+ * struct_size and grow by the rules of <aicf/abi.h>: zero is the default of every field.
+ */
+#ifndef AICF_AICF_H
+#define AICF_AICF_H
+
+#include <aicf/abi.h>
+
+#if defined(_WIN32) && !defined(AICF_BUILDING_LIBRARY)
+#define AICF_API __declspec(dllimport)
+#else
+#define AICF_API AICF_EXPORT
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The library's version, such as "1.2.3". */
+AICF_API const char* AICF_CALL aicf_version(void);
+
+/* Why the last function that failed on this thread did. Valid until another one fails on it. */
+AICF_API const char* AICF_CALL aicf_last_error(void);
+
+/* ---- Contexts ------------------------------------------------------------------------------- */
+
+/* Loaded plugins, their plans and workspace, and the tuning cache. One serves a whole program. */
+typedef struct AicfContext AicfContext;
+
+/* Serves the workspace of one-shot calls from the caller's own pool. It is copied, and `self` must
+ * outlive the context and every graph that captured one of its calls. */
+typedef struct AicfAllocator {
+  uint32_t struct_size;
+  void* self;
+  /* Returns memory aligned to 256 bytes, for work on `stream` (which may be capturing), or null. */
+  void*(AICF_CALL* allocate)(void* self, AicfDevice device, uint64_t size, AicfStream stream);
+  /* Called on any thread, once all work that used the memory has finished. */
+  void(AICF_CALL* deallocate)(void* self, AicfDevice device, void* memory, uint64_t size);
+} AicfAllocator;
+#define AICF_ALLOCATOR_SIZE AICF_SIZE_THROUGH(AicfAllocator, deallocate)
+
+/* The stricter of this level and the manifest's applies. */
+typedef int32_t AicfDeterminism;
+enum {
+  AICF_DETERMINISM_OFF = 0,
+  AICF_DETERMINISM_BITWISE = 1,        /* the same call gives the same bits in every run */
+  AICF_DETERMINISM_BATCH_INVARIANT = 2 /* and a row's bits are the same at any batch size */
+};
+
+enum { AICF_CONTEXT_IGNORE_ENVIRONMENT = 1 /* read no AICF_* variable */ };
+
+typedef struct AicfContextOptions {
+  uint32_t struct_size;
+  uint32_t flags;                   /* AICF_CONTEXT_* */
+  const char* manifest;             /* null: AICF_MANIFEST, or else the installed default */
+  const char* cache_dir;            /* null: AICF_CACHE_DIR, or else the user's cache folder */
+  const char* const* plugin_files;  /* libraries to load besides the manifest's; each must load */
+  const AicfPlugin* const* plugins; /* descriptors that the program has linked in */
+  uint32_t num_plugin_files;
+  uint32_t num_plugins;
+  uint64_t workspace_limit; /* bytes, over all devices, streams, threads and graphs; 0: none */
+  const AicfAllocator* allocator; /* null: the device's own allocator */
+  AicfDeterminism determinism;
+} AicfContextOptions;
+#define AICF_CONTEXT_OPTIONS_SIZE AICF_SIZE_THROUGH(AicfContextOptions, determinism)
+
+/* Loads the plugins. `options` may be null. A plugin that fails is skipped with a warning. */
+AICF_API AicfStatus AICF_CALL aicf_context_create(const AicfContextOptions* options,
+                                                  AicfContext** context);
+
+/* Waits for queued work. No other thread may be using the context. Its plans and the graphs that
+ * captured its calls stay valid. A process may exit without calling this. Null is ignored. */
+AICF_API void AICF_CALL aicf_context_destroy(AicfContext* context);
+
+/* ---- Calls ---------------------------------------------------------------------------------- */
+
+/* One use of an op, on the device that its tensors are on. Nothing in it is kept after the call. */
+typedef struct AicfRequest {
+  uint32_t struct_size;
+  const char* op;
+  /* The op's in and in-out operands, then its out operands, each in the op's order. An optional
+   * input is absent if it is null or past the count. */
+  const AicfTensorDesc* const* inputs;
+  const AicfTensorDesc* const* outputs;
+  uint32_t num_inputs;
+  uint32_t num_outputs;
+  /* The op's attribute struct (see <aicf/builtin_ops.h>), or null for the defaults. Fields past its
+   * struct_size take their defaults, and bytes past the fields that the op has must be zero. */
+  const void* attr;
+  AicfStream stream;
+  const char* variant; /* null, or the id of the one variant that may serve */
+} AicfRequest;
+#define AICF_REQUEST_SIZE AICF_SIZE_THROUGH(AicfRequest, variant)
+
+/* Runs the best variant. On a GPU it only enqueues on the stream, which may be capturing. */
+AICF_API AicfStatus AICF_CALL aicf_run(AicfContext* context, const AicfRequest* request);
+
+/* Validates the inputs and attributes, and calls `set_output` once for each output. It reads no
+ * data, strides, devices or outputs, and a length may be AICF_UNKNOWN_LENGTH. */
+AICF_API AicfStatus AICF_CALL aicf_infer(AicfContext* context, const AicfRequest* request,
+                                         void(AICF_CALL* set_output)(void* self, uint32_t output,
+                                                                     AicfDtype dtype, int32_t ndim,
+                                                                     const int64_t* shape),
+                                         void* self);
+
+/* ---- Explicit plans ------------------------------------------------------------------------- */
+
+/* The chosen variant, prepared for one problem. It keeps its plugin loaded. */
+typedef struct AicfPlan AicfPlan;
+
+/* Of the tensors' addresses, only their alignment and which are equal count. Null stands for one
+ * that is aligned to 256 bytes and equals no other. */
+AICF_API AicfStatus AICF_CALL aicf_plan_create(AicfContext* context, const AicfRequest* request,
+                                               AicfPlan** plan);
+
+/* The variant's id, valid as long as the plan; "" if the outputs are empty and nothing runs. */
+AICF_API const char* AICF_CALL aicf_plan_variant(const AicfPlan* plan);
+
+AICF_API uint64_t AICF_CALL aicf_plan_workspace_size(const AicfPlan* plan);
+
+/* Runs a request for the plan's problem, and refuses any other. The addresses may be better aligned
+ * than the plan's, and a run-time attribute that was not at its default may take any value.
+ * The workspace is aligned to 256 bytes. request->variant is not read. */
+AICF_API AicfStatus AICF_CALL aicf_plan_launch(const AicfPlan* plan, const AicfRequest* request,
+                                               void* workspace, uint64_t workspace_size);
+
+/* Work that is queued or captured may go on using the plan. Null is ignored. */
+AICF_API void AICF_CALL aicf_plan_release(AicfPlan* plan);
+
+/* ---- Looking inside ------------------------------------------------------------------------- */
+
+/* It and its strings are valid until the function that received it returns. */
+typedef struct AicfVariantInfo {
+  uint32_t struct_size;
+  AicfDeviceKind device_kind;
+  const char* id;
+  const char* op;
+  uint32_t flags;   /* AICF_VARIANT_* */
+  uint32_t enabled; /* 0 if the manifest disables it */
+  /* From aicf_explain alone: whether it serves, and in plain words by which rule, or why not. */
+  const char* reason;
+  uint32_t chosen;
+} AicfVariantInfo;
+#define AICF_VARIANT_INFO_SIZE AICF_SIZE_THROUGH(AicfVariantInfo, chosen)
+
+typedef void(AICF_CALL* AicfVariantVisitor)(void* self, const AicfVariantInfo* variant);
+
+/* Visits every loaded variant, in the order of their ids. */
+AICF_API AicfStatus AICF_CALL aicf_list(AicfContext* context, AicfVariantVisitor visit, void* self);
+
+/* Visits each candidate for a request, the chosen one first, and launches nothing. Addresses count
+ * as in aicf_plan_create. It succeeds even if no variant is chosen. */
+AICF_API AicfStatus AICF_CALL aicf_explain(AicfContext* context, const AicfRequest* request,
+                                           AicfVariantVisitor visit, void* self);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

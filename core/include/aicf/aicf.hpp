@@ -1,0 +1,222 @@
+// libaicf for C++: a header-only layer over <aicf/aicf.h>, which has each function's full rules.
+//
+//   aicf::Context context;
+//   aicf::Tensor a(a_data, AICF_BF16, {m, k}, aicf::cuda());
+//   aicf::Tensor w(w_data, AICF_BF16, {n, k}, aicf::cuda());
+//   aicf::Tensor y(y_data, AICF_BF16, {m, n}, aicf::cuda());
+//   context.run("gemm", {a, w.transposed()}, {y}, {.stream = stream});
+#pragma once
+
+#include <aicf/aicf.h>
+#include <aicf/builtin_ops.h>
+
+#include <aicf/tensor.hpp>
+#include <exception>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace aicf {
+
+struct ContextOptions {
+  std::string manifest{};
+  std::string cache_dir{};
+  std::vector<std::string> plugin_files{};
+  std::vector<const AicfPlugin*> plugins{};
+  bool ignore_environment = false;
+  uint64_t workspace_limit = 0;
+  const AicfAllocator* allocator = nullptr;
+  AicfDeterminism determinism = AICF_DETERMINISM_OFF;
+};
+
+struct CallOptions {
+  const void* attr = nullptr;
+  Stream stream = nullptr;
+  const char* variant = nullptr;
+};
+
+struct InferredOutput {
+  AicfDtype dtype = AICF_DTYPE_NONE;
+  std::vector<int64_t> shape{};
+};
+
+struct VariantInfo {
+  std::string id;
+  std::string op;
+  AicfDeviceKind device_kind;
+  uint32_t flags;
+  bool enabled;
+  bool chosen;         // from `explain` alone
+  std::string reason;  // from `explain` alone
+};
+
+namespace detail {
+
+inline void check(Status status) {
+  if (status != AICF_OK) throw Error(status, aicf_last_error());
+}
+
+inline AicfRequest request(const char* op, const Operands& inputs, const Operands& outputs,
+                           const CallOptions& options) {
+  return {AICF_REQUEST_SIZE, op,           inputs.data(),  outputs.data(), inputs.size(),
+          outputs.size(),    options.attr, options.stream, options.variant};
+}
+
+/// Gathers what a C callback reports, and keeps exceptions out of the library.
+template <class Item>
+struct Gathered {
+  std::vector<Item> items;
+  std::exception_ptr failure;
+
+  template <class Make>
+  static void add(void* self, Make&& make) noexcept {
+    auto& gathered = *static_cast<Gathered*>(self);
+    try {
+      gathered.items.push_back(make());
+    } catch (...) {
+      gathered.failure = std::current_exception();
+    }
+  }
+
+  std::vector<Item> take(Status status) {
+    check(status);
+    if (failure) std::rethrow_exception(failure);
+    return std::move(items);
+  }
+};
+
+inline void AICF_CALL gather_variant(void* self, const AicfVariantInfo* info) {
+  Gathered<VariantInfo>::add(self, [&] {
+    return VariantInfo{info->id,           info->op,          info->device_kind, info->flags,
+                       info->enabled != 0, info->chosen != 0, info->reason};
+  });
+}
+
+inline void AICF_CALL gather_output(void* self, uint32_t /*output*/, AicfDtype dtype, int32_t ndim,
+                                    const int64_t* shape) {
+  Gathered<InferredOutput>::add(
+      self, [&] { return InferredOutput{dtype, std::vector<int64_t>(shape, shape + ndim)}; });
+}
+
+}  // namespace detail
+
+/// The variants that a context had loaded when it was asked, in the order of their ids.
+class KernelRegistry {
+ public:
+  explicit KernelRegistry(std::vector<VariantInfo> variants) : variants_(std::move(variants)) {}
+
+  [[nodiscard]] auto begin() const { return variants_.begin(); }
+  [[nodiscard]] auto end() const { return variants_.end(); }
+  [[nodiscard]] size_t size() const { return variants_.size(); }
+
+  /// Null if there is no such variant.
+  [[nodiscard]] const VariantInfo* find(std::string_view id) const {
+    for (const VariantInfo& variant : variants_) {
+      if (variant.id == id) return &variant;
+    }
+    return nullptr;
+  }
+
+ private:
+  std::vector<VariantInfo> variants_;
+};
+
+/// One variant prepared for one problem, for callers that supply the workspace.
+class Plan {
+ public:
+  [[nodiscard]] const char* variant() const { return aicf_plan_variant(handle()); }
+  [[nodiscard]] uint64_t workspace_size() const { return aicf_plan_workspace_size(handle()); }
+
+  void launch(const Operands& inputs, const Operands& outputs, const CallOptions& options = {},
+              void* workspace = nullptr, uint64_t workspace_size = 0) const {
+    const AicfRequest request = detail::request(op_.c_str(), inputs, outputs, options);
+    detail::check(aicf_plan_launch(handle(), &request, workspace, workspace_size));
+  }
+
+  [[nodiscard]] AicfPlan* handle() const { return plan_.get(); }
+
+ private:
+  friend class Context;
+  struct Release {
+    void operator()(AicfPlan* plan) const { aicf_plan_release(plan); }
+  };
+
+  Plan(AicfContext* context, const AicfRequest& request) {
+    AicfPlan* plan = nullptr;
+    detail::check(aicf_plan_create(context, &request, &plan));
+    plan_.reset(plan);
+    op_ = request.op;
+  }
+
+  std::unique_ptr<AicfPlan, Release> plan_;
+  std::string op_;
+};
+
+/// Every function may be called from several threads at once, and throws aicf::Error.
+class Context {
+ public:
+  explicit Context(const ContextOptions& options = {}) {
+    std::vector<const char*> files;
+    files.reserve(options.plugin_files.size());
+    for (const std::string& file : options.plugin_files) files.push_back(file.c_str());
+    const AicfContextOptions raw{
+        AICF_CONTEXT_OPTIONS_SIZE,
+        options.ignore_environment ? uint32_t{AICF_CONTEXT_IGNORE_ENVIRONMENT} : 0,
+        options.manifest.empty() ? nullptr : options.manifest.c_str(),
+        options.cache_dir.empty() ? nullptr : options.cache_dir.c_str(),
+        files.data(),
+        options.plugins.data(),
+        static_cast<uint32_t>(files.size()),
+        static_cast<uint32_t>(options.plugins.size()),
+        options.workspace_limit,
+        options.allocator,
+        options.determinism};
+    AicfContext* context = nullptr;
+    detail::check(aicf_context_create(&raw, &context));
+    context_.reset(context);
+  }
+
+  void run(const char* op, const Operands& inputs, const Operands& outputs,
+           const CallOptions& options = {}) const {
+    const AicfRequest request = detail::request(op, inputs, outputs, options);
+    detail::check(aicf_run(handle(), &request));
+  }
+
+  [[nodiscard]] Plan plan(const char* op, const Operands& inputs, const Operands& outputs,
+                          const CallOptions& options = {}) const {
+    return {handle(), detail::request(op, inputs, outputs, options)};
+  }
+
+  [[nodiscard]] std::vector<InferredOutput> infer(const char* op, const Operands& inputs,
+                                                  const void* attr = nullptr) const {
+    const Operands none{};
+    const AicfRequest request = detail::request(op, inputs, none, {attr});
+    detail::Gathered<InferredOutput> outputs;
+    return outputs.take(aicf_infer(handle(), &request, detail::gather_output, &outputs));
+  }
+
+  /// Every candidate with its fate. The chosen one, if there is one, is first.
+  [[nodiscard]] std::vector<VariantInfo> explain(const char* op, const Operands& inputs,
+                                                 const Operands& outputs,
+                                                 const CallOptions& options = {}) const {
+    const AicfRequest request = detail::request(op, inputs, outputs, options);
+    detail::Gathered<VariantInfo> variants;
+    return variants.take(aicf_explain(handle(), &request, detail::gather_variant, &variants));
+  }
+
+  [[nodiscard]] KernelRegistry registry() const {
+    detail::Gathered<VariantInfo> variants;
+    return KernelRegistry(variants.take(aicf_list(handle(), detail::gather_variant, &variants)));
+  }
+
+  [[nodiscard]] AicfContext* handle() const { return context_.get(); }
+
+ private:
+  struct Destroy {
+    void operator()(AicfContext* context) const { aicf_context_destroy(context); }
+  };
+  std::unique_ptr<AicfContext, Destroy> context_;
+};
+
+}  // namespace aicf

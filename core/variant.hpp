@@ -1,0 +1,92 @@
+// One loaded variant: whether it fits a problem, and running it there with nothing in between.
+#pragma once
+
+#include <aicf/abi.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/problem.hpp"
+#include "loader/manifest.hpp"
+#include "loader/plugin.hpp"
+
+namespace aicf::core {
+
+/// A priority, or else the reason in plain words.
+struct Fit {
+  AicfPriority priority = AICF_UNSUPPORTED;
+  std::string reason{};
+
+  explicit operator bool() const { return priority > AICF_UNSUPPORTED; }
+};
+
+/// Always owned by a shared_ptr. It keeps its plugin loaded.
+class Variant : public std::enable_shared_from_this<Variant> {
+ public:
+  Variant(std::shared_ptr<const loader::Plugin> plugin, const loader::Variant& loaded,
+          const loader::VariantSettings& settings = {});
+
+  [[nodiscard]] const std::string& id() const { return loaded_->id; }
+  [[nodiscard]] const KernelVariant& descriptor() const { return loaded_->descriptor; }
+  [[nodiscard]] const loader::Plugin& plugin() const { return *plugin_; }
+  [[nodiscard]] const loader::VariantSettings& settings() const { return settings_; }
+  [[nodiscard]] bool has_flag(uint32_t flag) const { return (descriptor().flags & flag) != 0; }
+  /// False if it computes in less precision than ops promise, and so must be forced or pinned.
+  [[nodiscard]] bool is_precise() const { return descriptor().precision <= AICF_PRECISION_TF32; }
+
+  /// Why the host leaves it out of a problem unasked: another op version or kind of device,
+  /// something that it does not understand, or an in-place call. Empty if there is no such reason.
+  [[nodiscard]] std::string host_objection(const Problem& problem) const;
+
+  /// The host's rules, and then `supported`. It is blind to the manifest and to `is_precise`.
+  [[nodiscard]] Fit fit(const Problem& problem) const;
+  /// The same with a frame of that problem, which saves making one and may carry flags.
+  [[nodiscard]] Fit fit(const Problem& problem, CallFrame& frame) const;
+
+ private:
+  [[nodiscard]] bool understands(const std::string& word) const;
+
+  std::shared_ptr<const loader::Plugin> plugin_;
+  const loader::Variant* loaded_;
+  loader::VariantSettings settings_;
+  std::vector<std::string> understood_;  // "bias", "activation=relu", "format=3"
+};
+
+/// A variant's state for one problem that it fits. The destructor calls `release` at once, so the
+/// owner first waits for the work that used it.
+class Prepared {
+ public:
+  /// Runs `prepare` and `query_workspace` with the device current. Throws with the variant's own
+  /// message: NOT_IMPLEMENTED if it declines the problem, and otherwise ERROR.
+  Prepared(const Variant& variant, const Problem& problem, uint32_t call_flags = 0);
+  ~Prepared();
+  Prepared(const Prepared&) = delete;
+  Prepared& operator=(const Prepared&) = delete;
+
+  [[nodiscard]] const Variant& variant() const { return *variant_; }
+  [[nodiscard]] void* state() const { return state_; }
+  [[nodiscard]] uint64_t workspace_size() const { return workspace_size_; }
+
+  /// Sets call.state and launches. The caller has made the device current, and has set the data
+  /// pointers, workspace and stream. Throws ERROR with the variant's id and message.
+  void launch(AicfCall& call) const {
+    call.state = state_;
+    call.message[0] = '\0';
+    if (launch_(user_data_, &call) != AICF_OK) fail(call);
+  }
+
+ private:
+  [[noreturn]] void fail(const AicfCall& call) const;
+
+  decltype(KernelVariant::launch) launch_;
+  void* user_data_;
+  void* state_ = nullptr;
+  uint64_t workspace_size_ = 0;
+  std::shared_ptr<const Variant> variant_;
+  const Device* device_;
+};
+
+}  // namespace aicf::core
