@@ -1,0 +1,23 @@
+# The checker, the timer and the tuner. Like libaicf, it links no CUDA library.
+if(NOT TARGET aicf)
+  return()
+endif()
+file(GLOB sources CONFIGURE_DEPENDS data/*.cpp check/*.cpp race/*.cpp)
+add_library(aicf_harness SHARED ${sources})
+add_library(aicf::harness ALIAS aicf_harness)
+set_target_properties(aicf_harness PROPERTIES EXPORT_NAME harness)
+target_include_directories(aicf_harness PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:include>)
+target_link_libraries(aicf_harness
+  PUBLIC aicf
+  PRIVATE aicf::sdk aicf_fmt aicf_json Threads::Threads ${CMAKE_DL_LIBS})
+
+if(NOT MSVC)  # only data/ has hot loops, and optimising the checker would double its build time
+  file(GLOB cold_sources check/*.cpp)
+  set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Og)
+endif()
+
+install(TARGETS aicf_harness EXPORT aicf)
+install(DIRECTORY include/ DESTINATION include OPTIONAL)

@@ -1,0 +1,185 @@
+#include "harness/data/expected.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <aicf/sdk/call.hpp>
+#include <aicf/sdk/portable.hpp>
+#include <cmath>
+
+#include "harness/data/parallel.hpp"
+
+namespace aicf::harness {
+namespace {
+
+bool is_real(AicfDtype dtype) { return sdk::is_float(dtype) || sdk::is_fp8(dtype); }
+
+/// Overflow gives an infinity, also in a dtype that stores it as NaN, so that order is kept.
+double rounded(AicfDtype dtype, double value) {
+  if (!is_real(dtype)) return std::round(value);
+  double stored = 0;
+  sdk::store_element(dtype, &stored, 0, value);
+  const double result = sdk::load_element(dtype, &stored, 0);
+  return std::isnan(result) ? value * std::numeric_limits<double>::infinity() : result;
+}
+
+/// For an op that gives no bound: 16 roundings, on terms about as large as the result or the noise.
+double default_bound(AicfDtype dtype, double exact, AicfPrecision precision) {
+  if (!is_real(dtype) || !std::isfinite(exact)) return 0;
+  double unit_roundoff = dtype == AICF_F64 ? 0x1p-53 : 0x1p-24;
+  if (precision == AICF_PRECISION_F16) unit_roundoff = 0x1p-11;
+  if (precision == AICF_PRECISION_BF16) unit_roundoff = 0x1p-8;
+  return 16 * unit_roundoff * (std::abs(exact) + 1);
+}
+
+bool holds_only(const std::byte* element, size_t size, std::byte value) {
+  return std::all_of(element, element + size, [&](std::byte byte) { return byte == value; });
+}
+
+}  // namespace
+
+bool matches(AicfDtype dtype, double got, double exact, double bound) {
+  if (std::isinf(bound)) return true;
+  if (std::isnan(exact)) return std::isnan(got);
+  const double slack = std::isfinite(exact) ? bound : 0;
+  if (std::abs(got - exact) <= slack) return true;
+  const double low = rounded(dtype, exact - slack);
+  const double high = rounded(dtype, exact + slack);
+  if (dtype == AICF_F8E4M3 && std::isnan(got)) return std::isinf(low) || std::isinf(high);
+  return low <= got && got <= high;
+}
+
+std::string Mismatch::describe() const {
+  return fmt::format("{}[{}] {}, expected {:.9g} (within {:.2g}); {} of {} compared elements {}",
+                     operand, fmt::join(coordinates, ", "),
+                     unwritten ? "was never written" : fmt::format("is {:.9g}", got), expected,
+                     bound, wrong, compared, wrong == 1 ? "is wrong" : "are wrong");
+}
+
+Expected::Expected(const HostData& data, size_t buffer, std::vector<int64_t> positions,
+                   AicfPrecision precision, size_t threads)
+    : layout_(&data.layout()),
+      buffer_(buffer),
+      positions_(std::move(positions)),
+      values_(positions_.size(), std::nan("")),
+      bounds_(positions_.size(), -1) {
+  const AicfDtype dtype = layout_->buffers()[buffer].tensor.dtype;
+  if (layout_->op().reference == nullptr) {
+    throw sdk::Error(AICF_NOT_IMPLEMENTED,
+                     fmt::format("the op {} has no reference", layout_->op().name));
+  }
+  if (sdk::dtype_size(dtype) == 0) {
+    throw sdk::Error(AICF_NOT_IMPLEMENTED,
+                     fmt::format("results in {} cannot be compared", sdk::dtype_name(dtype)));
+  }
+  if (positions_.empty()) return;
+  const size_t share = sdk::ceil_div(positions_.size(), threads);
+  parallel_for(sdk::ceil_div(positions_.size(), share), threads, [&](size_t piece) {
+    ask_reference(data, piece * share, std::min(share, positions_.size() - piece * share),
+                  precision);
+  });
+  for (size_t i = 0; i < bounds_.size(); ++i) {
+    if (!(bounds_[i] >= 0)) bounds_[i] = default_bound(dtype, values_[i], precision);
+  }
+}
+
+void Expected::ask_reference(const HostData& data, size_t first, size_t count,
+                             AicfPrecision precision) {
+  const AicfOpDesc& op = layout_->op();
+  const Binding binding = data.binding();
+  Message message;
+  const AicfCall call = message.attach(binding.call());
+  const AicfReferenceQuery query{.struct_size = AICF_REFERENCE_QUERY_SIZE,
+                                 .operand = *layout_->buffers()[buffer_].result,
+                                 .count = count,
+                                 .indices = &positions_[first],
+                                 .values = &values_[first],
+                                 .error_bounds = &bounds_[first],
+                                 .precision = precision};
+  if (op.reference(op.user_data, &call, &query) != AICF_OK) {
+    throw sdk::Error(AICF_ERROR,
+                     fmt::format("the reference of {} failed: {}", op.name, message.str()));
+  }
+}
+
+std::vector<uint64_t> Expected::offsets() const {
+  const Buffer& buffer = layout_->buffers()[buffer_];
+  const TensorDesc& tensor = buffer.tensor;
+  const int size = sdk::dtype_size(tensor.dtype);
+  std::vector<uint64_t> offsets;
+  offsets.reserve(positions_.size());
+  for (const int64_t position : positions_) {
+    const int64_t offset =
+        tensor.contiguous != 0 ? position : sdk::offset_of(tensor, sdk::shape_of(tensor), position);
+    offsets.push_back(buffer.placement.origin + offset * size);
+  }
+  return offsets;
+}
+
+std::vector<std::byte> Expected::gather(const std::byte* base) const {
+  const size_t size = sdk::dtype_size(layout_->buffers()[buffer_].tensor.dtype);
+  std::vector<std::byte> elements(positions_.size() * size);
+  std::byte* next = elements.data();
+  for (const uint64_t offset : offsets()) next = std::copy_n(base + offset, size, next);
+  return elements;
+}
+
+std::vector<size_t> Expected::wrong_in(std::span<const std::byte> elements) const {
+  const AicfDtype dtype = layout_->buffers()[buffer_].tensor.dtype;
+  std::vector<size_t> wrong;
+  for (size_t i = 0; i < positions_.size(); ++i) {
+    const double got = sdk::load_element(dtype, elements.data(), static_cast<int64_t>(i));
+    if (!matches(dtype, got, values_[i], bounds_[i])) wrong.push_back(i);
+  }
+  return wrong;
+}
+
+std::optional<Mismatch> Expected::compare(std::span<const std::byte> elements,
+                                          std::byte poison) const {
+  const std::vector<size_t> wrong = wrong_in(elements);
+  if (wrong.empty()) return std::nullopt;
+  const Buffer& buffer = layout_->buffers()[buffer_];
+  const size_t size = sdk::dtype_size(buffer.tensor.dtype);
+  const size_t first = wrong.front();
+  return Mismatch{.operand = layout_->op().operands[*buffer.result]->name,
+                  .coordinates = coordinates_of(buffer.tensor, positions_[first]),
+                  .got = sdk::load_element(buffer.tensor.dtype, &elements[first * size], 0),
+                  .expected = values_[first],
+                  .bound = bounds_[first],
+                  .unwritten = !buffer.input && holds_only(&elements[first * size], size, poison),
+                  .wrong = wrong.size(),
+                  .compared = positions_.size()};
+}
+
+int64_t affordable_elements(const Buffer& result, double flops, double work) {
+  constexpr double kWorkPerElement = 32;  // what finding and comparing one element costs
+  const auto elements =
+      static_cast<double>(std::max<int64_t>(1, sdk::element_count(result.tensor)));
+  return static_cast<int64_t>(work / (kWorkPerElement + flops / 2 / elements));
+}
+
+std::vector<int64_t> poisoned_positions(const Buffer& buffer, const std::byte* base,
+                                        std::byte poison, size_t limit) {
+  const std::byte* origin = base + buffer.placement.origin;
+  const int size = sdk::dtype_size(buffer.tensor.dtype);
+  std::vector<int64_t> positions;
+  int64_t position = 0;
+  int64_t found = 0;
+  int64_t keep_every = 1;
+  for_each_offset(buffer.tensor, [&](int64_t offset) {
+    const std::byte* element = origin + offset * size;
+    if (element[size - 1] == poison && holds_only(element, size, poison) &&
+        found++ % keep_every == 0) {
+      positions.push_back(position);
+      if (positions.size() > limit) {
+        size_t index = 0;
+        std::erase_if(positions, [&](int64_t) { return index++ % 2 != 0; });
+        keep_every *= 2;
+      }
+    }
+    ++position;
+  });
+  return positions;
+}
+
+}  // namespace aicf::harness

@@ -1,0 +1,164 @@
+#include "harness/data/test_data.hpp"
+
+#include <aicf/sdk/portable.hpp>
+
+#include "harness/data/parallel.hpp"
+#include "harness/data/sampling.hpp"
+
+namespace aicf::harness {
+namespace {
+
+constexpr double kReferenceWork = 0x1p25;  // multiply-adds for each result
+constexpr int64_t kFewestSamples = 64;
+constexpr int64_t kMostSamples = 8192;
+constexpr size_t kMostSuspects = 64;
+
+/// From one copy of a buffer to the next.
+size_t pitch_of(const Buffer& buffer) {
+  return sdk::round_up(std::max<size_t>(buffer.placement.size, 1), AICF_MAX_ALIGNMENT);
+}
+
+/// Refuses before anything is filled, so that too large a problem fails at once.
+std::vector<Allocation> allocate(const Layout& layout, size_t copies, Memory& device,
+                                 Memory& host) {
+  const bool on_cpu = layout.problem().device->device.kind == AICF_DEVICE_CPU;
+  double host_bytes = 0;
+  for (const Buffer& buffer : layout.buffers()) {
+    const size_t on_host = (buffer.input ? 1 : 0) + (on_cpu || buffer.on_host() ? copies : 0);
+    host_bytes += static_cast<double>(pitch_of(buffer)) * static_cast<double>(on_host);
+  }
+  require_host_memory(host_bytes);
+  std::vector<Allocation> allocations;
+  for (const Buffer& buffer : layout.buffers()) {
+    allocations.push_back((buffer.on_host() ? host : device).allocate(pitch_of(buffer) * copies));
+  }
+  return allocations;
+}
+
+}  // namespace
+
+TestData::TestData(const AicfOpDesc& op, const AicfCall& problem, double flops,
+                   const Options& options)
+    : layout_(op, problem, 0),
+      flops_(flops),
+      seed_(options.seed),
+      device_memory_(Memory::of(problem.device->device)),
+      host_memory_(Memory::of({AICF_DEVICE_CPU, 0})),
+      allocations_(allocate(layout_, options.copies, *device_memory_, *host_memory_)),
+      host_data_(layout_, {.seed = options.seed, .given = options.given}) {
+  std::vector<std::byte*> bases(allocations_.size());
+  for (size_t copy = 0; copy < options.copies; ++copy) {
+    for (size_t buffer = 0; buffer < bases.size(); ++buffer) bases[buffer] = base(copy, buffer);
+    bindings_.emplace_back(layout_, bases);
+  }
+  restore(nullptr);
+  device_memory_->wait(nullptr);
+}
+
+size_t TestData::bytes_per_copy(const AicfOpDesc& op, const AicfCall& problem) {
+  const Layout layout(op, problem, 0);
+  size_t bytes = 0;
+  for (const Buffer& buffer : layout.buffers()) bytes += buffer.on_host() ? 0 : pitch_of(buffer);
+  return bytes;
+}
+
+std::byte* TestData::base(size_t copy, size_t buffer) const {
+  return allocations_[buffer].get() + copy * pitch_of(layout_.buffers()[buffer]);
+}
+
+Memory& TestData::memory_of(size_t buffer) const {
+  return layout_.buffers()[buffer].on_host() ? *host_memory_ : *device_memory_;
+}
+
+void TestData::initialise(size_t copy, size_t buffer, Stream stream) {
+  const Placement& placement = layout_.buffers()[buffer].placement;
+  const HostData::Image& image = host_data_.image(buffer);
+  std::byte* elements = base(copy, buffer) + placement.begin;
+  const size_t bytes = placement.end - placement.begin;
+  Memory& memory = memory_of(buffer);
+  if (layout_.buffers()[buffer].input) {
+    memory.upload(elements, image.bytes.span().subspan(placement.begin, image.period), stream);
+    memory.repeat(elements, image.period, bytes, stream);
+  } else {
+    memory.fill(elements, kPoison, bytes, stream);
+  }
+}
+
+void TestData::reset(size_t copy, Stream stream) {
+  for (size_t buffer = 0; buffer < allocations_.size(); ++buffer) {
+    if (layout_.buffers()[buffer].result) initialise(copy, buffer, stream);
+  }
+}
+
+void TestData::restore(Stream stream) {
+  for (size_t buffer = 0; buffer < allocations_.size(); ++buffer) {
+    const size_t pitch = pitch_of(layout_.buffers()[buffer]);
+    initialise(0, buffer, stream);
+    memory_of(buffer).repeat(base(0, buffer), pitch, pitch * copies(), stream);
+  }
+}
+
+const std::vector<Expected>& TestData::expected(AicfPrecision precision) {
+  if (const auto known = expected_.find(precision); known != expected_.end()) return known->second;
+  std::vector<Expected> results;
+  for (size_t index = 0; index < allocations_.size(); ++index) {
+    const Buffer& buffer = layout_.buffers()[index];
+    if (!buffer.result) continue;
+    const int64_t count = std::clamp(affordable_elements(buffer, flops_, kReferenceWork),
+                                     kFewestSamples, kMostSamples);
+    const size_t threads = sdk::element_count(buffer.tensor) > kMostSamples ? usable_cores() : 1;
+    results.emplace_back(host_data_, index,
+                         sample_positions(sdk::shape_of(buffer.tensor), count, seed_), precision,
+                         threads);
+  }
+  return expected_.emplace(precision, std::move(results)).first->second;
+}
+
+std::optional<Mismatch> TestData::verify(size_t copy, AicfPrecision precision, Stream stream) {
+  for (const Expected& result : expected(precision)) {
+    const size_t buffer = result.buffer();
+    const size_t element_size = sdk::dtype_size(layout_.buffers()[buffer].tensor.dtype);
+    std::optional<Mismatch> mismatch = result.compare(
+        device_memory_->gather(base(copy, buffer), result.offsets(), element_size, stream));
+    if (!mismatch) mismatch = find_unwritten(copy, buffer, precision, stream);
+    if (mismatch) return mismatch;
+  }
+  return std::nullopt;
+}
+
+// The gaps between elements keep their poison. Any more of it is either an element that was not
+// written or, in an integer dtype, a true -1, so the reference has the last word.
+std::optional<Mismatch> TestData::find_unwritten(size_t copy, size_t index, AicfPrecision precision,
+                                                 Stream stream) {
+  const Buffer& buffer = layout_.buffers()[index];
+  if (buffer.input) return std::nullopt;
+  const size_t element_size = sdk::dtype_size(buffer.tensor.dtype);
+  const size_t span = (buffer.placement.end - buffer.placement.begin) / element_size;
+  const size_t gaps = span - static_cast<size_t>(sdk::element_count(buffer.tensor));
+  const std::byte* elements = base(copy, index) + buffer.placement.begin;
+  if (device_memory_->count_poison(elements, span, element_size, stream) == gaps) {
+    return std::nullopt;
+  }
+  const HostBytes bytes(buffer.placement.size);
+  device_memory_->download(bytes.span(), base(copy, index), stream);
+  const Expected suspects(host_data_, index,
+                          poisoned_positions(buffer, bytes.data(), kPoison, kMostSuspects),
+                          precision, usable_cores());
+  return suspects.compare(suspects.gather(bytes.data()));
+}
+
+std::vector<TestData::HostTensor> TestData::download(size_t copy, Stream stream) {
+  std::vector<HostTensor> results;
+  for (uint32_t operand = 0; operand < layout_.op().num_operands; ++operand) {
+    const auto buffer =
+        std::ranges::find(layout_.buffers(), std::optional(operand), &Buffer::result);
+    if (buffer == layout_.buffers().end()) continue;
+    HostBytes bytes(buffer->placement.size);
+    device_memory_->download(bytes.span(), base(copy, buffer - layout_.buffers().begin()), stream);
+    const TensorDesc tensor = tensor_at(*buffer, bytes.data());
+    results.push_back({layout_.op().operands[operand]->name, tensor, std::move(bytes)});
+  }
+  return results;
+}
+
+}  // namespace aicf::harness
