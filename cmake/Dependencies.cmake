@@ -15,7 +15,7 @@ endfunction()
 
 aicf_header_library(boost_dll boost/dll/shared_library.hpp libboost-dev BOOST_DLL_USE_STD_FS)
 aicf_header_library(cli11 CLI/CLI.hpp libcli11-dev)
-aicf_header_library(fmt fmt/format.h libfmt-dev FMT_HEADER_ONLY)
+aicf_header_library(fmt_headers fmt/format.h libfmt-dev)
 aicf_header_library(json nlohmann/json.hpp nlohmann-json3-dev)
 aicf_header_library(toml_headers toml++/toml.h libtomlplusplus-dev TOML_HEADER_ONLY=0)
 aicf_header_library(xxhash xxhash.h libxxhash-dev XXH_INLINE_ALL)
@@ -25,3 +25,16 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/toml.cpp
      CONTENT "#define TOML_IMPLEMENTATION\n#include <toml++/toml.h>\n")
 add_library(aicf_toml STATIC ${PROJECT_BINARY_DIR}/generated/toml.cpp)
 target_link_libraries(aicf_toml PUBLIC aicf_toml_headers)
+aicf_optimise_lightly(aicf_toml)
+
+# So is fmt, which saves seconds in each file that uses it. What has to be instantiated differs
+# between its major versions, and the others stay header-only.
+file(STRINGS ${AICF_fmt_headers_INCLUDE_DIR}/fmt/core.h fmt_9 REGEX "define FMT_VERSION 9....$")
+if(fmt_9)
+  add_library(aicf_fmt STATIC ${CMAKE_CURRENT_LIST_DIR}/fmt9.cpp)
+  target_link_libraries(aicf_fmt PUBLIC aicf_fmt_headers)
+else()
+  add_library(aicf_fmt INTERFACE IMPORTED GLOBAL)
+  target_link_libraries(aicf_fmt INTERFACE aicf_fmt_headers)
+  target_compile_definitions(aicf_fmt INTERFACE FMT_HEADER_ONLY)
+endif()

@@ -55,3 +55,10 @@ if(AICF_SANITIZE)
     "$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${AICF_SANITIZE};-fno-sanitize-recover=all>")
   add_link_options(-fsanitize=${AICF_SANITIZE})
 endif()
+
+# For code off the call path, where -O3 would cost build time and gain nothing that a user notices.
+function(aicf_optimise_lightly target)
+  if(NOT MSVC)
+    target_compile_options(${target} PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O1>)
+  endif()
+endfunction()

@@ -14,6 +14,9 @@ namespace aicf::formats {
 
 constexpr size_t kMaxNpyHeaderBytes = 64 << 10;
 
+/// Whether NumPy has this dtype. bf16 and fp8 are stored as raw bits instead.
+bool has_npy_type(AicfDtype dtype);
+
 /// The dtype, shape and strides of a file's array; one in Fortran order has reversed strides.
 /// `dtype` is what its raw bits stand for, as in bf16:weights.npy, or none to go by the file.
 /// The file is known to be long enough for the array.

@@ -38,6 +38,9 @@ struct TensorSpec {
 /// Throws INVALID_ARGUMENT for bad syntax, and for a shape or strides whose size overflows.
 TensorSpec parse_tensor(std::string_view text);
 
+/// Whether text has the look of an operand, as an attribute's value never does.
+bool looks_like_tensor(std::string_view text);
+
 /// The shortest text that `parse_tensor` reads back as `spec`.
 std::string to_string(const TensorSpec& spec);
 
@@ -45,6 +48,9 @@ std::string to_string(const TensorSpec& spec);
 std::vector<int64_t> dense_strides(std::span<const int64_t> shape);
 
 TensorSpec dense_spec(AicfDtype dtype, std::span<const int64_t> shape);
+
+/// Swaps the last two dimensions, as .T does.
+void transpose(TensorSpec& spec);
 
 /// The layout of a live tensor. The offset is the smallest that gives its `alignment`, and strides
 /// that mean nothing are the dense ones, so that equal problems print alike.

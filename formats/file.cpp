@@ -1,0 +1,154 @@
+#include "formats/file.hpp"
+
+#include <cerrno>
+#include <cstdlib>
+#include <fstream>
+#include <random>
+
+#include "formats/error.hpp"
+#include "formats/names.hpp"
+#include "formats/path.hpp"
+
+namespace aicf::formats {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kMaxLinks = 40;
+
+std::string last_error() {
+  return errno == 0 ? "input/output error" : std::generic_category().message(errno);
+}
+
+/// The system would read a path only as far as a zero byte, and so reach another file.
+fs::path checked_path(std::string_view path) {
+  if (path.empty()) reject("a file name is empty");
+  if (path.find('\0') != std::string_view::npos) reject("{} holds a zero byte", quote(path));
+  return to_path(path);
+}
+
+std::ifstream open_for_reading(const std::string& path, bool must_be_regular) {
+  std::error_code error;
+  const fs::file_status status = fs::status(checked_path(path), error);
+  if (error) reject("cannot read {}: {}", path, error.message());
+  if (fs::is_directory(status)) reject("cannot read {}: it is a folder, not a file", path);
+  if (must_be_regular && !fs::is_regular_file(status)) {
+    reject("cannot read {}: it is not a regular file", path);
+  }
+  errno = 0;
+  std::ifstream in(to_path(path), std::ios::binary);
+  if (!in) reject("cannot read {}: {}", path, last_error());
+  return in;
+}
+
+/// The file that a path leads to, which need not exist.
+fs::path follow_links(fs::path path) {
+  std::error_code error;
+  for (int links = 0; links < kMaxLinks && fs::is_symlink(path, error); ++links) {
+    path = path.parent_path() / fs::read_symlink(path, error);
+  }
+  return path;
+}
+
+/// A name beside `target` that no other writer picks. Whatever has it at the end is removed.
+struct TemporaryFile {
+  explicit TemporaryFile(const fs::path& target) {
+    std::random_device random;
+    path = target.parent_path() / fmt::format(".aicf-{:08x}{:08x}.tmp", random(), random());
+  }
+  TemporaryFile(const TemporaryFile&) = delete;
+  TemporaryFile& operator=(const TemporaryFile&) = delete;
+  ~TemporaryFile() {
+    std::error_code ignored;
+    fs::remove(path, ignored);
+  }
+
+  fs::path path;
+};
+
+[[noreturn]] void fail_to_write(const std::string& path, const std::string& cause) {
+  throw sdk::Error(AICF_ERROR, fmt::format("cannot write {}: {}", path, cause));
+}
+
+void write_directly(const fs::path& file, const std::string& shown_path,
+                    const std::function<void(std::ostream&)>& write) {
+  errno = 0;
+  std::ofstream out(file, std::ios::binary);
+  if (!out) reject("cannot write {}: {}", shown_path, last_error());
+  write(out);
+  out.close();
+  if (!out) fail_to_write(shown_path, last_error());
+}
+
+fs::path expand_home(std::string_view path) {
+  if (path != "~" && !path.starts_with("~/")) return checked_path(path);
+  for (const char* variable : {"HOME", "USERPROFILE"}) {
+    const char* home = std::getenv(variable);
+    if (home != nullptr && *home != '\0') return checked_path(home + std::string(path.substr(1)));
+  }
+  reject("{} starts at the home folder, but HOME is not set", quote(path));
+}
+
+}  // namespace
+
+std::ifstream open_file(const std::string& path) { return open_for_reading(path, true); }
+
+std::string read_file(const std::string& path, uint64_t max_bytes) {
+  constexpr size_t kChunk = 64 << 10;
+  std::ifstream in = open_for_reading(path, false);
+  std::error_code error;
+  const uint64_t size = fs::file_size(to_path(path), error);  // a pipe has none
+  bool too_large = !error && size > max_bytes;
+  std::string content;
+  while (in && !too_large) {
+    const size_t start = content.size();
+    content.resize(start + kChunk);
+    in.read(&content[start], kChunk);
+    content.resize(start + in.gcount());
+    too_large = content.size() > max_bytes;
+  }
+  if (too_large) reject("cannot read {}: it is larger than the limit of {} bytes", path, max_bytes);
+  if (in.bad()) reject("cannot read {}: {}", path, last_error());
+  return content;
+}
+
+void write_file(const std::string& path, const std::function<void(std::ostream&)>& write) {
+  std::error_code error;
+  const fs::file_status old = fs::status(checked_path(path), error);
+  if (fs::is_directory(old)) reject("cannot write {}: it is a folder, not a file", path);
+  if (fs::is_other(old)) return write_directly(to_path(path), path, write);
+  if (fs::exists(old) && (old.permissions() & fs::perms::owner_write) == fs::perms::none) {
+    reject("cannot write {}: it is read-only", path);
+  }
+
+  const fs::path target = follow_links(to_path(path));
+  const TemporaryFile temporary(target);
+  write_directly(temporary.path, path, [&](std::ostream& out) {
+    if (fs::exists(old)) fs::permissions(temporary.path, old.permissions(), error);
+    write(out);
+  });
+  fs::rename(temporary.path, target, error);
+  if (error) fail_to_write(path, error.message());
+}
+
+void write_file(const std::string& path, std::string_view content) {
+  write_file(path, [&](std::ostream& out) { out << content; });
+}
+
+std::string absolute_path(std::string_view path, std::string_view folder) {
+  std::error_code error;
+  const fs::path absolute = fs::absolute(to_path(folder) / expand_home(path), error);
+  if (error) reject("cannot tell where {} is: {}", quote(path), error.message());
+  // ".." stays: after a link, it does not undo the name before it.
+  fs::path tidy;
+  for (const fs::path& part : absolute) {
+    if (!part.empty() && part != ".") tidy /= part;
+  }
+  return to_utf8(tidy);
+}
+
+std::string folder_of(std::string_view path) {
+  return to_utf8(to_path(absolute_path(path)).parent_path());
+}
+
+}  // namespace aicf::formats
