@@ -1,7 +1,10 @@
-add_library(aicf_loader OBJECT manifest.cpp)
+add_library(aicf_loader OBJECT
+  descriptors.cpp discovery.cpp library.cpp loader.cpp locations.cpp manifest.cpp
+  manifest_reader.cpp platform_linux.cpp plugin.cpp unknown_names.cpp)
 target_link_libraries(aicf_loader
   PUBLIC aicf_formats
-  PRIVATE aicf_boost_dll aicf_fmt aicf_toml aicf_xxhash Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE aicf_boost_dll aicf_fmt aicf_xxhash Threads::Threads ${CMAKE_DL_LIBS})
+aicf_optimise_lightly(aicf_loader)
 
 configure_file(${PROJECT_SOURCE_DIR}/plugin_manifest.toml
                ${PROJECT_BINARY_DIR}/share/aicf/plugin_manifest.toml COPYONLY)

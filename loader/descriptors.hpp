@@ -33,6 +33,8 @@ class Op {
   [[nodiscard]] const AicfOpDesc& descriptor() const { return descriptor_; }
 
  private:
+  void copy_members();
+
   AicfOpDesc descriptor_;
   std::vector<AicfOperandDesc> operands_;
   std::vector<AicfAttrDesc> attrs_;

@@ -31,4 +31,7 @@ std::string resolve_library_path(const std::string& path);
 /// The name that a file suggests: my_gemm for out/libmy_gemm.so.
 std::string library_stem(const std::string& path);
 
+/// The table that a file's name suggests, or null.
+const PluginEntry* entry_named_like(const Manifest& manifest, const std::string& path);
+
 }  // namespace aicf::loader

@@ -16,7 +16,7 @@ struct LoadOptions {
   /// Libraries to load whatever the manifest says, as with --plugin. Each is required.
   std::vector<std::string> files{};
   std::vector<std::string> folders{};          // further search paths, as from AICF_PLUGIN_PATH
-  std::vector<const AicfPlugin*> linked_in{};  // each is required, and outranks any file
+  std::vector<const AicfPlugin*> linked_in{};  // each outranks any file, and must load
   std::string cache_folder{};
   Log log{};
 };

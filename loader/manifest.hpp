@@ -11,7 +11,7 @@
 
 namespace aicf::loader {
 
-constexpr uint64_t kMaxManifestBytes = 4 << 20;
+constexpr uint64_t kMaxManifestBytes = 1 << 20;
 
 /// [plugins.NAME]
 struct PluginEntry {

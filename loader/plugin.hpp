@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
@@ -59,6 +60,11 @@ class Plugin {
     void operator()(const AicfInstance* instance) const noexcept;
   };
 
+  // The host's services.
+  static void AICF_CALL log(void* self, AicfLogLevel level, const char* text);
+  static void AICF_CALL watch_file(void* self, const char* path);
+  static const void* AICF_CALL get_extension(void* self, const char* name);
+
   void start();
   void adopt_descriptors();
 
@@ -66,6 +72,7 @@ class Plugin {
   HostSettings settings_;
   std::string plugin_folder_;
   std::string cache_folder_;
+  std::mutex start_mutex_;  // guards the next two while `init` runs, which may use threads
   std::vector<std::string> watched_files_;
   bool starting_ = true;
   AicfHost host_{};

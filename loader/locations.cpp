@@ -1,0 +1,57 @@
+#include "loader/locations.hpp"
+
+#include "formats/file.hpp"
+#include "formats/path.hpp"
+#include "formats/text.hpp"
+#include "loader/platform.hpp"
+
+namespace aicf::loader {
+namespace {
+
+std::string find_prefix() {
+  static constexpr char kInThisLibrary = 0;
+  std::error_code error;
+  const std::filesystem::path library = std::filesystem::weakly_canonical(
+      formats::to_path(platform::module_containing(&kInThisLibrary)), error);
+  return formats::to_utf8(library.parent_path().parent_path());
+}
+
+// The system may know this library by a relative path, so ask before the program changes folder.
+[[maybe_unused]] const bool kAskedAtLoad = !install_prefix().empty();
+
+}  // namespace
+
+std::string install_prefix() {
+  static const std::string& prefix = *new std::string(find_prefix());  // still there during exit
+  return prefix;
+}
+
+std::string bundled_plugin_folder() { return install_prefix() + "/lib/aicf/plugins"; }
+
+std::string default_manifest_path() {
+  return install_prefix() + "/share/aicf/plugin_manifest.toml";
+}
+
+std::string command_path() {
+  return install_prefix().append("/bin/aicf").append(platform::kProgramSuffix);
+}
+
+std::string default_cache_folder() {
+  const std::string caches = platform::user_cache_folder();
+  return caches.empty() ? "" : caches + "/aicf";
+}
+
+Environment read_environment() {
+  Environment environment{.manifest = platform::environment_variable("AICF_MANIFEST")};
+  const std::string plugin_path = platform::environment_variable("AICF_PLUGIN_PATH");
+  for (const std::string_view folder : formats::split(plugin_path, platform::kPathListSeparator)) {
+    if (!folder.empty()) environment.plugin_path.emplace_back(folder);
+  }
+  if (const std::string folder = platform::environment_variable("AICF_CACHE_DIR");
+      !folder.empty()) {
+    environment.cache_folder = formats::absolute_path(folder);
+  }
+  return environment;
+}
+
+}  // namespace aicf::loader

@@ -1,0 +1,116 @@
+#include "loader/plugin.hpp"
+
+#include <array>
+#include <unordered_set>
+
+#include "formats/error.hpp"
+#include "formats/file.hpp"
+
+namespace aicf::loader {
+namespace {
+
+using formats::reject;
+
+constexpr size_t kMessageSize = 1024;
+
+/// Runs `body` for a plugin, which can do nothing about a failure and must not see an exception.
+template <class Body>
+void serve(Body&& body) noexcept {
+  sdk::guarded(nullptr, 0, std::forward<Body>(body));
+}
+
+/// Runs `adopt`. If what it adopts needs a newer host, that is noted and is no failure.
+template <class Adopt>
+void unless_too_new(std::vector<std::string>& left_out, Adopt&& adopt) {
+  try {
+    adopt();
+  } catch (const sdk::Error& error) {
+    if (error.status() != AICF_NOT_IMPLEMENTED) throw;
+    left_out.emplace_back(error.what());
+  }
+}
+
+}  // namespace
+
+void Plugin::Shutdown::operator()(const AicfInstance* instance) const noexcept {
+  if (function != nullptr) serve([&] { function(instance); });
+}
+
+Plugin::Plugin(std::shared_ptr<const Library> library, HostSettings settings)
+    : library_(std::move(library)),
+      settings_(std::move(settings)),
+      instance_(nullptr, Shutdown{library_->descriptor().shutdown}) {
+  if (!library_->is_linked_in()) plugin_folder_ = formats::folder_of(path());
+  if (!settings_.cache_folder.empty()) {
+    cache_folder_ =
+        formats::absolute_path(fmt::format("plugins/{}", name()), settings_.cache_folder);
+  }
+  host_ = {.struct_size = AICF_HOST_SIZE,
+           .abi_major = AICF_ABI_MAJOR,
+           .abi_minor = AICF_ABI_MINOR,
+           .options_json = settings_.options_json.c_str(),
+           .manifest_dir = settings_.manifest_folder.c_str(),
+           .plugin_dir = plugin_folder_.c_str(),
+           .cache_dir = cache_folder_.c_str(),
+           .self = this,
+           .log = log,
+           .watch_file = watch_file,
+           .get_extension = get_extension};
+  start();
+  adopt_descriptors();
+}
+
+void Plugin::log(void* self, AicfLogLevel level, const char* text) {
+  const auto& plugin = *static_cast<const Plugin*>(self);
+  if (text == nullptr || !plugin.settings_.log) return;
+  serve([&] { plugin.settings_.log(level, fmt::format("{}: {}", plugin.name(), text)); });
+}
+
+void Plugin::watch_file(void* self, const char* path) {
+  auto& plugin = *static_cast<Plugin*>(self);
+  serve([&] {
+    const std::scoped_lock lock(plugin.start_mutex_);
+    if (path == nullptr || !plugin.starting_) return;
+    plugin.watched_files_.push_back(formats::absolute_path(path, plugin.settings_.manifest_folder));
+  });
+}
+
+const void* Plugin::get_extension(void* /*self*/, const char* /*name*/) { return nullptr; }
+
+void Plugin::start() {
+  std::array<char, kMessageSize + 1> message{};  // its last byte stays zero whatever `init` does
+  const AicfInstance* instance = nullptr;
+  Status status = AICF_OK;
+  // The ABI forbids exceptions. One that comes anyway must end before its library is unloaded.
+  const Status thrown = sdk::guarded(message.data(), kMessageSize, [&] {
+    status = library_->descriptor().init(&host_, &instance, message.data(), kMessageSize);
+    instance_.reset(status == AICF_OK ? instance : nullptr);
+  });
+  if (thrown != AICF_OK) reject("its `init` threw an exception: {}", message.data());
+  if (status != AICF_OK) {
+    reject("its `init` failed: {}", message[0] != '\0' ? message.data() : "it gave no reason");
+  }
+  const std::scoped_lock lock(start_mutex_);
+  starting_ = false;
+}
+
+void Plugin::adopt_descriptors() {
+  const AicfInstance instance = copy_instance(instance_.get());
+  for (const AicfKernelVariant* variant : std::span(instance.variants, instance.num_variants)) {
+    unless_too_new(left_out_, [&] { variants_.emplace_back(variant, name()); });
+  }
+  for (const AicfOpDesc* op : std::span(instance.ops, instance.num_ops)) {
+    unless_too_new(left_out_, [&] { ops_.emplace_back(op); });
+  }
+
+  std::unordered_set<std::string_view> names;
+  for (const Variant& variant : variants_) {
+    if (!names.insert(variant.id).second) reject("it has two variants with the id {}", variant.id);
+  }
+  for (const Op& op : ops_) {
+    const char* op_name = op.descriptor().name;
+    if (!names.insert(op_name).second) reject("it defines the op {} twice", op_name);
+  }
+}
+
+}  // namespace aicf::loader

@@ -1,0 +1,77 @@
+#include "loader/unknown_names.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "formats/names.hpp"
+
+namespace aicf::loader {
+namespace {
+
+using formats::glob_matches;
+using formats::quote;
+using formats::suggestion;
+
+std::vector<std::string> variant_ids(const LoadResult& loaded) {
+  std::vector<std::string> ids;
+  for (const auto& plugin : loaded.plugins) {
+    for (const Variant& variant : plugin->variants()) ids.push_back(variant.id);
+  }
+  return ids;
+}
+
+bool may_name_skipped_plugin(std::string_view pattern, const LoadResult& loaded) {
+  const std::string_view plugin = pattern.substr(0, pattern.find('/'));
+  return std::ranges::any_of(loaded.skipped, [&](const Skipped& skipped) {
+    return skipped.cause != Skipped::Cause::kShadowed && glob_matches(plugin, skipped.plugin);
+  });
+}
+
+/// What a pattern that matches nothing may have meant: a variant, or all those of a plugin.
+std::vector<std::string> likely_patterns(const LoadResult& loaded) {
+  std::vector<std::string> patterns = variant_ids(loaded);
+  for (const std::string& name : plugin_names(loaded)) patterns.push_back(name + "/*");
+  return patterns;
+}
+
+}  // namespace
+
+std::vector<std::string> plugin_names(const LoadResult& loaded) {
+  std::vector<std::string> names;
+  names.reserve(loaded.plugins.size() + loaded.skipped.size());
+  for (const auto& plugin : loaded.plugins) names.emplace_back(plugin->name());
+  for (const Skipped& skipped : loaded.skipped) {
+    if (std::ranges::count(names, skipped.plugin) == 0) names.push_back(skipped.plugin);
+  }
+  return names;
+}
+
+std::vector<std::string> unknown_names(const Manifest& manifest, const LoadResult& loaded) {
+  const std::vector<std::string> names = plugin_names(loaded);
+  const std::vector<std::string> ids = variant_ids(loaded);
+  std::vector<std::string> warnings;
+  for (const PluginEntry& entry : manifest.plugins) {
+    if (!entry.path.empty() || std::ranges::count(names, entry.name) != 0) continue;
+    warnings.push_back(fmt::format("{}: there is no plugin {}{}", manifest.where(entry.line),
+                                   quote(entry.name), suggestion(entry.name, names)));
+  }
+  for (const VariantRule& rule : manifest.variants) {
+    const auto matches = [&](const std::string& id) { return glob_matches(rule.pattern, id); };
+    if (std::ranges::any_of(ids, matches) || may_name_skipped_plugin(rule.pattern, loaded))
+      continue;
+    warnings.push_back(fmt::format("{}: no variant matches {}{}", manifest.where(rule.line),
+                                   quote(rule.pattern),
+                                   suggestion(rule.pattern, likely_patterns(loaded))));
+  }
+  for (const Pin& pin : manifest.pins) {
+    if (std::ranges::count(ids, pin.variant) != 0 || may_name_skipped_plugin(pin.variant, loaded)) {
+      continue;
+    }
+    warnings.push_back(fmt::format("{}: there is no variant {}{}", manifest.where(pin.line),
+                                   quote(pin.variant), suggestion(pin.variant, ids)));
+  }
+  return warnings;
+}
+
+}  // namespace aicf::loader
