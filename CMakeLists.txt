@@ -22,3 +22,5 @@ if(AICF_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(cmake/LinkEdges.cmake)

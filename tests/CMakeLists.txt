@@ -30,6 +30,19 @@ function(aicf_add_test name)
     ENVIRONMENT AICF_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache/${name})
 endfunction()
 
+# aicf_add_python_test(NAME SCRIPT [ARGUMENT...])
+#
+# A script that the python3 on ctest's PATH runs. It exits with 77 to be shown as skipped.
+find_program(AICF_PYTHON python3)
+function(aicf_add_python_test name script)
+  add_test(NAME ${name} COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77
+    ENVIRONMENT AICF_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache/${name})
+  if(NOT AICF_PYTHON)
+    set_tests_properties(${name} PROPERTIES DISABLED ON)
+  endif()
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
 foreach(suite IN LISTS suites)
   cmake_path(GET suite PARENT_PATH folder)

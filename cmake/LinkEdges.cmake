@@ -1,0 +1,31 @@
+# For scripts/check_folders.py: a line for each library that a target links directly, with the
+# target's folder, the target, the library's folder and the library between tabs.
+function(aicf_link_edges directory result)
+  set(edges "")
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${directory})
+  get_property(targets DIRECTORY ${directory} PROPERTY BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_property(private TARGET ${target} PROPERTY LINK_LIBRARIES)
+    get_property(interface TARGET ${target} PROPERTY INTERFACE_LINK_LIBRARIES)
+    # Names, whether or not they stand within a generator expression.
+    string(REGEX MATCHALL "[A-Za-z0-9_]+(::[A-Za-z0-9_]+)?" libraries "${private};${interface}")
+    list(REMOVE_DUPLICATES libraries)
+    foreach(library IN LISTS libraries)
+      if(TARGET ${library})
+        get_property(home TARGET ${library} PROPERTY SOURCE_DIR)
+        file(RELATIVE_PATH home ${PROJECT_SOURCE_DIR} ${home})
+        string(APPEND edges "${folder}\t${target}\t${home}\t${library}\n")
+      endif()
+    endforeach()
+  endforeach()
+
+  get_property(subdirectories DIRECTORY ${directory} PROPERTY SUBDIRECTORIES)
+  foreach(subdirectory IN LISTS subdirectories)
+    aicf_link_edges(${subdirectory} below)
+    string(APPEND edges "${below}")
+  endforeach()
+  set(${result} "${edges}" PARENT_SCOPE)
+endfunction()
+
+aicf_link_edges(${PROJECT_SOURCE_DIR} edges)
+file(WRITE ${PROJECT_BINARY_DIR}/link_edges.txt "${edges}")

@@ -1,0 +1,82 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. It moves to the top of the checkout, and defines how to install what
+# is missing and how to build.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+TOOLS_FOLDER=$PWD/.tools
+
+# aicf refuses plugins that everyone can write to, so the build must not make any.
+umask o-w
+
+say() { printf '\n==> %s\n' "$*" >&2; }
+
+has_command() { command -v "$1" >/dev/null; }
+has_header() { "${CXX:-c++}" -std=c++20 -E -x c++ - >/dev/null 2>&1 <<<"#if !__has_include(<$1>)
+#error
+#endif"; }
+
+# Whether what a Debian package provides is here, however it was installed.
+has_package() {
+  case $1 in
+    g++) has_command "${CXX:-c++}" ;;
+    ninja-build) has_command ninja ;;
+    abigail-tools) has_command abidiff ;;
+    python3-venv) python3 -c 'import ensurepip, venv' 2>/dev/null ;;
+    doctest-dev) has_header doctest/doctest.h ;;
+    libboost-dev) has_header boost/dll/shared_library.hpp ;;
+    libcli11-dev) has_header CLI/CLI.hpp ;;
+    libfmt-dev) has_header fmt/format.h ;;
+    libopenblas-dev) has_header openblas_config.h || has_header openblas/cblas.h ;;
+    libtomlplusplus-dev) has_header toml++/toml.h ;;
+    libxxhash-dev) has_header xxhash.h ;;
+    nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
+    *) has_command "$1" ;;
+  esac
+}
+
+# Installs those of the packages that are missing. Where it cannot, it names them and fails.
+install_packages() {
+  local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  for package; do has_package "$package" || missing+=("$package"); done
+  ((${#missing[@]})) || return 0
+
+  ((EUID == 0)) || apt=(sudo "${apt[@]}")
+  if has_command apt-get && has_command "${apt[0]}"; then
+    say "Installing ${missing[*]}"
+    "${apt[@]}" update >&2 || true # one stale source need not stop the others
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2 && return 0
+  fi
+  echo "These are missing, by their names on Debian and Ubuntu: ${missing[*]}" >&2
+  return 1
+}
+
+install_build_packages() {
+  install_packages g++ cmake ninja-build pkg-config doctest-dev libboost-dev libcli11-dev \
+    libfmt-dev libtomlplusplus-dev libxxhash-dev nlohmann-json3-dev || return
+  install_packages libopenblas-dev || echo "Going on without OpenBLAS and the blas plugin." >&2
+}
+
+# Puts the pinned linters, and a Python with NumPy, first on the PATH.
+use_tools() {
+  if ! cmp -s scripts/requirements.txt "$TOOLS_FOLDER/requirements.txt"; then
+    install_packages git python3 python3-venv
+    say "Installing the linters in $TOOLS_FOLDER"
+    python3 -m venv --clear "$TOOLS_FOLDER"
+    "$TOOLS_FOLDER/bin/pip" install -q --disable-pip-version-check -r scripts/requirements.txt
+    cp scripts/requirements.txt "$TOOLS_FOLDER"
+  fi
+  PATH=$TOOLS_FOLDER/bin:$PATH
+}
+
+# build_folder PRESET
+build_folder() { if [[ $1 == release ]]; then echo build; else echo "build-$1"; fi; }
+
+# configure PRESET [CMAKE OPTION...]
+configure() { cmake --preset "$@" >&2; }
+
+# build PRESET [CMAKE --build OPTION...]
+build() {
+  say "Building in $(build_folder "$1")/"
+  configure "$1" && cmake --build --preset "$@" >&2
+}

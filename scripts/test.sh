@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Builds aicf and runs its tests. Those that need a GPU show as skipped where there is none.
+#
+#   scripts/test.sh [CTEST OPTION...]   such as -R loader
+#   scripts/test.sh --all               also treats warnings as errors, runs the linters and the check
+#                                       of the folder rules, and repeats the tests and the demo under
+#                                       ASan and UBSan in a build without CUDA or OpenBLAS
+set -euo pipefail
+source "$(dirname "$0")/setup.sh"
+
+# run_tests PRESET [CTEST OPTION...]
+run_tests() {
+  build "$1"
+  say "Testing $(build_folder "$1")/"
+  ctest --parallel "$(nproc)" --no-tests=error --preset "$@"
+}
+
+case ${1:-} in
+  -h | --help)
+    sed -n '2,/^[^#]/s/^# \?//p' scripts/test.sh
+    ;;
+  --all)
+    shift
+    install_build_packages
+    install_packages clang abigail-tools
+    use_tools
+    for preset in release sanitize; do
+      configure "$preset" -DAICF_WERROR=ON
+      run_tests "$preset" "$@"
+    done
+    say "Running the demo without CUDA or OpenBLAS"
+    AICF_PRESET=sanitize scripts/demo.sh
+    scripts/lint.sh
+    say "All checks passed"
+    ;;
+  *)
+    install_build_packages
+    run_tests release "$@"
+    ;;
+esac

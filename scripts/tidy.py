@@ -1,0 +1,72 @@
+"""Runs clang-tidy on every core, over the given files that a build compiles.
+
+Usage: tidy.py BUILD_FOLDER FILE...
+
+Headers are covered through the files that include them. clang does not understand nvcc's command
+lines, so those of .cu files are rewritten.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+
+def meaningful_flags(words: list[str], folder: Path) -> list[str]:
+    """The flags that decide what the source means: macros, include paths and the standard."""
+    flags: list[str] = []
+    rest = iter(words)
+    for word in rest:
+        if word == "--options-file":
+            flags += meaningful_flags(shlex.split((folder / next(rest)).read_text()), folder)
+        elif word in ("-isystem", "-include"):
+            flags += [word, next(rest)]
+        elif word.startswith("-isystem="):
+            flags += word.split("=", 1)
+        elif word.startswith(("-D", "-U", "-I", "-std=", "-m", "-fopenmp")):
+            flags.append(word)
+    return flags
+
+
+def cuda_flags(nvcc: Path) -> list[str]:
+    toolkit = nvcc.resolve().parent.parent
+    return [
+        "-xcuda",
+        "--cuda-host-only",
+        f"--cuda-path={toolkit}",
+        f"-isystem{toolkit}/include/cccl",
+        "-Wno-unknown-cuda-version",
+    ]
+
+
+def tidy(entry: dict[str, str]) -> subprocess.CompletedProcess[str]:
+    folder = Path(entry["directory"])
+    words = shlex.split(entry["command"])
+    flags = meaningful_flags(words, folder)
+    nvcc = next((Path(word) for word in words if Path(word).name == "nvcc"), None)
+    if nvcc is not None:
+        flags += cuda_flags(nvcc)
+    command = ["clang-tidy", "--quiet", entry["file"], "--", *flags]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+
+
+def main(build: str, *files: str) -> int:
+    database = json.loads(Path(build, "compile_commands.json").read_text())
+    wanted = {Path(file).resolve() for file in files}
+    by_file = {Path(entry["file"]).resolve(): entry for entry in reversed(database)}
+    entries = [by_file[file] for file in sorted(wanted & by_file.keys())]
+    failures = 0
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for result in pool.map(tidy, entries):
+            if result.returncode != 0:
+                failures += 1
+                print(result.stdout or result.stderr, end="", flush=True)
+    print(f"clang-tidy passed {len(entries) - failures} of {len(entries)} files")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
