@@ -1,8 +1,8 @@
 #include "ops/arithmetic.hpp"
 
+#include <aicf/sdk/activation.hpp>
 #include <cfloat>
 #include <cmath>
-#include <numbers>
 
 namespace aicf::ops {
 namespace {
@@ -11,14 +11,6 @@ namespace {
 constexpr double kActivationRoundings = 8;
 /// The steepest slope of gelu, which is steeper than silu.
 constexpr double kActivationSlope = 1.13;
-
-/// Written so that the negative tail does not cancel. Each gives NaN for -inf, as PyTorch does.
-double smooth_activation(AicfActivation activation, double x) {
-  if (activation == AICF_ACTIVATION_GELU) return 0.5 * x * std::erfc(-x / std::numbers::sqrt2);
-  if (activation == AICF_ACTIVATION_SILU) return x / (1 + std::exp(-x));
-  const double inner = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
-  return x / (1 + std::exp(-2 * inner));
-}
 
 bool is_undetermined(Expected x) { return x.error_bound == kUndetermined; }
 bool is_certain_nan(Expected x) { return std::isnan(x.value) && !is_undetermined(x); }
@@ -69,7 +61,7 @@ Expected Arithmetic::activate(AicfActivation activation, Expected x) const {
   if (activation == AICF_ACTIVATION_RELU) {
     return {x.value < 0 ? 0 : x.value, x.value + x.error_bound < 0 ? 0 : x.error_bound};
   }
-  const double value = smooth_activation(activation, x.value);
+  const double value = sdk::activate(activation, x.value);
   if (!std::isfinite(x.value)) return {value, x.error_bound};
   return {value, kActivationSlope * x.error_bound +
                      kActivationRoundings * roundoff * std::abs(x.value) + smallest};
