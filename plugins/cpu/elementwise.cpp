@@ -1,0 +1,82 @@
+// Elementwise ops: the output's innermost loop is cut into strips, which the threads share.
+#include <aicf/sdk/activation.hpp>
+#include <aicf/sdk/loop_nest.hpp>
+#include <optional>
+
+#include "variant.hpp"
+
+namespace aicf::cpu {
+namespace {
+
+/// Combines two inputs, or activates one. With neither it is a cast.
+class Elementwise : public CpuVariant {
+ public:
+  Elementwise(SharedMachine machine, std::optional<Combine> combine, AicfActivation activation)
+      : CpuVariant(std::move(machine)), combine_(combine), activation_(activation) {}
+
+  void launch(const sdk::Call& call) const override {
+    with_strips(call, [&](const auto& strips) { run(call, strips); });
+  }
+
+ private:
+  /// Finding a piece costs divisions, so it spans several strips.
+  static constexpr int64_t kPiece = 16 * kStrip;
+
+  template <class T>
+  void run(const sdk::Call& call, const Strips<T>& strips) const {
+    const TensorDesc& a = call.input(0);
+    const sdk::LoopNest<3>::Tensors tensors{&call.output(), &a, combine_ ? &call.input(1) : &a};
+    const sdk::LoopNest<3> nest(tensors);
+    const AicfActivation activation = activation_ == AICF_ACTIVATION_GELU
+                                          ? sdk::gelu_activation(call.attr<AicfGeluAttr>())
+                                          : activation_;
+    const int64_t length = nest[0].length;
+    const int64_t pieces = sdk::ceil_div(length, kPiece);
+    for_each(nest.count(1) * pieces, std::min(length, kPiece), [&](int64_t piece) {
+      const auto offsets = nest.offsets(piece / pieces, 1);
+      const int64_t start = piece % pieces * kPiece;
+      for_each_strip(std::min(kPiece, length - start), [&](int64_t first, int64_t count) {
+        const auto line = [&](size_t i) {
+          return Line::in(*tensors[i], offsets[i], nest[0].stride[i]).from(start + first);
+        };
+        run_strip(strips, activation, line(0), line(1), line(2), count);
+      });
+    });
+  }
+
+  template <class T>
+  void run_strip(const Strips<T>& strips, AicfActivation activation, Line out, Line a, Line b,
+                 int64_t count) const {
+    StripBuffer<T> a_buffer, b_buffer;
+    const T* values = strips.read(a, count, a_buffer.values);
+    if (!combine_ && activation == AICF_ACTIVATION_NONE) return strips.write(values, count, out);
+    T* results = strips.destination(out, a_buffer.values);
+    if (combine_) {
+      strips.combine(*combine_, values, strips.read(b, count, b_buffer.values), results, count);
+    } else {
+      strips.activate(activation, values, results, count);
+    }
+    strips.write(results, count, out);
+  }
+
+  std::optional<Combine> combine_;
+  AicfActivation activation_;
+};
+
+}  // namespace
+
+void add_elementwise(sdk::Plugin& plugin, const SharedMachine& machine) {
+  const auto add = [&](const char* op, std::optional<Combine> combine, AicfActivation activation,
+                       const char* understands = "") {
+    plugin.add<Elementwise>(variant_info(*machine, op, understands), machine, combine, activation);
+  };
+  add("add", Combine::kAdd, AICF_ACTIVATION_NONE);
+  add("sub", Combine::kSub, AICF_ACTIVATION_NONE);
+  add("mul", Combine::kMul, AICF_ACTIVATION_NONE);
+  add("relu", {}, AICF_ACTIVATION_RELU);
+  add("silu", {}, AICF_ACTIVATION_SILU);
+  add("gelu", {}, AICF_ACTIVATION_GELU, "approximate=tanh");
+  add("cast", {}, AICF_ACTIVATION_NONE, "dtype");
+}
+
+}  // namespace aicf::cpu

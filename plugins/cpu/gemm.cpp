@@ -1,0 +1,204 @@
+// GEMM. Each block of the output is one task, so threads never wait for each other. A task walks k
+// in panels, which it copies into its own part of the workspace as float or double:
+//
+//   a ──copy──► a panel ──┐
+//                         ├─ multiply_panels, tile by tile ─► sums ──epilogue──► out
+//   b ──pack──► b panels ─┘
+//
+// Panels always start at the same k, so the bits depend on neither the blocks nor the threads.
+#include "gemm_blocking.hpp"
+#include "variant.hpp"
+
+namespace aicf::cpu {
+namespace {
+
+using sdk::Matrix;
+
+/// The part of a matrix that starts at an element.
+Matrix part_of(Matrix matrix, int64_t batch, int64_t row, int64_t column) {
+  const int64_t offset =
+      batch * matrix.batch_stride + row * matrix.row_stride + column * matrix.column_stride;
+  if (matrix.data != nullptr) matrix.data = Line::in(matrix.data, matrix.dtype, offset, 0).data;
+  return matrix;
+}
+
+Line row_of(const Matrix& matrix, int64_t row) {
+  return Line::in(matrix.data, matrix.dtype, row * matrix.row_stride, matrix.column_stride);
+}
+
+/// Whether a matrix is quicker to read row by row than column by column.
+bool prefers_rows(const Matrix& matrix) {
+  return matrix.rows == 1 ||
+         (matrix.columns > 1 && std::abs(matrix.column_stride) <= std::abs(matrix.row_stride));
+}
+
+template <class T>
+class Block {
+ public:
+  Block(const sdk::Gemm& gemm, const Strips<T>& strips, const Blocking<T>& blocking, int64_t index,
+        T* workspace)
+      : gemm_(gemm),
+        strips_(strips),
+        batch_(index / blocking.across / blocking.down),
+        row_(index / blocking.across % blocking.down * blocking.rows),
+        column_(index % blocking.across * blocking.columns),
+        rows_(std::min(blocking.rows, gemm.m - row_)),
+        columns_(std::min(blocking.columns, gemm.n - column_)),
+        sums_step_(blocking.columns + kPadding),
+        sums_(workspace),
+        b_(sums_ + blocking.sums_size()),
+        a_(b_ + blocking.b_size()) {}
+
+  void compute() {
+    if (gemm_.k == 0) std::fill_n(sums_, rows_ * sums_step_, T{0});
+    for (int64_t k = 0; k < gemm_.k; k += kPanelDepth) {
+      const int64_t depth = std::min(kPanelDepth, gemm_.k - k);
+      pack_b(part_of(gemm_.b, batch_, k, column_), depth);
+      multiply(part_of(gemm_.a, batch_, row_, k), depth, k != 0);
+    }
+    for (int64_t row = 0; row < rows_; ++row) finish(row);
+  }
+
+ private:
+  static constexpr int64_t kPadding = Blocking<T>::kPadding;
+
+  /// Lays b out as one dense panel for each column of tiles, with zeros past the last column.
+  void pack_b(const Matrix& b, int64_t depth) {
+    const int64_t width = strips_.tile_columns;
+    if (columns_ % width != 0)
+      std::fill_n(b_ + columns_ / width * width * depth, width * depth, T{0});
+    StripBuffer<T> buffer;
+    if (prefers_rows(b)) {
+      for (int64_t k = 0; k < depth; ++k) {
+        const T* values = strips_.read(row_of(b, k), columns_, buffer.values);
+        for (int64_t first = 0; first < columns_; first += width) {
+          std::copy_n(values + first, std::min(width, columns_ - first),
+                      b_ + first * depth + k * width);
+        }
+      }
+      return;
+    }
+    for (int64_t column = 0; column < columns_; ++column) {
+      const T* values = strips_.read(row_of(b.transposed(), column), depth, buffer.values);
+      T* packed = b_ + column / width * width * depth + column % width;
+      for (int64_t k = 0; k < depth; ++k) packed[k * width] = values[k];
+    }
+  }
+
+  /// Copies `lines` rows of `length`, and pads them with zeros to `padded_lines` of
+  /// `padded_length`.
+  void copy_a(const Matrix& a, int64_t lines, int64_t length, int64_t padded_lines,
+              int64_t padded_length) {
+    for (int64_t line = 0; line < padded_lines; ++line) {
+      T* copy = a_ + line * (padded_length + kPadding);
+      if (line < lines) strips_.copy(row_of(a, line), length, copy);
+      std::fill(copy + (line < lines ? length : 0), copy + padded_length, T{0});
+    }
+  }
+
+  /// a keeps its orientation, since the kernel reads it an element at a time.
+  void multiply(const Matrix& a, int64_t depth, bool accumulate) {
+    const int64_t height = strips_.tile_rows;
+    const int64_t padded_rows = sdk::round_up(rows_, height);
+    const bool by_rows = prefers_rows(a);
+    if (by_rows) {
+      copy_a(a, rows_, depth, padded_rows, depth);
+    } else {
+      copy_a(a.transposed(), depth, rows_, depth, padded_rows);
+    }
+    const int64_t row_step = by_rows ? depth + kPadding : 1;
+    const int64_t depth_step = by_rows ? 1 : padded_rows + kPadding;
+    for (int64_t row = 0; row < rows_; row += height) {
+      for (int64_t column = 0; column < columns_; column += strips_.tile_columns) {
+        strips_.multiply_panels({a_ + row * row_step, row_step, depth_step, b_ + column * depth,
+                                 depth, sums_ + row * sums_step_ + column, sums_step_, accumulate});
+      }
+    }
+  }
+
+  void finish(int64_t row) {
+    T* values = sums_ + row * sums_step_;
+    StripBuffer<T> buffer;
+    const auto line = [&](const Matrix& matrix) {
+      return row_of(part_of(matrix, batch_, row_, column_), row);
+    };
+    const auto read = [&](const Matrix& matrix) {
+      return strips_.read(line(matrix), columns_, buffer.values);
+    };
+    const auto apply = [&](Combine how, const T* operand) {
+      strips_.combine(how, values, operand, values, columns_);
+    };
+    const AicfGemmAttr& attr = gemm_.attr;
+    if (gemm_.a_scale.present()) apply(Combine::kMul, read(gemm_.a_scale));
+    if (gemm_.b_scale.present()) apply(Combine::kMul, read(gemm_.b_scale));
+    if (attr.alpha != 1) strips_.rescale(values, 0, static_cast<T>(attr.alpha), values, columns_);
+    if (gemm_.reads_c()) {
+      strips_.rescale(read(gemm_.c), 0, static_cast<T>(attr.beta), buffer.values, columns_);
+      apply(Combine::kAdd, buffer.values);
+    }
+    if (gemm_.bias.present()) apply(Combine::kAdd, read(gemm_.bias));
+    if (attr.activation != AICF_ACTIVATION_NONE) {
+      strips_.activate(attr.activation, values, values, columns_);
+    }
+    strips_.write(values, columns_, line(gemm_.out));
+  }
+
+  const sdk::Gemm& gemm_;
+  const Strips<T>& strips_;
+  int64_t batch_, row_, column_;
+  int64_t rows_, columns_;
+  int64_t sums_step_;
+  T* sums_;
+  T* b_;
+  T* a_;
+};
+
+/// Tiles are wide, so a narrow output is computed as its transpose. That gives the same bits, but
+/// for the order in which two scales are applied.
+sdk::Gemm arranged(const sdk::Call& call, int64_t group) {
+  constexpr int64_t kNarrow = 8;
+  sdk::Gemm gemm(call, group);
+  gemm.fold_batches_into_rows();
+  const bool has_both_scales = gemm.a_scale.present() && gemm.b_scale.present();
+  if (gemm.n < kNarrow && gemm.m > gemm.n && !has_both_scales) gemm.transpose();
+  return gemm;
+}
+
+class Gemm : public CpuVariant {
+ public:
+  using CpuVariant::CpuVariant;
+
+  [[nodiscard]] uint64_t query_workspace(const sdk::Call& call) const override {
+    const sdk::Gemm gemm = arranged(call, 0);
+    return with_strips(call, [&]<class T>(const Strips<T>& strips) {
+      return Blocking<T>(gemm, strips, pool().size()).bytes();
+    });
+  }
+
+  void launch(const sdk::Call& call) const override {
+    for (int64_t group = 0, groups = 1; group < groups; ++group) {
+      const sdk::Gemm gemm = arranged(call, group);
+      groups = gemm.groups;
+      with_strips(call, [&](const auto& strips) { run(gemm, strips, call.workspace()); });
+    }
+  }
+
+ private:
+  template <class T>
+  void run(const sdk::Gemm& gemm, const Strips<T>& strips, void* workspace) const {
+    const Blocking<T> blocking(gemm, strips, pool().size());
+    pool().run(blocking.blocks(), blocking.workers, [&](int64_t block, int worker) {
+      T* own = static_cast<T*>(workspace) + worker * blocking.worker_size();
+      Block<T>(gemm, strips, blocking, block, own).compute();
+    });
+  }
+};
+
+}  // namespace
+
+void add_gemm(sdk::Plugin& plugin, const SharedMachine& machine) {
+  const std::string understands = std::string(sdk::kGemmFeatures) + " a_scale b_scale";
+  plugin.add<Gemm>(variant_info(*machine, "gemm", understands), machine);
+}
+
+}  // namespace aicf::cpu

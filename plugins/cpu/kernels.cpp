@@ -1,0 +1,212 @@
+// Compiled once for each instruction set. The linker keeps one copy of each inline function with
+// external linkage, and a copy from here could crash an older processor. So wide builds call none:
+// no C++ library, and no SDK.
+#include "kernels.hpp"
+
+#include "math.hpp"
+#include "simd.hpp"
+
+#ifndef __AVX2__
+#include <aicf/sdk/activation.hpp>
+#include <aicf/sdk/dtype.hpp>
+#endif
+
+namespace aicf::cpu {
+namespace {
+
+template <class In, class Out, class Function>
+void map(const In* x, Out* out, int64_t count, Function function) {
+  for (int64_t i = 0; i < count; ++i) out[i] = function(x[i]);
+}
+
+/// Independent lanes let the compiler vectorise a fold without reordering it.
+template <class T, class Term, class Merge>
+T fold(const T* x, int64_t count, T start, Term term, Merge merge) {
+  constexpr int kLanes = 32;
+  T result = start;
+  int64_t i = 0;
+  if (count >= kLanes) {
+    T lanes[kLanes];
+    for (T& lane : lanes) lane = start;
+    for (; i + kLanes <= count; i += kLanes) {
+      for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = merge(lanes[lane], term(x[i + lane]));
+    }
+    for (const T lane : lanes) result = merge(result, lane);
+  }
+  for (; i < count; ++i) result = merge(result, term(x[i]));
+  return result;
+}
+
+template <class T>
+void combine(Combine how, const T* a, const T* b, T* out, int64_t count) {
+  const auto run = [&](auto function) {
+    for (int64_t i = 0; i < count; ++i) out[i] = function(a[i], b[i]);
+  };
+  if (how == Combine::kAdd) run([](T x, T y) { return x + y; });
+  if (how == Combine::kSub) run([](T x, T y) { return x - y; });
+  if (how == Combine::kMul) run([](T x, T y) { return x * y; });
+}
+
+template <class T>
+void rescale(const T* x, T center, T scale, T* out, int64_t count) {
+  map(x, out, count, [=](T value) { return (value - center) * scale; });
+}
+
+template <class T>
+T sum(const T* x, T center, int64_t count) {
+  const auto term = [=](T value) { return value - center; };
+  return fold(x, count, T{0}, term, [](T a, T b) { return a + b; });
+}
+
+template <class T>
+T sum_squares(const T* x, T center, int64_t count) {
+  const auto term = [=](T value) { return (value - center) * (value - center); };
+  return fold(x, count, T{0}, term, [](T a, T b) { return a + b; });
+}
+
+template <class T>
+T extreme(const T* x, T sign, int64_t count) {
+  const auto larger = [](T a, T b) {
+    const T ordered = b > a ? b : a;
+    return b != b ? b : ordered;  // NOLINT(misc-redundant-expression): std::isnan is inline
+  };
+  return fold(x, count, sign * x[0], [=](T value) { return sign * value; }, larger);
+}
+
+void activate(AicfActivation activation, const float* x, float* out, int64_t count) {
+  const auto run = [&](AicfActivation which, auto function) {
+    if (activation == which) map(x, out, count, function);
+  };
+  run(AICF_ACTIVATION_RELU, [](float value) { return value < 0 ? 0.0F : value; });
+  run(AICF_ACTIVATION_GELU, [](float value) { return fast_gelu(value); });
+  run(AICF_ACTIVATION_GELU_TANH, [](float value) { return fast_gelu_tanh(value); });
+  run(AICF_ACTIVATION_SILU, [](float value) { return fast_silu(value); });
+}
+
+void exponentiate(const float* x, float center, float* out, int64_t count) {
+  map(x, out, count, [=](float value) { return fast_exp(value - center); });
+}
+
+#ifdef __AVX2__
+
+// The standard library's f64 functions do not vectorise, so the portable loops serve.
+void activate(AicfActivation activation, const double* x, double* out, int64_t count) {
+  portable_kernels().in_double.activate(activation, x, out, count);
+}
+
+void exponentiate(const double* x, double center, double* out, int64_t count) {
+  portable_kernels().in_double.exponentiate(x, center, out, count);
+}
+
+void widen_f16(const uint16_t* x, float* out, int64_t count) {
+  int64_t i = 0;
+  for (; i + 8 <= count; i += 8) {
+    const __m128i halves = _mm_loadu_si128(reinterpret_cast<const __m128i*>(x + i));
+    _mm256_storeu_ps(out + i, _mm256_cvtph_ps(halves));
+  }
+  for (; i < count; ++i) out[i] = _mm_cvtss_f32(_mm_cvtph_ps(_mm_cvtsi32_si128(x[i])));
+}
+
+void narrow_f16(const float* x, uint16_t* out, int64_t count) {
+  int64_t i = 0;
+  for (; i + 8 <= count; i += 8) {
+    const __m128i halves = _mm256_cvtps_ph(_mm256_loadu_ps(x + i), _MM_FROUND_TO_NEAREST_INT);
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(out + i), halves);
+  }
+  for (; i < count; ++i) {
+    const __m128i half = _mm_cvtps_ph(_mm_set_ss(x[i]), _MM_FROUND_TO_NEAREST_INT);
+    out[i] = static_cast<uint16_t>(_mm_cvtsi128_si32(half));
+  }
+}
+
+#else
+
+void activate(AicfActivation activation, const double* x, double* out, int64_t count) {
+  map(x, out, count, [=](double value) { return sdk::activate(activation, value); });
+}
+
+void exponentiate(const double* x, double center, double* out, int64_t count) {
+  map(x, out, count, [=](double value) { return std::exp(value - center); });
+}
+
+void widen_f16(const uint16_t* x, float* out, int64_t count) {
+  map(x, out, count, [](uint16_t bits) { return float(std::bit_cast<sdk::Float16>(bits)); });
+}
+
+void narrow_f16(const float* x, uint16_t* out, int64_t count) {
+  map(x, out, count, [](float value) { return sdk::Float16(value).bits; });
+}
+
+#endif
+
+void widen(AicfDtype dtype, const uint16_t* x, float* out, int64_t count) {
+  if (dtype == AICF_F16) return widen_f16(x, out, count);
+  map(x, out, count, [](uint16_t bits) { return from_bf16(bits); });
+}
+
+void narrow(AicfDtype dtype, const float* x, uint16_t* out, int64_t count) {
+  if (dtype == AICF_F16) return narrow_f16(x, out, count);
+  map(x, out, count, [](float value) { return to_bf16(value); });
+}
+
+template <class T>
+constexpr int kLanes = sizeof(Simd<T>) / sizeof(T);
+
+/// Calls `body` with 0 to Count - 1. Arrays indexed this way stay in registers.
+template <int Count, class Body>
+inline void unrolled(const Body& body) {
+  if constexpr (Count > 0) {
+    unrolled<Count - 1>(body);
+    body(Count - 1);
+  }
+}
+
+/// The whole tile stays in registers while one row of b after another meets a column of a.
+template <class T>
+void multiply_panels(const Panels<T>& panels) {
+  using Vector = Simd<T>;
+  Vector sums[kTileRows][kTileVectors];
+  const auto for_each_sum = [&](const auto& body) {
+    unrolled<kTileRows>([&](int i) { unrolled<kTileVectors>([&](int j) { body(i, j); }); });
+  };
+  for_each_sum([&](int i, int j) { sums[i][j] = Vector::all(0); });
+
+  const T* a = panels.a;
+  const T* b = panels.b;
+  for (int64_t k = panels.depth; k > 0; --k) {
+    for_each_sum([&](int i, int j) {
+      sums[i][j].add_product(Vector::all(a[i * panels.a_row_step]),
+                             Vector::load(b + j * kLanes<T>));
+    });
+    a += panels.a_depth_step;
+    b += kTileVectors * kLanes<T>;
+  }
+
+  const Panels<T> target = panels;  // the stores below cannot change a copy
+  for_each_sum([&](int i, int j) {
+    T* place = target.tile + i * target.tile_row_step + j * kLanes<T>;
+    if (target.accumulate) sums[i][j].add_product(Vector::load(place), Vector::all(1));
+    sums[i][j].store(place);
+  });
+}
+
+template <class T>
+constexpr Loops<T> kLoops{.combine = combine<T>,
+                          .activate = activate,
+                          .rescale = rescale<T>,
+                          .exponentiate = exponentiate,
+                          .sum = sum<T>,
+                          .sum_squares = sum_squares<T>,
+                          .extreme = extreme<T>,
+                          .multiply_panels = multiply_panels<T>,
+                          .tile_rows = kTileRows,
+                          .tile_columns = kTileVectors * kLanes<T>};
+
+}  // namespace
+
+const Kernels& AICF_CPU_KERNELS() {
+  static constexpr Kernels kernels{kInstructionSet, kLoops<float>, kLoops<double>, widen, narrow};
+  return kernels;
+}
+
+}  // namespace aicf::cpu
