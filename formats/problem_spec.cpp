@@ -18,17 +18,6 @@ std::string to_word(const AttributeText& attribute) {
   return attribute.name + "=" + attribute.value;
 }
 
-std::string shell_word(const std::string& word) {
-  const bool plain = std::ranges::all_of(word, [](char c) {
-    return is_identifier({&c, 1}) ||
-           std::string_view("0123456789:=@+%,./-").find(c) != std::string_view::npos;
-  });
-  if (plain) return word;
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
-  return quoted + "'";
-}
-
 }  // namespace
 
 ProblemSpec parse_problem(std::string op, std::span<const std::string> words) {

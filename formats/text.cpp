@@ -83,4 +83,15 @@ AicfDtype parse_dtype(std::string_view text) {
 
 std::string real_text(double value) { return fmt::format("{}", value); }
 
+std::string shell_word(const std::string& word) {
+  const bool plain = std::ranges::all_of(word, [](char c) {
+    return is_identifier({&c, 1}) ||
+           std::string_view("0123456789:=@+%,./-").find(c) != std::string_view::npos;
+  });
+  if (plain && !word.empty()) return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
+  return quoted + "'";
+}
+
 }  // namespace aicf::formats

@@ -20,6 +20,9 @@ std::string join(std::span<const std::string> words, std::string_view separator)
 /// Whether it is a C identifier.
 bool is_identifier(std::string_view text);
 
+/// Quoted, where need be, so that a POSIX shell reads it as one word.
+std::string shell_word(const std::string& word);
+
 // These throw INVALID_ARGUMENT unless the whole text is one value.
 int64_t parse_integer(std::string_view text);
 std::vector<int64_t> parse_integers(std::string_view text, char separator);
