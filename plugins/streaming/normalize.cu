@@ -1,0 +1,91 @@
+// softmax, rms_norm and layer_norm.
+#include <aicf/engine/rows.cuh>
+
+#include "variants.hpp"
+
+namespace aicf::streaming {
+namespace {
+
+using engine::Max;
+using engine::RowParameter;
+using engine::Sum;
+
+struct Softmax {
+  static int64_t axis(const sdk::Call& call) {
+    return call.attr<AicfSoftmaxAttr>(AICF_SOFTMAX_ATTR_INIT).axis;
+  }
+
+  template <class Row>
+  AICF_DEVICE void operator()(Row& row) const {
+    const float largest = row.reduce(Max{}, [](float x) { return x; });
+    const auto power = [&](float x) {
+      float result = 0;
+      asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"((x - largest) * 1.442695041F));
+      return result;
+    };
+    const float scale = __fdividef(1.0F, row.reduce(Sum{}, power));
+    row.write([&](float x) { return power(x) * scale; });
+  }
+};
+
+/// What both norms share: 1 / sqrt(the mean square distance from `center` + eps).
+struct Norm {
+  explicit Norm(const sdk::Call& call)
+      : eps(static_cast<float>(call.attr<AicfNormAttr>(AICF_NORM_ATTR_INIT).eps)),
+        inverse_length(1.0F / static_cast<float>(sdk::broadcast_length(call.input(0), 1))) {}
+
+  template <class Row>
+  AICF_DEVICE float inverse_deviation(Row& row, float center) const {
+    const float squares = row.reduce(Sum{}, [&](float x) { return (x - center) * (x - center); });
+    return rsqrtf(fmaf(squares, inverse_length, eps));
+  }
+
+  float eps;
+  float inverse_length;
+};
+
+struct RmsNorm : Norm {
+  using Norm::Norm;
+
+  template <class Row>
+  AICF_DEVICE void operator()(Row& row) const {
+    const float scale = inverse_deviation(row, 0.0F);
+    row.write([&](float x, float weight) { return x * scale * weight; },
+              RowParameter{AICF_NORM_WEIGHT, 1.0F});
+  }
+};
+
+/// The variance is taken about the mean in a second pass, so a large mean does not cancel.
+struct LayerNorm : Norm {
+  using Norm::Norm;
+
+  template <class Row>
+  AICF_DEVICE void operator()(Row& row) const {
+    const float mean = row.reduce(Sum{}, [](float x) { return x; }) / row.length();
+    const float scale = inverse_deviation(row, mean);
+    row.write(
+        [&](float x, float weight, float bias) { return fmaf((x - mean) * scale, weight, bias); },
+        RowParameter{AICF_NORM_WEIGHT, 1.0F}, RowParameter{AICF_NORM_BIAS, 0.0F});
+  }
+};
+
+}  // namespace
+
+void add_normalizations(sdk::Plugin& plugin) {
+  // A group of lanes, a warp, a block and a cluster for each row; odd rows; columns; and a row that
+  // is longer than shared memory.
+  const std::vector<std::string> samples{"bf16:70x128",  "f16:9x768",    "f32:5x4096",
+                                         "bf16:3x65536", "bf16:3x50257", "f32:300x40.T",
+                                         "f32:1x1000003"};
+  engine::add_rows<Softmax>(
+      plugin, {.name = "softmax", .op = "softmax", .understands = "axis", .samples = samples});
+  engine::add_rows<RmsNorm>(
+      plugin,
+      {.name = "rms_norm", .op = "rms_norm", .understands = "weight eps", .samples = samples});
+  engine::add_rows<LayerNorm>(plugin, {.name = "layer_norm",
+                                       .op = "layer_norm",
+                                       .understands = "weight bias eps",
+                                       .samples = samples});
+}
+
+}  // namespace aicf::streaming

@@ -1,0 +1,113 @@
+// The row engine: a functor on a row becomes a variant for any rank, strides and length.
+//
+//   struct Center {
+//     template <class Row>
+//     __device__ void operator()(Row& row) const {
+//       const float mean = row.reduce(engine::Sum{}, [](float x) { return x; }) / row.length();
+//       row.write([&](float x) { return x - mean; });
+//     }
+//   };
+//   aicf::engine::add_rows<Center>(plugin, {.name = "center", .op = "my.center"});
+#pragma once
+
+#include <aicf/engine/launch.cuh>
+#include <aicf/engine/row_kernel.cuh>
+#include <aicf/engine/row_plan.hpp>
+
+namespace aicf::engine {
+
+template <class Function, class T>
+class RowLauncher : public Launcher {
+ public:
+  RowLauncher(const RowProblem& problem, const AicfDeviceInfo& device, RowPolicy policy)
+      : plan_(problem, device, policy),
+        kernel_(plan_.by_columns ? row_kernel<Function, T, ColumnGroup>
+                                 : row_kernel<Function, T, LaneGroup>),
+        shape_{.grid = grid_of(plan_.blocks),
+               .block = dim3(plan_.threads_x, plan_.threads_y),
+               .shared_bytes = plan_.shared_bytes(),
+               .cluster_size = static_cast<unsigned>(plan_.layout.blocks_per_row),
+               .overlap = true} {
+    sdk::load_kernel(kernel_, RowPlan::max_shared_bytes(device));
+    if (shape_.cluster_size > 8) {
+      sdk::check(cudaFuncSetAttribute(kernel_, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
+                 "allowing large clusters");
+    }
+  }
+
+  void launch(const sdk::Call& call) const override {
+    RowOperands<T> operands{};
+    for (int i = 0; i < kMaxRowParameters; ++i) {
+      if (const TensorDesc* tensor = call.optional_input(i + 1)) {
+        operands.parameters[i] = {static_cast<const T*>(tensor->data), plan_.layout.length,
+                                  sdk::broadcast_stride(*tensor, 1)};
+      }
+    }
+    for (int64_t launch = 0; launch < plan_.outer.launches(); ++launch) {
+      const auto start = plan_.outer.start_of(launch);
+      operands.input = static_cast<const T*>(call.input(0).data) + start.of[0];
+      operands.output = static_cast<T*>(call.output().data) + start.of[1];
+      sdk::launch_kernel(call, kernel_, shape_, function_for<Function>(call), operands,
+                         plan_.layout);
+    }
+  }
+
+ private:
+  RowPlan plan_;
+  void (*kernel_)(Function, RowOperands<T>, RowLayout);
+  sdk::LaunchShape shape_;
+};
+
+/// A variant whose output has the shape and dtype of input 0. Its rows lie along the last axis, or
+/// along `Function::axis(call)` if there is such a function. Further inputs are RowParameters.
+template <class Function>
+class Rows : public sdk::Variant {
+ public:
+  explicit Rows(RowPolicy policy) : policy_(policy) {}
+
+  [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
+    const RowProblem problem = problem_of(call);
+    if (sdk::broadcast_length(problem.input, problem.input.ndim - problem.axis) > kLongestRow) {
+      return sdk::unsupported("takes rows of up to 2^30 elements");
+    }
+    const AicfPriority priority = AICF_PRIORITY_TUNED + (policy_ == RowPolicy::kFastest ? 1 : 0);
+    return support_for_floats(call, problem.input, priority);
+  }
+
+  [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {
+    return with_float_type(call.output().dtype, [&]<class T>(T) -> std::unique_ptr<sdk::Prepared> {
+      return std::make_unique<RowLauncher<Function, T>>(problem_of(call), call.device(), policy_);
+    });
+  }
+
+  void launch(const sdk::Call& call) const override { call.prepared<Launcher>().launch(call); }
+
+ private:
+  static constexpr int64_t kLongestRow = int64_t{1} << 30;
+
+  static RowProblem problem_of(const sdk::Call& call) {
+    int64_t axis = -1;
+    if constexpr (requires { Function::axis(call); }) axis = Function::axis(call);
+    const TensorDesc& input = call.input(0);
+    return {input,
+            call.output(),
+            static_cast<int>(axis < 0 || input.ndim == 0 ? std::min<int64_t>(axis, -1) + input.ndim
+                                                         : axis),
+            {call.optional_input(1), call.optional_input(2)}};
+  }
+
+  RowPolicy policy_;
+};
+
+/// Adds the fastest variant under the given name, and a batch-invariant one as NAME_invariant.
+template <class Function>
+void add_rows(sdk::Plugin& plugin, sdk::VariantInfo info) {
+  info.device = AICF_DEVICE_CUDA;
+  info.flags = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_IN_PLACE;
+  plugin.add<Rows<Function>>(info, RowPolicy::kFastest);
+  info.name += "_invariant";
+  info.flags |= AICF_VARIANT_BATCH_INVARIANT;
+  plugin.add<Rows<Function>>(info, RowPolicy::kBatchInvariant);
+}
+
+}  // namespace aicf::engine
