@@ -1,0 +1,18 @@
+if(NOT COMMAND aicf_add_plugin)  # built alone, against an installed aicf
+  cmake_minimum_required(VERSION 3.22)
+  project(aicf_bandwidth LANGUAGES CXX)
+  find_package(aicf REQUIRED)
+  find_package(Threads REQUIRED)
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    enable_language(CUDA)
+    set(AICF_CUDA ON)
+  endif()
+endif()
+
+aicf_add_plugin(bandwidth TUNED SOURCES plugin.cpp cpu.cpp LIBRARIES Threads::Threads)
+if(AICF_CUDA)
+  target_sources(bandwidth PRIVATE gpu.cu)
+  target_compile_definitions(bandwidth PRIVATE AICF_BANDWIDTH_GPU)
+endif()
