@@ -1,0 +1,147 @@
+#include "formats/names.hpp"
+#include "formats/tensor_spec.hpp"
+#include "support/messages.hpp"
+
+using namespace aicf::formats;
+using aicf::test::Mentions;
+using aicf::test::refusal_of;
+using Lengths = std::vector<int64_t>;
+
+namespace {
+
+std::string refusal(const std::string& text) {
+  return refusal_of([&] { parse_tensor(text); });
+}
+
+std::string ones(size_t rank) {
+  std::string text = "f32:1";
+  for (size_t i = 1; i < rank; ++i) text += "x1";
+  return text;
+}
+
+}  // namespace
+
+TEST_CASE("a dtype and a shape make a dense tensor") {
+  CHECK(parse_tensor("bf16:2x3x4") ==
+        TensorSpec{.dtype = AICF_BF16, .shape = {2, 3, 4}, .strides = {12, 4, 1}});
+  CHECK(parse_tensor("f32:scalar") == TensorSpec{.dtype = AICF_F32});
+  CHECK(parse_tensor("f32:0x3").shape == Lengths{0, 3});
+}
+
+TEST_CASE(".T swaps the last two dimensions and moves no data") {
+  const TensorSpec spec = parse_tensor("f32:5x6144x4096.T");
+  CHECK(spec.shape == Lengths{5, 4096, 6144});
+  CHECK(spec.strides == Lengths{6144 * 4096, 1, 4096});
+}
+
+TEST_CASE("the long form gives a name, strides, an offset and a format") {
+  CHECK(parse_tensor("out=f16:4x6@-8,0+3%2") == TensorSpec{.name = "out",
+                                                           .dtype = AICF_F16,
+                                                           .shape = {4, 6},
+                                                           .strides = {-8, 0},
+                                                           .offset = 3,
+                                                           .format = 2});
+}
+
+TEST_CASE("a file may have a name, a type for its bits, and any characters in its path") {
+  CHECK(parse_tensor("bias=bf16:w.npy.T") ==
+        TensorSpec{.name = "bias", .dtype = AICF_BF16, .path = "w.npy", .transpose_file = true});
+  for (const char* path : {"./lr=1/a@b+c.npy", R"(C:\data\a.npy)", "größe 1.npy", "@a.npy"}) {
+    CHECK(parse_tensor(path) == TensorSpec{.path = path});
+  }
+  CHECK(to_string(TensorSpec{.path = "a=b.npy"}) == "./a=b.npy");
+  CHECK(to_string(TensorSpec{.path = "f32:b.npy"}) == "./f32:b.npy");
+}
+
+TEST_CASE("printing gives the shortest form that reads back the same") {
+  for (const char* text : {"f32:3", "f64:scalar+1", "bf16:2x8x4.T", "f16:4x6@8,1+1", "u8:3@-1",
+                           "i4:8x2+2%7.T", "out=@a", "c=f8e4m3:x.npy.T"}) {
+    CHECK(to_string(parse_tensor(text)) == text);
+  }
+  CHECK(to_string(parse_tensor("f32:4x6@6,1+0")) == "f32:4x6");
+  CHECK(to_string(parse_tensor("f32:4x6@1,4")) == "f32:6x4.T");
+}
+
+TEST_CASE("bad syntax is refused with the operand and the cause") {
+  CHECK(refusal("bf61:4") == "operand 'bf61:4': unknown dtype 'bf61'; did you mean 'bf16'?");
+  CHECK(refusal("4x4") == Mentions{"expected DTYPE:SHAPE"});
+  CHECK(refusal("") == Mentions{"expected DTYPE:SHAPE"});
+  for (const char* text : {"f32:", "f32:4x", "f32:4,4", "f32:4.5", "f32:4x4.t", "f32:4x4.T.T"}) {
+    CHECK(refusal(text) == Mentions{"expected a shape such as 16x4096"});
+  }
+  CHECK(refusal("f32:-4") == Mentions{"the length -4 is negative"});
+  CHECK(refusal("f32:4+-1") == Mentions{"the offset -1 is negative"});
+  CHECK(refusal("i4:4+1") == Mentions{"in the middle of a byte"});
+  CHECK(refusal("f32:4.T") == Mentions{".T needs two dimensions"});
+  CHECK(refusal("f32:4x4@1") == Mentions{"2 dimensions but 1 strides"});
+  CHECK(refusal("f32:4%4294967296") == Mentions{"out of range"});
+}
+
+TEST_CASE("rank is limited to 64") {
+  CHECK(parse_tensor(ones(64)).shape.size() == 64);
+  CHECK(refusal(ones(65)) == Mentions{"its rank is 65, and the limit is 64"});
+  CHECK(refusal(ones(100000)).size() < 300);
+}
+
+TEST_CASE("a size that overflows is refused, however it comes about") {
+  CHECK(parse_tensor("u8:9223372036854775807").shape[0] == INT64_MAX);
+  CHECK(refusal("f32:99999999999999999999") == Mentions{"out of range"});
+  for (const char* text :
+       {"f32:4294967296x4294967296", "f32:2305843009213693952", "f32:4294967296x4294967296@0,0",
+        "f32:0x4294967296x4294967296", "f32:3@4611686018427387904", "u8:2@-9223372036854775808",
+        "f32:1+9223372036854775807", "u8:2x2@9223372036854775000,-9223372036854775000"}) {
+    CHECK(refusal(text) == Mentions{"overflows"});
+  }
+}
+
+TEST_CASE("storage holds every element, and keeps the origin's alignment") {
+  const auto storage = [](const char* text) {
+    const Storage found = storage_of(parse_tensor(text));
+    return std::vector{found.bytes, found.origin};
+  };
+  using Bytes = std::vector<uint64_t>;
+  CHECK(storage("f32:4x6") == Bytes{96, 0});
+  CHECK(storage("f32:4x6@8,1+1") == Bytes{124, 4});
+  CHECK(storage("f32:4x6@0,1") == Bytes{24, 0});
+  CHECK(storage("f32:4@-1") == Bytes{260, 256});
+  CHECK(storage("f32:4@-1+3") == Bytes{16, 12});
+  CHECK(storage("f32:0x6") == Bytes{0, 0});
+  CHECK(storage("f64:scalar") == Bytes{8, 0});
+  CHECK(storage("i4:5") == Bytes{3, 0});
+}
+
+TEST_CASE("a descriptor has the alignment and contiguity of its spec, and gives the spec back") {
+  const TensorSpec padded = parse_tensor("bf16:4x6@8,1+4");
+  const aicf::TensorDesc tensor = describe(padded, nullptr, {});
+  CHECK(tensor.alignment == 8);
+  CHECK(tensor.contiguous == 0);
+  CHECK(spec_of(tensor) == padded);
+
+  const TensorSpec row = parse_tensor("f32:1x6@99,1+64");
+  CHECK(describe(row, nullptr, {}).alignment == 256);
+  CHECK(describe(row, nullptr, {}).contiguous == 1);
+  CHECK(to_string(spec_of(describe(row, nullptr, {}))) == "f32:1x6");
+  CHECK(describe(TensorSpec{.dtype = AICF_F32}, nullptr, {}).shape != nullptr);
+}
+
+TEST_CASE("a glob matches whole names, in polynomial time") {
+  CHECK(glob_matches("tensor_core/*", "tensor_core/wgmma"));
+  CHECK(glob_matches("*gemm*", "naive/gemm"));
+  CHECK(glob_matches("cpu/ad?", "cpu/add"));
+  CHECK(glob_matches("*", ""));
+  CHECK_FALSE(glob_matches("cpu", "cpu/add"));
+  CHECK_FALSE(glob_matches("cpu/add?", "cpu/add"));
+  CHECK_FALSE(glob_matches("*a*a*a*a*a*a*a*a*a*a*a*a*a*a*a*a*b", std::string(200, 'a')));
+}
+
+TEST_CASE("a suggestion is the nearest name, or the choices when none is near") {
+  const std::vector<std::string> names{"enabled", "priority"};
+  CHECK(suggestion("enbaled", names) == "; did you mean 'enabled'?");
+  CHECK(suggestion("PRIORITY", names) == "; did you mean 'priority'?");
+  CHECK(suggestion("xyz", names) == "; the choices are enabled, priority");
+  CHECK(suggestion("xyz", {}).empty());
+}
+
+TEST_CASE("quoted text cannot drive a terminal") {
+  CHECK(quote("a\x1b[2J\n") == R"('a\x1b[2J\x0a')");
+}

@@ -1,0 +1,127 @@
+#include <elf.h>
+
+#include "loader/site.hpp"
+
+using namespace aicf::loader;
+using namespace aicf::test;
+namespace fs = std::filesystem;
+
+namespace {
+
+/// Why a file with these bytes is skipped, while a good plugin beside it loads.
+std::string reason_for(const std::string& bytes) {
+  const Site site;
+  site.add("plugins/z.so", "alpha");
+  const std::string path = site.write("plugins/bad.so", bytes);
+  const LoadResult result = site.load();
+  CHECK(names_in(result) == "alpha");
+  REQUIRE(result.skipped.size() == 1);
+  CHECK(result.skipped[0].path == path);
+  CHECK(result.warnings == std::vector{"skipped " + path + ": " + result.skipped[0].reason});
+  return result.skipped[0].reason;
+}
+
+bool is_mapped(const std::string& path) { return contents_of("/proc/self/maps") == Mentions{path}; }
+
+}  // namespace
+
+TEST_CASE("an empty file, or one that is no library, is skipped and the rest load") {
+  CHECK(reason_for("") == "it is empty");
+  CHECK(reason_for("INPUT(libfoo.so.1)\n") == Mentions{"not a shared library"});
+}
+
+TEST_CASE("a library cut at any length is skipped before it is mapped") {
+  const std::string whole = library_file("loader_beta");
+  REQUIRE(whole.size() > 4096);
+  for (size_t length = 1; length < whole.size(); length += 1 + length / 4) {
+    CHECK(reason_for(whole.substr(0, length)) == Mentions{"it is truncated"});
+  }
+  CHECK(reason_for(whole.substr(0, whole.size() - 1)) == Mentions{"it is truncated"});
+}
+
+TEST_CASE("a truncated library is caught by its segments when it has no table of sections") {
+  std::string bytes = library_file("loader_beta").substr(0, 4096);
+  bytes.replace(offsetof(Elf64_Ehdr, e_shoff), 8, 8, '\0');
+  bytes.replace(offsetof(Elf64_Ehdr, e_shnum), 2, 2, '\0');
+  CHECK(reason_for(bytes) == Mentions{"it is truncated"});
+}
+
+TEST_CASE("a library for another processor is skipped, and the processor is named") {
+  std::string bytes = library_file("loader_beta");
+  bytes[offsetof(Elf64_Ehdr, e_machine)] = EM_PPC64;
+  CHECK(reason_for(bytes) == Mentions{"for another processor: PowerPC"});
+}
+
+TEST_CASE("a library that is not a plugin is skipped without running its constructors") {
+  const ScopedVariable mark("DEPENDENCY_RAN", "no");
+  CHECK(reason_for(library_file("libloader_dependency")) ==
+        "it is not a plugin: it does not export aicf_plugin_entry");
+  CHECK(std::getenv("DEPENDENCY_RAN") == std::string("no"));
+}
+
+TEST_CASE("a missing dependency or symbol is named at load time") {
+  CHECK(reason_for(library_file("loader_needs_library")) ==
+        "it needs libloader_dependency.so, which was not found");
+  CHECK(reason_for(library_file("loader_needs_symbol")) ==
+        "it needs the symbol from_dependency, which was not found");
+}
+
+TEST_CASE("a dependency beside its plugin is found") {
+  const Site site;
+  site.write("out/libloader_dependency.so", library_file("libloader_dependency"));
+  CHECK(names_in(site.load("", {.files = {site.add("out/a.so", "needs_library")}})) ==
+        "needs_library");
+}
+
+TEST_CASE("a library or folder that everyone can write to is refused") {
+  const Site site;
+  const std::string file = site.add("real/alpha.so", "alpha");
+  site.write("links/empty", "");
+  fs::create_symlink(file, site.path("links/alpha.so"));
+  const LoadOptions options{.files = {site.path("links/alpha.so")}};
+  for (const std::string& path : {file, site.path("real"), site.path("links")}) {
+    fs::permissions(path, fs::perms::others_write, fs::perm_options::add);
+    CHECK(site.refusal("", options) == Mentions{"is writable by everyone"});
+    fs::permissions(path, fs::perms::others_write, fs::perm_options::remove);
+  }
+  CHECK(names_in(site.load("", options)) == "alpha");
+}
+
+TEST_CASE("instances share a library, which is unloaded with the last of them") {
+  const Site site;
+  const std::string path = site.add("plugins/alpha.so", "alpha");
+  auto first = site.load().plugins.at(0);
+  auto second = site.load().plugins.at(0);
+  CHECK(first != second);
+  CHECK(first->library() == second->library());
+  first.reset();
+  CHECK(is_mapped(path));
+  second.reset();
+  CHECK_FALSE(is_mapped(path));
+}
+
+TEST_CASE("the hash follows the content, and not the path") {
+  const Site site;
+  const auto hash = [&](const char* name, const char* kind) {
+    return Library::open(site.add(name, kind))->content_hash();
+  };
+  const uint64_t alpha = hash("a.so", "alpha");
+  CHECK(hash("b.so", "alpha") == alpha);
+  CHECK(hash("a.so", "beta") != alpha);
+}
+
+TEST_CASE("old code is never credited with the hash of a rebuilt file") {
+  const Site site;
+  site.add("plugins/a.so", "alpha");
+  LoadResult old = site.load();
+  site.write("plugins/a.so", library_file("loader_beta") + "longer");
+  LoadResult again = site.load();
+  CHECK(names_in(again) == "alpha");
+  CHECK(again.warnings.at(0) == Mentions{"its old build serves"});
+  const uint64_t old_hash = again.plugins[0]->content_hash();
+
+  old = again = {};
+  again = site.load();
+  CHECK(names_in(again) == "beta");
+  CHECK(again.plugins[0]->content_hash() != old_hash);
+}
