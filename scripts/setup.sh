@@ -25,6 +25,7 @@ has_package() {
     python3-venv) python3 -c 'import ensurepip, venv' 2>/dev/null ;;
     doctest-dev) has_header doctest/doctest.h ;;
     libboost-dev) has_header boost/dll/shared_library.hpp ;;
+    libclang-rt-dev) compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" >/dev/null ;;
     libcli11-dev) has_header CLI/CLI.hpp ;;
     libfmt-dev) has_header fmt/format.h ;;
     libopenblas-dev) has_header openblas_config.h || has_header openblas/cblas.h ;;
