@@ -4,8 +4,12 @@
 #include <aicf/abi.h>
 
 #include <atomic>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "core/cuda/driver.hpp"
+#include "core/platform/process.hpp"
 
 namespace aicf::core {
 
@@ -54,7 +58,8 @@ class Device {
   std::string model_;
   std::string driver_version_;
   mutable std::atomic<void*> context_ = nullptr;
-  mutable std::atomic<void*> fence_ = nullptr;
+  mutable process::Turnstile turnstile_;
+  mutable void* fence_ = nullptr;  // see `drain`
 };
 
 /// Makes a GPU's primary context current on this thread while it lives. It does nothing for the
@@ -75,6 +80,18 @@ class DeviceScope {
 
   int (*restore_)(void* context) = nullptr;
   void* previous_ = nullptr;
+};
+
+/// A DeviceScope in which allocating, freeing and loading code break no stream capture.
+class RelaxedDeviceScope {
+ public:
+  explicit RelaxedDeviceScope(const Device& device) : scope_(device) {
+    if (device.is_gpu()) relaxed_.emplace();
+  }
+
+ private:
+  DeviceScope scope_;
+  std::optional<cuda::RelaxedCapture> relaxed_;
 };
 
 }  // namespace aicf::core

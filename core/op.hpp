@@ -4,6 +4,7 @@
 #include <aicf/abi.h>
 
 #include <cstddef>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <string>
@@ -16,6 +17,16 @@ namespace aicf::core {
 
 /// The ABI's limit on an op's operands.
 constexpr size_t kMaxOperands = 64;
+
+template <class T>
+T load(const void* bytes) {
+  T value;
+  std::memcpy(&value, bytes, sizeof value);
+  return value;
+}
+
+/// The first field of an attribute struct.
+inline uint32_t struct_size_of(const void* attr) { return load<uint32_t>(attr); }
 
 class Op {
  public:
@@ -30,6 +41,11 @@ class Op {
   /// The in and in-out operands, and the out operands: the slots of an AicfCall.
   [[nodiscard]] std::span<const AicfOperandDesc* const> inputs() const { return inputs_; }
   [[nodiscard]] std::span<const AicfOperandDesc* const> outputs() const { return outputs_; }
+  /// By a slot that counts the inputs and then the outputs.
+  [[nodiscard]] const AicfOperandDesc& operand(size_t slot) const {
+    return *(slot < inputs_.size() ? inputs_[slot] : outputs_[slot - inputs_.size()]);
+  }
+  [[nodiscard]] size_t operand_count() const { return inputs_.size() + outputs_.size(); }
   [[nodiscard]] std::span<const AicfSizeDesc* const> sizes() const {
     return {descriptor_->sizes, descriptor_->num_sizes};
   }
@@ -41,8 +57,26 @@ class Op {
     /// A problem holds only whether it is at its default. That is never so for an enum, since a
     /// variant may understand only some of its values.
     bool read_at_launch;
+
+    [[nodiscard]] bool is_list() const { return size == sizeof(AicfIntList); }
+
+    /// A whole value, or a list's count.
+    [[nodiscard]] uint64_t first_word(const std::byte* value) const {
+      return size == sizeof(uint32_t) ? load<uint32_t>(value) : load<uint64_t>(value);
+    }
+
+    /// The bytes of a value that mean something: a list's spare places do not.
+    [[nodiscard]] size_t used_size(const std::byte* value) const {
+      const uint64_t count = first_word(value);
+      return is_list() && count < size / sizeof count ? (1 + count) * sizeof count : size;
+    }
+
+    [[nodiscard]] bool equal(const std::byte* a, const std::byte* b) const {
+      return first_word(a) == first_word(b) && (!is_list() || std::memcmp(a, b, used_size(a)) == 0);
+    }
   };
   [[nodiscard]] std::span<const Attribute> attributes() const { return attributes_; }
+  [[nodiscard]] size_t run_time_attribute_count() const { return run_time_attribute_count_; }
   /// The attribute struct at its defaults; empty if the op has none.
   [[nodiscard]] std::span<const std::byte> default_attr() const { return default_attr_; }
   /// Whether a field of a whole attribute struct has its default value.
@@ -59,6 +93,7 @@ class Op {
   std::vector<const AicfOperandDesc*> inputs_;
   std::vector<const AicfOperandDesc*> outputs_;
   std::vector<Attribute> attributes_;
+  size_t run_time_attribute_count_ = 0;
   std::span<const std::byte> default_attr_;
 };
 

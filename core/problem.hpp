@@ -38,6 +38,10 @@ class Problem {
   [[nodiscard]] std::span<const std::optional<formats::TensorSpec>> outputs() const {
     return bound_.outputs;
   }
+  /// By a slot that counts the inputs and then the outputs.
+  [[nodiscard]] const std::optional<formats::TensorSpec>& operand(size_t slot) const {
+    return slot < inputs().size() ? inputs()[slot] : outputs()[slot - inputs().size()];
+  }
   [[nodiscard]] const void* attr() const { return bound_.attributes.data(); }
   [[nodiscard]] uint64_t aliased_inputs() const { return aliased_inputs_; }
 
@@ -58,7 +62,9 @@ class Problem {
   [[nodiscard]] std::string describe() const;
 
  private:
-  void validate();
+  void infer_outputs();
+  void check_writes();
+  void find_aliases();
 
   std::shared_ptr<const Op> op_;
   formats::BoundProblem bound_;
@@ -74,8 +80,7 @@ class Problem {
 /// pointers, state, workspace and stream start null, and anything in it may be changed.
 class CallFrame {
  public:
-  explicit CallFrame(const Problem& problem)
-      : CallFrame(problem.op(), problem.bound(), problem.device()) {}
+  explicit CallFrame(const Problem& problem);
   CallFrame(const Op& op, const formats::BoundProblem& bound, const Device& device);
   CallFrame(const CallFrame&) = delete;
   CallFrame& operator=(const CallFrame&) = delete;

@@ -35,7 +35,8 @@ enum class Fate {
   kSlower,       // it fits, and was timed on this problem
   kStale,        // it fits, and has changed since it was timed
   kWrong,        // it gave a wrong result on this problem
-  kFailed,       // it failed to prepare, or needs more workspace than the limit
+  kFailed,       // it failed to prepare
+  kOverLimit,    // it needs more workspace than the context's limit
   kExcluded,     // by the level of determinism, or for its low precision
   kUnsupported,  // by the host's rules or its own word
   kDisabled
@@ -61,6 +62,8 @@ struct Selection {
   std::vector<Candidate> candidates{};
   /// The chosen variant's state, unless the device is only described.
   std::unique_ptr<Prepared> prepared{};
+  uint32_t call_flags = 0;  // with which it was prepared
+  std::string forced{};     // the id that the caller gave
 
   /// Null if there is none.
   [[nodiscard]] const Candidate* chosen() const {
@@ -80,5 +83,9 @@ struct SelectionPolicy {
 /// nothing. Throws as Registry::variant does if `forced` names no variant.
 Selection select(const Registry& registry, const Problem& problem, const SelectionPolicy& policy,
                  std::string_view forced = {});
+
+/// The variant that `select` would try first; null if there is none. It prepares nothing.
+const Variant* preferred_variant(const Registry& registry, const Problem& problem,
+                                 const SelectionPolicy& policy);
 
 }  // namespace aicf::core

@@ -48,6 +48,7 @@ class Variant : public std::enable_shared_from_this<Variant> {
 
  private:
   [[nodiscard]] bool understands(const std::string& word) const;
+  [[nodiscard]] std::string first_unknown_word(const Problem& problem) const;
 
   std::shared_ptr<const loader::Plugin> plugin_;
   const loader::Variant* loaded_;
@@ -72,17 +73,9 @@ class Prepared {
 
   /// Sets call.state and launches. The caller has made the device current, and has set the data
   /// pointers, workspace and stream. Throws ERROR with the variant's id and message.
-  void launch(AicfCall& call) const {
-    call.state = state_;
-    call.message[0] = '\0';
-    if (launch_(user_data_, &call) != AICF_OK) fail(call);
-  }
+  void launch(AicfCall& call) const;
 
  private:
-  [[noreturn]] void fail(const AicfCall& call) const;
-
-  decltype(KernelVariant::launch) launch_;
-  void* user_data_;
   void* state_ = nullptr;
   uint64_t workspace_size_ = 0;
   std::shared_ptr<const Variant> variant_;

@@ -32,6 +32,8 @@ std::string unavailable_reason();
 
 /// Whether this process has initialised the driver through aicf. It never opens it.
 bool is_open();
+/// Whether it was this process's parent that did, which leaves the driver unusable here.
+bool is_inherited();
 
 /// Throws ERROR with `unavailable_reason`, as it does in a child forked after CUDA was in use.
 const Driver& driver();

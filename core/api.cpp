@@ -1,0 +1,231 @@
+// The C API: it checks the caller's pointers, and turns exceptions into statuses.
+#include <aicf/aicf.h>
+
+#include <aicf/sdk/call.hpp>
+#include <algorithm>
+#include <cstring>
+#include <string>
+#include <utility>
+
+#include "core/context.hpp"
+#include "core/dispatch/dispatcher.hpp"
+#include "core/inference.hpp"
+#include "formats/error.hpp"
+
+namespace {
+
+using namespace aicf;
+using namespace aicf::core;
+using formats::reject;
+
+// Plain pointers, so that a call from a destructor that runs late at a thread's end still works.
+thread_local std::string* error_storage = nullptr;
+thread_local const char* last_error = "";
+
+struct FreeErrorStorage {
+  ~FreeErrorStorage() {
+    delete std::exchange(error_storage, nullptr);
+    last_error = "";
+  }
+};
+
+Status fail(Status status, const char* message) noexcept {
+  last_error = "there is not enough memory";
+  sdk::guarded(nullptr, 0, [&] {
+    if (error_storage == nullptr) {
+      error_storage = new std::string;
+      thread_local const FreeErrorStorage at_thread_end;
+    }
+    last_error = error_storage->assign(message).c_str();
+  });
+  return status;
+}
+
+template <class Body>
+Status status_of(Body&& body) noexcept {
+  try {
+    body();
+    return AICF_OK;
+  } catch (const sdk::Error& error) {
+    return fail(error.status(), error.what());
+  } catch (const std::exception& error) {
+    return fail(AICF_ERROR, error.what());
+  } catch (...) {
+    return fail(AICF_ERROR, "an exception of unknown type was thrown");
+  }
+}
+
+template <class T>
+T& required(T* pointer, const char* name) {
+  if (pointer == nullptr) reject("{} is null", name);
+  return *pointer;
+}
+
+const Context& context_of(AicfContext* context) {
+  return static_cast<const Context&>(required(context, "the context"));
+}
+
+/// A caller built for a later version may set a field that this one would silently ignore.
+void check_size(const void* sized, uint32_t least, uint32_t known, const char* type) {
+  constexpr uint32_t kMaxStructBytes = 1 << 16;
+  const uint32_t size = struct_size_of(sized);
+  if (size < least || size > kMaxStructBytes) {
+    reject("the struct_size of the {} is {}, where this version's is {}", type, size, known);
+  }
+  const auto* bytes = static_cast<const std::byte*>(sized);
+  if (std::all_of(bytes + std::min(known, size), bytes + size,
+                  [](std::byte byte) { return byte == std::byte{0}; })) {
+    return;
+  }
+  reject("the {} sets a field that aicf {} does not have", type, AICF_VERSION);
+}
+
+const AicfRequest& checked(const AicfRequest* request) {
+  if (required(request, "the request").struct_size != AICF_REQUEST_SIZE) {
+    check_size(request, AICF_REQUEST_SIZE, AICF_REQUEST_SIZE, "AicfRequest");
+  }
+  required(request->op, "the request's op");
+  return *request;
+}
+
+ContextOptions options_from(const AicfContextOptions* given) {
+  if (given == nullptr) return {};
+  check_size(given, sizeof given->struct_size, AICF_CONTEXT_OPTIONS_SIZE, "AicfContextOptions");
+  AicfContextOptions raw{};
+  std::memcpy(&raw, given, std::min(given->struct_size, AICF_CONTEXT_OPTIONS_SIZE));
+
+  ContextOptions options{.manifest = raw.manifest != nullptr ? raw.manifest : "",
+                         .cache_folder = raw.cache_dir != nullptr ? raw.cache_dir : "",
+                         .ignore_environment = (raw.flags & AICF_CONTEXT_IGNORE_ENVIRONMENT) != 0,
+                         .workspace_limit = raw.workspace_limit,
+                         .determinism = raw.determinism};
+  for (uint32_t i = 0; i < raw.num_plugin_files; ++i) {
+    const char* file = (&required(raw.plugin_files, "plugin_files"))[i];
+    options.plugin_files.emplace_back(&required(file, "one of plugin_files"));
+  }
+  for (uint32_t i = 0; i < raw.num_plugins; ++i) {
+    options.plugins.push_back(&required((&required(raw.plugins, "plugins"))[i], "one of plugins"));
+  }
+  if (raw.allocator != nullptr) {
+    check_size(raw.allocator, AICF_ALLOCATOR_SIZE, AICF_ALLOCATOR_SIZE, "AicfAllocator");
+    required(raw.allocator->allocate, "the allocator's allocate");
+    required(raw.allocator->deallocate, "the allocator's deallocate");
+    options.allocator = *raw.allocator;
+  }
+  return options;
+}
+
+AicfVariantInfo info_of(const Variant& variant) {
+  return {.struct_size = AICF_VARIANT_INFO_SIZE,
+          .device_kind = variant.descriptor().device_kind,
+          .id = variant.id().c_str(),
+          .op = variant.descriptor().op,
+          .flags = variant.descriptor().flags,
+          .enabled = variant.settings().enabled,
+          .reason = "",
+          .chosen = 0};
+}
+
+AicfVariantInfo info_of(const Candidate& candidate, const Problem& problem) {
+  return {
+      .struct_size = AICF_VARIANT_INFO_SIZE,
+      .device_kind = candidate.variant ? candidate.variant->descriptor().device_kind
+                                       : problem.device().id().kind,
+      .id = candidate.id.c_str(),
+      .op = candidate.variant ? candidate.variant->descriptor().op : problem.op().name().c_str(),
+      .flags = candidate.variant ? candidate.variant->descriptor().flags : 0,
+      .enabled = candidate.fate != Fate::kDisabled,
+      .reason = candidate.reason.c_str(),
+      .chosen = candidate.fate == Fate::kChosen};
+}
+
+}  // namespace
+
+const char* AICF_CALL aicf_version() { return AICF_VERSION; }
+
+const char* AICF_CALL aicf_last_error() { return last_error; }
+
+AicfStatus AICF_CALL aicf_context_create(const AicfContextOptions* options, AicfContext** context) {
+  return status_of([&] {
+    required(context, "the place for the context") = nullptr;
+    *context = new Context(options_from(options));
+  });
+}
+
+void AICF_CALL aicf_context_destroy(AicfContext* context) {
+  if (process::is_exiting()) return process::abandon(context);
+  delete static_cast<Context*>(context);
+}
+
+AicfStatus AICF_CALL aicf_run(AicfContext* context, const AicfRequest* request) {
+  return status_of([&] { context_of(context).dispatcher().run(checked(request)); });
+}
+
+AicfStatus AICF_CALL aicf_infer(AicfContext* context, const AicfRequest* request,
+                                decltype(AicfInference::set_output) set_output, void* self) {
+  return status_of([&] {
+    required(set_output, "set_output");
+    const auto op = context_of(context).registry()->op(checked(request).op);
+    const Inference inferred = infer(RequestView(*op, *request, RequestView::Outputs::kIgnored));
+    for (uint32_t slot = 0; slot < inferred.outputs.size(); ++slot) {
+      const auto& [dtype, shape] = inferred.outputs[slot];
+      set_output(self, slot, dtype, static_cast<int32_t>(shape.size()), shape.data());
+    }
+  });
+}
+
+AicfStatus AICF_CALL aicf_plan_create(AicfContext* context, const AicfRequest* request,
+                                      AicfPlan** plan) {
+  return status_of([&] {
+    required(plan, "the place for the plan") = nullptr;
+    *plan = context_of(context).dispatcher().make_explicit_plan(checked(request)).release();
+  });
+}
+
+const char* AICF_CALL aicf_plan_variant(const AicfPlan* plan) {
+  const Prepared* prepared = plan != nullptr ? plan->plan().prepared() : nullptr;
+  return prepared != nullptr ? prepared->variant().id().c_str() : "";
+}
+
+uint64_t AICF_CALL aicf_plan_workspace_size(const AicfPlan* plan) {
+  return plan != nullptr ? plan->plan().workspace_size() : 0;
+}
+
+AicfStatus AICF_CALL aicf_plan_launch(const AicfPlan* plan, const AicfRequest* request,
+                                      void* workspace, uint64_t workspace_size) {
+  return status_of(
+      [&] { required(plan, "the plan").launch(checked(request), workspace, workspace_size); });
+}
+
+void AICF_CALL aicf_plan_release(AicfPlan* plan) {
+  if (process::is_exiting()) return process::abandon(plan);
+  delete plan;
+}
+
+AicfStatus AICF_CALL aicf_list(AicfContext* context, AicfVariantVisitor visit, void* self) {
+  return status_of([&] {
+    required(visit, "the visitor");
+    const auto registry = context_of(context).registry();
+    for (const auto& variant : registry->variants()) {
+      const AicfVariantInfo info = info_of(*variant);
+      visit(self, &info);
+    }
+  });
+}
+
+AicfStatus AICF_CALL aicf_explain(AicfContext* context, const AicfRequest* request,
+                                  AicfVariantVisitor visit, void* self) {
+  return status_of([&] {
+    required(visit, "the visitor");
+    const auto op = context_of(context).registry()->op(checked(request).op);
+    const Problem problem = Problem::of(op, *request);
+    const Selection selection = context_of(context).explain(problem, forced_variant(*request));
+    for (const Candidate& candidate : selection.candidates) {
+      const AicfVariantInfo info = info_of(candidate, problem);
+      visit(self, &info);
+    }
+  });
+}
+
+static_assert(AICF_ALLOCATOR_SIZE == 32 && AICF_CONTEXT_OPTIONS_SIZE == 68);
+static_assert(AICF_REQUEST_SIZE == 64 && AICF_VARIANT_INFO_SIZE == 44);

@@ -1,0 +1,114 @@
+#include "core/cuda/driver.hpp"
+
+#include <aicf/sdk/call.hpp>
+#include <atomic>
+
+#include "core/platform/process.hpp"
+#include "core/platform/system.hpp"
+
+namespace aicf::core::cuda {
+namespace {
+
+constexpr Result kNotInitialised = 3;
+constexpr Result kNoDevice = 100;
+constexpr const char* kForked =
+    "CUDA was in use before this process was forked, and cannot be used in a forked child; "
+    "start the process afresh (in Python, with the 'spawn' method)";
+
+std::atomic<uint32_t> opened_in_generation = 0;
+
+class Library {
+ public:
+  Library() : handle_(system::open_cuda_driver()) {
+    Result (*init)(unsigned flags) = nullptr;
+    if (handle_ == nullptr) {
+      failure_ = "the NVIDIA driver is not installed";
+    } else if (!find(init, "cuInit") || !find_table()) {
+      failure_ = "the NVIDIA driver is too old: aicf needs one for CUDA 12 or later";
+    } else if (const Result result = init(0); result == kSuccess) {
+      opened_in_generation = process::generation();
+    } else if (result == kNoDevice) {
+      failure_ = "the NVIDIA driver found no GPU";
+    } else {
+      failure_ = "the NVIDIA driver did not start: " + describe(result);
+      if (result == kNotInitialised) failure_ += std::string("; perhaps ") + kForked;
+    }
+  }
+
+  template <class Function>
+  bool find(Function*& function, const char* name) const {
+    function = reinterpret_cast<Function*>(symbol(name));
+    return function != nullptr;
+  }
+
+  [[nodiscard]] void* symbol(const char* name) const {
+    return handle_ != nullptr ? system::find_symbol(handle_, name) : nullptr;
+  }
+
+  [[nodiscard]] std::string describe(Result result) const {
+    const auto text_from = [&](const char* entry_point) {
+      Result (*get)(Result, const char**) = nullptr;
+      const char* text = nullptr;
+      return std::string(find(get, entry_point) && get(result, &text) == kSuccess ? text : "");
+    };
+    const std::string name = text_from("cuGetErrorName");
+    if (name.empty()) return "CUDA error " + std::to_string(result);
+    return name + " (" + text_from("cuGetErrorString") + ")";
+  }
+
+  [[nodiscard]] const std::string& failure() const { return failure_; }
+  [[nodiscard]] const Driver& table() const { return table_; }
+
+ private:
+  bool find_table() {
+    return find(table_.get_current_context, "cuCtxGetCurrent") &&
+           find(table_.set_current_context, "cuCtxSetCurrent") &&
+           find(table_.stream_is_capturing, "cuStreamIsCapturing") &&
+           find(table_.stream_get_id, "cuStreamGetId") &&
+           find(table_.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode") &&
+           find(table_.allocate, "cuMemAlloc_v2") && find(table_.free, "cuMemFree_v2");
+  }
+
+  void* handle_;
+  Driver table_{};
+  std::string failure_;
+};
+
+const Library& library() {
+  static const auto* const opened = new Library;  // never destroyed: threads may outlive `exit`
+  return *opened;
+}
+
+}  // namespace
+
+std::string unavailable_reason() {
+  if (!library().failure().empty()) return library().failure();
+  return is_inherited() ? kForked : "";
+}
+
+bool is_open() { return opened_in_generation == process::generation(); }
+
+bool is_inherited() { return opened_in_generation != 0 && !is_open(); }
+
+const Driver& driver() {
+  const Driver& table = library().table();
+  if (!is_open()) throw sdk::Error(AICF_ERROR, "no GPU can be used: " + unavailable_reason());
+  return table;
+}
+
+void* find_symbol(const char* name) { return library().symbol(name); }
+
+void* symbol(const char* name) {
+  driver();
+  if (void* found = find_symbol(name)) return found;
+  throw sdk::Error(AICF_ERROR, std::string("the NVIDIA driver is too old: it lacks ") + name);
+}
+
+std::string describe(Result result) { return library().describe(result); }
+
+void check(Result result, const char* doing) {
+  if (result == kSuccess) return;
+  throw sdk::Error(AICF_ERROR, std::string(doing) + " failed: " + describe(result));
+}
+
+}  // namespace aicf::core::cuda

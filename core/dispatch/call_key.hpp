@@ -1,0 +1,32 @@
+// A request's problem as machine words, by which a cached call finds its plan.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "core/dispatch/small_buffer.hpp"
+#include "core/request.hpp"
+
+namespace aicf::core {
+
+/// Requests with equal keys are the same problem, so if one is valid then so are all. Only where
+/// their tensors lie is left to be checked on each call.
+class CallKey {
+ public:
+  CallKey(const RequestView& request, std::string_view forced_variant);
+
+  [[nodiscard]] std::span<const uint64_t> words() const { return {words_.data(), size_}; }
+  [[nodiscard]] uint64_t hash() const;
+
+  /// Whether a plan made for `planned` can run this request: the two differ at most in that this
+  /// one's tensors are better aligned, or that more of its run-time attributes are at defaults.
+  [[nodiscard]] bool fits(std::span<const uint64_t> planned) const;
+
+ private:
+  SmallBuffer<uint64_t, 256> words_;
+  size_t size_;
+  size_t demand_words_;  // the first words, whose low bytes say what a call demands of a plan
+};
+
+}  // namespace aicf::core

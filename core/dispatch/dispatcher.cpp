@@ -1,0 +1,137 @@
+#include "core/dispatch/dispatcher.hpp"
+
+#include "core/cuda/capture.hpp"
+
+namespace aicf::core {
+namespace {
+
+constexpr int kTicksPerIdleTime = 8;
+
+}  // namespace
+
+Dispatcher::Dispatcher(std::shared_ptr<const Registry> registry, const SelectionPolicy& policy,
+                       const ContextOptions& options, const Log& log)
+    : recorder_(options.record_file.empty() ? nullptr
+                                            : std::make_unique<Recorder>(options.record_file, log)),
+      janitor_(std::make_shared<Janitor>(options.idle_time / kTicksPerIdleTime,
+                                         [this] { return do_chores(); })),
+      workspaces_(std::make_shared<WorkspacePool>(policy.workspace_limit, options.allocator),
+                  lanes_, *janitor_, options.idle_time),
+      planner_(policy, log, janitor_, recorder_.get()),
+      cache_(options.plan_capacity,
+             [this] {
+               ++epoch_;
+               janitor_->wake();
+             }),
+      registry_(std::move(registry)) {}
+
+Dispatcher::~Dispatcher() {
+  janitor_->close();
+  cache_.drop([](const Plan&) { return true; });
+  for (const auto& lane : lanes_.all()) lane->close(*janitor_);
+  janitor_->collect();
+}
+
+std::shared_ptr<const Registry> Dispatcher::registry() const {
+  const std::scoped_lock lock(registry_mutex_);
+  return registry_;
+}
+
+std::string_view Dispatcher::run(const AicfRequest& request) {
+  const EnteredLane lane = lanes_.enter();
+  if (is_behind(*lane) || lane->wants_tidying.load(std::memory_order_relaxed)) tidy(*lane);
+
+  const RequestView view(*lane->op(request.op), request);
+  const CallKey key(view, forced_variant(request));
+  const Plan* plan = lane->plans.find(key, key.hash());
+  if (plan == nullptr) return run_missed(*lane, request, view, key);
+  if (!plan->used.load(std::memory_order_relaxed)) plan->used = true;
+  return launch(*lane, *plan, view);
+}
+
+std::string_view Dispatcher::run_missed(Lane& lane, const AicfRequest& request,
+                                        const RequestView& view, const CallKey& key) {
+  const SharedPlan plan = cache_.find_or_make(key, [&] {
+    return planner_.make_plan(lane.registry(), request, key, Planner::Addresses::kReal);
+  });
+  if (!plan->dropped) lane.plans.insert(plan);
+  const std::string_view variant = launch(lane, *plan, view);
+  if (recorder_) {
+    recorder_->flush_if_cheap();  // so that even a process that is killed has left its problems
+    janitor_->wake();
+  }
+  return variant;
+}
+
+std::string_view Dispatcher::launch(Lane& lane, const Plan& plan, const RequestView& request) {
+  if (!plan.admit(request)) return {};
+  const Device& device = plan.device();
+  const DeviceScope scope(device);
+  Workspace workspace;
+  if (device.is_gpu() && cuda::is_capturing(request.stream())) {
+    workspace = enter_graph(lane, plan, request.stream());
+  } else if (plan.workspace_size() != 0) {
+    workspace = workspaces_.for_stream(lane, device, request.stream(), plan.workspace_size());
+  }
+  plan.launch(request, workspace.data, plan.workspace_size());
+  return plan.prepared()->variant().id();
+}
+
+Workspace Dispatcher::enter_graph(Lane& lane, const Plan& plan, Stream stream) {
+  const cuda::Capture capture(stream);
+  std::shared_ptr<GraphHold> hold = lane.graph_hold(capture.id(), stream).lock();
+  if (hold == nullptr) {
+    hold = GraphHold::attach(capture, plan.device(), janitor_, workspaces_.pool());
+    lane.graph_hold(capture.id(), stream) = hold;
+  }
+  hold->keep(plan);
+  if (plan.workspace_size() == 0) return {};
+  if (const uint64_t held = hold->workspace().size; held < plan.workspace_size()) {
+    hold->keep(workspaces_.allocate(lane, plan.device(), stream, plan.workspace_size(), held));
+  }
+  return hold->workspace();
+}
+
+std::unique_ptr<AicfPlan> Dispatcher::make_explicit_plan(const AicfRequest& request) {
+  const std::shared_ptr<const Registry> snapshot = registry();
+  const CallKey key(RequestView(*snapshot->op(request.op), request), {});
+  SharedPlan plan = planner_.make_plan(*snapshot, request, key, Planner::Addresses::kStandIns);
+  if (recorder_) janitor_->wake();
+  return std::make_unique<AicfPlan>(std::move(plan), janitor_);
+}
+
+void Dispatcher::reconsider(const std::string& class_key) {
+  const std::shared_ptr<const Registry> snapshot = registry();
+  cache_.drop([&](const Plan& plan) {
+    return (class_key.empty() || plan.problem().class_key() == class_key) &&
+           planner_.would_change(*snapshot, plan);
+  });
+}
+
+void Dispatcher::tidy(Lane& lane) {
+  if (is_behind(lane)) {
+    const uint64_t epoch = epoch_;  // first, so that what is dropped from now on is caught later
+    lane.catch_up(registry(), epoch);
+  }
+  if (!lane.wants_tidying.exchange(false)) return;
+  workspaces_.trim(lane);
+  if (recorder_ || lane.workspace_bytes != 0)
+    janitor_->wake();  // it may not be running, after a fork
+}
+
+// A lane is asked to tidy itself at its next call. If it has not by the next tick, its thread is
+// idle, and it is done for it.
+bool Dispatcher::do_chores() {
+  if (recorder_) recorder_->flush_if_cheap();
+  bool more = recorder_ != nullptr;
+  for (const auto& lane : lanes_.all()) {
+    if (lane->is_lost || (!is_behind(*lane) && lane->workspace_bytes == 0)) continue;
+    more = true;
+    if (!lane->wants_tidying.exchange(true) || !lane->try_enter()) continue;
+    const EnteredLane entered(lane.get());
+    tidy(*lane);
+  }
+  return more;
+}
+
+}  // namespace aicf::core

@@ -1,0 +1,72 @@
+// One-shot calls: from a request to its plan, its workspace and the launch.
+//
+// A cached call enters its thread's lane, spells its key, finds its plan in the lane's table,
+// checks its addresses and launches. It writes to nothing that another thread reads. When plans are
+// dropped or the registry is replaced, the epoch moves on, and each lane catches up at its next
+// call.
+#pragma once
+
+#include <aicf/aicf.h>
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/context.hpp"
+#include "core/dispatch/explicit_plan.hpp"
+#include "core/dispatch/lane.hpp"
+#include "core/dispatch/plan_cache.hpp"
+#include "core/dispatch/planner.hpp"
+#include "core/dispatch/workspace_supply.hpp"
+
+namespace aicf::core {
+
+class Dispatcher {
+ public:
+  /// The options have been completed from the environment.
+  Dispatcher(std::shared_ptr<const Registry> registry, const SelectionPolicy& policy,
+             const ContextOptions& options, const Log& log);
+  ~Dispatcher();
+  Dispatcher(const Dispatcher&) = delete;
+  Dispatcher& operator=(const Dispatcher&) = delete;
+
+  [[nodiscard]] std::shared_ptr<const Registry> registry() const;
+
+  /// As Context::run.
+  std::string_view run(const AicfRequest& request);
+
+  [[nodiscard]] std::unique_ptr<AicfPlan> make_explicit_plan(const AicfRequest& request);
+
+  /// Drops the cached plans of a class (of all, for "") whose variant would no longer be chosen.
+  void reconsider(const std::string& class_key);
+
+  [[nodiscard]] size_t cached_plans() const { return cache_.size(); }
+  [[nodiscard]] uint64_t workspace_bytes() const { return workspaces_.pool()->bytes_held(); }
+
+ private:
+  std::string_view run_missed(Lane& lane, const AicfRequest& request, const RequestView& view,
+                              const CallKey& key);
+  std::string_view launch(Lane& lane, const Plan& plan, const RequestView& request);
+  Workspace enter_graph(Lane& lane, const Plan& plan, Stream stream);
+
+  [[nodiscard]] bool is_behind(const Lane& lane) const {
+    return lane.epoch.load(std::memory_order_relaxed) != epoch_.load(std::memory_order_acquire);
+  }
+  void tidy(Lane& lane);
+  bool do_chores();
+
+  alignas(64) std::atomic<uint64_t> epoch_ = 1;
+  Lanes lanes_;
+  std::unique_ptr<Recorder> recorder_;
+  std::shared_ptr<Janitor> janitor_;
+  WorkspaceSupply workspaces_;
+  Planner planner_;
+  PlanCache cache_;
+  mutable process::Mutex registry_mutex_;
+  std::shared_ptr<const Registry> registry_;
+};
+
+}  // namespace aicf::core

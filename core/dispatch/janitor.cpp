@@ -1,0 +1,102 @@
+#include "core/dispatch/janitor.hpp"
+
+#include <aicf/sdk/call.hpp>
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+namespace aicf::core {
+namespace {
+
+/// Draining a GPU may hold up other threads' CUDA calls, so a small backlog waits for company.
+constexpr int kTicksBetweenCollections = 4;
+
+/// A `release` or a deallocator may itself release a plan, and must not then wait for its own turn.
+thread_local bool collecting = false;
+
+}  // namespace
+
+Janitor::Janitor(std::chrono::milliseconds tick, std::function<bool()> chore)
+    : tick_(std::max(tick, std::chrono::milliseconds(1))), chore_(std::move(chore)) {}
+
+void Janitor::retire(const Device& device, std::shared_ptr<const void> object) noexcept {
+  {
+    const std::scoped_lock lock(mutex_);
+    backlog_.push_back({&device, std::move(object)});
+  }
+  wake();
+}
+
+void Janitor::wake() noexcept {
+  if (woken_ && thread_generation_ == process::generation()) return;
+  {
+    const std::scoped_lock lock(mutex_);
+    woken_ = true;
+    if (thread_generation_.exchange(process::generation()) == process::generation()) return;
+  }
+  const auto start = [&] { std::thread([self = shared_from_this()] { self->work(); }).detach(); };
+  if (sdk::guarded(nullptr, 0, start) == AICF_OK) return;
+  const std::scoped_lock lock(mutex_);
+  thread_generation_ = 0;  // the next `wake` tries again
+}
+
+void Janitor::work() {
+  for (int ticks = 1;; ++ticks) {
+    std::this_thread::sleep_for(tick_);
+    const process::ExitDelay delay;
+    if (process::is_exiting()) return process::abandon(new auto(shared_from_this()));
+    woken_ = false;
+    const bool chore_goes_on = do_chore();
+    if (ticks % kTicksBetweenCollections == 0 || backlog_size() >= kMaxBacklog / 4) collect();
+
+    const std::scoped_lock lock(mutex_);
+    if (chore_goes_on || woken_ || !backlog_.empty()) continue;
+    thread_generation_ = 0;
+    return;
+  }
+}
+
+bool Janitor::do_chore() {
+  const std::scoped_lock turn(chore_turn_);
+  bool goes_on = !closed_;
+  if (goes_on) sdk::guarded(nullptr, 0, [&] { goes_on = chore_(); });
+  return goes_on;
+}
+
+void Janitor::collect() noexcept {
+  if (collecting || process::is_exiting()) return;
+  const std::scoped_lock turn(collect_turn_);
+  collecting = true;
+  // Twice, since what a graph held is retired in its turn.
+  for (int pass = 0; pass < 2; ++pass) {
+    std::vector<Retired> batch;
+    {
+      const std::scoped_lock lock(mutex_);
+      batch.swap(backlog_);
+    }
+    std::ranges::sort(batch, std::less<>(), &Retired::device);
+    for (size_t i = 0; i < batch.size(); ++i) {
+      if (i == 0 || batch[i].device != batch[i - 1].device) batch[i].device->drain();
+    }
+  }
+  collecting = false;
+}
+
+void Janitor::collect_if_behind() noexcept {
+  if (backlog_size() >= kMaxBacklog) collect();
+}
+
+void Janitor::close() noexcept {
+  {
+    const std::scoped_lock turn(chore_turn_);
+    closed_ = true;
+  }
+  collect();
+}
+
+size_t Janitor::backlog_size() const {
+  const std::scoped_lock lock(mutex_);
+  return backlog_.size();
+}
+
+}  // namespace aicf::core

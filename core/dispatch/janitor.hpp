@@ -1,0 +1,62 @@
+// Does a context's slow housekeeping off the call path.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "core/device.hpp"
+#include "core/platform/process.hpp"
+
+namespace aicf::core {
+
+/// Its thread exists only while there is something to do. Plans and graphs share ownership of it,
+/// since they may outlive their context.
+class Janitor : public std::enable_shared_from_this<Janitor> {
+ public:
+  /// After a `wake`, `chore` runs on each tick until it returns false.
+  Janitor(std::chrono::milliseconds tick, std::function<bool()> chore);
+
+  /// Lets go of an object once the work that is now queued on the device has finished. It makes no
+  /// CUDA call, so that the driver's own threads may call it.
+  void retire(const Device& device, std::shared_ptr<const void> object) noexcept;
+
+  void wake() noexcept;
+
+  /// Waits for the devices and lets go of all that was retired, on this thread.
+  void collect() noexcept;
+  /// The same, but only if retirements are outrunning the janitor's thread. It bounds the backlog.
+  void collect_if_behind() noexcept;
+
+  /// Ends the chore, and collects. What is retired later is still taken care of.
+  void close() noexcept;
+  [[nodiscard]] bool is_closed() const { return closed_; }
+
+  /// `collect_if_behind` acts on a backlog of this many objects.
+  static constexpr size_t kMaxBacklog = 4096;
+
+ private:
+  struct Retired {
+    const Device* device;
+    std::shared_ptr<const void> object;
+  };
+
+  void work();
+  [[nodiscard]] bool do_chore();
+  [[nodiscard]] size_t backlog_size() const;
+
+  std::chrono::milliseconds tick_;
+  std::function<bool()> chore_;
+  std::atomic<bool> closed_ = false;
+  process::Turnstile chore_turn_;
+  process::Turnstile collect_turn_;
+
+  mutable process::Mutex mutex_;
+  std::vector<Retired> backlog_;
+  std::atomic<uint32_t> thread_generation_ = 0;  // of the process that it runs in, or else 0
+  std::atomic<bool> woken_ = false;
+};
+
+}  // namespace aicf::core

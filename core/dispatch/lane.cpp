@@ -1,0 +1,151 @@
+#include "core/dispatch/lane.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace aicf::core {
+namespace {
+
+/// A thread that captures on more streams than this at once takes more workspace than it needs.
+constexpr size_t kRememberedCaptures = 64;
+
+struct OwnLane {
+  uint64_t lanes_id;
+  std::shared_ptr<Lane> lane;
+};
+
+// A plain pointer, so that a call from a destructor that runs late at a thread's end still works.
+thread_local std::vector<OwnLane>* own_lanes = nullptr;
+
+struct GiveBackLanes {
+  ~GiveBackLanes() {
+    const std::unique_ptr<std::vector<OwnLane>> lanes(std::exchange(own_lanes, nullptr));
+    for (const OwnLane& own : *lanes) own.lane->has_thread = false;
+  }
+};
+
+bool is_own(const Lane& lane) {
+  return own_lanes != nullptr && std::ranges::any_of(*own_lanes, [&](const OwnLane& own) {
+           return own.lane.get() == &lane;
+         });
+}
+
+std::atomic<uint64_t> next_lanes_id = 0;
+
+}  // namespace
+
+void Lane::catch_up(std::shared_ptr<const Registry> registry, uint64_t new_epoch) {
+  if (registry != registry_) recent_ops_ = {};
+  registry_ = std::move(registry);
+  plans.take_dropped();
+  epoch = new_epoch;
+}
+
+Workspace Lane::use_workspace(const Destination& destination) {
+  const auto found = std::ranges::find(workspaces_, destination, &Kept::destination);
+  if (found == workspaces_.end()) return {};
+  found->used = true;
+  return *found->workspace;
+}
+
+void Lane::add_workspace(const Destination& destination, SharedWorkspace workspace) {
+  workspaces_.push_back({destination, std::move(workspace)});
+  workspace_bytes += workspaces_.back().workspace->size;
+}
+
+void Lane::retire(Kept& kept, Janitor& janitor) {
+  workspace_bytes -= kept.workspace->size;
+  const Device& device = *kept.destination.device;
+  if (device.is_gpu()) janitor.retire(device, std::move(kept.workspace));
+  kept.workspace = nullptr;
+}
+
+void Lane::retire_workspace(const Destination& destination, Janitor& janitor) {
+  const auto found = std::ranges::find(workspaces_, destination, &Kept::destination);
+  if (found == workspaces_.end()) return;
+  retire(*found, janitor);
+  workspaces_.erase(found);
+}
+
+void Lane::retire_idle_workspaces(std::chrono::milliseconds idle_time, Janitor& janitor) {
+  const auto now = std::chrono::steady_clock::now();
+  for (Kept& kept : workspaces_) {
+    if (std::exchange(kept.used, false)) kept.idle_since = now;
+    if (now - kept.idle_since >= idle_time) retire(kept, janitor);
+  }
+  std::erase_if(workspaces_, [](const Kept& kept) { return kept.workspace == nullptr; });
+}
+
+std::weak_ptr<GraphHold>& Lane::graph_hold(uint64_t capture_id, Stream stream) {
+  for (Captured& captured : captures_) {
+    if (captured.capture_id == capture_id && captured.stream == stream) return captured.hold;
+  }
+  if (captures_.size() == kRememberedCaptures) captures_.erase(captures_.begin());
+  return captures_.emplace_back(Captured{capture_id, stream}).hold;
+}
+
+void Lane::close(Janitor& janitor) {
+  if (is_lost) return;
+  retire_idle_workspaces({}, janitor);
+  plans = {};
+  captures_ = {};
+  registry_ = nullptr;
+  is_closed = true;
+}
+
+Lanes::Lanes()
+    : id_(++next_lanes_id),
+      fork_hook_(process::Hook::Event::kInForkedChild, [this] { after_fork(); }) {}
+
+EnteredLane Lanes::enter() {
+  if (const auto* lanes = own_lanes) {
+    for (const OwnLane& own : *lanes) {
+      if (own.lanes_id == id_ && own.lane->try_enter()) return EnteredLane(own.lane.get());
+    }
+  }
+  return enter_another();
+}
+
+EnteredLane Lanes::enter_another() {
+  if (own_lanes == nullptr) {
+    own_lanes = new std::vector<OwnLane>;
+    thread_local const GiveBackLanes at_thread_end;
+  }
+  std::erase_if(*own_lanes, [](const OwnLane& own) { return own.lane->is_closed.load(); });
+
+  const std::scoped_lock lock(mutex_);
+  auto found = std::ranges::find_if(
+      lanes_, [](const auto& lane) { return !lane->has_thread && lane->try_enter(); });
+  if (found == lanes_.end()) {
+    found = lanes_.insert(found, std::make_shared<Lane>());
+    static_cast<void>((*found)->try_enter());
+  }
+  EnteredLane entered(found->get());
+  own_lanes->push_back({id_, *found});
+  entered->has_thread = true;
+  return entered;
+}
+
+std::vector<std::shared_ptr<Lane>> Lanes::all() const {
+  const std::scoped_lock lock(mutex_);
+  return lanes_;
+}
+
+uint64_t Lanes::stuck_bytes(const Lane& current) const {
+  uint64_t bytes = 0;
+  for (const auto& lane : all()) {
+    const bool in_outer_call = lane.get() != &current && is_own(*lane) && lane->is_entered();
+    if (lane->is_lost || in_outer_call) bytes += lane->workspace_bytes;
+  }
+  return bytes;
+}
+
+void Lanes::after_fork() {
+  for (const auto& lane : lanes_) {
+    if (lane->is_entered()) lane->is_lost = true;
+    if (!is_own(*lane)) lane->has_thread = false;
+    lane->wants_tidying = true;  // which restarts the janitor
+  }
+}
+
+}  // namespace aicf::core

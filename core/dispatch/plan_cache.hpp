@@ -1,0 +1,48 @@
+// The bounded cache of plans that all threads share. Each thread keeps its own table in front.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "core/dispatch/plan_table.hpp"
+#include "core/platform/process.hpp"
+
+namespace aicf::core {
+
+class PlanCache {
+ public:
+  /// `on_drop` is called after plans have been marked as dropped, with no lock held.
+  PlanCache(size_t capacity, std::function<void()> on_drop);
+
+  /// Of the threads that miss on one key, one calls `make` and the others wait for it. If it
+  /// throws, the next one tries. A plan that a drop overtook is returned already marked as dropped.
+  SharedPlan find_or_make(const CallKey& key, const std::function<SharedPlan()>& make);
+
+  /// Drops the plans for which `is_outdated` holds. It is asked with no lock held.
+  void drop(const std::function<bool(const Plan&)>& is_outdated);
+
+  [[nodiscard]] size_t size() const;
+
+ private:
+  struct Making {
+    std::vector<uint64_t> key;
+    uint32_t generation = process::generation();  // a forked child does not wait for its parent
+    bool overtaken = false;
+    std::mutex finished{};  // locked by the maker until then
+  };
+
+  [[nodiscard]] std::shared_ptr<Making> find_making(const CallKey& key) const;
+  void finish(const std::shared_ptr<Making>& making, const SharedPlan& plan);
+  void mark_least_used();
+
+  size_t capacity_;
+  std::function<void()> on_drop_;
+  mutable process::Mutex mutex_;
+  PlanTable table_;
+  std::vector<std::shared_ptr<Making>> making_;
+};
+
+}  // namespace aicf::core

@@ -1,0 +1,52 @@
+// The slow path: from a request that no plan fits to a new plan.
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "core/dispatch/janitor.hpp"
+#include "core/dispatch/plan_table.hpp"
+#include "core/dispatch/recorder.hpp"
+#include "core/log.hpp"
+#include "core/registry.hpp"
+#include "core/selection.hpp"
+
+namespace aicf::core {
+
+class Planner {
+ public:
+  /// `recorder` may be null.
+  Planner(const SelectionPolicy& policy, Log log, std::shared_ptr<Janitor> janitor,
+          Recorder* recorder)
+      : policy_(policy), log_(std::move(log)), janitor_(std::move(janitor)), recorder_(recorder) {}
+
+  enum class Addresses { kReal, kStandIns };
+
+  /// Validates, selects and prepares. When the plan's last owner lets go, its state is released
+  /// only after the work that used it. Throws with the reason why each candidate cannot serve.
+  SharedPlan make_plan(const Registry& registry, const AicfRequest& request, const CallKey& key,
+                       Addresses addresses);
+
+  /// Whether selection would now choose another variant for a plan's problem.
+  [[nodiscard]] bool would_change(const Registry& registry, const Plan& plan) const;
+
+ private:
+  void report(const Problem& problem, const Selection& selection);
+  [[nodiscard]] bool is_first_failure(const std::string& variant_id);
+
+  SelectionPolicy policy_;
+  Log log_;
+  std::shared_ptr<Janitor> janitor_;
+  Recorder* recorder_;
+  process::Mutex mutex_;
+  std::set<std::string> failed_variants_;
+};
+
+/// "" if the request forces none.
+inline std::string_view forced_variant(const AicfRequest& request) {
+  return request.variant != nullptr ? request.variant : std::string_view();
+}
+
+}  // namespace aicf::core

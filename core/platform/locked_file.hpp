@@ -1,0 +1,40 @@
+// A file that several processes change in turn.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace aicf::core {
+
+/// Holds a lock on a file, which the system lifts if the process dies. The holder of a write lock
+/// may replace the file by renaming another over it, as its last act. Errors name the file.
+class LockedFile {
+ public:
+  /// To write, the file and its folders are created. To read, a missing file counts as empty.
+  enum class Mode { kRead, kWrite };
+
+  /// Waits for other holders, but not for ever.
+  LockedFile(std::string path, Mode mode);
+  ~LockedFile() { close(); }
+  LockedFile(const LockedFile&) = delete;
+  LockedFile& operator=(const LockedFile&) = delete;
+
+  [[nodiscard]] bool exists() const { return descriptor_ >= 0; }
+  [[nodiscard]] uint64_t size() const;
+  [[nodiscard]] std::string read(uint64_t offset = 0) const;
+  /// Adds all of the text, or none of it.
+  void append(std::string_view text);
+  void truncate(uint64_t size);
+
+ private:
+  void open(Mode mode);
+  [[nodiscard]] bool try_lock(Mode mode) const;
+  void close();
+  [[noreturn]] void fail(int error) const;
+
+  std::string path_;
+  int descriptor_ = -1;
+};
+
+}  // namespace aicf::core

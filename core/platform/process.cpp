@@ -1,0 +1,125 @@
+#include "core/platform/process.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <thread>
+#include <vector>
+
+namespace aicf::core::process {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::atomic<uint32_t> current_generation = 1;
+std::atomic<bool> exiting = false;
+std::atomic<int> exit_delays = 0;
+
+struct Members {
+  std::mutex mutex;
+  std::vector<Mutex*> mutexes;
+  std::vector<const Hook*> hooks;
+  std::vector<const void*> abandoned;
+};
+
+Members& members() {
+  static auto* const all = new Members;  // never destroyed: threads may outlive `exit`
+  return *all;
+}
+
+void before_fork() {
+  members().mutex.lock();
+  for (Mutex* mutex : members().mutexes) mutex->lock();
+}
+
+void after_fork() {
+  for (Mutex* mutex : members().mutexes) mutex->unlock();
+  members().mutex.unlock();
+}
+
+void fire(Hook::Event event) {
+  const std::scoped_lock lock(members().mutex);
+  for (const Hook* hook : members().hooks) hook->fire(event);
+}
+
+void after_fork_in_child() {
+  ++current_generation;
+  exit_delays = 0;
+  after_fork();
+  fire(Hook::Event::kInForkedChild);
+}
+
+void begin_exit() {
+  exiting = true;
+  const auto deadline = std::chrono::steady_clock::now() + 2s;
+  while (exit_delays > 0 && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(1ms);
+  }
+  fire(Hook::Event::kAtExit);
+}
+
+/// Handlers run in reverse order, so the later this one is registered, the more it precedes.
+void watch_for_exit() { [[maybe_unused]] static const int registered = std::atexit(begin_exit); }
+
+/// The main thread's locals are destroyed before any static object: the earliest sign of `exit`.
+struct MainThreadLocal {
+  ~MainThreadLocal() { begin_exit(); }
+};
+
+[[maybe_unused]] const bool installed = [] {
+  members();
+  if (gettid() == getpid()) {
+    thread_local const MainThreadLocal local;
+  }
+  return pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0;
+}();
+
+}  // namespace
+
+uint32_t generation() { return current_generation.load(std::memory_order_relaxed); }
+
+bool is_exiting() { return exiting; }
+
+Mutex::Mutex() {
+  const std::scoped_lock lock(members().mutex);
+  members().mutexes.push_back(this);
+}
+
+Mutex::~Mutex() {
+  const std::scoped_lock lock(members().mutex);
+  std::erase(members().mutexes, this);
+}
+
+void Turnstile::lock() {
+  while (holder_.exchange(generation(), std::memory_order_acquire) == generation()) {
+    std::this_thread::sleep_for(100us);
+  }
+}
+
+Hook::Hook(Event event, std::function<void()> function)
+    : event_(event), function_(std::move(function)) {
+  if (event == Event::kAtExit) watch_for_exit();
+  const std::scoped_lock lock(members().mutex);
+  members().hooks.push_back(this);
+}
+
+Hook::~Hook() {
+  const std::scoped_lock lock(members().mutex);
+  std::erase(members().hooks, this);
+}
+
+ExitDelay::ExitDelay() {
+  watch_for_exit();
+  ++exit_delays;
+}
+
+ExitDelay::~ExitDelay() { --exit_delays; }
+
+void abandon(const void* object) {
+  const std::scoped_lock lock(members().mutex);
+  members().abandoned.push_back(object);
+}
+
+}  // namespace aicf::core::process

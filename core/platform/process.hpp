@@ -1,0 +1,68 @@
+// Surviving `fork` and `exit`.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+
+namespace aicf::core::process {
+
+/// Starts at 1, and is one higher in a forked child than in its parent.
+uint32_t generation();
+
+/// Whether `exit` has begun. From then on nothing is released or unloaded, since the plugins and
+/// the CUDA runtime may already have run their own destructors.
+bool is_exiting();
+
+/// A mutex that `fork` waits for, so that a child never finds it locked or its data half changed.
+/// It guards short stretches, in which no other lock is taken and no outside code is called.
+class Mutex : public std::mutex {
+ public:
+  Mutex();
+  ~Mutex();
+};
+
+/// Lets one thread at a time do slow work that guards no data. Those who wait sleep, and a forked
+/// child finds it free.
+class Turnstile {
+ public:
+  void lock();
+  void unlock() { holder_.store(0, std::memory_order_release); }
+
+ private:
+  std::atomic<uint32_t> holder_ = 0;  // the generation in which it was locked
+};
+
+/// While it lives, a function runs at an event. That function makes no Hook or Mutex.
+class Hook {
+ public:
+  enum class Event { kInForkedChild, kAtExit };
+
+  Hook(Event event, std::function<void()> function);
+  ~Hook();
+  Hook(const Hook&) = delete;
+  Hook& operator=(const Hook&) = delete;
+
+  void fire(Event event) const {
+    if (event == event_) function_();
+  }
+
+ private:
+  Event event_;
+  std::function<void()> function_;
+};
+
+/// Makes `exit` wait a little for a background thread. Test `is_exiting` after making one.
+class ExitDelay {
+ public:
+  ExitDelay();
+  ~ExitDelay();
+  ExitDelay(const ExitDelay&) = delete;
+  ExitDelay& operator=(const ExitDelay&) = delete;
+};
+
+/// Keeps an object for good, where a leak checker can see that this is meant.
+void abandon(const void* object);
+
+}  // namespace aicf::core::process

@@ -1,0 +1,174 @@
+#include "core/registry.hpp"
+
+#include <fmt/core.h>
+
+#include <aicf/sdk/call.hpp>
+#include <algorithm>
+
+#include "core/cuda/driver.hpp"
+#include "core/platform/process.hpp"
+#include "formats/error.hpp"
+#include "formats/names.hpp"
+#include "ops/builtin.hpp"
+
+namespace aicf::core {
+namespace {
+
+using SharedPlugin = std::shared_ptr<const loader::Plugin>;
+
+void end_gpu_plugin(SharedPlugin plugin) {
+  if (cuda::is_inherited()) return process::abandon(new SharedPlugin(std::move(plugin)));
+  if (!cuda::is_open()) return;
+  Device::drain_all();
+  const cuda::RelaxedCapture relaxed;
+  plugin.reset();
+}
+
+/// The same plugin, which does not shut down or unload while its kernels may be queued.
+SharedPlugin outliving_its_work(SharedPlugin plugin) {
+  const auto is_for_gpu = [](const loader::Variant& variant) {
+    return variant.descriptor.device_kind == AICF_DEVICE_CUDA;
+  };
+  if (std::ranges::none_of(plugin->variants(), is_for_gpu)) return plugin;
+  const loader::Plugin* pointer = plugin.get();
+  return {pointer, [owner = std::move(plugin)](const loader::Plugin*) mutable {
+            end_gpu_plugin(std::move(owner));
+          }};
+}
+
+std::string origin_of(const Op& op) {
+  if (op.plugin() == nullptr) return "aicf itself";
+  return fmt::format("{} ({})", op.plugin()->name(), op.plugin()->path());
+}
+
+std::string_view id_of(const std::shared_ptr<const Variant>& variant) { return variant->id(); }
+
+}  // namespace
+
+Registry::Registry(loader::Manifest manifest, loader::LoadResult loaded, const Log& log)
+    : manifest_(std::move(manifest)), skipped_(std::move(loaded.skipped)) {
+  for (const std::string& warning : loaded.warnings) log.warn(warning);
+  for (const AicfOpDesc* op : ops::builtin_ops()) add_op(std::make_shared<Op>(*op, nullptr), log);
+  for (SharedPlugin& loaded_plugin : loaded.plugins) {
+    const SharedPlugin& plugin =
+        plugins_.emplace_back(outliving_its_work(std::move(loaded_plugin)));
+    for (const loader::Op& op : plugin->ops()) {
+      add_op(std::make_shared<Op>(op.descriptor(), plugin), log);
+    }
+  }
+  add_variants(log);
+  for (const loader::Pin& pin : manifest_.pins) check_pin(pin, log);
+}
+
+void Registry::add_op(const std::shared_ptr<const Op>& op, const Log& log) {
+  const auto [place, is_new] = ops_.try_emplace(op->name(), OpEntry{op});
+  OpEntry& entry = place->second;
+  if (is_new || entry.op->extends(*op)) return;
+  if (op->extends(*entry.op)) {
+    entry.op = op;
+    return;
+  }
+  entry.conflict = fmt::format("{} and {} define the op {} differently; disable one of them",
+                               origin_of(*entry.op), origin_of(*op), op->name());
+  log.warn(entry.conflict);
+}
+
+void Registry::add_variants(const Log& log) {
+  for (const SharedPlugin& plugin : plugins_) {
+    for (const loader::Variant& loaded : plugin->variants()) {
+      variants_.push_back(
+          std::make_shared<Variant>(plugin, loaded, manifest_.settings_of(loaded.id)));
+    }
+  }
+  std::ranges::sort(variants_, {}, id_of);
+  for (const auto& variant : variants_) {
+    const std::string_view op = variant->descriptor().op;
+    if (const auto found = ops_.find(op); found != ops_.end()) {
+      found->second.variants.push_back(variant.get());
+    } else if (log.wants(AICF_LOG_INFO)) {  // no warning: it may be for a later version of aicf
+      log(AICF_LOG_INFO, fmt::format("{} is for the unknown op {}{}", variant->id(),
+                                     formats::quote(op), formats::suggestion(op, op_names())));
+    }
+  }
+}
+
+void Registry::check_pin(const loader::Pin& pin, const Log& log) const {
+  const std::string where = manifest_.where(pin.line);
+  const Variant* variant = find_variant(pin.variant);
+  if (!pin.op.empty() && !ops_.contains(pin.op)) {
+    return log.warn(fmt::format("{}: the pin names the unknown op {}{}", where,
+                                formats::quote(pin.op), formats::suggestion(pin.op, op_names())));
+  }
+  if (variant != nullptr && !pin.op.empty() && pin.op != variant->descriptor().op) {
+    log.warn(fmt::format("{}: the pin is for {}, but {} computes {}", where, pin.op, variant->id(),
+                         variant->descriptor().op));
+  }
+  const auto op = find_op(pin.op.empty() && variant != nullptr ? variant->descriptor().op : pin.op);
+  if (op == nullptr) return;
+  std::vector<std::string> sizes;
+  for (const AicfSizeDesc* size : op->sizes()) sizes.emplace_back(size->name);
+  for (const loader::SizeRange& range : pin.dims) {
+    if (std::ranges::find(sizes, range.name) != sizes.end()) continue;
+    formats::reject("{}: {} has no size {}{}", where, op->name(), formats::quote(range.name),
+                    formats::suggestion(range.name, sizes));
+  }
+}
+
+std::vector<std::string> Registry::op_names() const {
+  std::vector<std::string> names;
+  for (const auto& op : ops()) names.push_back(op->name());
+  return names;
+}
+
+std::vector<std::shared_ptr<const Op>> Registry::ops() const {
+  std::vector<std::shared_ptr<const Op>> usable;
+  for (const auto& [name, entry] : ops_) {
+    if (entry.conflict.empty()) usable.push_back(entry.op);
+  }
+  return usable;
+}
+
+std::shared_ptr<const Op> Registry::find_op(std::string_view name) const {
+  const auto found = ops_.find(name);
+  return found != ops_.end() && found->second.conflict.empty() ? found->second.op : nullptr;
+}
+
+const std::shared_ptr<const Op>& Registry::op(std::string_view name) const {
+  const auto found = ops_.find(name);
+  if (found == ops_.end()) {
+    formats::reject("unknown op {}{}", formats::quote(name), formats::suggestion(name, op_names()));
+  }
+  if (!found->second.conflict.empty()) formats::reject("{}", found->second.conflict);
+  return found->second.op;
+}
+
+std::span<const Variant* const> Registry::variants_of(const Op& op) const {
+  const auto found = ops_.find(op.name());
+  if (found == ops_.end()) return {};
+  return found->second.variants;
+}
+
+const Variant* Registry::find_variant(std::string_view id) const {
+  const auto found = std::ranges::lower_bound(variants_, id, {}, id_of);
+  return found != variants_.end() && (*found)->id() == id ? found->get() : nullptr;
+}
+
+const Variant& Registry::variant(std::string_view id) const {
+  if (const Variant* found = find_variant(id)) return *found;
+  for (const loader::Skipped& file : skipped_) {
+    if (file.cause != loader::Skipped::Cause::kShadowed && id.starts_with(file.plugin + "/")) {
+      throw sdk::Error(AICF_NOT_IMPLEMENTED, fmt::format("{} is not loaded: {}", id, file.reason));
+    }
+  }
+  std::vector<std::string> ids;
+  ids.reserve(variants_.size());
+  for (const auto& variant : variants_) ids.push_back(variant->id());
+  formats::reject("unknown variant {}{}", formats::quote(id), formats::suggestion(id, ids));
+}
+
+Problem Registry::problem(const formats::ProblemSpec& spec, const Device& device) const {
+  const std::shared_ptr<const Op>& found = op(spec.op);
+  return {found, formats::bind(spec, found->descriptor()), device};
+}
+
+}  // namespace aicf::core

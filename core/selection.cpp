@@ -1,0 +1,97 @@
+#include "core/selection.hpp"
+
+#include <fmt/core.h>
+
+#include <aicf/sdk/call.hpp>
+#include <algorithm>
+#include <array>
+
+#include "core/contest.hpp"
+
+namespace aicf::core {
+namespace {
+
+/// Null if the candidate cannot serve, with its fate saying why.
+std::unique_ptr<Prepared> try_to_prepare(Candidate& candidate, const Problem& problem,
+                                         uint32_t call_flags, uint64_t workspace_limit) {
+  try {
+    auto prepared = std::make_unique<Prepared>(*candidate.variant, problem, call_flags);
+    if (prepared->workspace_size() <= workspace_limit) return prepared;
+    candidate.fate = Fate::kOverLimit;
+    candidate.reason = fmt::format("needs {} bytes of workspace, and the limit is {}",
+                                   prepared->workspace_size(), workspace_limit);
+  } catch (const sdk::Error& error) {
+    const bool declined = error.status() == AICF_NOT_IMPLEMENTED;
+    candidate.fate = declined ? Fate::kUnsupported : Fate::kFailed;
+    candidate.reason = std::string(declined ? "" : "failed to prepare: ") + error.what();
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::string_view to_string(Rule rule) {
+  constexpr std::array kNames{"none",          "forced",  "pinned", "tuned", "manifest_priority",
+                              "nearest_tuned", "priority"};
+  return kNames.at(static_cast<size_t>(rule));
+}
+
+std::string_view to_string(Fate fate) {
+  constexpr std::array kNames{"chosen", "outranked",  "slower",   "stale",       "wrong",
+                              "failed", "over_limit", "excluded", "unsupported", "disabled"};
+  return kNames.at(static_cast<size_t>(fate));
+}
+
+std::string Selection::refusal(const Problem& problem) const {
+  const std::string call = problem.describe() + " on " + problem.device().label();
+  const auto asked_for = std::ranges::find(candidates, forced, &Candidate::id);
+  if (asked_for != candidates.end()) {
+    return fmt::format("{} cannot run {}: {}", forced, call, asked_for->reason);
+  }
+  std::string text = "no variant runs " + call;
+  if (candidates.empty()) {
+    return fmt::format("{}: no plugin has a variant of {} for {}", text, problem.op().name(),
+                       problem.device().is_gpu() ? "a GPU" : "the CPU");
+  }
+  size_t width = 0;
+  for (const Candidate& candidate : candidates) width = std::max(width, candidate.id.size());
+  for (const Candidate& candidate : candidates) {
+    text += fmt::format("\n  {:{}}   {}", candidate.id, width, candidate.reason);
+  }
+  return text;
+}
+
+Selection select(const Registry& registry, const Problem& problem, const SelectionPolicy& policy,
+                 std::string_view forced) {
+  const Variant* forced_variant = forced.empty() ? nullptr : &registry.variant(forced);
+  Selection selection{.forced = std::string(forced)};
+  if (problem.is_empty()) return selection;
+
+  Contest contest(registry, problem, policy, forced_variant);
+  selection.call_flags = contest.call_flags();
+  Contest::Decision decision = contest.decide();
+  while (Candidate* candidate = decision.candidate) {
+    if (candidate->fate != Fate::kWrong || decision.rule == Rule::kForced) {
+      if (!problem.device().is_present()) break;
+      selection.prepared =
+          try_to_prepare(*candidate, problem, selection.call_flags, policy.workspace_limit);
+      if (selection.prepared) break;
+    }
+    // At another batch size it might have served, and then no other variant may stand in for it.
+    const bool is_final = contest.for_any_batch() && candidate->fate != Fate::kUnsupported;
+    decision = is_final ? Contest::Decision{} : contest.decide();
+  }
+  selection.rule = decision.rule;
+  selection.candidates = contest.conclude(decision);
+  return selection;
+}
+
+const Variant* preferred_variant(const Registry& registry, const Problem& problem,
+                                 const SelectionPolicy& policy) {
+  Contest contest(registry, problem, policy, nullptr);
+  const Candidate* candidate = contest.decide().candidate;
+  if (candidate == nullptr || candidate->fate == Fate::kWrong) return nullptr;
+  return candidate->variant.get();
+}
+
+}  // namespace aicf::core

@@ -1,0 +1,227 @@
+#include "core/tuning/cache.hpp"
+
+#include <fmt/core.h>
+
+#include <aicf/sdk/call.hpp>
+#include <atomic>
+
+#include "core/platform/locked_file.hpp"
+#include "core/platform/process.hpp"
+#include "core/tuning/table.hpp"
+#include "formats/error.hpp"
+#include "formats/file.hpp"
+
+namespace aicf::core {
+namespace {
+
+constexpr uint64_t kMaxFileBytes = uint64_t{4} << 30;
+/// The local file is rewritten when more lines than this, and more than half, no longer count.
+constexpr size_t kTolerableWaste = 64;
+
+/// A writer that was killed may have left half a line, which would spoil the next one.
+void drop_unfinished_line(LockedFile& file) {
+  if (file.size() == 0 || file.read(file.size() - 1) == "\n") return;
+  const std::string text = file.read();
+  const size_t start = text.rfind('\n') + 1;  // 0 if there is no line break
+  if (parse_line_head(std::string_view(text).substr(start))) return file.append("\n");
+  file.truncate(start);
+}
+
+std::string damage_report(const std::string& path, const TuningTable::Reading& reading) {
+  return fmt::format("{}: {} of its {} lines are damaged or of another version", path,
+                     reading.damaged_lines, reading.damaged_lines + reading.sound_lines);
+}
+
+}  // namespace
+
+struct TuningCache::State {
+  std::string path;
+  Log log;
+  Listener listener;
+  std::atomic<bool> warned = false;
+  std::atomic<bool> needs_rewrite = false;
+  std::atomic<bool> has_entries = false;  // spares an untuned program the making of keys
+
+  process::Turnstile local_file_turn;  // keeps `local` in the order of the file
+  mutable process::Mutex mutex;
+  TuningTable local;
+  TuningTable shipped;
+
+  void warn_once(const std::string& text) {
+    if (!warned.exchange(true)) log.warn(text);
+  }
+
+  void read_shipped(const std::string& file) {
+    try {
+      const auto reading = shipped.add(formats::read_file(file, kMaxFileBytes));
+      if (reading.damaged_lines != 0) log.warn(damage_report(file, reading) + ", and are ignored");
+    } catch (const sdk::Error& error) {
+      log.warn(std::string("a shipped tuning cache is ignored: ") + error.what());
+    }
+    if (shipped.size() != 0) has_entries = true;
+  }
+
+  void read_local() {
+    if (path.empty()) return;
+    const std::scoped_lock turn(local_file_turn);
+    try {
+      TuningTable table;
+      const auto reading = table.add(LockedFile(path, LockedFile::Mode::kRead).read());
+      if (reading.damaged_lines != 0) {
+        warn_once(damage_report(path, reading) + "; the next `aicf tune` removes them");
+        needs_rewrite = true;
+      }
+      replace_local(std::move(table));
+    } catch (const sdk::Error& error) {
+      warn_once(std::string("the tuning cache is ignored: ") + error.what());
+    }
+  }
+
+  void replace_local(TuningTable table) {
+    table.index_classes();
+    if (table.size() != 0) has_entries = true;
+    const std::scoped_lock lock(mutex);
+    std::swap(local, table);
+  }
+
+  /// Throws if the file cannot be written, by which time the lines serve this process.
+  void add_local(const std::string& lines) {
+    const std::scoped_lock turn(local_file_turn);
+    {
+      const std::scoped_lock lock(mutex);
+      local.add(lines);
+      has_entries = true;
+      if (local.waste() > std::max(local.size(), kTolerableWaste)) needs_rewrite = true;
+    }
+    if (path.empty()) throw sdk::Error(AICF_ERROR, "there is no cache folder; set AICF_CACHE_DIR");
+    LockedFile file(path, LockedFile::Mode::kWrite);
+    drop_unfinished_line(file);
+    file.append(lines);
+    // The lines are safe by now, so a rewrite that fails loses nothing.
+    if (needs_rewrite.exchange(false)) sdk::guarded(nullptr, 0, [&] { rewrite(file); });
+  }
+
+  void rewrite(const LockedFile& file) {
+    TuningTable table;
+    table.add(file.read());
+    formats::write_file(path, table.text());
+    const std::scoped_lock lock(mutex);
+    local.forget_waste();
+  }
+
+  void announce(const std::string& class_key) const {
+    if (listener) listener(class_key);
+  }
+
+  [[nodiscard]] std::string text_of(TuningSource source) const {
+    const std::scoped_lock lock(mutex);
+    return (source == TuningSource::kLocal ? local : shipped).text();
+  }
+};
+
+TuningCache::TuningCache(const std::string& folder, std::span<const std::string> shipped_files,
+                         Log log, Listener listener)
+    : state_(std::make_unique<State>()) {
+  if (!folder.empty()) state_->path = formats::absolute_path("tuning-1.tsv", folder);
+  state_->log = std::move(log);
+  state_->listener = std::move(listener);
+  for (const std::string& file : shipped_files) state_->read_shipped(file);
+  state_->shipped.index_classes();
+  state_->read_local();
+}
+
+TuningCache::~TuningCache() = default;
+
+const std::string& TuningCache::path() const { return state_->path; }
+
+std::optional<TuningEntry> TuningCache::find(const Problem& problem, TuningSource source) const {
+  if (!state_->has_entries) return std::nullopt;
+  const std::string key = problem.key();
+  const std::scoped_lock lock(state_->mutex);
+  const TuningTable& table = source == TuningSource::kLocal ? state_->local : state_->shipped;
+  return parse_line(table.find(problem.device().model(), key));
+}
+
+std::optional<TuningEntry> TuningCache::find(const Problem& problem) const {
+  std::optional<TuningEntry> local = find(problem, TuningSource::kLocal);
+  return local ? local : find(problem, TuningSource::kShipped);
+}
+
+std::optional<TuningEntry> TuningCache::nearest(const Problem& problem, bool with_local) const {
+  if (!state_->has_entries) return std::nullopt;
+  const std::string class_key = problem.class_key();
+  const std::string& device = problem.device().model();
+  const std::scoped_lock lock(state_->mutex);
+  TuningTable::Neighbour best = state_->shipped.nearest(device, class_key, problem.sizes());
+  if (with_local) {
+    const auto local = state_->local.nearest(device, class_key, problem.sizes());
+    if (local.distance <= best.distance) best = local;
+  }
+  return parse_line(best.line);
+}
+
+std::vector<TuningEntry> TuningCache::entries(TuningSource source) const {
+  std::vector<TuningEntry> entries;
+  for_each_line(state_->text_of(source), [&](std::string_view line) {
+    if (auto entry = parse_line(line)) entries.push_back(std::move(*entry));
+  });
+  return entries;
+}
+
+bool TuningCache::store(const TuningEntry& entry) {
+  bool saved = true;
+  try {
+    state_->add_local(to_line(entry) + "\n");
+  } catch (const sdk::Error& error) {
+    state_->warn_once(std::string("tuning results cannot be saved: ") + error.what());
+    saved = false;
+  }
+  state_->announce(entry.class_key);
+  return saved;
+}
+
+void TuningCache::refresh() {
+  state_->read_local();
+  state_->announce("");
+}
+
+size_t TuningCache::export_to(const std::string& file) {
+  TuningTable merged;
+  merged.add(state_->text_of(TuningSource::kShipped));
+  merged.add(state_->text_of(TuningSource::kLocal));
+  formats::write_file(file, merged.text());
+  return merged.size();
+}
+
+size_t TuningCache::import_from(const std::string& file) {
+  TuningTable imported;
+  const auto reading = imported.add(formats::read_file(file, kMaxFileBytes));
+  if (reading.damaged_lines != 0) {
+    if (reading.sound_lines == 0) formats::reject("{}: it is no tuning file of version 1", file);
+    state_->log.warn(damage_report(file, reading) + ", and are left out");
+  }
+  try {
+    state_->add_local(imported.text());
+  } catch (const sdk::Error&) {
+    state_->announce("");
+    throw;
+  }
+  state_->announce("");
+  return imported.size();
+}
+
+size_t TuningCache::clear() {
+  size_t count = 0;
+  {
+    const std::scoped_lock turn(state_->local_file_turn);
+    if (!path().empty() && LockedFile(path(), LockedFile::Mode::kRead).exists()) {
+      LockedFile(path(), LockedFile::Mode::kWrite).truncate(0);
+    }
+    count = state_->local.size();
+    state_->replace_local({});
+  }
+  state_->announce("");
+  return count;
+}
+
+}  // namespace aicf::core

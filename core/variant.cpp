@@ -1,0 +1,151 @@
+#include "core/variant.hpp"
+
+#include <aicf/sdk/call.hpp>
+#include <algorithm>
+
+#include "core/trace.hpp"
+
+namespace aicf::core {
+namespace {
+
+template <class Visit>
+void for_each_part(std::string_view text, std::string_view separators, Visit&& visit) {
+  while (!text.empty()) {
+    const size_t end = std::min(text.find_first_of(separators), text.size());
+    if (end != 0) visit(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+}
+
+/// "activation=relu|gelu" is two words.
+std::vector<std::string> understood_words(std::string_view text) {
+  std::vector<std::string> words;
+  for_each_part(text, " \t\n", [&](std::string_view word) {
+    const size_t values = word.find('=') + 1;  // 0 if there is none
+    for_each_part(word.substr(values), "|", [&](std::string_view value) {
+      words.push_back(std::string(word.substr(0, values)).append(value));
+    });
+  });
+  return words;
+}
+
+std::string or_else(std::string message, const char* fallback) {
+  return message.empty() ? fallback : std::move(message);
+}
+
+}  // namespace
+
+Variant::Variant(std::shared_ptr<const loader::Plugin> plugin, const loader::Variant& loaded,
+                 const loader::VariantSettings& settings)
+    : plugin_(std::move(plugin)),
+      loaded_(&loaded),
+      settings_(settings),
+      understood_(understood_words(loaded.descriptor.understands)) {}
+
+bool Variant::understands(const std::string& word) const {
+  return std::ranges::find(understood_, word) != understood_.end();
+}
+
+std::string Variant::first_unknown_word(const Problem& problem) const {
+  const Op& op = problem.op();
+  for (size_t slot = 0; slot < op.operand_count(); ++slot) {
+    const auto& spec = problem.operand(slot);
+    if (!spec) continue;
+    const AicfOperandDesc& operand = op.operand(slot);
+    if ((operand.flags & AICF_OPERAND_OPTIONAL) != 0 && !understands(operand.name)) {
+      return operand.name;
+    }
+    if (spec->format == AICF_FORMAT_STRIDED) continue;
+    if (std::string word = "format=" + std::to_string(spec->format); !understands(word))
+      return word;
+  }
+  for (const Op::Attribute& field : op.attributes()) {
+    if (op.is_default(field, problem.attr())) continue;
+    std::string word = field.descriptor->name;
+    if (field.descriptor->type == AICF_ATTR_ENUM) {
+      word += "=" + formats::attribute_value(*field.descriptor, problem.attr());
+    }
+    if (!understands(word)) return word;
+  }
+  return {};
+}
+
+std::string Variant::host_objection(const Problem& problem) const {
+  const KernelVariant& variant = descriptor();
+  const Op& op = problem.op();
+  if (op.name() != variant.op) return std::string("computes ") + variant.op + ", not " + op.name();
+  if (variant.op_version != op.version()) {
+    return "is for version " + std::to_string(variant.op_version) + " of the op, not " +
+           std::to_string(op.version());
+  }
+  if (variant.device_kind != problem.device().id().kind) {
+    return variant.device_kind == AICF_DEVICE_CPU ? "runs on the CPU" : "runs on a GPU";
+  }
+  if (problem.is_empty()) return "has nothing to compute, since the outputs are empty";
+  if (const std::string word = first_unknown_word(problem); !word.empty()) {
+    return "does not understand " + word;
+  }
+  if (problem.aliased_inputs() != 0 && !has_flag(AICF_VARIANT_IN_PLACE)) {
+    return "does not run in place";
+  }
+  return {};
+}
+
+Fit Variant::fit(const Problem& problem) const {
+  CallFrame frame(problem);
+  return fit(problem, frame);
+}
+
+Fit Variant::fit(const Problem& problem, CallFrame& frame) const {
+  if (std::string objection = host_objection(problem); !objection.empty()) {
+    return {AICF_UNSUPPORTED, std::move(objection)};
+  }
+  const AicfPriority priority = descriptor().supported(descriptor().user_data, &frame.call());
+  std::string message = frame.take_message();
+  if (priority > AICF_UNSUPPORTED) return {priority};
+  return {AICF_UNSUPPORTED, or_else(std::move(message), "declined without a reason")};
+}
+
+Prepared::Prepared(const Variant& variant, const Problem& problem, uint32_t call_flags)
+    : variant_(variant.shared_from_this()), device_(&problem.device()) {
+  const KernelVariant& descriptor = variant.descriptor();
+  const RelaxedDeviceScope scope(*device_);
+
+  CallFrame frame(problem);
+  frame.call().flags = call_flags;
+  if (descriptor.prepare != nullptr) {
+    const Status status = descriptor.prepare(descriptor.user_data, &frame.call(), &state_);
+    if (status != AICF_OK) {
+      throw sdk::Error(status == AICF_NOT_IMPLEMENTED ? status : AICF_ERROR,
+                       or_else(frame.take_message(), "it gave no reason"));
+    }
+  }
+  frame.call().state = state_;
+  if (descriptor.query_workspace != nullptr) {
+    workspace_size_ = descriptor.query_workspace(descriptor.user_data, &frame.call());
+  }
+}
+
+Prepared::~Prepared() {
+  const KernelVariant& descriptor = variant_->descriptor();
+  if (descriptor.prepare == nullptr || descriptor.release == nullptr) return;
+  // In a forked child the GPU cannot be made current, and the state is left to the parent.
+  sdk::guarded(nullptr, 0, [&] {
+    const RelaxedDeviceScope scope(*device_);
+    descriptor.release(descriptor.user_data, state_);
+  });
+}
+
+void Prepared::launch(AicfCall& call) const {
+  const KernelVariant& descriptor = variant_->descriptor();
+  const TraceRange range(variant_->id().c_str());
+  call.state = state_;
+  call.message[0] = '\0';
+  const Status status = descriptor.launch(descriptor.user_data, &call);
+  if (status == AICF_OK) return;
+  call.message[call.message_size - 1] = '\0';
+  throw sdk::Error(status == AICF_INVALID_ARGUMENT ? status : AICF_ERROR,
+                   variant_->id() + ": " + or_else(call.message, "the launch failed"));
+}
+
+}  // namespace aicf::core
