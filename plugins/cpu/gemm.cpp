@@ -7,24 +7,13 @@
 //
 // Panels always start at the same k, so the bits depend on neither the blocks nor the threads.
 #include "gemm_blocking.hpp"
+#include "gemm_epilogue.hpp"
 #include "variant.hpp"
 
 namespace aicf::cpu {
 namespace {
 
 using sdk::Matrix;
-
-/// The part of a matrix that starts at an element.
-Matrix part_of(Matrix matrix, int64_t batch, int64_t row, int64_t column) {
-  const int64_t offset =
-      batch * matrix.batch_stride + row * matrix.row_stride + column * matrix.column_stride;
-  if (matrix.data != nullptr) matrix.data = Line::in(matrix.data, matrix.dtype, offset, 0).data;
-  return matrix;
-}
-
-Line row_of(const Matrix& matrix, int64_t row) {
-  return Line::in(matrix.data, matrix.dtype, row * matrix.row_stride, matrix.column_stride);
-}
 
 /// Whether a matrix is quicker to read row by row than column by column.
 bool prefers_rows(const Matrix& matrix) {
@@ -53,10 +42,13 @@ class Block {
     if (gemm_.k == 0) std::fill_n(sums_, rows_ * sums_step_, T{0});
     for (int64_t k = 0; k < gemm_.k; k += kPanelDepth) {
       const int64_t depth = std::min(kPanelDepth, gemm_.k - k);
-      pack_b(part_of(gemm_.b, batch_, k, column_), depth);
-      multiply(part_of(gemm_.a, batch_, row_, k), depth, k != 0);
+      pack_b(part_of(gemm_.b, {batch_, k, column_}), depth);
+      multiply(part_of(gemm_.a, {batch_, row_, k}), depth, k != 0);
     }
-    for (int64_t row = 0; row < rows_; ++row) finish(row);
+    for (int64_t row = 0; row < rows_; ++row) {
+      finish_strip(gemm_, strips_, {batch_, row_ + row, column_}, sums_ + row * sums_step_,
+                   columns_);
+    }
   }
 
  private:
@@ -116,33 +108,6 @@ class Block {
     }
   }
 
-  void finish(int64_t row) {
-    T* values = sums_ + row * sums_step_;
-    StripBuffer<T> buffer;
-    const auto line = [&](const Matrix& matrix) {
-      return row_of(part_of(matrix, batch_, row_, column_), row);
-    };
-    const auto read = [&](const Matrix& matrix) {
-      return strips_.read(line(matrix), columns_, buffer.values);
-    };
-    const auto apply = [&](Combine how, const T* operand) {
-      strips_.combine(how, values, operand, values, columns_);
-    };
-    const AicfGemmAttr& attr = gemm_.attr;
-    if (gemm_.a_scale.present()) apply(Combine::kMul, read(gemm_.a_scale));
-    if (gemm_.b_scale.present()) apply(Combine::kMul, read(gemm_.b_scale));
-    if (attr.alpha != 1) strips_.rescale(values, 0, static_cast<T>(attr.alpha), values, columns_);
-    if (gemm_.reads_c()) {
-      strips_.rescale(read(gemm_.c), 0, static_cast<T>(attr.beta), buffer.values, columns_);
-      apply(Combine::kAdd, buffer.values);
-    }
-    if (gemm_.bias.present()) apply(Combine::kAdd, read(gemm_.bias));
-    if (attr.activation != AICF_ACTIVATION_NONE) {
-      strips_.activate(attr.activation, values, values, columns_);
-    }
-    strips_.write(values, columns_, line(gemm_.out));
-  }
-
   const sdk::Gemm& gemm_;
   const Strips<T>& strips_;
   int64_t batch_, row_, column_;
@@ -194,11 +159,57 @@ class Gemm : public CpuVariant {
   }
 };
 
+/// Needs no workspace: each strip of the output adds up multiples of the rows of b where they lie.
+class DirectGemm : public CpuVariant {
+ public:
+  using CpuVariant::CpuVariant;
+
+  [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
+    const sdk::Support support = CpuVariant::supported(call);
+    return support.priority == AICF_UNSUPPORTED ? support : AICF_PRIORITY_FALLBACK;
+  }
+
+  void launch(const sdk::Call& call) const override {
+    for (int64_t group = 0, groups = 1; group < groups; ++group) {
+      const sdk::Gemm gemm(call, group);
+      groups = gemm.groups;
+      with_strips(call, [&](const auto& strips) {
+        for_each(gemm.batches * gemm.m, gemm.n * std::min(gemm.k, kStrip), [&](int64_t row) {
+          for_each_strip(gemm.n, [&](int64_t first, int64_t count) {
+            compute(gemm, strips, {row / gemm.m, row % gemm.m, first}, count);
+          });
+        });
+      });
+    }
+  }
+
+ private:
+  template <class T>
+  static void compute(const sdk::Gemm& gemm, const Strips<T>& strips, Position at, int64_t count) {
+    const Line a = row_of(part_of(gemm.a, {at.batch, at.row, 0}), 0);
+    const Matrix b = part_of(gemm.b, {at.batch, 0, at.column});
+    StripBuffer<T> sums, factors, terms;
+    std::fill_n(sums.values, count, T{0});
+    for_each_strip(gemm.k, [&](int64_t first, int64_t depth) {
+      const T* a_values = strips.read(a.from(first), depth, factors.values);
+      for (int64_t k = 0; k < depth; ++k) {
+        const T* b_values = strips.read(row_of(b, first + k), count, terms.values);
+        strips.rescale(b_values, 0, a_values[k], terms.values, count);
+        strips.combine(Combine::kAdd, sums.values, terms.values, sums.values, count);
+      }
+    });
+    finish_strip(gemm, strips, at, sums.values, count);
+  }
+};
+
 }  // namespace
 
 void add_gemm(sdk::Plugin& plugin, const SharedMachine& machine) {
   const std::string understands = std::string(sdk::kGemmFeatures) + " a_scale b_scale";
-  plugin.add<Gemm>(variant_info(*machine, "gemm", understands), machine);
+  sdk::VariantInfo info = variant_info(*machine, "gemm", understands);
+  plugin.add<Gemm>(info, machine);
+  info.name = "gemm_direct";
+  plugin.add<DirectGemm>(info, machine);
 }
 
 }  // namespace aicf::cpu
