@@ -17,6 +17,8 @@ constexpr double kProductsPerTruncation = 8;
 constexpr double kTf32ProductsPerTruncation = 4;
 /// Truncating both factors to tf32 changes a product by at most this share.
 constexpr double kTf32ProductError = 0x1p-9;
+/// The products' shares scatter by 0.18 of that, and this is eight such deviations.
+constexpr double kTf32Spread = 1.5;
 constexpr double kLargestTf32 = 0x1.ffcp127;
 constexpr double kSmallestTf32 = 0x1p-136;
 /// fp8 tensor cores keep 14 bits, over blocks of this many products that are then added in f32.
@@ -144,7 +146,7 @@ class GemmReference {
       const bool loses_a_factor = sum.special() && (a.vanishes_in_tf32 || b.vanishes_in_tf32);
       if (loses_a_factor || largest(a, b) > kLargestTf32) return {sum.value(), kUndetermined};
       const double total = sum.special() ? 0 : std::abs(sum.value());
-      error += kTf32ProductError * (total + 2 * sum.norm() + sum.count() * subnormal);
+      error += kTf32ProductError * (total + kTf32Spread * sum.norm() + sum.count() * subnormal);
     }
     return sum.within(error, arithmetic_);
   }
