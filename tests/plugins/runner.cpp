@@ -1,0 +1,115 @@
+#include "plugins/runner.hpp"
+
+#include <doctest/doctest.h>
+
+#include <map>
+#include <optional>
+
+#include "core/cuda/objects.hpp"
+#include "core/device.hpp"
+
+namespace aicf::test {
+namespace {
+
+/// A problem's operands on the suite's device. For the CPU they stay where they are.
+class Placed {
+ public:
+  explicit Placed(const Problem& problem) : scope_(core::Device::of(suite_device())) {
+    for (const auto& operand : problem.operands()) {
+      tensors_.push_back(operand ? std::optional(place(*operand)) : std::nullopt);
+    }
+  }
+
+  [[nodiscard]] std::vector<const TensorDesc*> inputs() const {
+    std::vector<const TensorDesc*> result;
+    for (size_t i = 0; i + 1 < tensors_.size(); ++i) {
+      result.push_back(tensors_[i] ? &*tensors_[i] : nullptr);
+    }
+    return result;
+  }
+  [[nodiscard]] const TensorDesc& output() const { return *tensors_.back(); }
+
+  void fetch(const Problem::Operand& operand) {
+    const auto found = copies_.find(operand.memory.get());
+    if (found == copies_.end()) return;
+    core::cuda::copy(operand.memory.get(), found->second.data(), operand.storage.bytes);
+  }
+
+ private:
+  TensorDesc place(const Problem::Operand& operand) {
+    TensorDesc tensor = operand.desc();
+    tensor.device = suite_device();
+    if (sdk::element_count(tensor) == 0) {
+      tensor.data = nullptr;
+    } else if (tensor.device.kind == AICF_DEVICE_CUDA) {
+      const auto& copy =
+          copies_.try_emplace(operand.memory.get(), operand.storage.bytes).first->second;
+      core::cuda::copy(copy.data(), operand.memory.get(), operand.storage.bytes);
+      tensor.data = copy.data() + operand.storage.origin;
+    }
+    return tensor;
+  }
+
+  core::DeviceScope scope_;
+  std::map<const std::byte*, core::cuda::Memory> copies_;
+  std::vector<std::optional<TensorDesc>> tensors_;
+};
+
+void check_against(const Problem& problem, const std::vector<sdk::Expected>& expected) {
+  INFO(problem.line());
+  const AicfDtype dtype = problem.operand("out").spec.dtype;
+  for_each_variant(problem.op(), [&](const Context& context, const char* variant) {
+    const Values got = run(context, problem, variant);
+    const size_t wrong = first_wrong(expected, dtype, got);
+    if (wrong != got.size()) {
+      INFO("element ", wrong, " is ", got[wrong], ", not within ", expected[wrong].error_bound,
+           " of ", expected[wrong].value);
+      CHECK(wrong == got.size());
+    }
+  });
+}
+
+}  // namespace
+
+void for_each_variant(const std::string& op,
+                      const std::function<void(const Context&, const char*)>& run) {
+  for (const Context& context : suite_contexts()) {
+    int accepted = 0;
+    for (const VariantInfo& variant : context.registry()) {
+      if (variant.op != op || variant.device_kind != suite_device().kind) continue;
+      INFO(variant.id, " in context ", &context - suite_contexts().data());
+      try {
+        run(context, variant.id.c_str());
+        ++accepted;
+      } catch (const Error& error) {
+        CHECK_MESSAGE(error.status() == AICF_NOT_IMPLEMENTED, std::string(error.what()));
+      }
+    }
+    CHECK(accepted > 0);
+  }
+}
+
+Values run(const Context& context, const Problem& problem, const char* variant) {
+  const Problem::Operand& out = problem.operand("out");
+  const bool in_place = !out.spec.same_as.empty();
+  const Values before = in_place ? problem.get("out") : Values{-208};  // seldom a right answer
+  out.set(before);
+  Placed placed(problem);
+  const auto inputs = placed.inputs();
+  context.run(problem.op(), Operands(inputs), {placed.output()},
+              {.attr = problem.attr(), .variant = variant});
+  placed.fetch(out);
+  Values result = problem.get("out");
+  if (in_place) out.set(before);
+  return result;
+}
+
+void check_variants(const Problem& problem) { check_against(problem, problem.expected()); }
+
+void check_variants_give(const Problem& problem, const Values& values) {
+  std::vector<sdk::Expected> expected(sdk::element_count(problem.operand("out").desc()));
+  for (size_t i = 0; i < expected.size(); ++i) expected[i] = {values[i % values.size()], 0};
+  check_against(problem, expected);
+}
+
+}  // namespace aicf::test
