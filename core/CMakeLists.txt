@@ -3,8 +3,8 @@ set(call_path
   dispatch/call_key.cpp dispatch/dispatcher.cpp dispatch/explicit_plan.cpp dispatch/lane.cpp
   dispatch/plan.cpp)
 set(slow_path
-  contest.cpp context.cpp inference.cpp log.cpp op.cpp problem.cpp problem_key.cpp registry.cpp
-  request.cpp selection.cpp
+  barrier.cpp contest.cpp context.cpp inference.cpp log.cpp op.cpp problem.cpp problem_key.cpp
+  registry.cpp request.cpp selection.cpp
   cuda/capture.cpp cuda/objects.cpp
   dispatch/graph_hold.cpp dispatch/janitor.cpp dispatch/memory_check.cpp dispatch/plan_cache.cpp
   dispatch/plan_table.cpp dispatch/planner.cpp dispatch/recorder.cpp dispatch/workspace.cpp

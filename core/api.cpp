@@ -1,92 +1,17 @@
-// The C API: it checks the caller's pointers, and turns exceptions into statuses.
+// The functions of <aicf/aicf.h>.
 #include <aicf/aicf.h>
 
-#include <aicf/sdk/call.hpp>
 #include <algorithm>
 #include <cstring>
-#include <string>
-#include <utility>
 
-#include "core/context.hpp"
+#include "core/barrier.hpp"
 #include "core/dispatch/dispatcher.hpp"
 #include "core/inference.hpp"
-#include "formats/error.hpp"
 
 namespace {
 
 using namespace aicf;
 using namespace aicf::core;
-using formats::reject;
-
-// Plain pointers, so that a call from a destructor that runs late at a thread's end still works.
-thread_local std::string* error_storage = nullptr;
-thread_local const char* last_error = "";
-
-struct FreeErrorStorage {
-  ~FreeErrorStorage() {
-    delete std::exchange(error_storage, nullptr);
-    last_error = "";
-  }
-};
-
-Status fail(Status status, const char* message) noexcept {
-  last_error = "there is not enough memory";
-  sdk::guarded(nullptr, 0, [&] {
-    if (error_storage == nullptr) {
-      error_storage = new std::string;
-      thread_local const FreeErrorStorage at_thread_end;
-    }
-    last_error = error_storage->assign(message).c_str();
-  });
-  return status;
-}
-
-template <class Body>
-Status status_of(Body&& body) noexcept {
-  try {
-    body();
-    return AICF_OK;
-  } catch (const sdk::Error& error) {
-    return fail(error.status(), error.what());
-  } catch (const std::exception& error) {
-    return fail(AICF_ERROR, error.what());
-  } catch (...) {
-    return fail(AICF_ERROR, "an exception of unknown type was thrown");
-  }
-}
-
-template <class T>
-T& required(T* pointer, const char* name) {
-  if (pointer == nullptr) reject("{} is null", name);
-  return *pointer;
-}
-
-const Context& context_of(AicfContext* context) {
-  return static_cast<const Context&>(required(context, "the context"));
-}
-
-/// A caller built for a later version may set a field that this one would silently ignore.
-void check_size(const void* sized, uint32_t least, uint32_t known, const char* type) {
-  constexpr uint32_t kMaxStructBytes = 1 << 16;
-  const uint32_t size = struct_size_of(sized);
-  if (size < least || size > kMaxStructBytes) {
-    reject("the struct_size of the {} is {}, where this version's is {}", type, size, known);
-  }
-  const auto* bytes = static_cast<const std::byte*>(sized);
-  if (std::all_of(bytes + std::min(known, size), bytes + size,
-                  [](std::byte byte) { return byte == std::byte{0}; })) {
-    return;
-  }
-  reject("the {} sets a field that aicf {} does not have", type, AICF_VERSION);
-}
-
-const AicfRequest& checked(const AicfRequest* request) {
-  if (required(request, "the request").struct_size != AICF_REQUEST_SIZE) {
-    check_size(request, AICF_REQUEST_SIZE, AICF_REQUEST_SIZE, "AicfRequest");
-  }
-  required(request->op, "the request's op");
-  return *request;
-}
 
 ContextOptions options_from(const AicfContextOptions* given) {
   if (given == nullptr) return {};
@@ -142,8 +67,6 @@ AicfVariantInfo info_of(const Candidate& candidate, const Problem& problem) {
 }  // namespace
 
 const char* AICF_CALL aicf_version() { return AICF_VERSION; }
-
-const char* AICF_CALL aicf_last_error() { return last_error; }
 
 AicfStatus AICF_CALL aicf_context_create(const AicfContextOptions* options, AicfContext** context) {
   return status_of([&] {

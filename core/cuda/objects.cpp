@@ -96,6 +96,8 @@ Graph::Graph(Stream stream, const std::function<void()>& enqueue) {
 
 void Graph::launch(Stream stream) const { call("cuGraphLaunch", executable_.get(), stream); }
 
+void Graph::upload(Stream stream) const { call("cuGraphUpload", executable_.get(), stream); }
+
 size_t Graph::node_count() const {
   size_t count = 0;
   call("cuGraphGetNodes", get(), Handle{}, &count);

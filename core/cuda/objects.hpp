@@ -81,6 +81,8 @@ class Graph {
   Graph(Stream stream, const std::function<void()>& enqueue);
 
   void launch(Stream stream) const;
+  /// Does ahead of time what would slow the first launch.
+  void upload(Stream stream) const;
   [[nodiscard]] size_t node_count() const;
   [[nodiscard]] Handle get() const { return graph_.get(); }
 
