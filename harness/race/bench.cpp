@@ -1,0 +1,188 @@
+#include "harness/race/bench.hpp"
+
+#include <fmt/core.h>
+
+#include <aicf/sdk/call.hpp>
+#include <aicf/sdk/dtype.hpp>
+#include <algorithm>
+
+#include "formats/names.hpp"
+
+namespace aicf::harness {
+namespace {
+
+constexpr std::string_view kSweepPlugin = "bandwidth";
+constexpr std::string_view kSweepOp = "bandwidth.sweep";
+constexpr std::array<std::string_view, 3> kDefaultBaselines{"cublas", "blas", kSweepPlugin};
+
+bool matches(const std::string& pattern, const core::Variant& variant) {
+  return pattern == variant.plugin().name() || formats::glob_matches(pattern, variant.id());
+}
+
+/// A variant that is less precise than the op promises contends only when it is named in full.
+bool contends(const core::Variant& variant, const std::vector<std::string>& only) {
+  if (!variant.is_precise()) return std::ranges::count(only, variant.id()) != 0;
+  return only.empty() ||
+         std::ranges::any_of(only, [&](const auto& pattern) { return matches(pattern, variant); });
+}
+
+std::optional<core::Problem> sweep_problem(const core::Registry& registry,
+                                           const core::Device& device, double read,
+                                           double written) {
+  if (!registry.find_op(kSweepOp)) return std::nullopt;
+  const std::string sample = fmt::format("u8:{:.0f} write_bytes={:.0f}", read, written);
+  return registry.problem(formats::parse_sample(std::string(kSweepOp), sample), device);
+}
+
+std::optional<core::Problem> sweep_like(const core::Registry& registry,
+                                        const core::Problem& problem) {
+  double written = 0;
+  for (const auto& output : problem.outputs()) {
+    double bytes = sdk::dtype_bits(output->dtype) / 8.0;
+    for (const int64_t length : output->shape) bytes *= static_cast<double>(length);
+    written += bytes;
+  }
+  // An op that updates an operand has no output to go by, and writes about what it reads.
+  written = written == 0 ? problem.bytes() / 2 : std::min(written, problem.bytes());
+  return sweep_problem(registry, problem.device(), problem.bytes() - written, written);
+}
+
+/// Who races on one problem. The runners point at `sweep`, so this stays where it is made.
+class Lineup {
+ public:
+  Lineup(const core::Registry& registry, const core::Problem& problem, const BenchOptions& options)
+      : registry_(registry), options_(options), fitting_(runners_for(registry, problem)) {
+    if (problem.op().name() != kSweepOp) sweep_ = sweep_like(registry, problem);
+    if (!options.baseline.empty()) {
+      line_up(options.baseline);
+      return;
+    }
+    for (const std::string_view plugin : kDefaultBaselines) {
+      line_up(plugin);
+      if (has(Side::contenders) && has(Side::baseline)) return;
+    }
+    line_up(kNoBaseline);
+  }
+  Lineup(const Lineup&) = delete;
+  Lineup& operator=(const Lineup&) = delete;
+
+  [[nodiscard]] bool anything_fits() const { return !fitting_.empty(); }
+  [[nodiscard]] bool has(Side side) const {
+    return std::ranges::any_of(runners, [&](const Runner& r) { return r.entrant.side == side; });
+  }
+
+  std::vector<Runner> runners;
+  std::string baseline_plugin;
+
+ private:
+  void line_up(std::string_view plugin) {
+    const auto in_plugin = [&](const Runner& r) { return r.variant->plugin().name() == plugin; };
+    runners = fitting_;
+    std::erase_if(runners, [&](const Runner& r) {
+      return in_plugin(r) || !contends(*r.variant, options_.only);
+    });
+    const bool sweeps = plugin == kSweepPlugin && sweep_ && !sweep_->is_empty();
+    for (Runner runner : sweeps ? runners_for(registry_, *sweep_) : fitting_) {
+      runner.entrant.side = Side::baseline;
+      if (in_plugin(runner) && runner.variant->is_precise()) runners.push_back(runner);
+    }
+    baseline_plugin = has(Side::baseline) ? plugin : "";
+  }
+
+  const core::Registry& registry_;
+  const BenchOptions& options_;
+  std::vector<Runner> fitting_;
+  std::optional<core::Problem> sweep_;
+};
+
+CaseResult describe(const core::Problem& problem) {
+  CaseResult result;
+  result.problem = formats::to_string(problem.spec());
+  for (size_t i = 0; i < problem.sizes().size(); ++i) {
+    result.sizes.emplace_back(problem.op().sizes()[i]->name, problem.sizes()[i]);
+  }
+  result.flops = problem.flops();
+  result.bytes = problem.bytes();
+  result.verified = problem.op().descriptor().reference != nullptr;
+  return result;
+}
+
+}  // namespace
+
+void validate(const BenchOptions& options, const core::Registry& registry) {
+  validate(options.timer);
+  std::vector<std::string> names{std::string(kNoBaseline)};
+  for (const auto& plugin : registry.plugins()) names.emplace_back(plugin->name());
+  if (!options.baseline.empty() && std::ranges::count(names, options.baseline) == 0) {
+    throw sdk::Error(
+        AICF_INVALID_ARGUMENT,
+        fmt::format("the baseline {} is not a loaded plugin{}", formats::quote(options.baseline),
+                    formats::suggestion(options.baseline, names)));
+  }
+  names.erase(names.begin());
+  for (const auto& variant : registry.variants()) names.push_back(variant->id());
+  for (const std::string& pattern : options.only) {
+    if (std::ranges::none_of(registry.variants(), [&](auto& v) { return matches(pattern, *v); })) {
+      throw sdk::Error(AICF_INVALID_ARGUMENT,
+                       fmt::format("--only {} matches no loaded variant{}", formats::quote(pattern),
+                                   formats::suggestion(pattern, names)));
+    }
+  }
+}
+
+std::vector<VariantResult> ranking(std::span<const Runner> runners, const RaceResult& result) {
+  std::vector<VariantResult> variants;
+  for (size_t i = 0; i < runners.size(); ++i) {
+    variants.push_back({runners[i].variant->id(), runners[i].entrant.side, runners[i].priority,
+                        result.standings[i]});
+  }
+  std::ranges::stable_sort(variants, {}, [](const VariantResult& variant) {
+    return std::pair(variant.standing.seconds == 0, variant.standing.seconds);
+  });
+  return variants;
+}
+
+CaseResult bench(const core::Context& context, const core::Problem& problem,
+                 const BenchOptions& options) {
+  CaseResult result = describe(problem);
+  const auto without_a_best = [&](Status status, std::string why) {
+    result.status = status;
+    result.error = std::move(why);
+    return result;
+  };
+  if (problem.is_empty())
+    return without_a_best(AICF_OK, "it is empty, so there is nothing to time");
+
+  const auto registry = context.registry();
+  const core::Selection selection = context.explain(problem);
+  if (selection.chosen() != nullptr) result.dispatched = selection.chosen()->id;
+  Lineup lineup(*registry, problem, options);
+  if (!lineup.has(Side::contenders)) {
+    return without_a_best(AICF_NOT_IMPLEMENTED,
+                          lineup.anything_fits()
+                              ? "--only and --baseline leave no variant for " + problem.describe()
+                              : selection.refusal(problem));
+  }
+
+  for (Runner& runner : lineup.runners) {
+    runner.entrant.followed = runner.variant->id() == result.dispatched;
+  }
+  result.baseline_plugin = lineup.baseline_plugin;
+  result.variants = ranking(lineup.runners, time_runners(context, lineup.runners, options.timer,
+                                                         /*ties_go_to_earliest=*/false));
+  if (result.best() == nullptr) {
+    return without_a_best(AICF_ERROR, "no variant gave a right result for " + problem.describe());
+  }
+  return result;
+}
+
+double sweep_rate(const core::Context& context, const core::Device& device,
+                  const TimerOptions& options) {
+  const double bytes = device.is_gpu() ? 256 << 20 : 64 << 20;
+  const auto problem = sweep_problem(*context.registry(), device, bytes, bytes);
+  if (!problem) return 0;
+  const CaseResult result = bench(context, *problem, {.timer = options});
+  return result.best() == nullptr ? 0 : result.bytes / result.best()->standing.seconds;
+}
+
+}  // namespace aicf::harness

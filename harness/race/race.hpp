@@ -1,0 +1,91 @@
+// The rules of a fair race, apart from any device. docs/timing.md explains them.
+//
+//   trial ──► qualifying rounds ──► final ──► audit
+//   one verified launch each       each side's best, timed afresh      verified again
+//             shuffled; the hopeless drop out
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace aicf::harness {
+
+/// Each side has its own winner, and an entrant is only ever dropped for its own side's best.
+enum class Side { contenders, baseline };
+
+struct Entrant {
+  Side side = Side::contenders;
+  bool fallback = false;  ///< not tried on a large problem, if its side has anything else
+  bool followed = false;  ///< joins the final unless it was dropped, as dispatch's choice does
+};
+
+enum class Outcome {
+  won,      ///< the best of its side
+  slower,   ///< timed to the end of the qualifying rounds
+  dropped,  ///< too slow to go on with, so its time is rough
+  skipped,  ///< never launched
+  wrong,
+  failed
+};
+
+/// Back-to-back launches by one entrant, timed as one.
+struct Heat {
+  size_t entrant = 0;
+  int64_t launches = 1;
+};
+
+/// Thrown by a Track when an entrant is wrong or cannot run. The race goes on without it.
+class Disqualified : public std::runtime_error {
+ public:
+  Disqualified(size_t who, Outcome how, const std::string& reason)
+      : std::runtime_error(reason), entrant(who), outcome(how) {}
+  size_t entrant;
+  Outcome outcome;
+};
+
+/// Where entrants run. Times are seconds per launch, and positive.
+class Track {
+ public:
+  virtual ~Track() = default;
+  /// The launches that it takes to pass once through all copies of the entrant's operands.
+  [[nodiscard]] virtual int64_t rotation(size_t entrant) const = 0;
+  /// Runs the heats in this order, with no pause between them.
+  virtual std::vector<double> time(std::span<const Heat> heats) = 0;
+  /// Runs one heat on fresh inputs and poisoned outputs, and verifies what it wrote.
+  virtual double time_and_verify(const Heat& heat) = 0;
+};
+
+struct Rules {
+  /// The device time to spend on rounds. A few rounds are run however long they take.
+  double seconds = 0.1;
+  /// Of entrants that tie, the earliest wins. Otherwise the lowest median does.
+  bool ties_go_to_earliest = false;
+  uint64_t seed = 0;  ///< of the shuffles
+};
+
+struct Standing {
+  Outcome outcome = Outcome::skipped;
+  double seconds = 0;  ///< per launch; 0 if it was skipped, wrong or failed
+  double spread = 0;   ///< the interquartile range as a share of the median
+  size_t rounds = 0;   ///< behind these figures
+  std::string reason;  ///< why it was skipped, wrong or failed
+};
+
+struct RaceResult {
+  std::vector<Standing> standings;               ///< one for each entrant
+  std::array<std::optional<size_t>, 2> winners;  ///< by side; none if nobody on it was right
+
+  [[nodiscard]] std::optional<size_t> winner(Side side) const {
+    return winners.at(static_cast<size_t>(side));
+  }
+};
+
+/// Entrants come in order of preference: the one expected to win is first.
+RaceResult race(std::span<const Entrant> entrants, Track& track, const Rules& rules);
+
+}  // namespace aicf::harness

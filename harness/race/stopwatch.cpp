@@ -1,0 +1,123 @@
+#include "harness/race/stopwatch.hpp"
+
+#include <chrono>
+#include <map>
+
+#include "core/cuda/objects.hpp"
+
+namespace aicf::harness {
+namespace {
+
+namespace cuda = core::cuda;
+
+class CpuStopwatch : public Stopwatch {
+ public:
+  CpuStopwatch(Launcher launcher, Clock clock)
+      : launcher_(std::move(launcher)), clock_(std::move(clock)) {}
+
+  [[nodiscard]] Stream stream() const override { return nullptr; }
+  void rehearse(const Heat& /*heat*/) override {}
+
+  std::vector<double> time(std::span<const Heat> heats) override {
+    std::vector<double> seconds;
+    for (const Heat& heat : heats) {
+      const double start = clock_();
+      launcher_(heat, nullptr);
+      seconds.push_back(clock_() - start);
+    }
+    return seconds;
+  }
+
+ private:
+  Launcher launcher_;
+  Clock clock_;
+};
+
+// Keeps one thread busy for 100,000 cycles, and touches no memory.
+constexpr const char* kPauseKernel = R"(
+.version 7.0
+.target sm_75
+.address_size 64
+.visible .entry aicf_pause() {
+  .reg .u64 now, end;
+  .reg .pred early;
+  mov.u64 end, %clock64;
+  add.u64 end, end, 100000;
+again:
+  mov.u64 now, %clock64;
+  setp.lt.u64 early, now, end;
+  @early bra again;
+  ret;
+})";
+
+class GpuStopwatch : public Stopwatch {
+ public:
+  explicit GpuStopwatch(Launcher launcher) : launcher_(std::move(launcher)) {}
+  GpuStopwatch(const GpuStopwatch&) = delete;
+  GpuStopwatch& operator=(const GpuStopwatch&) = delete;
+  // After an exception, work may be queued that uses what the owner is about to free.
+  ~GpuStopwatch() override { (void)synchronize_(stream()); }
+
+  [[nodiscard]] Stream stream() const override { return stream_.get(); }
+  void rehearse(const Heat& heat) override { graph_of(heat); }
+
+  std::vector<double> time(std::span<const Heat> heats) override {
+    for (const Heat& heat : heats) rehearse(heat);
+    if (events_.size() <= heats.size()) events_.resize(heats.size() + 1);
+    // The pause lets the host get ahead, so that no heat's time includes waiting for its launch.
+    cuda::launch(pause_, 1, 1, stream());
+    events_[0].record(stream());
+    for (size_t i = 0; i < heats.size(); ++i) {
+      graph_of(heats[i]).launch(stream());
+      events_[i + 1].record(stream());
+    }
+    cuda::synchronize(stream());
+    std::vector<double> seconds(heats.size());
+    for (size_t i = 0; i < heats.size(); ++i) {
+      seconds[i] = events_[i + 1].microseconds_since(events_[i]) * 1e-6;
+    }
+    return seconds;
+  }
+
+ private:
+  const cuda::Graph& graph_of(const Heat& heat) {
+    const std::pair key(heat.entrant, heat.launches);
+    auto found = graphs_.find(key);
+    if (found == graphs_.end()) {
+      try {
+        found = graphs_.try_emplace(key, stream(), [&] { launcher_(heat, stream()); }).first;
+        found->second.upload(stream());
+      } catch (const std::exception& error) {
+        throw Disqualified(heat.entrant, Outcome::failed, error.what());
+      }
+    }
+    return found->second;
+  }
+
+  using Synchronize = cuda::Result (*)(Stream);
+
+  Launcher launcher_;
+  Synchronize synchronize_ = reinterpret_cast<Synchronize>(cuda::symbol("cuStreamSynchronize"));
+  cuda::OwnedStream stream_;
+  cuda::Module module_{kPauseKernel};
+  cuda::Handle pause_ = module_.function("aicf_pause");
+  std::vector<cuda::Event> events_;
+  std::map<std::pair<size_t, int64_t>, cuda::Graph> graphs_;
+};
+
+double steady_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace
+
+std::unique_ptr<Stopwatch> make_cpu_stopwatch(Launcher launcher, Clock clock) {
+  return std::make_unique<CpuStopwatch>(std::move(launcher),
+                                        clock ? std::move(clock) : steady_seconds);
+}
+
+std::unique_ptr<Stopwatch> make_gpu_stopwatch(Launcher launcher) {
+  return std::make_unique<GpuStopwatch>(std::move(launcher));
+}
+
+}  // namespace aicf::harness

@@ -1,0 +1,186 @@
+#include "harness/race/timer.hpp"
+
+#include <fmt/core.h>
+
+#include <aicf/sdk/call.hpp>
+#include <algorithm>
+#include <map>
+
+#include "core/cuda/driver.hpp"
+#include "harness/race/operands.hpp"
+
+namespace aicf::harness {
+namespace {
+
+constexpr double kShortestTime = 1e-12;  // a coarse clock may not have moved at all
+
+class DeviceTrack : public Track {
+ public:
+  DeviceTrack(std::span<const Runner> runners, const TimerOptions& options,
+              uint64_t workspace_limit)
+      : runners_(runners),
+        workspace_limit_(workspace_limit),
+        memory_(Memory::of(runners.front().problem->device().id())),
+        ready_(runners.size()) {
+    for (const Runner& runner : runners) {
+      operands_.try_emplace(runner.problem, *runner.problem, options.seed,
+                            Operands::copies_past_cache(*runner.problem));
+    }
+    const Launcher launcher = [this](const Heat& heat, Stream stream) { launch(heat, stream); };
+    stopwatch_ = runners.front().problem->device().is_gpu()
+                     ? make_gpu_stopwatch(launcher)
+                     : make_cpu_stopwatch(launcher, options.clock);
+  }
+
+  [[nodiscard]] int64_t rotation(size_t entrant) const override {
+    return static_cast<int64_t>(operands_.at(runners_[entrant].problem).data().copies());
+  }
+
+  std::vector<double> time(std::span<const Heat> heats) override {
+    std::vector<double> seconds;
+    try {
+      seconds = stopwatch_->time(heats);
+    } catch (const sdk::Error& error) {  // the GPU's context is lost, so the race cannot go on
+      std::string ids;
+      for (const Heat& heat : heats) {
+        ids += (ids.empty() ? "" : " or ") + runners_[heat.entrant].variant->id();
+      }
+      throw DeviceLost(fmt::format("{} failed on the device: {}", ids, error.what()));
+    }
+    for (size_t i = 0; i < heats.size(); ++i) {
+      seconds[i] = std::max(kShortestTime, seconds[i] / static_cast<double>(heats[i].launches));
+    }
+    return seconds;
+  }
+
+  double time_and_verify(const Heat& wanted) override {
+    const Runner& runner = runners_[wanted.entrant];
+    Operands& operands = operands_.at(runner.problem);
+    Heat heat = wanted;
+    if (operands.updates_in_place()) {  // the reference knows one application only
+      heat.launches = std::min(heat.launches, rotation(heat.entrant));
+    }
+    const auto copy = static_cast<size_t>((heat.launches - 1) % rotation(heat.entrant));
+    prepare(heat.entrant);
+    // Before the poison, so that work which escapes the capture to another stream does not count.
+    stopwatch_->rehearse(heat);
+
+    const Stream stream = stopwatch_->stream();
+    double seconds = 0;
+    const auto attempt = [&]() -> std::optional<Mismatch> {
+      operands.data().reset(copy, stream);
+      seconds = time({&heat, 1}).front();
+      if (runner.problem->op().descriptor().reference == nullptr) return std::nullopt;
+      return operands.data().verify(copy, runner.variant->descriptor().precision, stream);
+    };
+    std::optional<Mismatch> mismatch = attempt();
+    if (mismatch && operands.repair(copy, stream)) {
+      // Someone wrote to the inputs. If it was this variant, its second run will show it.
+      mismatch = attempt();
+      if (!mismatch) mismatch = attempt();
+      if (mismatch) operands.data().restore(stream);
+    }
+    if (mismatch) throw Disqualified(heat.entrant, Outcome::wrong, mismatch->describe());
+    return seconds;
+  }
+
+ private:
+  struct Ready {
+    std::unique_ptr<core::Prepared> prepared;
+    Allocation workspace;
+  };
+
+  void prepare(size_t entrant) {
+    Ready& ready = ready_[entrant];
+    if (ready.prepared) return;
+    try {
+      const Runner& runner = runners_[entrant];
+      auto prepared = std::make_unique<core::Prepared>(*runner.variant, *runner.problem);
+      ready = {.prepared = nullptr, .workspace = workspace_of(prepared->workspace_size())};
+      ready.prepared = std::move(prepared);
+    } catch (const sdk::Error& error) {
+      throw Disqualified(entrant, Outcome::failed, error.what());
+    }
+  }
+
+  /// Heats run one at a time, so all share the largest workspace so far.
+  Allocation workspace_of(uint64_t size) {
+    if (size > workspace_limit_) {
+      throw sdk::Error(AICF_ERROR,
+                       fmt::format("it needs {} bytes of workspace, and the limit is {}", size,
+                                   workspace_limit_));
+    }
+    if (size > workspace_size_) {
+      workspace_ = memory_->allocate(size);
+      workspace_size_ = size;
+    }
+    return workspace_;
+  }
+
+  void launch(const Heat& heat, Stream stream) {
+    const Ready& ready = ready_[heat.entrant];
+    const Operands& operands = operands_.at(runners_[heat.entrant].problem);
+    try {
+      size_t copy = 0;
+      for (int64_t launched = 0; launched < heat.launches; ++launched) {
+        AicfCall call = operands.call(copy);
+        call.workspace = ready.workspace.get();
+        call.workspace_size = ready.prepared->workspace_size();
+        call.stream = stream;
+        ready.prepared->launch(call);
+        if (++copy == operands.data().copies()) copy = 0;
+      }
+    } catch (const sdk::Error& error) {
+      throw Disqualified(heat.entrant, Outcome::failed, error.what());
+    }
+  }
+
+  std::span<const Runner> runners_;
+  uint64_t workspace_limit_;
+  std::unique_ptr<Memory> memory_;
+  std::map<const core::Problem*, Operands> operands_;
+  Allocation workspace_;
+  uint64_t workspace_size_ = 0;
+  std::vector<Ready> ready_;
+  std::unique_ptr<Stopwatch> stopwatch_;  // its graphs end before all that they use
+};
+
+}  // namespace
+
+void validate(const TimerOptions& options) {
+  if (!(options.seconds > 0 && options.seconds <= 3600)) {
+    throw sdk::Error(AICF_INVALID_ARGUMENT,
+                     fmt::format("the seconds for a race must be above 0 and at most 3600, not {}",
+                                 options.seconds));
+  }
+}
+
+std::vector<Runner> runners_for(const core::Registry& registry, const core::Problem& problem) {
+  std::vector<Runner> runners;
+  for (const core::Variant* variant : registry.variants_of(problem.op())) {
+    if (!variant->settings().enabled) continue;
+    if (const core::Fit fit = variant->fit(problem)) {
+      runners.push_back(
+          {variant, &problem, fit.priority, {.fallback = fit.priority < AICF_PRIORITY_GENERIC}});
+    }
+  }
+  std::ranges::sort(runners, [](const Runner& a, const Runner& b) {
+    return a.priority != b.priority ? a.priority > b.priority : a.variant->id() < b.variant->id();
+  });
+  return runners;
+}
+
+RaceResult time_runners(const core::Context& context, std::span<const Runner> runners,
+                        const TimerOptions& options, bool ties_go_to_earliest) {
+  const core::Device& device = runners.front().problem->device();
+  const core::DeviceScope scope(device);
+  std::optional<core::cuda::RelaxedCapture> leave_other_captures_alone;
+  if (device.is_gpu()) leave_other_captures_alone.emplace();
+
+  std::vector<Entrant> entrants;
+  for (const Runner& runner : runners) entrants.push_back(runner.entrant);
+  DeviceTrack track(runners, options, context.policy().workspace_limit);
+  return race(entrants, track, {options.seconds, ties_go_to_earliest, options.seed});
+}
+
+}  // namespace aicf::harness

@@ -1,0 +1,45 @@
+// The one timer behind `aicf bench`, `aicf tune` and the benchmark programs.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/context.hpp"
+#include "harness/race/race.hpp"
+#include "harness/race/stopwatch.hpp"
+
+namespace aicf::harness {
+
+struct TimerOptions {
+  double seconds = Rules().seconds;  ///< for each problem; see Rules
+  uint64_t seed = 0;                 ///< of the inputs and the shuffles
+  Clock clock{};                     ///< for the CPU; empty: the system's
+};
+
+/// Throws INVALID_ARGUMENT unless `seconds` is above 0 and at most an hour.
+void validate(const TimerOptions& options);
+
+/// A kernel brought the GPU's context down, so this process can time nothing more.
+class DeviceLost : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A variant on a problem that it fits.
+struct Runner {
+  const core::Variant* variant = nullptr;
+  const core::Problem* problem = nullptr;
+  AicfPriority priority = AICF_UNSUPPORTED;
+  Entrant entrant{};
+};
+
+/// The enabled variants that fit, by falling priority and then by id.
+std::vector<Runner> runners_for(const core::Registry& registry, const core::Problem& problem);
+
+/// Races runners whose problems are all on one device, in buffers and a stream of its own. Those on
+/// one problem share its operands. Results are verified if the op has a reference.
+RaceResult time_runners(const core::Context& context, std::span<const Runner> runners,
+                        const TimerOptions& options, bool ties_go_to_earliest);
+
+}  // namespace aicf::harness
