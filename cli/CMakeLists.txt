@@ -2,13 +2,7 @@
 file(GLOB commands CONFIGURE_DEPENDS *.cpp)
 list(FILTER commands EXCLUDE REGEX "/(main|check[^/]*)\\.cpp$")
 add_library(aicf_commands STATIC ${commands})
-target_include_directories(aicf_commands PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(aicf_commands PUBLIC aicf::sdk aicf_fmt aicf_json PRIVATE aicf_cli11)
-foreach(library aicf aicf_harness)
-  if(TARGET ${library})
-    target_link_libraries(aicf_commands PUBLIC ${library})
-  endif()
-endforeach()
+target_link_libraries(aicf_commands PUBLIC aicf_harness aicf_fmt aicf_json PRIVATE aicf_cli11)
 set_source_files_properties(parser.cpp PROPERTIES
   COMPILE_DEFINITIONS AICF_VERSION="${PROJECT_VERSION}")
 if(NOT MSVC)  # nothing here is hot, and optimising CLI11 and JSON code takes three times as long

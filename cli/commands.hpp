@@ -11,5 +11,9 @@ std::unique_ptr<Command> make_explain_command();
 std::unique_ptr<Command> make_check_command();
 std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_tune_command();
+std::unique_ptr<Command> make_cache_show_command();
+std::unique_ptr<Command> make_cache_export_command();
+std::unique_ptr<Command> make_cache_import_command();
+std::unique_ptr<Command> make_cache_clear_command();
 
 }  // namespace aicf::cli

@@ -1,0 +1,10 @@
+foreach(name gemm eltwise)
+  add_executable(aicf_${name}_bench ${name}_bench.cpp)
+  target_link_libraries(aicf_${name}_bench PRIVATE aicf_commands)
+  install(TARGETS aicf_${name}_bench)
+endforeach()
+install(DIRECTORY workloads DESTINATION share/aicf)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/dispatch/CMakeLists.txt)
+  add_subdirectory(dispatch)
+endif()

@@ -1,0 +1,120 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/commands.hpp"
+#include "cli/json.hpp"
+#include "cli/session.hpp"
+#include "core/cuda/driver.hpp"
+
+namespace aicf::cli {
+namespace {
+
+using Variants = std::vector<const core::Variant*>;
+
+Variants variants_in(const loader::Plugin& plugin, const core::Registry& registry) {
+  Variants variants;
+  for (const auto& variant : registry.variants()) {
+    if (&variant->plugin() == &plugin) variants.push_back(variant.get());
+  }
+  return variants;
+}
+
+bool needs_gpu(const core::Variant* variant) {
+  return variant->descriptor().device_kind == AICF_DEVICE_CUDA;
+}
+
+/// Empty if any of the variants can run here.
+std::string why_unavailable(const Variants& variants) {
+  const bool gpu_only = !variants.empty() && std::ranges::all_of(variants, needs_gpu);
+  return gpu_only ? core::cuda::unavailable_reason() : "";
+}
+
+std::string remarks_on(const core::Variant& variant, const loader::Manifest& manifest) {
+  const loader::VariantSettings& settings = variant.settings();
+  if (!settings.enabled) return "disabled at " + manifest.where(settings.enabled_line);
+  if (settings.priority == 0) return {};
+  return fmt::format("priority {} at {}", settings.priority,
+                     manifest.where(settings.priority_line));
+}
+
+Json to_json(const core::Variant& variant) {
+  return {{"id", variant.id()},
+          {"op", variant.descriptor().op},
+          {"enabled", variant.settings().enabled},
+          {"device", needs_gpu(&variant) ? "cuda" : "cpu"},
+          {"available", why_unavailable({&variant}).empty()},
+          {"priority", variant.settings().priority},
+          {"deterministic", variant.has_flag(AICF_VARIANT_DETERMINISTIC)},
+          {"batch_invariant", variant.has_flag(AICF_VARIANT_BATCH_INVARIANT)},
+          {"in_place", variant.has_flag(AICF_VARIANT_IN_PLACE)}};
+}
+
+Json to_json(const core::Registry& registry) {
+  Json json{{"plugins", Json::array()}, {"skipped", Json::array()}, {"ops", Json::array()}};
+  for (const auto& plugin : registry.plugins()) {
+    const Variants variants = variants_in(*plugin, registry);
+    const std::string reason = why_unavailable(variants);
+    Json entry{{"name", plugin->name()},    {"description", plugin->description()},
+               {"path", plugin->path()},    {"available", reason.empty()},
+               {"reason", or_null(reason)}, {"variants", Json::array()}};
+    for (const core::Variant* variant : variants) entry["variants"].push_back(to_json(*variant));
+    json["plugins"].push_back(std::move(entry));
+  }
+  for (const loader::Skipped& skipped : registry.skipped()) {
+    json["skipped"].push_back(
+        {{"path", skipped.path}, {"reason", skipped.reason}, {"plugin", or_null(skipped.plugin)}});
+  }
+  for (const auto& op : registry.ops()) json["ops"].push_back(op->name());
+  return json;
+}
+
+void print(const core::Registry& registry) {
+  for (const auto& plugin : registry.plugins()) {
+    const Variants variants = variants_in(*plugin, registry);
+    print_line(fmt::format("{}{}{}", plugin->name(), plugin->description().empty() ? "" : ": ",
+                           plugin->description()));
+    print_line("  " + plugin->path());
+    if (const std::string reason = why_unavailable(variants); !reason.empty()) {
+      print_line("  unavailable: " + reason);
+    }
+    for (const std::string& sentence : plugin->left_out()) print_line("  " + sentence);
+    Table table("llll", "  ");
+    for (const core::Variant* variant : variants) {
+      table.add({variant->id(), variant->descriptor().op, needs_gpu(variant) ? "cuda" : "cpu",
+                 remarks_on(*variant, registry.manifest())});
+    }
+    table.print();
+    print_line();
+  }
+  for (const loader::Skipped& skipped : registry.skipped()) {
+    print_line(fmt::format("skipped {}: {}", skipped.path, skipped.reason));
+  }
+  print_line(fmt::format("{} with {}", counted(registry.plugins().size(), "plugin"),
+                         counted(registry.variants().size(), "variant")));
+}
+
+class ListCommand : public Command {
+ public:
+  Usage usage() override {
+    return {"list",
+            "Show the plugins and variants, and why any file was skipped",
+            {},
+            R"(Examples:
+  aicf list
+  aicf list --plugin out/my_gemm.so --json)"};
+  }
+
+  Status run(const CommonOptions& common) override {
+    if (!common.device.empty()) core::Device::parse(common.device);
+    const core::Context context(context_options(common));
+    common.json ? print_json(to_json(*context.registry())) : print(*context.registry());
+    return AICF_OK;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_list_command() { return std::make_unique<ListCommand>(); }
+
+}  // namespace aicf::cli

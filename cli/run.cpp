@@ -1,0 +1,157 @@
+#include <fmt/core.h>
+
+#include <aicf/sdk/call.hpp>
+#include <aicf/sdk/tensor.hpp>
+
+#include "cli/commands.hpp"
+#include "cli/json.hpp"
+#include "cli/session.hpp"
+#include "formats/npy.hpp"
+#include "harness/race/operands.hpp"
+
+namespace aicf::cli {
+namespace {
+
+using HostTensor = harness::TestData::HostTensor;
+
+constexpr int64_t kEdge = 3;  // the rows and columns that a view shows at each end
+constexpr int64_t kEllipsis = -1;
+
+std::vector<int64_t> shown_indices(int64_t length) {
+  std::vector<int64_t> indices;
+  for (int64_t index = 0; index < length; ++index) {
+    if (index == kEdge && length > 2 * kEdge + 2) {
+      indices.push_back(kEllipsis);
+      index = length - kEdge;
+    }
+    indices.push_back(index);
+  }
+  return indices;
+}
+
+/// The corners of the tensor, with all dimensions but the last taken as rows.
+void print_view(const TensorDesc& tensor) {
+  const int64_t count = sdk::element_count(tensor);
+  if (count == 0) return;
+  const int64_t columns = sdk::broadcast_length(tensor, 1);
+  Table table(std::string(shown_indices(columns).size(), 'r'), "  ");
+  for (const int64_t row : shown_indices(count / columns)) {
+    std::vector<std::string> cells;
+    for (const int64_t column : shown_indices(columns)) {
+      cells.push_back(row == kEllipsis || column == kEllipsis
+                          ? "..."
+                          : fmt::format("{:.6g}", sdk::load(tensor, row * columns + column)));
+    }
+    table.add(std::move(cells));
+  }
+  table.print();
+}
+
+size_t result_count(const core::Problem& problem) {
+  size_t count = problem.outputs().size();
+  for (size_t slot = 0; slot < problem.inputs().size(); ++slot) {
+    if (problem.inputs()[slot] && problem.op().inputs()[slot]->role == AICF_ROLE_IN_OUT) ++count;
+  }
+  return count;
+}
+
+class RunCommand : public Command {
+ public:
+  Usage usage() override {
+    std::vector<Option> options = arguments_.options();
+    options.insert(
+        options.end(),
+        {{"-o,--output", &files_, "FILE.npy", "Write the result here; repeat it for several"},
+         {"--variant", &variant_, "ID", "Force this variant; it is an error if it does not fit"},
+         {"--seed", &seed_, "N", "Seed of the random inputs (default: 0)"},
+         {"--verify", &verify_, "", "Compare the result with the op's float64 reference"}});
+    return {"run", "Dispatch one call", options,
+            R"(An INPUT is a .npy file, or seeded random data:
+  bf16:16x4096         a dtype and a shape
+  bf16:6144x4096.T     the same with its last two dimensions swapped, without moving data
+  bias=bf16:6144       an optional operand, by name
+  f32:4x6@8,1+3        with strides and an offset, in elements
+  bf16:weights.npy     a file of raw bits, with their dtype in front
+
+Examples:
+  aicf run gemm bf16:4096x4096 bf16:4096x4096.T --verify
+  aicf run gemm x.npy w.npy.T bias=b.npy --attr activation=relu -o y.npy)"};
+  }
+
+  Status run(const CommonOptions& common) override {
+    const core::Context context(context_options(common));
+    const core::Problem problem = arguments_.problem(*context.registry(), present_device(common));
+    if (files_.size() > result_count(problem)) {
+      throw sdk::Error(AICF_INVALID_ARGUMENT,
+                       fmt::format("-o was given {} times, but {} has {}", files_.size(),
+                                   problem.op().name(), counted(result_count(problem), "result")));
+    }
+
+    const core::DeviceScope scope(problem.device());
+    const harness::Operands operands(problem, seed_);
+    AicfRequest request = operands.request();
+    request.variant = variant_.empty() ? nullptr : variant_.c_str();
+    const std::string served(context.run(request));
+    if (verify_ && !served.empty()) verify(operands, context.registry()->variant(served));
+
+    const std::vector<HostTensor> results = operands.data().download(0, nullptr);
+    for (size_t i = 0; i < files_.size(); ++i) formats::write_npy(files_[i], results[i].tensor);
+    common.json ? print_json(to_json(problem, served, results)) : print(problem, served, results);
+    return AICF_OK;
+  }
+
+ private:
+  static void verify(const harness::Operands& operands, const core::Variant& variant) {
+    if (const auto mismatch = operands.data().verify(0, variant.descriptor().precision, nullptr)) {
+      throw sdk::Error(AICF_ERROR, fmt::format("{} disagrees with the reference: {}", variant.id(),
+                                               mismatch->describe()));
+    }
+  }
+
+  [[nodiscard]] std::string file_of(size_t result) const {
+    return result < files_.size() ? files_[result] : "";
+  }
+
+  [[nodiscard]] Json to_json(const core::Problem& problem, const std::string& served,
+                             const std::vector<HostTensor>& results) const {
+    Json outputs = Json::array();
+    for (size_t i = 0; i < results.size(); ++i) {
+      const TensorDesc& tensor = results[i].tensor;
+      outputs.push_back({{"name", results[i].name},
+                         {"dtype", sdk::dtype_name(tensor.dtype)},
+                         {"shape", std::vector(tensor.shape, tensor.shape + tensor.ndim)},
+                         {"file", or_null(file_of(i))}});
+    }
+    return {{"problem", to_string(problem.spec())},
+            {"device", problem.device().name()},
+            {"variant", or_null(served)},
+            {"verified", verify_},
+            {"outputs", std::move(outputs)}};
+  }
+
+  void print(const core::Problem& problem, const std::string& served,
+             const std::vector<HostTensor>& results) const {
+    print_line(served.empty() ? "it is empty, so nothing ran"
+                              : fmt::format("{} on {}", served, problem.device().label()));
+    for (size_t i = 0; i < results.size(); ++i) {
+      const TensorDesc& tensor = results[i].tensor;
+      print_line(fmt::format("{} = {}{}", results[i].name,
+                             to_string(formats::dense_spec(tensor.dtype, sdk::shape_of(tensor))),
+                             i < files_.size() ? ", written to " + files_[i] : ""));
+      if (i >= files_.size()) print_view(tensor);
+    }
+    if (verify_) print_line("agrees with the float64 reference");
+  }
+
+  ProblemArguments arguments_;
+  std::vector<std::string> files_;
+  std::string variant_;
+  uint64_t seed_ = 0;
+  bool verify_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_run_command() { return std::make_unique<RunCommand>(); }
+
+}  // namespace aicf::cli

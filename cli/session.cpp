@@ -1,0 +1,76 @@
+#include "cli/session.hpp"
+
+#include <aicf/sdk/call.hpp>
+#include <algorithm>
+
+#include "formats/workload.hpp"
+
+namespace aicf::cli {
+namespace {
+
+void add_cases(std::vector<core::Problem>& problems, const std::string& file,
+               const core::Registry& registry, const core::Device& device) {
+  const std::vector<formats::WorkloadCase> cases = formats::read_workload(file);
+  if (cases.empty()) throw sdk::Error(AICF_INVALID_ARGUMENT, file + " has no [[case]]");
+  for (const formats::WorkloadCase& entry : cases) {
+    try {
+      problems.push_back(registry.problem(entry.problem, device));
+    } catch (const sdk::Error& error) {
+      throw sdk::Error(error.status(), entry.where + ": " + error.what());
+    }
+  }
+}
+
+}  // namespace
+
+core::ContextOptions context_options(const CommonOptions& common) {
+  return {.manifest = common.manifest, .plugin_files = common.plugins};
+}
+
+const core::Device& present_device(const CommonOptions& common) {
+  const core::Device& device = core::Device::parse(common.device);
+  if (!device.is_present()) {
+    throw sdk::Error(AICF_INVALID_ARGUMENT,
+                     "nothing can run on " + device.name() +
+                         ", which only describes a GPU for `explain`; use cpu, cuda or cuda:N");
+  }
+  return device;
+}
+
+std::vector<Option> ProblemArguments::options(bool or_files) {
+  return {{"problem", &words, or_files ? "OP INPUT... | FILE..." : "OP INPUT...",
+           or_files ? "An op and its inputs, or workload files" : "An op and its inputs", true},
+          {"--attr", &attributes, "NAME=VALUE", "An attribute of the op; may be repeated"}};
+}
+
+core::Problem ProblemArguments::problem(const core::Registry& registry,
+                                        const core::Device& device) const {
+  formats::ProblemSpec spec = formats::parse_problem(words.front(), std::span(words).subspan(1));
+  for (const std::string& text : attributes) {
+    spec.attributes.push_back(formats::parse_attribute(text));
+  }
+  return registry.problem(spec, device);
+}
+
+std::vector<core::Problem> ProblemArguments::problems(const core::Registry& registry,
+                                                      const core::Device& device) const {
+  // A lone word that is no op is a file, whatever it is called: every op takes an input.
+  const bool files = words.size() == 1 ? !registry.find_op(words.front())
+                                       : std::ranges::all_of(words, [](const std::string& word) {
+                                           return word.ends_with(".toml");
+                                         });
+  if (!files) return {problem(registry, device)};
+  if (!attributes.empty()) {
+    throw sdk::Error(AICF_INVALID_ARGUMENT,
+                     "--attr does not go with a workload file, whose cases have their own `attrs`");
+  }
+  std::vector<core::Problem> all;
+  for (const std::string& file : words) add_cases(all, file, registry, device);
+  return all;
+}
+
+Status worse(Status a, Status b) {
+  return a == AICF_ERROR || b == AICF_ERROR ? AICF_ERROR : std::max(a, b);
+}
+
+}  // namespace aicf::cli
