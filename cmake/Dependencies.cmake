@@ -21,9 +21,7 @@ aicf_header_library(toml_headers toml++/toml.h libtomlplusplus-dev TOML_HEADER_O
 aicf_header_library(xxhash xxhash.h libxxhash-dev XXH_INLINE_ALL)
 
 # toml++'s parser is slow to compile, so it is compiled once.
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/toml.cpp
-     CONTENT "#define TOML_IMPLEMENTATION\n#include <toml++/toml.h>\n")
-add_library(aicf_toml STATIC ${PROJECT_BINARY_DIR}/generated/toml.cpp)
+add_library(aicf_toml STATIC ${CMAKE_CURRENT_LIST_DIR}/toml.cpp)
 target_link_libraries(aicf_toml PUBLIC aicf_toml_headers)
 aicf_optimise_lightly(aicf_toml)
 

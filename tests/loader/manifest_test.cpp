@@ -136,6 +136,9 @@ TEST_CASE("a value of the wrong type is refused with its line") {
 TEST_CASE("text that is not TOML is refused with its line") {
   CHECK(refusal("\n[variants.cpu/*]") == Mentions{":2: this is not valid TOML"});
   CHECK(refusal("bundled = true\nbundled = false") == Mentions{":2: this is not valid TOML"});
+  for (const char* text : {"[=", "[\n", "a = [1,}", "größe = 1", "a = größe", "a = 1979-05-27T"}) {
+    CHECK(refusal(text) == Mentions{":1: this is not valid TOML"});
+  }
   CHECK(refusal("\xFF\xFEv\0"s) == Mentions{"must be saved as UTF-8"});
 }
 
