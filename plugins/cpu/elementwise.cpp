@@ -21,6 +21,8 @@ class Elementwise : public CpuVariant {
  private:
   /// Finding a piece costs divisions, so it spans several strips.
   static constexpr int64_t kPiece = 16 * kStrip;
+  /// An output this large would only push its inputs out of the cache.
+  static constexpr int64_t kStreamedBytes = int64_t{16} << 20;
 
   template <class T>
   void run(const sdk::Call& call, const Strips<T>& strips) const {
@@ -32,6 +34,8 @@ class Elementwise : public CpuVariant {
                                           : activation_;
     const int64_t length = nest[0].length;
     const int64_t pieces = sdk::ceil_div(length, kPiece);
+    const bool streaming = !call.in_place() && length >= kStrip &&
+                           nest.count() * sdk::dtype_size(call.output().dtype) >= kStreamedBytes;
     for_each(nest.count(1) * pieces, std::min(length, kPiece), [&](int64_t piece) {
       const auto offsets = nest.offsets(piece / pieces, 1);
       const int64_t start = piece % pieces * kPiece;
@@ -39,24 +43,26 @@ class Elementwise : public CpuVariant {
         const auto line = [&](size_t i) {
           return Line::in(*tensors[i], offsets[i], nest[0].stride[i]).from(start + first);
         };
-        run_strip(strips, activation, line(0), line(1), line(2), count);
+        run_strip(strips, activation, streaming, line(0), line(1), line(2), count);
       });
+      if (streaming) strips.finish_streaming();
     });
   }
 
   template <class T>
-  void run_strip(const Strips<T>& strips, AicfActivation activation, Line out, Line a, Line b,
-                 int64_t count) const {
+  void run_strip(const Strips<T>& strips, AicfActivation activation, bool streaming, Line out,
+                 Line a, Line b, int64_t count) const {
     StripBuffer<T> a_buffer, b_buffer;
     const T* values = strips.read(a, count, a_buffer.values);
-    if (!combine_ && activation == AICF_ACTIVATION_NONE) return strips.write(values, count, out);
-    T* results = strips.destination(out, a_buffer.values);
+    T* results = streaming ? a_buffer.values : strips.destination(out, a_buffer.values);
     if (combine_) {
       strips.combine(*combine_, values, strips.read(b, count, b_buffer.values), results, count);
-    } else {
+      values = results;
+    } else if (activation != AICF_ACTIVATION_NONE) {
       strips.activate(activation, values, results, count);
+      values = results;
     }
-    strips.write(results, count, out);
+    streaming ? strips.stream(values, count, out) : strips.write(values, count, out);
   }
 
   std::optional<Combine> combine_;

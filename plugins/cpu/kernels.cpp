@@ -119,7 +119,29 @@ void narrow_f16(const float* x, uint16_t* out, int64_t count) {
   }
 }
 
+void prefetch(const void* address) { _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T0); }
+
+/// Only whole cache lines gain from it.
+void stream(const void* from, void* to, size_t bytes) {
+  const auto* source = static_cast<const char*>(from);
+  auto* target = static_cast<char*>(to);
+  size_t at = (0 - reinterpret_cast<uintptr_t>(to)) % 64;
+  if (at > bytes) at = bytes;
+  memcpy(target, source, at);
+  for (const size_t end = bytes - (bytes - at) % 64; at < end; at += 32) {
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(target + at),
+                        _mm256_loadu_si256(reinterpret_cast<const __m256i*>(source + at)));
+  }
+  memcpy(target + at, source + at, bytes - at);
+}
+
+void finish_streaming() { _mm_sfence(); }
+
 #else
+
+void prefetch(const void* /*address*/) {}
+void stream(const void* from, void* to, size_t bytes) { memcpy(to, from, bytes); }
+void finish_streaming() {}
 
 void activate(AicfActivation activation, const double* x, double* out, int64_t count) {
   map(x, out, count, [=](double value) { return sdk::activate(activation, value); });
@@ -169,7 +191,14 @@ void multiply_panels(const Panels<T>& panels) {
   const auto for_each_sum = [&](const auto& body) {
     unrolled<kTileRows>([&](int i) { unrolled<kTileVectors>([&](int j) { body(i, j); }); });
   };
-  for_each_sum([&](int i, int j) { sums[i][j] = Vector::all(0); });
+  const Panels<T> target = panels;  // stores cannot change a copy
+  const auto place = [&](int i, int j) {
+    return target.tile + i * target.tile_row_step + j * kLanes<T>;
+  };
+  for_each_sum([&](int i, int j) {
+    sums[i][j] = Vector::all(0);
+    prefetch(place(i, j));
+  });
 
   const T* a = panels.a;
   const T* b = panels.b;
@@ -182,11 +211,9 @@ void multiply_panels(const Panels<T>& panels) {
     b += kTileVectors * kLanes<T>;
   }
 
-  const Panels<T> target = panels;  // the stores below cannot change a copy
   for_each_sum([&](int i, int j) {
-    T* place = target.tile + i * target.tile_row_step + j * kLanes<T>;
-    if (target.accumulate) sums[i][j].add_product(Vector::load(place), Vector::all(1));
-    sums[i][j].store(place);
+    if (target.accumulate) sums[i][j].add_product(Vector::load(place(i, j)), Vector::all(1));
+    sums[i][j].store(place(i, j));
   });
 }
 
@@ -205,7 +232,8 @@ constexpr Loops<T> kLoops{.combine = combine<T>,
 }  // namespace
 
 const Kernels& AICF_CPU_KERNELS() {
-  static constexpr Kernels kernels{kInstructionSet, kLoops<float>, kLoops<double>, widen, narrow};
+  static constexpr Kernels kernels{kInstructionSet, kLoops<float>, kLoops<double>,  widen,
+                                   narrow,          stream,        finish_streaming};
   return kernels;
 }
 

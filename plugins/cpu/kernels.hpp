@@ -50,6 +50,10 @@ struct Kernels {
   /// Conversions between float and f16 or bf16.
   void (*widen)(AicfDtype dtype, const uint16_t* x, float* out, int64_t count);
   void (*narrow)(AicfDtype dtype, const float* x, uint16_t* out, int64_t count);
+  /// A copy that does not first fetch what it overwrites. Other threads may not see it until the
+  /// writer has called `finish_streaming`.
+  void (*stream)(const void* from, void* to, size_t bytes);
+  void (*finish_streaming)();
 };
 
 const Kernels& portable_kernels();

@@ -63,6 +63,16 @@ void Strips<T>::write(const T* values, int64_t count, Line line) const {
   });
 }
 
+template <class T>
+void Strips<T>::stream(const T* values, int64_t count, Line line) const {
+  if (line.stride != 1) return write(values, count, line);
+  const auto bytes = static_cast<size_t>(count * sdk::dtype_size(line.dtype));
+  if (is_native(line)) return kernels_->stream(values, line.data, bytes);
+  alignas(double) std::byte converted[kStrip * sizeof(double)];
+  write(values, count, {converted, line.dtype, 1});
+  kernels_->stream(converted, line.data, bytes);
+}
+
 template class Strips<float>;
 template class Strips<double>;
 

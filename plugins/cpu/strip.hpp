@@ -61,6 +61,10 @@ class Strips : public Loops<T> {
   }
   void write(const T* values, int64_t count, Line line) const;
 
+  /// As `write`, for an output too large to stay in the cache. `finish_streaming` must follow.
+  void stream(const T* values, int64_t count, Line line) const;
+  void finish_streaming() const { kernels_->finish_streaming(); }
+
  private:
   static constexpr bool kIsFloat = std::is_same_v<T, float>;
 

@@ -48,6 +48,16 @@ TEST_CASE("the cpu plugin's bits do not depend on its threads") {
   }
 }
 
+TEST_CASE("outputs that bypass the cache are right") {
+  const Context context = cpu_context("threads = 2");
+  for (const char* line : {"add f64:2100001 f64:1 out=f64:2100001+1",
+                           "cast f16:2051x1027 out=f64:2051x1027@1030,1 dtype=f64"}) {
+    const Problem problem(line);
+    const Values got = run(context, problem);
+    CHECK(first_wrong(problem.expected(), AICF_F64, got) == got.size());
+  }
+}
+
 TEST_CASE("several callers share the cpu plugin's threads") {
   const Context context = cpu_context("threads = 3");
   const std::string line = "gemm f32:100x300 f32:300x200";
