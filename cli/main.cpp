@@ -20,8 +20,8 @@ int main(int argc, char** argv) {
                   .groups = {{"cache", "Show, export, import or clear the tuning cache"}},
                   .commands = {}};
   for (const auto make :
-       {make_list_command, make_run_command, make_explain_command, make_bench_command,
-        make_tune_command, make_cache_show_command, make_cache_export_command,
+       {make_list_command, make_run_command, make_explain_command, make_check_command,
+        make_bench_command, make_tune_command, make_cache_show_command, make_cache_export_command,
         make_cache_import_command, make_cache_clear_command}) {
     program.commands.push_back(make());
   }

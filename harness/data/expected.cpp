@@ -7,6 +7,7 @@
 #include <aicf/sdk/portable.hpp>
 #include <cmath>
 
+#include "harness/data/elements.hpp"
 #include "harness/data/parallel.hpp"
 
 namespace aicf::harness {
@@ -30,10 +31,6 @@ double default_bound(AicfDtype dtype, double exact, AicfPrecision precision) {
   if (precision == AICF_PRECISION_F16) unit_roundoff = 0x1p-11;
   if (precision == AICF_PRECISION_BF16) unit_roundoff = 0x1p-8;
   return 16 * unit_roundoff * (std::abs(exact) + 1);
-}
-
-bool holds_only(const std::byte* element, size_t size, std::byte value) {
-  return std::all_of(element, element + size, [&](std::byte byte) { return byte == value; });
 }
 
 }  // namespace
@@ -141,14 +138,15 @@ std::optional<Mismatch> Expected::compare(std::span<const std::byte> elements,
   const Buffer& buffer = layout_->buffers()[buffer_];
   const size_t size = sdk::dtype_size(buffer.tensor.dtype);
   const size_t first = wrong.front();
-  return Mismatch{.operand = layout_->op().operands[*buffer.result]->name,
-                  .coordinates = coordinates_of(buffer.tensor, positions_[first]),
-                  .got = sdk::load_element(buffer.tensor.dtype, &elements[first * size], 0),
-                  .expected = values_[first],
-                  .bound = bounds_[first],
-                  .unwritten = !buffer.input && holds_only(&elements[first * size], size, poison),
-                  .wrong = wrong.size(),
-                  .compared = positions_.size()};
+  return Mismatch{
+      .operand = layout_->op().operands[*buffer.result]->name,
+      .coordinates = coordinates_of(buffer.tensor, positions_[first]),
+      .got = sdk::load_element(buffer.tensor.dtype, &elements[first * size], 0),
+      .expected = values_[first],
+      .bound = bounds_[first],
+      .unwritten = !buffer.input && !first_other_than(elements.subspan(first * size, size), poison),
+      .wrong = wrong.size(),
+      .compared = positions_.size()};
 }
 
 int64_t affordable_elements(const Buffer& result, double flops, double work) {
@@ -156,30 +154,6 @@ int64_t affordable_elements(const Buffer& result, double flops, double work) {
   const auto elements =
       static_cast<double>(std::max<int64_t>(1, sdk::element_count(result.tensor)));
   return static_cast<int64_t>(work / (kWorkPerElement + flops / 2 / elements));
-}
-
-std::vector<int64_t> poisoned_positions(const Buffer& buffer, const std::byte* base,
-                                        std::byte poison, size_t limit) {
-  const std::byte* origin = base + buffer.placement.origin;
-  const int size = sdk::dtype_size(buffer.tensor.dtype);
-  std::vector<int64_t> positions;
-  int64_t position = 0;
-  int64_t found = 0;
-  int64_t keep_every = 1;
-  for_each_offset(buffer.tensor, [&](int64_t offset) {
-    const std::byte* element = origin + offset * size;
-    if (element[size - 1] == poison && holds_only(element, size, poison) &&
-        found++ % keep_every == 0) {
-      positions.push_back(position);
-      if (positions.size() > limit) {
-        size_t index = 0;
-        std::erase_if(positions, [&](int64_t) { return index++ % 2 != 0; });
-        keep_every *= 2;
-      }
-    }
-    ++position;
-  });
-  return positions;
 }
 
 }  // namespace aicf::harness

@@ -64,9 +64,4 @@ class Expected {
 /// whole problem takes `flops`.
 int64_t affordable_elements(const Buffer& result, double flops, double work);
 
-/// Up to `limit` positions of elements that hold only `poison`, in a copy of a buffer in host
-/// memory. They are spread over all such elements, and the first is among them.
-std::vector<int64_t> poisoned_positions(const Buffer& buffer, const std::byte* base,
-                                        std::byte poison, size_t limit);
-
 }  // namespace aicf::harness

@@ -1,10 +1,12 @@
 #include "harness/data/host_data.hpp"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <aicf/sdk/call.hpp>
 #include <fstream>
 #include <new>
+
+#include "harness/data/elements.hpp"
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -26,13 +28,6 @@ double available_host_memory() {
 }
 
 void poison(std::span<std::byte> bytes) { std::ranges::fill(bytes, kPoison); }
-
-bool has_gaps(const Buffer& buffer) {
-  const auto element = static_cast<size_t>(sdk::dtype_size(buffer.tensor.dtype));
-  return element != 0 && buffer.tensor.contiguous == 0 &&
-         buffer.placement.end - buffer.placement.begin >
-             static_cast<size_t>(sdk::element_count(buffer.tensor)) * element;
-}
 
 HostBytes with_poisoned_gaps(const Buffer& buffer, const HostBytes& dense) {
   HostBytes bytes(dense.size());
@@ -67,35 +62,6 @@ HostBytes::HostBytes(size_t size) : size_(size) {
 }
 
 void HostBytes::Free::operator()(std::byte* data) const { ::operator delete(data, kAlignment); }
-
-TensorDesc tensor_at(const Buffer& buffer, std::byte* base) {
-  TensorDesc tensor = buffer.tensor;
-  tensor.data = base + buffer.placement.origin;
-  tensor.device = {AICF_DEVICE_CPU, 0};
-  return tensor;
-}
-
-void copy_elements(const TensorDesc& from, const TensorDesc& to) {
-  const int64_t count = sdk::element_count(to);
-  const int64_t length = sdk::broadcast_length(to, 1);
-  const int64_t from_stride = sdk::broadcast_stride(from, 1);
-  const int64_t to_stride = sdk::broadcast_stride(to, 1);
-  const bool unpacked = sdk::visit_dtype(to.dtype, [&]<class Element>(Element) {
-    for (int64_t first = 0; first < count; first += length) {
-      const Element* source =
-          static_cast<const Element*>(from.data) + sdk::offset_of(from, sdk::shape_of(to), first);
-      Element* target =
-          static_cast<Element*>(to.data) + sdk::offset_of(to, sdk::shape_of(to), first);
-      for (int64_t column = 0; column < length; ++column) {
-        std::memcpy(target + column * to_stride, source + column * from_stride, sizeof(Element));
-      }
-    }
-  });
-  if (!unpacked) {
-    throw sdk::Error(AICF_INVALID_ARGUMENT,
-                     fmt::format("values of {} cannot be copied", sdk::dtype_name(to.dtype)));
-  }
-}
 
 HostData::HostData(const Layout& layout, const DataOptions& options) : layout_(&layout) {
   for (size_t buffer = 0; buffer < layout.buffers().size(); ++buffer) {

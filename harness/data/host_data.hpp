@@ -67,10 +67,4 @@ class HostData {
   std::vector<Image> images_;
 };
 
-/// Copies each element of a tensor in host memory to another of its dtype and shape.
-void copy_elements(const TensorDesc& from, const TensorDesc& to);
-
-/// A buffer's tensor in a copy of that buffer that starts at `base`.
-TensorDesc tensor_at(const Buffer& buffer, std::byte* base);
-
 }  // namespace aicf::harness

@@ -28,6 +28,7 @@ double real_value(AicfDtype dtype, DataKind kind, Random& random) {
     case DataKind::large: return noise * 64;
     case DataKind::wide: return noise * (1 << random.below(12)) / 128;
     case DataKind::negative: return -std::abs(noise);
+    case DataKind::unit: return std::abs(noise) * 0.45;
     case DataKind::offset: return noise + (sdk::dtype_size(dtype) >= 4 ? 1000 : 24);
     default: return noise;
   }

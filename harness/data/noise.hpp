@@ -19,13 +19,14 @@ enum class DataKind {
   large,     ///< noise * 64: a bare exp() overflows
   wide,      ///< magnitudes from 2^-11 to 2^5
   negative,  ///< no value is above zero, so a maximum cannot start there
+  unit,      ///< between 0 and 1, where many wrong kernels are right
   offset,    ///< a large mean and a small spread
   special,   ///< noise with a few NaNs, infinities and signed zeros
   masked     ///< noise with runs of -inf, as attention masks leave
 };
 
-constexpr std::array<std::string_view, 8> kDataKindNames{"noise",    "small",  "large",   "wide",
-                                                         "negative", "offset", "special", "masked"};
+constexpr std::array<std::string_view, 9> kDataKindNames{
+    "noise", "small", "large", "wide", "negative", "unit", "offset", "special", "masked"};
 
 constexpr std::string_view name_of(DataKind kind) {
   return kDataKindNames[static_cast<size_t>(kind)];

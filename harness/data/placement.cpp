@@ -1,6 +1,6 @@
 #include "harness/data/placement.hpp"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <aicf/sdk/call.hpp>
 #include <aicf/sdk/portable.hpp>

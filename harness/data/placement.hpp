@@ -21,18 +21,6 @@ struct Placement {
   static Placement of(const TensorDesc& tensor, size_t guard);
 };
 
-/// Calls `visit` with the offset, in elements, of each element in row-major order.
-template <class Visitor>
-void for_each_offset(const TensorDesc& tensor, Visitor&& visit) {
-  const int64_t count = sdk::element_count(tensor);
-  const int64_t length = sdk::broadcast_length(tensor, 1);
-  const int64_t stride = sdk::broadcast_stride(tensor, 1);
-  for (int64_t first = 0; first < count; first += length) {
-    const int64_t row = sdk::offset_of(tensor, sdk::shape_of(tensor), first);
-    for (int64_t column = 0; column < length; ++column) visit(row + column * stride);
-  }
-}
-
 /// The coordinates of a row-major position.
 std::vector<int64_t> coordinates_of(const TensorDesc& tensor, int64_t position);
 

@@ -2,6 +2,7 @@
 
 #include <aicf/sdk/portable.hpp>
 
+#include "harness/data/elements.hpp"
 #include "harness/data/parallel.hpp"
 #include "harness/data/sampling.hpp"
 
@@ -142,7 +143,7 @@ std::optional<Mismatch> TestData::find_unwritten(size_t copy, size_t index, Aicf
   const HostBytes bytes(buffer.placement.size);
   device_memory_->download(bytes.span(), base(copy, index), stream);
   const Expected suspects(host_data_, index,
-                          poisoned_positions(buffer, bytes.data(), kPoison, kMostSuspects),
+                          suspect_positions(buffer, bytes.data(), nullptr, kPoison, kMostSuspects),
                           precision, usable_cores());
   return suspects.compare(suspects.gather(bytes.data()));
 }

@@ -1,0 +1,93 @@
+#include "harness/check/check.hpp"
+
+#include <fmt/core.h>
+
+#include <aicf/sdk/call.hpp>
+
+#include "cli/commands.hpp"
+#include "cli/terminal.hpp"
+#include "formats/file.hpp"
+
+namespace aicf::cli {
+namespace {
+
+constexpr const char* kDetails =
+    R"(Each variant runs in a child process, on seeded cases, against its op's float64 reference and
+the rules of the ABI. What cannot run here is reported as not checked. For a plugin that is named,
+that fails the command.
+
+Examples:
+  aicf check
+  aicf check ./my_kernel.so --junit report.xml
+  aicf check tensor_core --only '*/wgmma_*' --seed 7
+  aicf check cpu --only cpu/add --case 'f32:3x129 f32:129' --data special)";
+
+class CheckCommand : public Command {
+ public:
+  Usage usage() override {
+    return {
+        "check",
+        "Prove plugins right, or show where they are wrong",
+        {{"plugins", &options_.plugins, "PLUGIN",
+          "Library files or plugin names (default: every enabled plugin)"},
+         {"--only", &options_.only, "GLOB", "Check only the variants whose ids match"},
+         {"--seed", &options_.seed, "N", "Decides the cases and their data (default: 0)"},
+         {"--case", &options_.problem, "TEXT", "Run this one case: its operands and attributes"},
+         {"--data", &data_, "KIND", "The kind of data for that case (default: noise)"},
+         {"--quick", &options_.quick, "",
+          "A few small cases in exact allocations, as compute-sanitizer needs"},
+         {"--junit", &junit_, "FILE", "Also write the report as JUnit XML"},
+         {"--allow-unchecked", &options_.allow_unchecked, "",
+          "Succeed although a named plugin has variants that cannot run here"},
+         {"--timeout", &options_.timeout_seconds, "SECONDS",
+          "How long one step may take before it counts as a hang (default: 20)"},
+         {"-j,--jobs", &jobs_, "N",
+          "Child processes at a time (default: one for each core, up to 12)"},
+         {"--worker", &job_, "JOB", ""}},
+        kDetails};
+  }
+
+  Status run(const CommonOptions& common) override {
+    if (!job_.empty()) {
+      harness::run_check_worker(job_);
+      return AICF_OK;
+    }
+    const harness::CheckReport report = check(common);
+    fmt::print("{}", common.json ? harness::to_json(report) : harness::to_text(report));
+    if (!junit_.empty()) formats::write_file(junit_, harness::to_junit(report));
+    return report.ok() ? AICF_OK : AICF_ERROR;
+  }
+
+ private:
+  harness::CheckReport check(const CommonOptions& common) {
+    if (!data_.empty() && options_.problem.empty()) {
+      throw sdk::Error(AICF_INVALID_ARGUMENT, "--data goes with --case");
+    }
+    if (!data_.empty()) options_.data = harness::data_kind_from_name(data_);
+    options_.manifest = common.manifest;
+    options_.extra_files = common.plugins;
+    options_.device = common.device;
+    options_.jobs = jobs_;
+
+    std::optional<Progress> progress;
+    size_t failed = 0;
+    return harness::check_plugins(
+        options_, [&](const harness::VariantReport& latest, size_t done, size_t total) {
+          if (!progress) progress.emplace(total);
+          failed += latest.verdict() == harness::Verdict::failed ? 1 : 0;
+          progress->show(done, fmt::format("checked {}; {} failed so far", latest.id, failed));
+        });
+  }
+
+  harness::CheckOptions options_;
+  std::string data_;
+  std::string junit_;
+  std::string job_;
+  uint64_t jobs_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_check_command() { return std::make_unique<CheckCommand>(); }
+
+}  // namespace aicf::cli

@@ -1,0 +1,206 @@
+#include "harness/check/check.hpp"
+
+#include <aicf/sdk/portable.hpp>
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+
+#include "formats/error.hpp"
+#include "formats/names.hpp"
+#include "formats/problem_spec.hpp"
+#include "harness/check/reproduce.hpp"
+#include "harness/check/supervisor.hpp"
+#include "harness/check/targets.hpp"
+#include "harness/data/parallel.hpp"
+#include "loader/discovery.hpp"
+
+namespace aicf::harness {
+namespace {
+
+using formats::quote;
+using formats::reject;
+
+/// More processes than this only queue for the GPU.
+constexpr size_t kMostJobs = 12;
+
+void validate(const CheckOptions& options) {
+  const std::string& device = options.device;
+  const bool is_ordinal = device.starts_with("cuda:") && device.size() > 5 &&
+                          device.find_first_not_of("0123456789", 5) == std::string::npos;
+  if (!device.empty() && device != "cpu" && device != "cuda" && !is_ordinal) {
+    reject("cannot check on the device {}: give cpu, cuda or cuda:N", quote(device));
+  }
+  if (!(options.timeout_seconds > 0)) reject("the timeout must be above 0 seconds");
+  formats::parse_sample("", options.problem);
+  for (const std::string& file : options.extra_files)
+    file_named_by(loader::resolve_library_path(file));
+}
+
+class Checker {
+ public:
+  Checker(const CheckOptions& options, const CheckProgress& progress)
+      : options_(options),
+        progress_(&progress),
+        manifest_(manifest_for(options)),
+        jobs_(options.jobs != 0 ? options.jobs : std::min(usable_cores(), kMostJobs)) {}
+
+  std::vector<PluginReport> run() {
+    if (options_.plugins.empty()) add_enabled_plugins();
+    for (const std::string& argument : options_.plugins) add_named(argument);
+    if (!options_.only.empty()) keep_only_matching();
+    for (PluginReport& plugin : plugins_) {
+      if (plugin.variants.empty() && plugin.findings.empty() && plugin.unchecked.empty() &&
+          plugin.must_be_checked) {
+        plugin.unchecked.emplace_back("it has no variants");
+      }
+      plugin.must_be_checked = (plugin.must_be_checked || options_.device.starts_with("cuda")) &&
+                               !options_.allow_unchecked;
+      total_ += plugin.variants.size();
+      // One named file may define the op of another.
+      if (!options_.plugins.empty()) options_.extra_files.push_back(plugin.path);
+    }
+    const std::vector<std::function<void()>> work = divide_work();
+    parallel_for(work.size(), jobs_, [&](size_t piece) { work[piece](); });
+    return std::move(plugins_);
+  }
+
+ private:
+  [[nodiscard]] std::vector<PluginReport> list(const std::vector<std::string>& files) const {
+    std::vector<PluginReport> plugins(files.size());
+    parallel_for(files.size(), jobs_,
+                 [&](size_t file) { plugins[file] = list_plugin(files[file], options_); });
+    return plugins;
+  }
+
+  void add_enabled_plugins() {
+    for (PluginReport& plugin : list(discovered_files(manifest_, options_, false))) {
+      plugin.must_be_checked =
+          std::ranges::count(options_.extra_files, plugin.path, loader::resolve_library_path) != 0;
+      const loader::PluginEntry* entry = entry_for(manifest_, plugin.path, plugin.name);
+      const bool disabled = entry != nullptr && !entry->enabled && !plugin.must_be_checked;
+      const bool shadowed = std::ranges::any_of(plugins_, [&](const PluginReport& earlier) {
+        return earlier.name == plugin.name && earlier.findings.empty();
+      });
+      if (disabled || shadowed) continue;
+      std::erase_if(plugin.variants, [&](const VariantReport& variant) {
+        return !manifest_.settings_of(variant.id).enabled;
+      });
+      plugins_.push_back(std::move(plugin));
+    }
+    if (plugins_.empty()) reject("there is no enabled plugin to check");
+  }
+
+  void add_named(const std::string& argument) {
+    const std::string file = file_named_by(argument);
+    PluginReport plugin = file.empty() ? find_by_name(argument) : list_plugin(file, options_);
+    plugin.must_be_checked = true;
+    if (std::ranges::count(plugins_, plugin.path, &PluginReport::path) == 0) {
+      plugins_.push_back(std::move(plugin));
+    }
+  }
+
+  /// Of two plugins with one name the earlier serves, so every file up to the likely one is asked.
+  [[nodiscard]] PluginReport find_by_name(const std::string& name) const {
+    const std::vector<std::string> files = discovered_files(manifest_, options_, true);
+    const auto likely = std::ranges::find(files, name, loader::library_stem);
+    const auto rest = likely == files.end() ? likely : likely + 1;
+    std::vector<std::string> names;
+    for (const auto& group : {std::vector(files.begin(), rest), std::vector(rest, files.end())}) {
+      for (PluginReport& plugin : list(group)) {
+        const loader::PluginEntry* entry = entry_for(manifest_, plugin.path, plugin.name);
+        if (plugin.name == name || (entry != nullptr && entry->name == name)) return plugin;
+        names.push_back(plugin.name);
+      }
+    }
+    reject("there is no plugin named {}{} (a file is given with its suffix or folder)", quote(name),
+           formats::suggestion(name, names));
+  }
+
+  void keep_only_matching() {
+    std::vector<std::string> ids;
+    for (const PluginReport& plugin : plugins_) {
+      for (const VariantReport& variant : plugin.variants) ids.push_back(variant.id);
+    }
+    const auto matches = [](const std::string& glob, const std::string& id) {
+      return formats::glob_matches(glob, id) || formats::glob_matches(glob + "/*", id);
+    };
+    const bool all_loaded =
+        std::ranges::all_of(plugins_, [](const auto& plugin) { return plugin.findings.empty(); });
+    for (const std::string& glob : options_.only) {
+      if (all_loaded && std::ranges::none_of(ids, [&](auto& id) { return matches(glob, id); })) {
+        reject("no variant matches {}{}", quote(glob), formats::suggestion(glob, ids));
+      }
+    }
+    for (PluginReport& plugin : plugins_) {
+      plugin.unchecked.clear();
+      std::erase_if(plugin.variants, [&](const VariantReport& variant) {
+        return std::ranges::none_of(options_.only,
+                                    [&](auto& glob) { return matches(glob, variant.id); });
+      });
+    }
+    std::erase_if(plugins_, [](const PluginReport& plugin) {
+      return plugin.variants.empty() && plugin.findings.empty();
+    });
+  }
+
+  /// A CPU variant gets a child to itself. GPU variants share some, as CUDA is slow to start.
+  std::vector<std::function<void()>> divide_work() {
+    const size_t share = std::max<size_t>(1, sdk::ceil_div(total_, 2 * jobs_));
+    std::vector<std::function<void()>> work;
+    for (PluginReport& plugin : plugins_) {
+      if (!plugin.findings.empty() && plugin.variants.empty()) continue;
+      for (std::span<VariantReport> rest = plugin.variants; !rest.empty();) {
+        size_t count = 1;
+        while (count < std::min(share, rest.size()) && rest[0].on_gpu && rest[count].on_gpu)
+          ++count;
+        work.emplace_back([this, &plugin, variants = rest.first(count)] {
+          add_findings(plugin, check_variants(plugin.path, variants, options_,
+                                              [this](const auto& variant) { tell(variant); }));
+        });
+        rest = rest.subspan(count);
+      }
+      work.emplace_back(
+          [this, &plugin] { add_findings(plugin, check_lifecycle(plugin.path, options_)); });
+    }
+    return work;
+  }
+
+  /// Several children may meet the same fault.
+  void add_findings(PluginReport& plugin, std::vector<Finding> findings) {
+    const std::lock_guard lock(mutex_);
+    for (Finding& finding : findings) {
+      if (std::ranges::count(plugin.findings, finding.message, &Finding::message) == 0) {
+        plugin.findings.push_back(std::move(finding));
+      }
+    }
+    std::ranges::sort(plugin.findings, {}, &Finding::rule);
+  }
+
+  void tell(const VariantReport& variant) {
+    const std::lock_guard lock(mutex_);
+    ++done_;
+    if (*progress_) (*progress_)(variant, done_, total_);
+  }
+
+  CheckOptions options_;
+  const CheckProgress* progress_;
+  loader::Manifest manifest_;
+  size_t jobs_;
+  std::vector<PluginReport> plugins_;
+  std::mutex mutex_;
+  size_t done_ = 0;
+  size_t total_ = 0;
+};
+
+}  // namespace
+
+CheckReport check_plugins(const CheckOptions& options, const CheckProgress& progress) {
+  validate(options);
+  const auto begun = std::chrono::steady_clock::now();
+  CheckReport report{.seed = options.seed, .plugins = Checker(options, progress).run()};
+  report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - begun).count();
+  add_reproduce_commands(report, options);
+  return report;
+}
+
+}  // namespace aicf::harness

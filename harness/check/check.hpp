@@ -1,0 +1,38 @@
+// The conformance checker. It loads no plugin into the calling process: child processes do.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "harness/check/report.hpp"
+
+namespace aicf::harness {
+
+struct CheckOptions {
+  /// Library files or plugin names. Empty: every enabled plugin.
+  std::vector<std::string> plugins{};
+  std::string manifest{};                  ///< empty: AICF_MANIFEST, else the installed default
+  std::vector<std::string> extra_files{};  ///< libraries to load besides the manifest's
+  std::string device{};             ///< "cpu", "cuda:N", or empty for the GPU if there is one
+  std::vector<std::string> only{};  ///< globs on variant ids; empty: all
+  uint64_t seed = 0;
+  /// A few small cases in exact allocations without guards, for tools that watch memory themselves.
+  bool quick = false;
+  std::string problem{};  ///< the one case to run, written as a sample; empty: a seeded search
+  DataKind data = DataKind::noise;  ///< for that case
+  bool allow_unchecked = false;
+  double timeout_seconds = 20;  ///< for each call into a plugin
+  size_t jobs = 0;              ///< child processes at a time; 0: as the cores allow
+};
+
+/// Called, one call at a time, as each variant's verdict comes in.
+using CheckProgress = std::function<void(const VariantReport& latest, size_t done, size_t total)>;
+
+/// Throws INVALID_ARGUMENT for options that name nothing. A plugin's faults are in the report.
+CheckReport check_plugins(const CheckOptions& options, const CheckProgress& progress = {});
+
+/// The whole life of a child, which is started as `aicf check --worker JOB`.
+void run_check_worker(const std::string& job);
+
+}  // namespace aicf::harness

@@ -1,0 +1,240 @@
+#include "harness/check/edits.hpp"
+
+#include <aicf/sdk/call.hpp>
+#include <aicf/sdk/dtype.hpp>
+#include <algorithm>
+#include <bit>
+
+#include "harness/check/arrangement.hpp"
+
+namespace aicf::harness {
+namespace {
+
+using formats::TensorSpec;
+using Slots = std::vector<std::optional<TensorSpec>>;
+
+void follow_sources(const Draft& draft, Slots& slots) {
+  for (std::optional<TensorSpec>& spec : slots) {
+    if (!spec || spec->same_as.empty()) continue;
+    const auto source = std::ranges::find_if(
+        draft.inputs, [&](const auto& input) { return input && input->name == spec->same_as; });
+    if (source == draft.inputs.end()) throw sdk::Error(AICF_INVALID_ARGUMENT, "its source is gone");
+    TensorSpec view = **source;
+    view.name = spec->name;
+    view.same_as = spec->same_as;
+    spec = std::move(view);
+  }
+}
+
+core::Problem settle_or_throw(Draft draft, const core::Problem& like) {
+  follow_sources(draft, draft.inputs);
+  follow_sources(draft, draft.outputs);
+  Slots wishes(draft.outputs.size());
+  wishes.swap(draft.outputs);
+  core::Problem dense(like.shared_op(), draft, like.device());
+  for (size_t output = 0; output < wishes.size(); ++output) {
+    std::optional<TensorSpec>& wish = wishes[output];
+    const TensorSpec& inferred = *dense.outputs()[output];
+    if (!wish) wish = inferred;
+    if (!wish->same_as.empty()) continue;
+    wish = reshaped(*wish, inferred.shape);
+    wish->dtype = inferred.dtype;
+  }
+  if (std::ranges::equal(wishes, dense.outputs())) return dense;
+  draft.outputs = std::move(wishes);
+  return {like.shared_op(), std::move(draft), like.device()};
+}
+
+std::vector<Axis::Place> places_of_length(const Draft& draft, int64_t length) {
+  std::vector<Axis::Place> places;
+  for (size_t input = 0; input < draft.inputs.size(); ++input) {
+    const std::optional<TensorSpec>& spec = draft.inputs[input];
+    if (!spec || !spec->same_as.empty()) continue;
+    for (size_t dim = 0; dim < spec->shape.size(); ++dim) {
+      if (spec->shape[dim] == length) places.push_back({input, dim});
+    }
+  }
+  return places;
+}
+
+/// The fewest of `places` that can change together, the first among them.
+std::optional<Axis> smallest_axis(const core::Problem& problem, std::span<const Axis::Place> places,
+                                  int64_t length) {
+  constexpr size_t kMostPlaces = 10;  // every subset is tried
+  const auto valid = [&](const Axis& axis) {
+    return settle(axis.with_length(problem.bound(), 2 * length), problem).has_value();
+  };
+  for (size_t size = 1; size < places.size() && places.size() <= kMostPlaces; ++size) {
+    for (unsigned subset = 1; subset < 1U << places.size(); subset += 2) {
+      if (static_cast<size_t>(std::popcount(subset)) != size) continue;
+      Axis axis;
+      for (size_t place = 0; place < places.size(); ++place) {
+        if ((subset >> place & 1) != 0) axis.places.push_back(places[place]);
+      }
+      if (valid(axis)) return axis;
+    }
+  }
+  const Axis all{{places.begin(), places.end()}};
+  return valid(all) ? std::optional(all) : std::nullopt;
+}
+
+size_t highest_rank(const Draft& draft) {
+  size_t rank = 0;
+  for (const auto& input : draft.inputs) rank = std::max(rank, input ? input->shape.size() : 0);
+  return rank;
+}
+
+template <class Value>
+void change_field(void* attr, uint32_t offset, Value (*change)(Value)) {
+  Value value;
+  std::memcpy(&value, static_cast<std::byte*>(attr) + offset, sizeof value);
+  value = change(value);
+  std::memcpy(static_cast<std::byte*>(attr) + offset, &value, sizeof value);
+}
+
+}  // namespace
+
+std::optional<core::Problem> settle(Draft draft, const core::Problem& like) {
+  try {
+    return settle_or_throw(std::move(draft), like);
+  } catch (const sdk::Error&) {
+    return std::nullopt;
+  }
+}
+
+std::string text_of(const core::Problem& problem) { return formats::to_sample(problem.spec()); }
+
+std::vector<TensorSpec*> own_operands(Draft& draft) {
+  std::vector<TensorSpec*> operands;
+  for (Slots* slots : {&draft.inputs, &draft.outputs}) {
+    for (auto& spec : *slots) operands.push_back(spec && spec->same_as.empty() ? &*spec : nullptr);
+  }
+  return operands;
+}
+
+int64_t Axis::length_in(const Draft& draft) const {
+  return draft.inputs[places[0].input]->shape[places[0].dim];
+}
+
+Draft Axis::with_length(Draft draft, int64_t length) const {
+  for (const Place& place : places) {
+    TensorSpec& spec = *draft.inputs[place.input];
+    std::vector<int64_t> shape = spec.shape;
+    shape[place.dim] = length;
+    spec = reshaped(spec, shape);
+  }
+  return draft;
+}
+
+std::vector<Axis> axes_of(const core::Problem& problem) {
+  std::vector<int64_t> lengths;
+  for (const auto& input : problem.inputs()) {
+    if (!input) continue;
+    for (const int64_t length : input->shape) {
+      if (length > 1 && std::ranges::count(lengths, length) == 0) lengths.push_back(length);
+    }
+  }
+  std::vector<Axis> axes;
+  for (const int64_t length : lengths) {
+    for (auto places = places_of_length(problem.bound(), length); !places.empty();) {
+      const std::optional<Axis> axis = smallest_axis(problem, places, length);
+      if (!axis) {
+        places.erase(places.begin());
+        continue;
+      }
+      std::erase_if(places, [&](auto place) { return std::ranges::count(axis->places, place); });
+      axes.push_back(*axis);
+    }
+  }
+  return axes;
+}
+
+Draft with_aligned_rows(Draft draft) {
+  for (TensorSpec* spec : own_operands(draft)) {
+    if (spec != nullptr) *spec = with_aligned_rows(*spec);
+  }
+  return draft;
+}
+
+Draft with_dtype(Draft draft, AicfDtype dtype) {
+  AicfDtype first = AICF_DTYPE_NONE;
+  for (auto& input : draft.inputs) {
+    if (input && first == AICF_DTYPE_NONE) first = input->dtype;
+    if (input && input->dtype == first) input->dtype = dtype;
+  }
+  return draft;
+}
+
+Draft with_batch(Draft draft, int64_t length, bool first_only) {
+  const size_t rank = highest_rank(draft);
+  for (auto& input : draft.inputs) {
+    if (!input || input->shape.size() != rank) continue;
+    std::vector<int64_t> shape = input->shape;
+    shape.insert(shape.begin(), length);
+    input = reshaped(*input, shape);
+    if (first_only) break;
+  }
+  return draft;
+}
+
+Draft without_batch(Draft draft) {
+  const size_t rank = highest_rank(draft);
+  for (auto& input : draft.inputs) {
+    if (input && rank > 1 && input->shape.size() == rank) {
+      input = reshaped(*input, std::span(input->shape).subspan(1));
+    }
+  }
+  return draft;
+}
+
+Draft in_place(Draft draft, size_t input) {
+  if (!draft.outputs.empty() && draft.inputs[input]) {
+    draft.outputs[0]->same_as = draft.inputs[input]->name;
+  }
+  return draft;
+}
+
+Draft out_of_place(Draft draft) {
+  for (Slots* slots : {&draft.inputs, &draft.outputs}) {
+    for (auto& spec : *slots) {
+      if (spec) spec->same_as.clear();
+    }
+  }
+  return draft;
+}
+
+Draft with_attribute(Draft draft, const AicfAttrDesc& field, std::string_view value) {
+  formats::set_attribute(field, draft.attributes.data(), value);
+  return draft;
+}
+
+std::vector<std::string> values_to_try(const AicfAttrDesc& field) {
+  switch (field.type) {
+    case AICF_ATTR_INT: return {"0", "1", "2", "-1", "-2"};
+    case AICF_ATTR_FLOAT: return {"0", "0.375", "-1.5"};
+    case AICF_ATTR_BOOL: return {"true", "false"};
+    case AICF_ATTR_ENUM: return {field.enum_names, field.enum_names + field.num_enum_names};
+    case AICF_ATTR_DTYPE: return {"f64", "f32", "f16", "bf16", "f8e4m3", "f8e5m2"};
+    default: return {};  // only the samples know a sensible list
+  }
+}
+
+core::Problem with_other_runtime_values(const core::Problem& problem) {
+  core::Problem changed = problem;
+  for (const core::Op::Attribute& field : problem.op().attributes()) {
+    if (!field.read_at_launch || problem.op().is_default(field, problem.attr())) continue;
+    Draft draft = changed.bound();
+    if (field.descriptor->type == AICF_ATTR_FLOAT) {
+      change_field<double>(draft.attributes.data(), field.offset,
+                           [](double value) { return value == 0 ? 0.625 : value * 0.75; });
+    } else if (field.descriptor->type == AICF_ATTR_INT) {
+      change_field<int64_t>(draft.attributes.data(), field.offset,
+                            [](int64_t value) { return value > 1 ? value - 1 : value + 1; });
+    }
+    const std::optional<core::Problem> other = settle(std::move(draft), problem);
+    if (other && other->key() == problem.key()) changed = *other;
+  }
+  return changed;
+}
+
+}  // namespace aicf::harness

@@ -1,0 +1,62 @@
+// Changes to a problem that know nothing of its op. Whether the result is valid, `infer` decides.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/problem.hpp"
+
+namespace aicf::harness {
+
+/// A problem being edited. Its outputs lend only their arrangement: `settle` gives them their
+/// shapes.
+using Draft = formats::BoundProblem;
+
+/// The draft as a problem of `like`'s op and device, or nothing if that is not valid.
+std::optional<core::Problem> settle(Draft draft, const core::Problem& like);
+
+/// Written as a sample: "f32:4x8 f32:8x2 alpha=2".
+std::string text_of(const core::Problem& problem);
+
+/// The inputs and then the outputs; null where one is absent or shares another's memory.
+std::vector<formats::TensorSpec*> own_operands(Draft& draft);
+
+/// Dimensions of the inputs that have one length and must change together, as a GEMM's k does.
+struct Axis {
+  struct Place {
+    size_t input;
+    size_t dim;
+    bool operator==(const Place&) const = default;
+  };
+  std::vector<Place> places;
+
+  [[nodiscard]] int64_t length_in(const Draft& draft) const;
+  [[nodiscard]] Draft with_length(Draft draft, int64_t length) const;
+  bool operator==(const Axis&) const = default;
+};
+
+/// Finds the axes by trying which lengths `infer` lets change. Those of length 1 are left out, as
+/// they may be broadcasts.
+std::vector<Axis> axes_of(const core::Problem& problem);
+
+Draft with_aligned_rows(Draft draft);
+/// Every input that has the first one's dtype gets `dtype`.
+Draft with_dtype(Draft draft, AicfDtype dtype);
+/// Each input of the highest rank gets a new first dimension, or only the first input does.
+Draft with_batch(Draft draft, int64_t length, bool first_only);
+/// Each input of the highest rank loses its first dimension.
+Draft without_batch(Draft draft);
+/// The first output becomes the very same view as an input.
+Draft in_place(Draft draft, size_t input);
+Draft out_of_place(Draft draft);
+Draft with_attribute(Draft draft, const AicfAttrDesc& field, std::string_view value);
+
+/// Values worth trying for an attribute, as text.
+std::vector<std::string> values_to_try(const AicfAttrDesc& field);
+
+/// The same problem with other values for the run-time attributes that are not at their defaults.
+core::Problem with_other_runtime_values(const core::Problem& problem);
+
+}  // namespace aicf::harness

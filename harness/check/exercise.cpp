@@ -1,0 +1,142 @@
+#include "harness/check/exercise.hpp"
+
+#include <cstring>
+
+#include "harness/check/error_map.hpp"
+#include "harness/data/elements.hpp"
+#include "harness/data/sampling.hpp"
+
+namespace aicf::harness {
+namespace {
+
+constexpr double kReferenceWork = 0x1p19;  // multiply-adds for each result
+constexpr size_t kMostSuspects = 64;
+
+/// However long each takes, there is a sample for every 4096 elements: the smallest common tile.
+int64_t sample_count(const Buffer& buffer, double flops) {
+  const int64_t for_tiles = 32 + sdk::element_count(buffer.tensor) / 4096;
+  return std::max(affordable_elements(buffer, flops, kReferenceWork), 2 * for_tiles);
+}
+
+std::string where_outside(const Placement& placement, size_t offset) {
+  if (offset < placement.begin) return std::to_string(placement.begin - offset) + " bytes before ";
+  if (offset == placement.end) return "just past the end of ";
+  if (offset > placement.end) return std::to_string(offset - placement.end) + " bytes after ";
+  return "in a gap between the elements of ";
+}
+
+}  // namespace
+
+Exercise::Exercise(core::Problem problem, size_t guard, const DataOptions& data,
+                   AicfPrecision precision)
+    : problem_(std::move(problem)),
+      frame_(problem_),
+      layout_(problem_.op().descriptor(), frame_.call(), guard),
+      data_(layout_,
+            {.seed = data.seed, .kind = data.kind, .poison_gaps = true, .given = data.given}),
+      seed_(data.seed),
+      precision_(precision) {}
+
+std::vector<Expected> Exercise::ask_reference(AicfPrecision precision) const {
+  std::vector<Expected> results;
+  for (size_t index = 0; index < layout_.buffers().size(); ++index) {
+    const Buffer& buffer = layout_.buffers()[index];
+    if (!buffer.result) continue;
+    const int64_t count = sample_count(buffer, problem_.flops());
+    results.emplace_back(data_, index, sample_positions(sdk::shape_of(buffer.tensor), count, seed_),
+                         precision);
+  }
+  return results;
+}
+
+std::optional<Finding> Exercise::judge(const Snapshot& snapshot) const {
+  if (!snapshot.workspace_guards_intact) {
+    return Finding{Rule::workspace, "launch wrote outside the workspace that it asked for"};
+  }
+  for (size_t buffer = 0; buffer < layout_.buffers().size(); ++buffer) {
+    if (auto finding = judge_memory(buffer, snapshot)) return finding;
+  }
+  if (expected_.empty()) expected_ = ask_reference(precision_);
+  for (const Expected& expected : expected_) {
+    if (auto finding = judge_values(expected, snapshot)) return finding;
+
+    // What the samples missed still shows if it was left unwritten, or made from poison.
+    const Buffer& buffer = layout_.buffers()[expected.buffer()];
+    if (std::ssize(expected.positions()) == sdk::element_count(buffer.tensor)) continue;
+    const Expected suspects(data_, expected.buffer(),
+                            suspect_positions(buffer, snapshot.buffers[expected.buffer()].data(),
+                                              data_.image(expected.buffer()).bytes.data(),
+                                              snapshot.output_fill, kMostSuspects),
+                            precision_);
+    if (auto finding = judge_values(suspects, snapshot)) return finding;
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> Exercise::judge_memory(size_t index, const Snapshot& snapshot) const {
+  const Buffer& buffer = layout_.buffers()[index];
+  const std::span<const std::byte> found = snapshot.buffers[index].span();
+  const std::string name =
+      buffer.result ? layout_.op().operands[*buffer.result]->name : buffer.operand->name;
+  const std::optional<size_t> offset =
+      buffer.result
+          ? first_stray_write(buffer, found, buffer.input ? kPoison : snapshot.output_fill)
+          : first_difference(found, data_.image(index).bytes.span());
+  if (!offset) return std::nullopt;
+  if (!buffer.result && *offset >= buffer.placement.begin && *offset < buffer.placement.end) {
+    return Finding{Rule::inputs, "launch changed its input " + name};
+  }
+  return Finding{Rule::bounds, "launch wrote " + where_outside(buffer.placement, *offset) + name};
+}
+
+std::optional<Finding> Exercise::judge_values(const Expected& expected,
+                                              const Snapshot& snapshot) const {
+  const std::vector<std::byte> elements =
+      expected.gather(snapshot.buffers[expected.buffer()].data());
+  const std::optional<Mismatch> mismatch = expected.compare(elements, snapshot.output_fill);
+  if (!mismatch) return std::nullopt;
+  std::vector<int64_t> wrong;
+  for (const size_t index : expected.wrong_in(elements)) {
+    wrong.push_back(expected.positions()[index]);
+  }
+  return Finding{.rule = mismatch->unwritten ? Rule::unwritten : Rule::values,
+                 .message = mismatch->unwritten
+                                ? "launch left elements of " + mismatch->operand + " unwritten"
+                                : mismatch->operand + " differs from the reference",
+                 .mismatch = mismatch,
+                 .map = error_map(mismatch->operand,
+                                  sdk::shape_of(layout_.buffers()[expected.buffer()].tensor),
+                                  expected.positions(), wrong)};
+}
+
+bool Exercise::is_right_at(AicfPrecision precision, const Snapshot& snapshot) const {
+  return std::ranges::all_of(expected_, [&](const Expected& strict) {
+    const Expected lax(data_, strict.buffer(),
+                       {strict.positions().begin(), strict.positions().end()}, precision);
+    return lax.wrong_in(lax.gather(snapshot.buffers[lax.buffer()].data())).empty();
+  });
+}
+
+bool Exercise::same_results(const Snapshot& one, const Snapshot& other) const {
+  for (size_t index = 0; index < layout_.buffers().size(); ++index) {
+    const Buffer& buffer = layout_.buffers()[index];
+    if (buffer.result && !same_elements(tensor_at(buffer, one.buffers[index].data()),
+                                        tensor_at(buffer, other.buffers[index].data()))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool Exercise::is_untouched(const Snapshot& snapshot) const {
+  for (size_t index = 0; index < layout_.buffers().size(); ++index) {
+    const std::span<const std::byte> found = snapshot.buffers[index].span();
+    if (layout_.buffers()[index].input ? first_difference(found, data_.image(index).bytes.span())
+                                       : first_other_than(found, snapshot.output_fill)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace aicf::harness

@@ -1,0 +1,199 @@
+// The checker's JSON: the report, and the messages between processes, which share its objects.
+#include <fmt/core.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "harness/check/protocol.hpp"
+
+namespace aicf::harness {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string dump(const Json& json, int indent = -1) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+/// JSON has no NaN or infinity, so those are the strings "nan", "inf" and "-inf".
+Json number(double value) {
+  if (std::isnan(value)) return "nan";
+  return std::isinf(value) ? Json(value > 0 ? "inf" : "-inf") : Json(value);
+}
+
+double number_from(const Json& json) {
+  return json.is_string() ? std::stod(json.get<std::string>()) : json.get<double>();
+}
+
+Json json_of(const Mismatch& mismatch) {
+  return {{"operand", mismatch.operand},     {"index", mismatch.coordinates},
+          {"got", number(mismatch.got)},     {"expected", number(mismatch.expected)},
+          {"bound", number(mismatch.bound)}, {"unwritten", mismatch.unwritten},
+          {"wrong", mismatch.wrong},         {"compared", mismatch.compared}};
+}
+
+Mismatch mismatch_from(const Json& json) {
+  return {json.at("operand"),
+          json.at("index"),
+          number_from(json.at("got")),
+          number_from(json.at("expected")),
+          number_from(json.at("bound")),
+          json.at("unwritten"),
+          json.at("wrong"),
+          json.at("compared")};
+}
+
+Json json_of(const Finding& finding) {
+  return {{"rule", name_of(finding.rule)},
+          {"message", finding.message},
+          {"case", finding.problem},
+          {"data", name_of(finding.data)},
+          {"first_wrong", finding.mismatch ? json_of(*finding.mismatch) : Json()},
+          {"map", finding.map},
+          {"notes", finding.notes},
+          {"reproduce", finding.reproduce}};
+}
+
+Finding finding_from(const Json& json) {
+  const auto* rule = std::ranges::find(kRuleNames, json.at("rule").get<std::string>());
+  const Json& mismatch = json.at("first_wrong");
+  return {.rule = static_cast<Rule>((rule - kRuleNames.begin()) % kRuleNames.size()),
+          .message = json.at("message"),
+          .problem = json.at("case"),
+          .data = data_kind_from_name(json.at("data").get<std::string>()),
+          .mismatch = mismatch.is_null() ? std::nullopt : std::optional(mismatch_from(mismatch)),
+          .map = json.at("map"),
+          .notes = json.at("notes")};
+}
+
+Json json_of(const VariantReport& variant);
+Json json_of(const PluginReport& plugin);
+
+template <class Item>
+Json array_of(const std::vector<Item>& items) {
+  Json array = Json::array();
+  for (const Item& item : items) array.push_back(json_of(item));
+  return array;
+}
+
+template <class Item>
+std::vector<Item> vector_from(const Json& array, Item (*item_from)(const Json&)) {
+  std::vector<Item> items;
+  for (const Json& json : array) items.push_back(item_from(json));
+  return items;
+}
+
+Json json_of(const VariantReport& variant) {
+  return {{"id", variant.id},
+          {"op", variant.op},
+          {"device", variant.on_gpu ? "cuda" : "cpu"},
+          {"verdict", name_of(variant.verdict())},
+          {"reason", variant.unchecked_reason},
+          {"cases", variant.cases},
+          {"failed_cases", variant.failed_cases},
+          {"seconds", variant.seconds},
+          {"findings", array_of(variant.findings)}};
+}
+
+VariantReport variant_from(const Json& json) {
+  return {.id = json.at("id"),
+          .op = json.at("op"),
+          .on_gpu = json.at("device") == "cuda",
+          .cases = json.at("cases"),
+          .failed_cases = json.at("failed_cases"),
+          .findings = vector_from(json.at("findings"), finding_from),
+          .unchecked_reason = json.at("reason"),
+          .seconds = json.at("seconds")};
+}
+
+Json json_of(const PluginReport& plugin) {
+  return {{"name", plugin.name},
+          {"path", plugin.path},
+          {"verdict", name_of(verdict_of(plugin))},
+          {"findings", array_of(plugin.findings)},
+          {"not_checked", plugin.unchecked},
+          {"variants", array_of(plugin.variants)}};
+}
+
+/// A path may hold any bytes, and JSON only text.
+Json path_json(const std::string& path) { return std::vector<uint8_t>(path.begin(), path.end()); }
+
+std::string path_from(const Json& json) {
+  const std::vector<uint8_t> bytes = json;
+  return {bytes.begin(), bytes.end()};
+}
+
+}  // namespace
+
+std::string to_json(const CheckReport& report) {
+  return dump({{"ok", report.ok()},
+               {"seed", report.seed},
+               {"seconds", report.seconds},
+               {"passed", report.count(Verdict::passed)},
+               {"failed", report.count(Verdict::failed)},
+               {"not_checked", report.count(Verdict::not_checked)},
+               {"plugins", array_of(report.plugins)}},
+              2) +
+         "\n";
+}
+
+std::string encode(const Job& job) {
+  const CheckOptions& options = job.options;
+  Json extra_files = Json::array();
+  for (const std::string& file : options.extra_files) extra_files.push_back(path_json(file));
+  return dump({{"task", job.task},
+               {"variants", job.variants},
+               {"device", options.device},
+               {"seed", options.seed},
+               {"quick", options.quick},
+               {"case", options.problem},
+               {"data", options.data},
+               {"path", path_json(job.path)},
+               {"manifest", path_json(options.manifest)},
+               {"extra_files", extra_files}});
+}
+
+Job decode_job(std::string_view text) {
+  const Json json = Json::parse(text);
+  return {.task = json.at("task"),
+          .path = path_from(json.at("path")),
+          .variants = json.at("variants"),
+          .options = {.manifest = path_from(json.at("manifest")),
+                      .extra_files = vector_from(json.at("extra_files"), path_from),
+                      .device = json.at("device"),
+                      .seed = json.at("seed"),
+                      .quick = json.at("quick"),
+                      .problem = json.at("case"),
+                      .data = json.at("data")}};
+}
+
+// Steps come by the thousand, and only the last is ever read, so they are plain text.
+std::string encode(const Step& step) {
+  return fmt::format("{}\t{}\t{}\t{}", step.doing, step.problem, name_of(step.data), step.cases);
+}
+
+Step decode_step(std::string_view text) {
+  const auto next_field = [&] {
+    const std::string field(text.substr(0, text.find('\t')));
+    text.remove_prefix(std::min(text.size(), field.size() + 1));
+    return field;
+  };
+  return {next_field(), next_field(), data_kind_from_name(next_field()), std::stoul(next_field())};
+}
+
+std::string encode(const Finding& finding) { return dump(json_of(finding)); }
+std::string encode(const VariantReport& variant) { return dump(json_of(variant)); }
+std::string encode(const PluginReport& plugin) { return dump(json_of(plugin)); }
+
+Finding decode_finding(std::string_view text) { return finding_from(Json::parse(text)); }
+VariantReport decode_variant(std::string_view text) { return variant_from(Json::parse(text)); }
+
+PluginReport decode_plugin(std::string_view text) {
+  const Json json = Json::parse(text);
+  return {.name = json.at("name"),
+          .findings = vector_from(json.at("findings"), finding_from),
+          .variants = vector_from(json.at("variants"), variant_from),
+          .unchecked = json.at("not_checked")};
+}
+
+}  // namespace aicf::harness

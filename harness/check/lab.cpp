@@ -1,0 +1,82 @@
+#include "harness/check/lab.hpp"
+
+#include <aicf/sdk/call.hpp>
+
+#include "harness/check/streams.hpp"
+#include "harness/data/random.hpp"
+
+namespace aicf::harness {
+namespace {
+
+constexpr size_t kGuardBytes = 16 << 10;
+constexpr uint64_t kLargestWorkspace = uint64_t{1} << 33;
+
+}  // namespace
+
+Lab::Lab(Subject& subject, uint64_t seed, bool quick)
+    : subject_(&subject),
+      scope_(subject.device()),
+      seed_(seed),
+      guard_(quick ? 0 : kGuardBytes),
+      captures_(on_gpu()) {}
+
+Rig& Lab::rig(size_t index) {
+  while (rigs_.size() <= index) rigs_.emplace_back(subject_->device(), guard_);
+  return rigs_[index];
+}
+
+std::unique_ptr<Exercise> Lab::exercise(const core::Problem& problem, DataKind kind, uint64_t round,
+                                        std::span<const TensorDesc* const> given) const {
+  const DataOptions data{.seed = Random(seed_, round).next(), .kind = kind, .given = given};
+  return std::make_unique<Exercise>(problem, guard_, data, variant().descriptor().precision);
+}
+
+std::unique_ptr<State> State::prepare(Lab& lab, const core::Problem& problem, uint32_t call_flags) {
+  std::unique_ptr<State> state(new State(lab.subject(), call_flags));
+  const auto make = [&] { state->prepared_.emplace(lab.variant(), problem, call_flags); };
+  lab.subject().announce("prepare");
+  try {
+    if (!lab.captures()) {
+      make();
+    } else if (disturbs_capture(lab.rig().stream(), make)) {
+      lab.stop_capturing();
+      throw PrepareFailure("prepare broke a capture that was under way: it must wait for nothing");
+    }
+  } catch (const sdk::Error& error) {
+    if (error.status() == AICF_NOT_IMPLEMENTED) {
+      lab.subject().note_refusal(error.what());
+      return nullptr;
+    }
+    throw PrepareFailure(std::string("prepare failed on a supported problem: ") + error.what());
+  }
+  if (state->workspace_size() > kLargestWorkspace) {
+    throw PrepareFailure("query_workspace asks for " +
+                         describe_bytes(static_cast<double>(state->workspace_size())));
+  }
+  return state;
+}
+
+State::~State() {
+  subject_->device().drain();
+  if (std::uncaught_exceptions() == 0) subject_->announce("release");
+}
+
+void State::launch(const AicfCall& call) const {
+  Message message;
+  AicfCall own = message.attach(call);
+  own.flags = call_flags_;
+  try {
+    prepared_->launch(own);
+  } catch (const sdk::Error&) {
+    throw LaunchFailure(message.str().empty() ? "it gave no reason" : message.str());
+  }
+}
+
+Snapshot State::run(Rig& rig, const Exercise& exercise, const Fill& fill) const {
+  subject_->announce("launch");
+  rig.load(exercise.data(), fill);
+  launch(rig.call());
+  return rig.read();
+}
+
+}  // namespace aicf::harness

@@ -1,0 +1,108 @@
+// What the checker found, and its three forms: text, JSON and JUnit XML.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "harness/data/expected.hpp"
+
+namespace aicf::harness {
+
+/// What a finding breaks. docs/checking.md describes each.
+enum class Rule {
+  load,
+  exports,
+  init,
+  unload,
+  samples,
+  supported,
+  prepare,
+  launch,
+  values,
+  unwritten,
+  precision,
+  stale,
+  workspace,
+  bounds,
+  inputs,
+  determinism,
+  batch,
+  threads,
+  timed,
+  stream,
+  synchronises,
+  allocates,
+  capture,
+  crash,
+  hang
+};
+
+constexpr std::array<std::string_view, 25> kRuleNames{
+    "load",      "exports",     "init",      "unload",    "samples", "supported", "prepare",
+    "launch",    "values",      "unwritten", "precision", "stale",   "workspace", "bounds",
+    "inputs",    "determinism", "batch",     "threads",   "timed",   "stream",    "synchronises",
+    "allocates", "capture",     "crash",     "hang"};
+
+constexpr std::string_view name_of(Rule rule) { return kRuleNames[static_cast<size_t>(rule)]; }
+
+struct Finding {
+  Rule rule = Rule::load;
+  std::string message{};
+  std::string problem{};  ///< the smallest case known to show it, written as a sample
+  DataKind data = DataKind::noise;
+  std::optional<Mismatch> mismatch{};
+  std::vector<std::string> map{};    ///< where the wrong elements lie: a caption, then rows
+  std::vector<std::string> notes{};  ///< clues, such as a change that makes the case pass
+  std::string reproduce{};           ///< a shell command
+};
+
+enum class Verdict { passed, failed, not_checked };
+
+struct VariantReport {
+  std::string id{};
+  std::string op{};
+  bool on_gpu = false;
+  size_t cases = 0;
+  size_t failed_cases = 0;
+  std::vector<Finding> findings{};
+  std::string unchecked_reason{};
+  double seconds = 0;
+
+  /// One that ran no case has not passed.
+  [[nodiscard]] Verdict verdict() const;
+};
+
+struct PluginReport {
+  std::string name{};
+  std::string path{};
+  std::vector<Finding> findings{};  ///< those that concern no one variant
+  std::vector<VariantReport> variants{};
+  std::vector<std::string> unchecked{};  ///< what this host had to leave out, a sentence each
+  bool must_be_checked = false;          ///< whether anything not checked fails the whole check
+};
+
+struct CheckReport {
+  uint64_t seed = 0;
+  std::vector<PluginReport> plugins{};
+  double seconds = 0;
+
+  /// Each variant counts once, and so does each finding or omission of a plugin as a whole.
+  [[nodiscard]] size_t count(Verdict verdict) const;
+  /// Whether something that had to be checked was not.
+  [[nodiscard]] bool incomplete() const;
+  [[nodiscard]] bool ok() const { return count(Verdict::failed) == 0 && !incomplete(); }
+};
+
+std::string_view name_of(Verdict verdict);
+Verdict verdict_of(const PluginReport& plugin);
+
+/// A finding as lines of text. `op` is empty for one that concerns no variant.
+std::string to_text(const Finding& finding, std::string_view op);
+std::string to_text(const CheckReport& report);
+std::string to_json(const CheckReport& report);
+std::string to_junit(const CheckReport& report);
+
+}  // namespace aicf::harness

@@ -1,0 +1,129 @@
+#include "harness/check/stress.hpp"
+
+#include <barrier>
+#include <chrono>
+
+#include "harness/data/parallel.hpp"
+
+namespace aicf::harness {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t kThreads = 4;
+constexpr int kFewestRounds = 4;
+constexpr int kMostRounds = 256;
+constexpr int kLongestBurst = 1024;
+constexpr auto kTimeForEach = std::chrono::milliseconds(40);
+
+// The rounds of Lab::exercise that the plain runs leave unused.
+constexpr uint64_t kFirstThreadRound = 16;
+constexpr uint64_t kFirstTimedRound = 32;
+
+Finding recast(Finding finding, Rule rule, std::string_view circumstance) {
+  finding.rule = rule;
+  finding.message = std::string(circumstance) + ", " + finding.message;
+  return finding;
+}
+
+/// Whether a second launch on the same buffers has the same inputs as the first.
+bool keeps_inputs(const Exercise& exercise) {
+  return std::ranges::none_of(exercise.layout().buffers(),
+                              [](const Buffer& buffer) { return buffer.input && buffer.result; });
+}
+
+std::optional<Finding> launch_repeatedly(const State& state, Rig& rig, const Exercise& exercise,
+                                         const Snapshot& alone, bool deterministic) {
+  // Several launches in a row give a GPU's streams time to overlap.
+  const int launches = rig.stream() != nullptr && keeps_inputs(exercise) ? 4 : 1;
+  const Clock::time_point end = Clock::now() + kTimeForEach;
+  for (int round = 0; round < kFewestRounds || (round < kMostRounds && Clock::now() < end);
+       ++round) {
+    rig.reload_results(exercise.data());
+    for (int count = 0; count < launches; ++count) state.launch(rig.call());
+    const Snapshot snapshot = rig.read();
+    if (exercise.same_results(snapshot, alone)) continue;
+    if (auto finding = exercise.judge(snapshot)) {
+      return recast(*finding, Rule::threads, "when several threads launch it at once");
+    }
+    if (deterministic) {
+      return Finding{Rule::determinism,
+                     "it claims to be deterministic, but its bits change beside other launches"};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Finding> check_threads(Lab& lab, const State& state, const Case& trial) {
+  struct Lane {
+    Rig* rig;
+    std::unique_ptr<Exercise> exercise;
+    Snapshot alone{};
+    std::optional<Finding> finding{};
+  };
+  std::vector<Lane> lanes;
+  for (size_t index = 0; index < kThreads; ++index) {
+    Lane& lane = lanes.emplace_back(
+        Lane{&lab.rig(index), lab.exercise(trial.problem, trial.data, kFirstThreadRound + index)});
+    lane.rig->arrange(lane.exercise->layout(), state.workspace_size());
+    lane.alone = state.run(*lane.rig, *lane.exercise);
+    if (auto finding = lane.exercise->judge(lane.alone)) return finding;
+  }
+  lab.subject().announce("launch from several threads");
+  const bool deterministic = lab.variant().has_flag(AICF_VARIANT_DETERMINISTIC);
+  std::barrier start(kThreads);
+  parallel_for(kThreads, kThreads, [&](size_t index) {
+    start.arrive_and_wait();
+    const core::DeviceScope scope(lab.subject().device());
+    Lane& lane = lanes[index];
+    try {
+      lane.finding = launch_repeatedly(state, *lane.rig, *lane.exercise, lane.alone, deterministic);
+    } catch (const LaunchFailure& failure) {
+      lane.finding =
+          Finding{Rule::threads, std::string("launch fails on several threads: ") + failure.what()};
+    }
+  });
+  for (const Lane& lane : lanes) {
+    if (lane.finding) return lane.finding;
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> check_under_timing(Lab& lab, const State& state, const Case& trial) {
+  const std::array exercises{lab.exercise(trial.problem, trial.data, kFirstTimedRound),
+                             lab.exercise(trial.problem, trial.data, kFirstTimedRound + 1)};
+  Rig& timed = lab.rig(0);
+  Rig& probe = lab.rig(1);
+  timed.arrange(exercises[0]->layout(), state.workspace_size());
+  probe.arrange(exercises[0]->layout(), 0);
+
+  const Clock::time_point end = Clock::now() + 2 * kTimeForEach;
+  size_t turn = 0;
+  for (int burst = 4; burst <= kLongestBurst && (turn < 2 || Clock::now() < end); burst *= 4) {
+    lab.subject().announce("back-to-back launches");
+    const Exercise& repeated = *exercises[turn++ % 2];
+    const Exercise& fresh = *exercises[turn % 2];
+    timed.load(repeated.data());
+    probe.load(fresh.data());
+    probe.wait();
+    const AicfCall call = timed.call();
+    AicfCall last = call;  // the same stream and workspace, so that it must wait its turn
+    last.inputs = probe.call().inputs;
+    last.outputs = probe.call().outputs;
+    for (int count = 0; count < burst; ++count) state.launch(call);
+    state.launch(last);
+
+    const Snapshot after_burst = timed.read();
+    std::optional<Finding> finding = fresh.judge(probe.read());
+    if (!finding && keeps_inputs(repeated)) finding = repeated.judge(after_burst);
+    if (finding) {
+      return recast(*finding, Rule::timed,
+                    "after " + std::to_string(burst) + " launches back to back");
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace aicf::harness

@@ -1,0 +1,19 @@
+// Uses of a variant that a single launch does not show. Each starts from a case that it has passed.
+#pragma once
+
+#include <optional>
+
+#include "harness/check/lab.hpp"
+
+namespace aicf::harness {
+
+/// Launches with one state from several threads at once, each with its own data and stream.
+std::optional<Finding> check_threads(Lab& lab, const State& state, const Case& trial);
+
+/// Launches back to back on the same inputs, as a timer does, and slips new inputs in between.
+std::optional<Finding> check_under_timing(Lab& lab, const State& state, const Case& trial);
+
+/// Runs some rows of a case alone, and compares their bits with those that they had in the batch.
+std::optional<Finding> check_batch_invariance(Lab& lab, const Case& trial);
+
+}  // namespace aicf::harness

@@ -1,0 +1,213 @@
+// A case is prepared once and launched three times on the same buffers:
+//
+//   1. on poisoned outputs and workspace, from a graph if it runs on a GPU
+//   2. on new inputs and run-time attributes, over what the first launch left
+//   3. on those inputs again, over other junk
+#include "harness/check/trial.hpp"
+
+#include <aicf/sdk/call.hpp>
+#include <cmath>
+
+#include "harness/check/streams.hpp"
+#include "harness/check/stress.hpp"
+
+namespace aicf::harness {
+namespace {
+
+constexpr Fill kLeftOver{std::nullopt, std::nullopt};
+// A large negative number, which unlike NaN does not pass through arithmetic unchanged.
+constexpr Fill kJunk{std::byte{0xF7}, std::byte{0x5A}};
+constexpr Fill kZeroedWorkspace{kPoison, std::byte{0}};
+
+bool is_about_values(const Finding& finding) { return finding.mismatch.has_value(); }
+
+Finding recast(Finding finding, Rule rule, std::string message) {
+  finding.rule = rule;
+  finding.message = std::move(message);
+  return finding;
+}
+
+/// `supported` must give one answer, wherever the data lies and whatever is read at launch.
+std::optional<Finding> check_purity(Subject& subject, const core::Problem& problem,
+                                    const core::Problem& other_values) {
+  subject.announce("supported");
+  const AicfPriority first = subject.variant().fit(problem).priority;
+  core::CallFrame frame(problem);
+  const auto nowhere = [](const TensorDesc& tensor) {
+    return reinterpret_cast<void*>(uintptr_t{3} *
+                                   tensor.alignment);  // in a page that is never mapped
+  };
+  for (uint32_t slot = 0; slot < frame.call().num_inputs; ++slot) {
+    frame.input(slot).data = nowhere(frame.input(slot));
+  }
+  for (uint32_t slot = 0; slot < frame.call().num_outputs; ++slot) {
+    frame.output(slot).data = nowhere(frame.output(slot));
+  }
+  const AicfPriority moved = subject.variant().fit(problem, frame).priority;
+  const AicfPriority revalued = subject.variant().fit(other_values).priority;
+  const AicfPriority again = subject.variant().fit(problem).priority;
+  if (first <= AICF_UNSUPPORTED || again != first || (moved != first && revalued != first)) {
+    return Finding{Rule::supported, "supported gives different answers for one problem"};
+  }
+  if (moved != first) {
+    return Finding{Rule::supported, "the answer of supported changes with the data pointers"};
+  }
+  if (revalued != first) {
+    return Finding{Rule::supported,
+                   "the answer of supported changes with the value of a run-time attribute"};
+  }
+  return std::nullopt;
+}
+
+class Trial {
+ public:
+  Trial(Lab& lab, const Case& trial, const State& state)
+      : lab_(&lab), case_(&trial), state_(&state), rig_(&lab.rig()) {}
+
+  std::optional<Finding> run(const core::Problem& other_values) {
+    const auto first = lab_->exercise(case_->problem, case_->data, 0);
+    rig_->arrange(first->layout(), state_->workspace_size());
+    if (auto finding = first_launch(*first)) return finding;
+
+    const auto second = lab_->exercise(other_values, case_->data, 1);
+    const Snapshot reused = state_->run(*rig_, *second, kLeftOver);
+    if (auto finding = second->judge(reused)) return explain_second(*finding, *second, reused);
+
+    const Snapshot repeated = state_->run(*rig_, *second, kJunk);
+    if (auto finding = second->judge(repeated)) return explain(*finding, *second, repeated, kJunk);
+    if (lab_->variant().has_flag(AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_BATCH_INVARIANT) &&
+        !second->same_results(reused, repeated)) {
+      return Finding{Rule::determinism,
+                     "it claims to be deterministic, but the same inputs gave other bits"};
+    }
+    if (!case_->thorough) return std::nullopt;
+    if (lab_->captures()) {
+      if (auto finding = check_for_waiting(*lab_, *state_, *second)) return finding;
+    }
+    if (auto finding = check_under_timing(*lab_, *state_, *case_)) return finding;
+    return check_threads(*lab_, *state_, *case_);
+  }
+
+ private:
+  std::optional<Finding> first_launch(const Exercise& exercise) {
+    Replay replay = lab_->captures() ? replay_launch(*lab_, *state_, exercise, {})
+                                     : Replay{.snapshot = state_->run(*rig_, exercise)};
+    if (replay.finding) return replay.finding;
+    const std::optional<Finding> finding = exercise.judge(*replay.snapshot);
+    if (!finding) return std::nullopt;
+    if (lab_->captures() && is_about_values(*finding) && passes(exercise, {})) {
+      replay = replay_launch(*lab_, *state_, exercise, {});
+      if (replay.snapshot && !exercise.judge(*replay.snapshot)) return as_race(*finding);
+      return explain_wrong_replay(*lab_, *state_, exercise);
+    }
+    return explain(*finding, exercise, *replay.snapshot, {});
+  }
+
+  /// With the device idle before and after, so that work on a stray stream counts too.
+  bool passes(const Exercise& exercise, const Fill& fill, const State* state = nullptr) {
+    lab_->subject().announce("launch");
+    rig_->load(exercise.data(), fill);
+    rig_->wait();
+    (state != nullptr ? state : state_)->launch(rig_->call());
+    if (lab_->on_gpu()) core::cuda::synchronize_device();
+    return !exercise.judge(rig_->read());
+  }
+
+  static Finding as_race(Finding finding) {
+    finding.notes.emplace_back("the same launch is right at other times, which suggests a race");
+    return finding;
+  }
+
+  /// Looks for a cause of wrong values by launching again in kinder circumstances.
+  Finding explain(Finding finding, const Exercise& exercise, const Snapshot& snapshot,
+                  const Fill& fill) {
+    if (!is_about_values(finding)) return finding;
+    if (passes(exercise, fill)) return as_race(std::move(finding));
+    if (state_->workspace_size() != 0 && passes(exercise, kZeroedWorkspace)) {
+      return recast(std::move(finding), Rule::workspace,
+                    "it is right only if the workspace starts as zeros");
+    }
+    if (finding.rule == Rule::unwritten) return finding;
+    if (passes(exercise, {std::byte{0}, fill.workspace})) {
+      return recast(std::move(finding), Rule::unwritten,
+                    "it is right only if the output starts as zeros");
+    }
+    if (lab_->variant().descriptor().precision != AICF_PRECISION_BF16 &&
+        std::isfinite(finding.mismatch->got) && finding.mismatch->got != 0 &&
+        exercise.is_right_at(AICF_PRECISION_BF16, snapshot)) {
+      return recast(std::move(finding), Rule::precision,
+                    "the errors are small, but too large for the precision that it claims");
+    }
+    return finding;
+  }
+
+  Finding explain_second(Finding finding, const Exercise& exercise, const Snapshot& snapshot) {
+    if (!is_about_values(finding)) return finding;
+    if (passes(exercise, {})) return as_race(std::move(finding));
+    if (const auto fresh = State::prepare(*lab_, exercise.problem())) {
+      rig_->arrange(exercise.layout(), std::max(state_->workspace_size(), fresh->workspace_size()));
+      if (passes(exercise, {}, fresh.get())) {
+        const bool revalued = exercise.problem().spec() != case_->problem.spec();
+        return recast(std::move(finding), Rule::stale,
+                      "it remembers an earlier call: a second launch on the same buffers is wrong, "
+                      "with new data" +
+                          (revalued ? " and as " + text_of(exercise.problem()) : ""));
+      }
+    }
+    return explain(std::move(finding), exercise, snapshot, {});
+  }
+
+  Lab* lab_;
+  const Case* case_;
+  const State* state_;
+  Rig* rig_;
+};
+
+Outcome run_checks(Lab& lab, const Case& trial) {
+  const core::Problem other_values = with_other_runtime_values(trial.problem);
+  if (auto finding = check_purity(lab.subject(), trial.problem, other_values)) {
+    return {.finding = finding};
+  }
+  try {
+    std::unique_ptr<State> state = State::prepare(lab, trial.problem);
+    if (!state) return {.ran = false};
+    std::optional<Finding> finding = Trial(lab, trial, *state).run(other_values);
+    state.reset();
+    if (!finding && lab.variant().has_flag(AICF_VARIANT_BATCH_INVARIANT)) {
+      finding = check_batch_invariance(lab, trial);
+    }
+    return {.finding = finding};
+  } catch (const PrepareFailure& failure) {
+    return {.finding = Finding{Rule::prepare, failure.what()}};
+  } catch (const LaunchFailure& failure) {
+    return {.finding = Finding{Rule::launch, std::string("launch failed on a supported problem: ") +
+                                                 failure.what()}};
+  }
+}
+
+void throw_if_faulted(const Lab& lab) {
+  if (const std::string fault = lab.on_gpu() ? gpu_fault() : ""; !fault.empty()) {
+    throw GpuFault(fault);
+  }
+}
+
+}  // namespace
+
+Outcome run_trial(Lab& lab, const Case& trial) {
+  lab.subject().begin(trial);
+  Outcome outcome;
+  try {
+    outcome = run_checks(lab, trial);
+  } catch (const sdk::Error&) {
+    throw_if_faulted(lab);
+    throw;
+  }
+  if (outcome.finding) {
+    throw_if_faulted(lab);
+    outcome.finding->problem = text_of(trial.problem);
+    outcome.finding->data = trial.data;
+  }
+  return outcome;
+}
+
+}  // namespace aicf::harness

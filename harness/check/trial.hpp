@@ -1,0 +1,23 @@
+// Every check of one case.
+#pragma once
+
+#include <optional>
+
+#include "harness/check/lab.hpp"
+
+namespace aicf::harness {
+
+struct Outcome {
+  bool ran = true;  ///< false if `prepare` declined the problem
+  std::optional<Finding> finding{};
+};
+
+/// Thrown when the GPU has faulted, after which this process cannot use it.
+struct GpuFault : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Throws GpuFault, and sdk::Error if the op's own functions or the machine fail.
+Outcome run_trial(Lab& lab, const Case& trial);
+
+}  // namespace aicf::harness

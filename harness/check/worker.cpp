@@ -1,0 +1,240 @@
+// The child's side: the only code of the checker that has a plugin in its process.
+#include <aicf/sdk/call.hpp>
+#include <chrono>
+#include <cstdlib>
+
+#include "core/cuda/driver.hpp"
+#include "core/log.hpp"
+#include "harness/check/process.hpp"
+#include "harness/check/sweep.hpp"
+#include "harness/check/targets.hpp"
+#include "harness/check/trial.hpp"
+#include "loader/loader.hpp"
+#include "loader/locations.hpp"
+#include "ops/builtin.hpp"
+
+namespace aicf::harness {
+namespace {
+
+constexpr const char* kCudaDriver = "libcuda.so.1";
+constexpr int kDescribedGpu = 90;
+
+using PluginPointer = std::shared_ptr<const loader::Plugin>;
+
+std::shared_ptr<const core::Op> op_of(const PluginPointer& plugin, std::string_view name) {
+  for (const loader::Op& op : plugin->ops()) {
+    if (op.descriptor().name == name) return std::make_shared<core::Op>(op.descriptor(), plugin);
+  }
+  return nullptr;
+}
+
+class Worker {
+ public:
+  explicit Worker(Job job) : job_(std::move(job)), manifest_(manifest_for(job_.options)) {}
+
+  void run() {
+    try {
+      switch (job_.task) {
+        case Task::list: list(); break;
+        case Task::lifecycle: check_lifecycle(); break;
+        case Task::check: check_variants(); break;
+        case Task::shrink: shrink_crash(); break;
+      }
+    } catch (const GpuFault& fault) {
+      send(topic::fault, fault.what());
+      std::_Exit(EXIT_FAILURE);
+    } catch (const sdk::Error& error) {
+      report({job_.task == Task::list ? Rule::load : Rule::init,
+              std::string(job_.task == Task::list ? "" : circumstance_) + error.what()});
+    }
+    announce("unloading");
+    others_.reset();
+    send(topic::done, "");
+  }
+
+ private:
+  void send(std::string_view topic, const std::string& text) const {
+    parent_.write(std::string(topic) + " " + text);
+  }
+  void announce(const char* doing) const { send(topic::step, encode(Step{.doing = doing})); }
+  void report(const Finding& finding) const {
+    send(topic::plugin, encode(PluginReport{.findings = {finding}}));
+  }
+
+  [[nodiscard]] static std::string cache_folder() {
+    const std::string folder = loader::read_environment().cache_folder;
+    return folder.empty() ? loader::default_cache_folder() : folder;
+  }
+
+  [[nodiscard]] PluginPointer start() const {
+    announce("loading");
+    const auto library = loader::Library::open(job_.path);
+    const loader::PluginEntry* entry = entry_for(manifest_, job_.path, library->descriptor().name);
+    announce("init");
+    return std::make_shared<const loader::Plugin>(
+        library, loader::HostSettings{.options_json = entry != nullptr ? entry->options_json : "{}",
+                                      .manifest_folder = manifest_.folder,
+                                      .cache_folder = cache_folder(),
+                                      .log = [](AicfLogLevel level, std::string_view text) {
+                                        if (core::Log().wants(level)) core::Log()(level, text);
+                                      }});
+  }
+
+  /// The instance that remains when another has come and gone beside it.
+  [[nodiscard]] PluginPointer start_as_survivor() const {
+    PluginPointer first = start();
+    PluginPointer second = start();
+    announce("shutdown");
+    first.reset();
+    return second;
+  }
+
+  void stop(PluginPointer& plugin) {
+    const std::string path = plugin->path();
+    announce("shutdown");
+    others_.reset();
+    plugin.reset();
+    if (!is_loaded(path)) return;
+    report({.rule = Rule::unload,
+            .message = "the library stays in memory after shutdown, so it cannot be replaced",
+            .notes = {"the usual causes are a thread_local with a destructor, and STB_GNU_UNIQUE "
+                      "symbols, which the version script of aicf_add_plugin() hides"}});
+  }
+
+  /// Other plugins are loaded only when one of them must define the op. Null if none does.
+  std::shared_ptr<const core::Op> find_op(const PluginPointer& plugin, std::string_view name) {
+    for (const AicfOpDesc* op : ops::builtin_ops()) {
+      if (op->name == name) return std::make_shared<core::Op>(*op, nullptr);
+    }
+    if (auto op = op_of(plugin, name)) return op;
+    if (!others_) {
+      announce("loading the other plugins, for its op");
+      others_ = loader::load_plugins(manifest_, {.files = job_.options.extra_files,
+                                                 .folders = loader::read_environment().plugin_path,
+                                                 .cache_folder = cache_folder()});
+    }
+    for (const PluginPointer& other : others_->plugins) {
+      if (auto op = op_of(other, name)) return op;
+    }
+    return nullptr;
+  }
+
+  [[nodiscard]] const core::Device& gpu() const {
+    const std::string& name = job_.options.device;
+    if (name == "cpu")
+      throw sdk::Error(AICF_NOT_IMPLEMENTED, "it needs a GPU, and --device is cpu");
+    if (const std::string reason = core::cuda::unavailable_reason(); !reason.empty()) {
+      throw sdk::Error(AICF_NOT_IMPLEMENTED, "it needs a GPU: " + reason);
+    }
+    return core::Device::parse(name.empty() ? "cuda" : name);
+  }
+
+  /// Throws if the variant cannot be checked here. Without `on_gpu`, a GPU is only described.
+  Subject subject_of(const PluginPointer& plugin, const loader::Variant& loaded, bool on_gpu) {
+    const KernelVariant& variant = loaded.descriptor;
+    const std::shared_ptr<const core::Op> op = find_op(plugin, variant.op);
+    const std::string its_op = std::string("its op ") + variant.op;
+    if (!op) throw sdk::Error(AICF_NOT_IMPLEMENTED, "no plugin defines " + its_op);
+    if (op->descriptor().reference == nullptr) {
+      throw sdk::Error(AICF_NOT_IMPLEMENTED, its_op + " has no reference");
+    }
+    const core::Device& device = variant.device_kind == AICF_DEVICE_CPU ? core::Device::cpu()
+                                 : on_gpu ? gpu()
+                                          : core::Device::described(kDescribedGpu);
+    return {std::make_shared<core::Variant>(plugin, loaded), op, device,
+            [this](const Step& step) { send(topic::step, encode(step)); }};
+  }
+
+  Subject subject_named(const PluginPointer& plugin, const std::string& id) {
+    const auto loaded = std::ranges::find(plugin->variants(), id, &loader::Variant::id);
+    if (loaded == plugin->variants().end()) {
+      throw sdk::Error(AICF_NOT_IMPLEMENTED, "a second instance of the plugin lacks it");
+    }
+    return subject_of(plugin, *loaded, true);
+  }
+
+  void list() const {
+    const PluginPointer plugin = start();
+    PluginReport listing{.name = std::string(plugin->name()),
+                         .unchecked = {plugin->left_out().begin(), plugin->left_out().end()}};
+    for (const loader::Variant& variant : plugin->variants()) {
+      listing.variants.push_back({.id = variant.id,
+                                  .op = variant.descriptor.op,
+                                  .on_gpu = variant.descriptor.device_kind == AICF_DEVICE_CUDA});
+    }
+    send(topic::plugin, encode(listing));
+    announce("shutdown");
+  }
+
+  void ask_about_samples(const PluginPointer& plugin, const loader::Variant& variant) {
+    try {
+      Subject subject = subject_of(plugin, variant, false);
+      const AicfOpDesc& op = subject.op().descriptor();
+      const bool had_driver = is_loaded(kCudaDriver);
+      for (const char* sample : std::span(op.samples, op.num_samples)) {
+        subject.fit(subject.parse(sample));
+      }
+      if (!had_driver && is_loaded(kCudaDriver)) {
+        report({Rule::supported, "supported of " + variant.id +
+                                     " calls CUDA, though the device "
+                                     "may be one that is not there"});
+      }
+    } catch (const sdk::Error&) {
+      return;  // the variant's own check says why it cannot be asked
+    }
+  }
+
+  void check_lifecycle() {
+    const int threads = running_threads();
+    circumstance_ = "with no GPU in sight, ";
+    PluginPointer plugin = start();
+    for (const loader::Variant& variant : plugin->variants()) {
+      if (variant.descriptor.device_kind == AICF_DEVICE_CUDA) ask_about_samples(plugin, variant);
+    }
+    stop(plugin);
+    if (!is_loaded(kCudaDriver) && !threads_return_to(threads)) {
+      report({Rule::unload, "a thread that it started still runs after shutdown"});
+    }
+    circumstance_ = "after a shutdown, ";
+    plugin = start();
+    announce("shutdown");
+  }
+
+  void check_variants() {
+    PluginPointer plugin = start_as_survivor();
+    for (const std::string& id : job_.variants) {
+      const auto begun = std::chrono::steady_clock::now();
+      announce("setting up");
+      VariantReport result;
+      try {
+        Subject subject = subject_named(plugin, id);
+        result = sweep_variant(subject, job_.options, [this](const Finding& finding) {
+          send(topic::finding, encode(finding));
+        });
+      } catch (const sdk::Error& error) {
+        result.unchecked_reason = error.what();
+      }
+      result.seconds =
+          std::chrono::duration<double>(std::chrono::steady_clock::now() - begun).count();
+      send(topic::variant, encode(result));
+    }
+    stop(plugin);
+  }
+
+  void shrink_crash() {
+    Subject subject = subject_named(start_as_survivor(), job_.variants.at(0));
+    try_simpler_cases(subject, job_.options);
+  }
+
+  LineToParent parent_;
+  Job job_;
+  loader::Manifest manifest_;
+  std::optional<loader::LoadResult> others_;
+  const char* circumstance_ = "beside another instance, ";  // of a failure to start
+};
+
+}  // namespace
+
+void run_check_worker(const std::string& job) { Worker(decode_job(job)).run(); }
+
+}  // namespace aicf::harness
