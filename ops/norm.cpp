@@ -52,7 +52,8 @@ Expected row_scale(const std::vector<double>& row, Expected center, double eps,
   const auto count = static_cast<double>(row.size());
   const double variance = squares / count;
   const double scale = 1 / std::sqrt(variance + eps);
-  if (special) return {scale, 0};
+  // An infinite mean square scales by 0, but PyTorch's CUDA kernel makes NaN of the row.
+  if (special) return {scale, scale == 0 ? kUndetermined : 0};
 
   // A wrong center adds its square to a two-pass variance, and its product with the deviation to a
   // running one. Merging running variances multiplies by both counts.

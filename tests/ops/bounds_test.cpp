@@ -163,6 +163,7 @@ TEST_CASE("an element is left open only where correct kernels differ") {
   CHECK(bound(Problem("reduce f64:3").set("x", {3e38, 3e38, -3e38})) < kInf);
   CHECK(bound(Problem("reduce f32:3").set("x", {3e38, 3e38, kNan})) == 0);
   CHECK(bound(Problem("rms_norm bf16:4").set("x", {1e30})) == kInf);
+  CHECK(bound(Problem("rms_norm bf16:2").set("x", {1, kInf})) == kInf);
   CHECK(bound(Problem("gemm f32:1x1 f32:1x1 alpha=0").set("a", {kNan})) == kInf);
   CHECK(bound(Problem("gemm f32:1x1 f32:1x1 alpha=2").set("a", {kNan})) == 0);
 }

@@ -102,7 +102,7 @@ TEST_CASE("the norms use the biased variance, with eps under the root") {
                    .set("weight", {5, 10})
                    .set("bias", {1, 2}),
                {-2, 8});
-  check_values(Problem("rms_norm f32:2").set("x", {kInf, 1}), {kNan, 0});
+  check_values(Problem("rms_norm f32:2").set("x", {kNan, 1}), {kNan, kNan});
   check_values(Problem("layer_norm f32:2").set("x", {kInf, 1}), {kNan, kNan});
 }
 
