@@ -17,6 +17,7 @@ foreach(folder abi sdk loader ops formats core harness cli plugins bench example
     add_subdirectory(${folder})
   endif()
 endforeach()
+include(cmake/Install.cmake)
 
 if(AICF_TESTS)
   enable_testing()
