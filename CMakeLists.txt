@@ -12,10 +12,8 @@ set(AICF_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "GPUs that portable kernel
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 
-foreach(folder abi sdk loader ops formats core harness cli plugins bench examples)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+foreach(folder abi sdk formats loader ops core harness cli plugins bench examples)
+  add_subdirectory(${folder})
 endforeach()
 include(cmake/Install.cmake)
 
