@@ -14,21 +14,21 @@ class EltwiseBench : public Benchmark {
             "Example:\n  aicf_eltwise_bench 67108864 4096x4096 --op gelu --dtype bf16"};
   }
 
-  std::vector<core::Problem> problems(const core::Registry& registry,
-                                      const core::Device& device) override {
+  std::vector<Case> make_cases(const core::Registry& registry,
+                               const core::Device& device) override {
     if (ops_.empty()) ops_ = {"add", "relu"};
     if (shapes_.empty()) {
       const int longest = device.is_gpu() ? 1 << 26 : 1 << 22;
       for (const int divisor : {256, 16, 1}) shapes_.push_back(std::to_string(longest / divisor));
     }
-    std::vector<core::Problem> cases;
+    std::vector<Case> cases;
     for (const std::string& op : ops_) {
       for (const std::string& shape : shapes_) {
         std::vector<std::string> inputs;
         for (const AicfOperandDesc* input : registry.op(op)->inputs()) {
           if ((input->flags & AICF_OPERAND_OPTIONAL) == 0) inputs.push_back(dtype_ + ":" + shape);
         }
-        cases.push_back(registry.problem(formats::parse_problem(op, inputs), device));
+        cases.push_back({registry.problem(formats::parse_problem(op, inputs), device)});
       }
     }
     return cases;

@@ -26,8 +26,8 @@ class GemmBench : public Benchmark {
                          : fmt::format("{}:{}x{}", dtype_, rows, columns);
   }
 
-  std::vector<core::Problem> problems(const core::Registry& registry,
-                                      const core::Device& device) override {
+  std::vector<Case> make_cases(const core::Registry& registry,
+                               const core::Device& device) override {
     if (layout_.size() != 2 || layout_.find_first_not_of("nt") != std::string::npos) {
       formats::reject("--layout is nn, nt, tn or tt, not {}", formats::quote(layout_));
     }
@@ -38,13 +38,13 @@ class GemmBench : public Benchmark {
         shapes_.push_back(fmt::format("{0}x{0}x{0}", side));
       }
     }
-    std::vector<core::Problem> cases;
+    std::vector<Case> cases;
     for (const std::string& shape : shapes_) {
       const auto sizes = formats::split(shape, 'x');
       if (sizes.size() != 3) formats::reject("a shape is MxNxK, not {}", formats::quote(shape));
       const std::array inputs{operand(sizes[0], sizes[2], layout_[0]),
                               operand(sizes[2], sizes[1], layout_[1])};
-      cases.push_back(registry.problem(formats::parse_problem("gemm", inputs), device));
+      cases.push_back({registry.problem(formats::parse_problem("gemm", inputs), device)});
     }
     return cases;
   }

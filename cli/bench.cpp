@@ -25,11 +25,8 @@ void warn_of_faults(const harness::CaseResult& result, const harness::BenchOptio
 }
 
 harness::CaseResult failed_case(const core::Problem& problem, Status status, const char* why) {
-  harness::CaseResult result;
-  result.problem = to_string(problem.spec());
-  result.status = status;
-  result.error = result.problem + ": " + why;
-  return result;
+  const std::string text = to_string(problem.spec());
+  return {.problem = text, .status = status, .error = text + ": " + why};
 }
 
 class BenchCommand : public Benchmark {
@@ -46,9 +43,9 @@ Examples:
   aicf bench add f32:67108864 f32:67108864 --seconds 2 --json)"};
   }
 
-  std::vector<core::Problem> problems(const core::Registry& registry,
-                                      const core::Device& device) override {
-    return arguments_.problems(registry, device);
+  std::vector<Case> make_cases(const core::Registry& registry,
+                               const core::Device& device) override {
+    return arguments_.cases(registry, device);
   }
 
   ProblemArguments arguments_;
@@ -79,12 +76,12 @@ Status Benchmark::run(const CommonOptions& common) {
   const core::Context context(context_options(common));
   harness::validate(options_, *context.registry());
   const core::Device& device = present_device(common);
-  const std::vector<core::Problem> cases = problems(*context.registry(), device);
+  const std::vector<Case> cases = make_cases(*context.registry(), device);
   harness::Report report{.device = device.model(), .cases = {}};
   Status status = AICF_OK;
   bool device_lost = false;
   const Progress progress(cases.size());
-  for (const core::Problem& problem : cases) {
+  for (const auto& [problem, name] : cases) {
     progress.show(report.cases.size(), to_string(problem.spec()));
     try {
       report.cases.push_back(harness::bench(context, problem, options_));
@@ -94,6 +91,7 @@ Status Benchmark::run(const CommonOptions& common) {
       report.cases.push_back(failed_case(problem, AICF_ERROR, error.what()));
       device_lost = true;
     }
+    report.cases.back().name = name;
     progress.clear();
     if (!common.json && (all_ || cases.size() == 1)) print_case(report.cases.back());
     warn_of_faults(report.cases.back(), options_);

@@ -20,8 +20,8 @@ class Benchmark : public Command {
   /// Without the options that every benchmark has.
   virtual Usage own_usage() = 0;
   /// At least one.
-  virtual std::vector<core::Problem> problems(const core::Registry& registry,
-                                              const core::Device& device) = 0;
+  virtual std::vector<Case> make_cases(const core::Registry& registry,
+                                       const core::Device& device) = 0;
 
   harness::BenchOptions options_;
   std::string html_file_;

@@ -3,11 +3,28 @@
 #include <charconv>
 #include <cstdio>
 #include <new>
+#include <span>
 
 #include "cli/command.hpp"
+#include "cli/terminal.hpp"
+#include "formats/error.hpp"
+#include "formats/names.hpp"
 
 namespace aicf::cli {
 namespace {
+
+/// Shows a value by its name alone, and a positional one without CLI11's own name for it.
+class Help : public CLI::Formatter {
+  std::string make_option_opts(const CLI::Option* option) const override {
+    return (option->get_positional() ? "" : " ") + option->get_type_name();
+  }
+  std::string make_option_name(const CLI::Option* option, bool positional) const override {
+    return positional ? "" : Formatter::make_option_name(option, positional);
+  }
+  std::string make_option_usage(const CLI::Option* option) const override {
+    return option->get_type_name();
+  }
+};
 
 // CLI11 would wrap a negative number around, and read a leading zero as octal.
 void parse_count(const std::string& names, const std::string& text, uint64_t& value) {
@@ -74,14 +91,29 @@ CLI::App* add_command(CLI::App& root, const Program& program, const Usage& usage
       ->add_subcommand(usage.name.substr(space + 1), usage.summary);
 }
 
-int fail(const Program& program, Status status, const std::string& message) {
-  std::fflush(stdout);
-  std::fprintf(stderr, "%s: %s\n", program.name.c_str(), message.c_str());
+Status fail(Status status, const std::string& message) {
+  warn(message);
   return status;
+}
+
+/// CLI11 would call a misspelt command an unexpected argument.
+void require_known_command(CLI::App& root, std::span<char*> words) {
+  CLI::App* parent = &root;
+  for (const std::string word : words) {
+    std::vector<std::string> names;
+    for (const CLI::App* child : parent->get_subcommands({})) names.push_back(child->get_name());
+    if (names.empty() || word.starts_with('-')) return;
+    if (std::ranges::count(names, word) == 0) {
+      formats::reject("there is no command {}{}", formats::quote(word),
+                      formats::suggestion(word, names));
+    }
+    parent = parent->get_subcommand(word);
+  }
 }
 
 int parse_and_run(const Program& program, int argc, char** argv) {
   CLI::App root(program.summary, program.name);
+  root.formatter(std::make_shared<Help>());
   root.get_formatter()->column_width(28);
   root.require_subcommand(0, 1);
   root.set_version_flag("--version", program.name + " " AICF_VERSION, "Print the version");
@@ -97,17 +129,18 @@ int parse_and_run(const Program& program, int argc, char** argv) {
   }
   if (!program.details.empty()) root.footer(program.details);
 
+  require_known_command(root, std::span(argv, argc).subspan(1));
   try {
     root.parse(argc, argv);
   } catch (const CLI::Success& request) {
     return root.exit(request);
   } catch (const CLI::ParseError& error) {
-    return fail(program, AICF_INVALID_ARGUMENT, error.what() + std::string("; see --help"));
+    return fail(AICF_INVALID_ARGUMENT, error.what() + std::string("; see --help"));
   }
   for (size_t index = 0; index < parsers.size(); ++index) {
     if (parsers[index]->parsed()) return program.commands[index]->run(common);
   }
-  return fail(program, AICF_INVALID_ARGUMENT, "a command is needed\n\n" + root.help());
+  return fail(AICF_INVALID_ARGUMENT, "a command is needed\n\n" + root.help());
 }
 
 }  // namespace
@@ -116,13 +149,13 @@ int run_program(const Program& program, int argc, char** argv) {
   try {
     const int status = parse_and_run(program, argc, argv);
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
-    return fail(program, AICF_ERROR, "the result could not be written to standard output");
+    return fail(AICF_ERROR, "the result could not be written to standard output");
   } catch (const sdk::Error& error) {
-    return fail(program, error.status(), error.what());
+    return fail(error.status(), error.what());
   } catch (const std::bad_alloc&) {
-    return fail(program, AICF_ERROR, "out of memory");
+    return fail(AICF_ERROR, "out of memory");
   } catch (const std::exception& error) {
-    return fail(program, AICF_ERROR, error.what());
+    return fail(AICF_ERROR, error.what());
   }
 }
 

@@ -66,7 +66,8 @@ Json to_json(const CaseResult& result) {
                           {"rounds", variant.standing.rounds},
                           {"reason", or_null(variant.standing.reason)}});
   }
-  return {{"problem", result.problem},
+  return {{"name", or_null(result.name)},
+          {"problem", result.problem},
           {"sizes", std::move(sizes)},
           {"variant", id_of(result.best())},
           {"time_us", microseconds_of(result.best())},
@@ -88,7 +89,7 @@ Json to_json(const CaseResult& result) {
 }  // namespace
 
 void print_case(const CaseResult& result) {
-  print_line(result.problem);
+  print_line(result.title());
   if (result.variants.empty()) return;
   Table table("lrrrrrl", "  ");
   table.add(joined({"variant"}, kTimeHeadings));
@@ -106,8 +107,8 @@ void print_summary(const harness::Report& report) {
     const VariantResult* best = result.best();
     const VariantResult* baseline = result.best(Side::baseline);
     table.add(best == nullptr
-                  ? Row{result.problem, "none"}
-                  : joined(joined({result.problem, best->id}, time_cells(result, *best)),
+                  ? Row{result.title(), "none"}
+                  : joined(joined({result.title(), best->id}, time_cells(result, *best)),
                            {baseline != nullptr ? baseline->id : ""}));
   }
   const bool several = report.cases.size() > 1;

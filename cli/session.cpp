@@ -3,21 +3,20 @@
 #include <aicf/sdk/call.hpp>
 #include <algorithm>
 
+#include "formats/error.hpp"
 #include "formats/workload.hpp"
 
 namespace aicf::cli {
 namespace {
 
-void add_cases(std::vector<core::Problem>& problems, const std::string& file,
-               const core::Registry& registry, const core::Device& device) {
+void add_cases(std::vector<Case>& all, const std::string& file, const core::Registry& registry,
+               const core::Device& device) {
   const std::vector<formats::WorkloadCase> cases = formats::read_workload(file);
   if (cases.empty()) throw sdk::Error(AICF_INVALID_ARGUMENT, file + " has no [[case]]");
   for (const formats::WorkloadCase& entry : cases) {
-    try {
-      problems.push_back(registry.problem(entry.problem, device));
-    } catch (const sdk::Error& error) {
-      throw sdk::Error(error.status(), entry.where + ": " + error.what());
-    }
+    all.push_back(
+        {formats::within(entry.where, [&] { return registry.problem(entry.problem, device); }),
+         entry.name});
   }
 }
 
@@ -52,19 +51,19 @@ core::Problem ProblemArguments::problem(const core::Registry& registry,
   return registry.problem(spec, device);
 }
 
-std::vector<core::Problem> ProblemArguments::problems(const core::Registry& registry,
-                                                      const core::Device& device) const {
+std::vector<Case> ProblemArguments::cases(const core::Registry& registry,
+                                          const core::Device& device) const {
   // A lone word that is no op is a file, whatever it is called: every op takes an input.
   const bool files = words.size() == 1 ? !registry.find_op(words.front())
                                        : std::ranges::all_of(words, [](const std::string& word) {
                                            return word.ends_with(".toml");
                                          });
-  if (!files) return {problem(registry, device)};
+  if (!files) return {{problem(registry, device)}};
   if (!attributes.empty()) {
     throw sdk::Error(AICF_INVALID_ARGUMENT,
                      "--attr does not go with a workload file, whose cases have their own `attrs`");
   }
-  std::vector<core::Problem> all;
+  std::vector<Case> all;
   for (const std::string& file : words) add_cases(all, file, registry, device);
   return all;
 }

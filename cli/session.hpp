@@ -15,6 +15,11 @@ core::ContextOptions context_options(const CommonOptions& common);
 /// Throws INVALID_ARGUMENT for a GPU that is only described.
 const core::Device& present_device(const CommonOptions& common);
 
+struct Case {
+  core::Problem problem;
+  std::string name{};  ///< that a workload file gave it, if any
+};
+
 /// OP INPUT... and --attr.
 struct ProblemArguments {
   std::vector<std::string> words;
@@ -26,8 +31,8 @@ struct ProblemArguments {
   [[nodiscard]] core::Problem problem(const core::Registry& registry,
                                       const core::Device& device) const;
   /// Every case is validated before any work starts. An error names its file and line.
-  [[nodiscard]] std::vector<core::Problem> problems(const core::Registry& registry,
-                                                    const core::Device& device) const;
+  [[nodiscard]] std::vector<Case> cases(const core::Registry& registry,
+                                        const core::Device& device) const;
 };
 
 /// Keeps the status that says most: a failure, then bad arguments, then a missing variant.

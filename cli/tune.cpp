@@ -59,11 +59,12 @@ Examples:
     harness::validate(options_.timer);
     const core::Context context(context_options(common));
     const core::Device& device = present_device(common);
-    const std::vector<core::Problem> problems = arguments_.problems(*context.registry(), device);
+    const std::vector<Case> problems = arguments_.cases(*context.registry(), device);
     const Progress progress(problems.size());
     Json cases = Json::array();
     Status status = AICF_OK;
-    for (const core::Problem& problem : problems) {
+    for (const Case& entry : problems) {
+      const core::Problem& problem = entry.problem;
       const std::string name = to_string(problem.spec());
       progress.show(cases.size(), name);
       harness::TuneResult result;

@@ -98,7 +98,7 @@ std::string speedup_table(const Report& report) {
   }
   std::string rows;
   for (const CaseResult& result : report.cases) {
-    rows += fmt::format("<tr><td><code>{}</code></td>", escape_html(result.problem));
+    rows += fmt::format("<tr><td><code>{}</code></td>", escape_html(result.title()));
     if (const VariantResult* best = result.best()) {
       const VariantResult* baseline = result.best(Side::baseline);
       rows += fmt::format(R"(<td><code>{}</code>{}<br><code class="faint">{}</code></td>)",
@@ -130,7 +130,7 @@ std::string variant_table(const CaseResult& result) {
   return fmt::format(
       "<details><summary><code>{}</code></summary><div class=\"scroll\"><table>\n"
       "<tr><th>variant</th>{}<th>fate</th></tr>\n{}</table></div></details>\n",
-      escape_html(result.problem), number_headings({"time", "spread", "TFLOP/s", "TB/s"}), rows);
+      escape_html(result.title()), number_headings({"time", "spread", "TFLOP/s", "TB/s"}), rows);
 }
 
 }  // namespace

@@ -44,7 +44,7 @@ size_t earliest_tied(const Field& field, const Timings& timings) {
   const size_t leader = leader_of(field, timings);
   return *std::ranges::find_if(field, [&](size_t entrant) {
     const std::vector<double> ratios = paired_ratios(timings[entrant], timings[leader]);
-    return median(ratios) <= 1 + std::max(kTieMargin, 2.5 * median_error(ratios));
+    return median(ratios) <= 1 + kTieMargin + 2 * median_error(ratios);
   });
 }
 
@@ -187,8 +187,9 @@ class Race {
     Field finalists = field;
     std::erase_if(finalists, [&](size_t i) {
       const Field rivals = on_side(field, entrants_[i].side);
-      return !entrants_[i].followed && i != leader_of(rivals, qualifying) &&
-             !(rules_.ties_go_to_earliest && i == earliest_tied(rivals, qualifying));
+      const bool wins_ties = rules_.ties_go_to_earliest &&
+                             (i == rivals.front() || i == earliest_tied(rivals, qualifying));
+      return !entrants_[i].followed && !wins_ties && i != leader_of(rivals, qualifying);
     });
     return finalists;
   }

@@ -21,17 +21,20 @@ struct VariantResult {
 };
 
 struct CaseResult {
-  std::string problem;  ///< as it would be typed on the command line
-  std::vector<std::pair<std::string, int64_t>> sizes;
+  std::string name{};     ///< that a workload file gave it, if any
+  std::string problem{};  ///< as it would be typed on the command line
+  std::vector<std::pair<std::string, int64_t>> sizes{};
   double flops = 0;
   double bytes = 0;
-  std::vector<VariantResult> variants;  ///< the fastest first, and those without a time last
-  std::string baseline_plugin;          ///< empty if none ran
-  std::string dispatched;               ///< the id that dispatch would choose; empty if none
-  bool verified = true;                 ///< false if the op has no reference
-  Status status = AICF_OK;              ///< not OK if there is no best variant; `error` says why
-  std::string error;
+  std::vector<VariantResult> variants{};  ///< the fastest first, and those without a time last
+  std::string baseline_plugin{};          ///< empty if none ran
+  std::string dispatched{};               ///< the id that dispatch would choose; empty if none
+  bool verified = true;                   ///< false if the op has no reference
+  Status status = AICF_OK;                ///< not OK if there is no best variant; `error` says why
+  std::string error{};
 
+  /// The name, if there is one, and the problem.
+  [[nodiscard]] std::string title() const { return name.empty() ? problem : name + ": " + problem; }
   /// The winner of a side, or null.
   [[nodiscard]] const VariantResult* best(Side side = Side::contenders) const;
   [[nodiscard]] const VariantResult* find(std::string_view id) const;

@@ -49,7 +49,7 @@ std::vector<Point> points_of(const Report& report) {
       const double rate = result.flops / best->standing.seconds;
       points.push_back(
           {result.flops / result.bytes, rate / 1e12, side,
-           fmt::format("{}\n{}: {} TFLOP/s", result.problem, best->id, format_tera(rate))});
+           fmt::format("{}\n{}: {} TFLOP/s", result.title(), best->id, format_tera(rate))});
     }
   }
   return points;

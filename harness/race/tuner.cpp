@@ -57,7 +57,6 @@ std::vector<Runner> to_race(std::vector<Runner> runners, const core::TuningEntry
   for (const std::string& id : {incumbent, earlier_winner}) {
     std::ranges::stable_partition(runners, [&](const Runner& r) { return r.variant->id() == id; });
   }
-  for (Runner& runner : runners) runner.entrant.followed = runner.variant->id() == earlier_winner;
   return runners;
 }
 
@@ -135,7 +134,6 @@ TuneResult tune(const core::Context& context, const core::Problem& problem,
     throw sdk::Error(AICF_NOT_IMPLEMENTED, context.explain(problem).refusal(problem));
   }
 
-  context.tuning().refresh();
   if (const std::optional<core::TuningEntry> earlier = context.tuning().find(problem)) {
     const bool keep_times = !options.again && earlier->driver_version == tuned.entry.driver_version;
     tuned.entry.timings = still_valid(*earlier, *registry, candidates, keep_times);
