@@ -1,0 +1,11 @@
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins/cli)
+aicf_add_plugin(cli_first SOURCES mock_plugin.c)
+aicf_add_plugin(cli_second SOURCES mock_plugin.c)
+target_compile_definitions(cli_first PRIVATE MOCK_NAME="first" MOCK_PRIORITY=45000)
+target_compile_definitions(cli_second PRIVATE MOCK_NAME="second" MOCK_PRIORITY=44000)
+
+foreach(suite dispatch racing)
+  aicf_add_python_test(cli_${suite} ${suite}_test.py ${PROJECT_BINARY_DIR})
+endforeach()
+aicf_add_python_test(cli_gpu gpu_test.py ${PROJECT_BINARY_DIR})
+set_tests_properties(cli_gpu PROPERTIES LABELS gpu)
