@@ -1,0 +1,1 @@
+aicf_add_python_test(example_ops example_ops_test.py ${PROJECT_BINARY_DIR})
