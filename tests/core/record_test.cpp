@@ -1,0 +1,94 @@
+// AICF_RECORD.
+#include <map>
+#include <thread>
+
+#include "core/dispatch/recorder.hpp"
+#include "formats/workload.hpp"
+#include "rig.hpp"
+
+namespace aicf::test {
+namespace {
+
+using Counts = std::map<std::string, int64_t>;
+
+struct Recording : Rig {
+  Recording() {
+    add("mock/relu").info.flags = AICF_VARIANT_IN_PLACE;
+    add("mock/gemm").info = {.name = "gemm", .op = "gemm", .understands = "bias alpha"};
+    options.ignore_environment = false;
+  }
+
+  [[nodiscard]] Counts counts() const {
+    Counts found;
+    for (const auto& recorded : formats::parse_workload(contents_of(path), path)) {
+      CHECK(found.emplace(to_string(recorded.problem), recorded.count).second);
+    }
+    return found;
+  }
+
+  std::string path = scratch.path("calls.toml");
+  ScopedVariable variable{"AICF_RECORD", path};
+};
+
+TEST_CASE_FIXTURE(Recording, "each distinct problem is written down whole, with its count") {
+  const Counts calls{{"gemm bf16:16x64 bf16:32x64.T bias=bf16:32 alpha=2", 3},
+                     {"relu f32:4x6@8,-1+1", 1},
+                     {"relu f32:8 out=@x", 2}};
+  options.plan_capacity = 1;
+  start();
+  for (int round = 0; round < 3; ++round) {
+    for (const auto& [text, count] : calls) {
+      if (round < count) run(text);
+    }
+  }
+  run("relu f32:0");
+  CHECK(try_run("silu f32:4").status == AICF_NOT_IMPLEMENTED);
+  CHECK(eventually([&] { return counts() == calls; }));  // while the program is still running
+  stop();
+  CHECK(counts() == calls);
+}
+
+TEST_CASE_FIXTURE(Recording, "processes add to one file, and a child does not repeat its parent") {
+  options.idle_time = std::chrono::minutes(1);
+  start();
+  for (int i = 0; i < 5; ++i) run("relu f32:1");
+  {
+    std::vector<std::jthread> parents(4);
+    for (std::jthread& parent : parents) {
+      parent = std::jthread(exit_code_of_child, [&]() -> int {
+        for (int i = 0; i < 10; ++i) run("relu f32:" + std::to_string(1 + i % 2));
+        stop();
+        return 0;
+      });
+    }
+  }
+  CHECK(exit_code_of_child([&]() -> int {
+          for (int i = 0; i < 3; ++i) run("relu f32:3");
+          std::exit(0);  // with the context alive
+        }) == 0);
+  stop();
+  CHECK(counts() == Counts{{"relu f32:1", 25}, {"relu f32:2", 20}, {"relu f32:3", 3}});
+}
+
+TEST_CASE_FIXTURE(Recording, "the record is bounded, with one warning") {
+  start();
+  for (size_t length = 1; length <= core::Recorder::kMaxProblems + 10; ++length) {
+    run("relu f32:" + std::to_string(length));
+  }
+  stop();
+  CHECK(counts().size() == core::Recorder::kMaxProblems);
+  CHECK(messages().size() == 1);
+}
+
+TEST_CASE_FIXTURE(Recording, "a file that is no workload is left as it is, and calls still work") {
+  scratch.write("calls.toml", "my notes");
+  start();
+  CHECK(run("relu f32:1") == "mock/relu");
+  CHECK(run("relu f32:2") == "mock/relu");
+  stop();
+  CHECK(contents_of(path) == "my notes");
+  CHECK(messages().size() == 1);
+}
+
+}  // namespace
+}  // namespace aicf::test

@@ -1,0 +1,274 @@
+// The tuning cache: what it makes dispatch choose, and what its file survives.
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <csignal>
+#include <random>
+#include <thread>
+
+#include "core/tuning/nearest.hpp"
+#include "rig.hpp"
+
+namespace aicf::test {
+namespace {
+
+using core::Rule;
+using core::TuningSource;
+
+constexpr const char* kRelu = "relu f32:64";
+
+struct Tuned : Rig {
+  Tuned() { start(); }
+
+  [[nodiscard]] size_t stored() const {
+    return context->tuning().entries(TuningSource::kLocal).size();
+  }
+  bool store_length(int length) const {
+    return context->tuning().store(entry("relu f32:" + std::to_string(length), {{"mock/a", 1}}));
+  }
+  [[nodiscard]] std::string file() const { return contents_of(context->tuning().path()); }
+  void replace_file(const std::string& text) const { scratch.write("cache/tuning-1.tsv", text); }
+
+  Mock& a = add("mock/a");
+  Mock& b = add("mock/b");
+  Mock& usual = add("other/usual", AICF_PRIORITY_TUNED);
+};
+
+TEST_CASE_FIXTURE(Tuned, "a stored winner serves, now and in the next process") {
+  CHECK(run(kRelu) == "other/usual");
+  tune(kRelu, {{"mock/b", 2}, {"mock/a", 1.99}, {"other/usual", 5}});
+  for (int i = 0; i < 2; ++i) {
+    CHECK(run(kRelu) == "mock/b");
+    CHECK(fate(kRelu, "mock/b") == "chosen: won when this problem was tuned, at 2 us");
+    CHECK(fate(kRelu, "mock/a") == "outranked: tied, at 1.99 us");
+    CHECK(fate(kRelu, "other/usual") == "slower: is 2.50x slower, at 5 us");
+    start();
+  }
+}
+
+TEST_CASE_FIXTURE(Tuned, "a winner whose fingerprint or content has changed is never used") {
+  tune(kRelu, {{"mock/b", 1}});
+  tune("relu f16:64", {{"mock/a", 1}});
+  b.info.fingerprint = "rebuilt";
+  start();
+  CHECK(run(kRelu) == "other/usual");
+  CHECK(run("relu f32:65") == "other/usual");
+  CHECK(fate(kRelu, "mock/b") == "stale: has changed since this problem was tuned");
+  CHECK(run("relu f16:64") == "mock/a");
+
+  core::TuningEntry of_other_file = entry(kRelu, {{"mock/b", 1}});
+  of_other_file.timings[0].content_hash ^= 1;
+  context->tuning().store(of_other_file);
+  CHECK(run(kRelu) == "other/usual");
+}
+
+TEST_CASE_FIXTURE(Tuned, "the next fastest takes over from a winner that is disabled") {
+  tune(kRelu, {{"mock/b", 1}, {"other/usual", 3}, {"mock/a", 2}});
+  start("[variants.'mock/b']\nenabled = false");
+  CHECK(run(kRelu) == "mock/a");
+}
+
+TEST_CASE_FIXTURE(Tuned,
+                  "a variant that was wrong is passed over until it changes, even if pinned") {
+  const char* pin = "[[pin]]\nvariant = 'other/usual'";
+  start(pin);
+  CHECK(run(kRelu) == "other/usual");
+  tune(kRelu, {{"other/usual", 0}});
+  CHECK(run(kRelu) == "mock/a");
+  CHECK(fate(kRelu, "other/usual") == "wrong: gave a wrong result on this problem");
+  CHECK(run(kRelu, "other/usual") == "other/usual");
+  CHECK(run("relu f32:65") == "other/usual");
+  usual.info.fingerprint = "mended";
+  start(pin);
+  CHECK(run(kRelu) == "other/usual");
+}
+
+TEST_CASE_FIXTURE(Tuned,
+                  "a new shape takes the nearest winner of its class and device, if it fits") {
+  tune("relu f32:16", {{"mock/a", 1}});
+  tune("relu f32:4096", {{"mock/b", 1}, {"mock/a", 2}});
+  CHECK(run("relu f32:255") == "mock/a");
+  CHECK(run("relu f32:257") == "mock/b");
+  CHECK(fate("relu f32:257", "mock/b") ==
+        "chosen: won on the nearest tuned problem, relu f32:4096");
+  for (const char* other_class : {"relu f16:16", "relu f32:16+1", "relu f32:16@-1"}) {
+    CHECK(rule(other_class) == Rule::kPriority);
+  }
+  b.on_supported = [](const sdk::Call&) { return sdk::unsupported("needs whole tiles"); };
+  CHECK(run("relu f32:4097") == "other/usual");
+
+  core::TuningEntry elsewhere = entry("relu f16:16", {{"mock/a", 1}});
+  elsewhere.device = "another model";
+  context->tuning().store(elsewhere);
+  CHECK(rule("relu f16:16") == Rule::kPriority);
+}
+
+TEST_CASE("the nearest index agrees with looking at every point") {
+  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed): the cases are to repeat
+  const auto point = [&] {
+    return std::array<int64_t, 3>{int64_t{1} << random() % 12,
+                                  1 + static_cast<int64_t>(random() % 300), 7};
+  };
+  std::vector<std::array<int64_t, 3>> points(500);
+  std::vector<core::NearestIndex::Item> items;
+  for (auto& sizes : points) items.push_back({sizes = point(), items.size(), random()});
+  const core::NearestIndex index(items);
+  for (int i = 0; i < 200; ++i) {
+    const auto query = point();
+    const auto& expected = *std::ranges::min_element(items, {}, [&](const auto& item) {
+      double distance = 0;
+      for (int d = 0; d < 3; ++d) {
+        const double step = std::log2(1.0 * query[d]) - std::log2(1.0 * item.sizes[d]);
+        distance += step * step;
+      }
+      return std::pair(distance, item.rank);
+    });
+    REQUIRE(index.nearest(query).value == expected.value);
+  }
+}
+
+TEST_CASE_FIXTURE(Tuned, "tuning drops only the plans whose variant changes") {
+  tune("relu f32:4096", {{"other/usual", 1}});
+  const auto run_all = [&] {
+    for (const char* text : {kRelu, "relu f32:65", "relu f32:4000", "relu f16:64"}) run(text);
+  };
+  run_all();
+  tune(kRelu, {{"mock/a", 1}});
+  run_all();
+  CHECK(usual.prepared == 4);
+  CHECK(a.prepared == 2);
+  CHECK(eventually([&] { return usual.released == 2; }));
+}
+
+TEST_CASE_FIXTURE(Tuned, "an entry stored while a plan is being made is not missed") {
+  usual.on_prepare = [&](const sdk::Call&) { tune(kRelu, {{"mock/a", 1}}); };
+  CHECK(run(kRelu) == "other/usual");
+  CHECK(run(kRelu) == "mock/a");
+}
+
+TEST_CASE_FIXTURE(Tuned, "an entry survives its line, whatever its text holds") {
+  core::TuningEntry odd = entry("gemm f32:4x8 f32:8x2", {{"mock/a", 1.0 / 3}, {"mock/b", 0}});
+  odd.timings[0].fingerprint = "tab\t line\n return\r slash\\t \\";
+  odd.timings[1].note = "élément 3";
+  const std::string line = to_line(odd);
+  CHECK(line.find('\n') == std::string::npos);
+  CHECK(core::parse_line(line) == odd);
+  CHECK(core::parse_line(line + "\r") == odd);
+  for (size_t i = 0; i < line.size(); ++i) {
+    std::string damaged = line;
+    damaged[i] ^= 1;
+    REQUIRE_FALSE(core::parse_line(damaged));
+    REQUIRE_FALSE(core::parse_line(line.substr(0, i)));
+  }
+}
+
+TEST_CASE_FIXTURE(Tuned, "an export is shipped through the manifest, or imported") {
+  const std::string shipped = scratch.path("shipped");
+  tune(kRelu, {{"mock/a", 1}});
+  CHECK(context->tuning().export_to(shipped) == 1);
+  const std::string exported = contents_of(shipped);
+  CHECK(context->tuning().clear() == 1);
+  CHECK(run(kRelu) == "other/usual");
+
+  start("tuning_caches = ['" + shipped + "']");
+  CHECK(run(kRelu) == "mock/a");
+  tune(kRelu, {{"mock/b", 1}});
+  CHECK(run(kRelu) == "mock/b");
+  context->tuning().clear();
+  CHECK(run(kRelu) == "mock/a");
+  CHECK(contents_of(shipped) == exported);
+
+  start();
+  CHECK(run(kRelu) == "other/usual");
+  CHECK(context->tuning().import_from(shipped) == 1);
+  CHECK(run(kRelu) == "mock/a");
+  CHECK(refusal_of([&] { context->tuning().import_from(scratch.write("notes", "hello")); }) ==
+        Mentions{"no tuning file"});
+  CHECK(messages().empty());
+  start("tuning_caches = ['" + scratch.path("missing") + "']");
+  CHECK(run(kRelu) == "mock/a");
+  CHECK(messages().size() == 1);
+}
+
+TEST_CASE_FIXTURE(Tuned, "a corrupt file costs one warning, its good entries serve, and it heals") {
+  for (int length : {1, 2, 3}) store_length(length);
+  std::string text = file();
+  text[text.size() / 2] ^= 1;
+  replace_file(std::string("\0\xff junk\n", 8) + text);
+  start();
+  CHECK(stored() == 2);
+  CHECK(rule("relu f32:3") == Rule::kTuned);
+  CHECK(store_length(4));
+  start();
+  CHECK(stored() == 3);
+  CHECK(messages().size() == 1);
+}
+
+TEST_CASE_FIXTURE(Tuned, "a write cut short at any byte loses no finished entry") {
+  store_length(1);
+  const size_t first = file().size();
+  store_length(2);
+  const std::string whole = file();
+  for (size_t size = first; size < whole.size(); ++size) {
+    replace_file(whole.substr(0, size));
+    REQUIRE(store_length(3));
+    context->tuning().refresh();
+    REQUIRE(stored() == (size + 1 == whole.size() ? 3 : 2));
+  }
+  CHECK(messages().empty());
+}
+
+TEST_CASE_FIXTURE(Tuned,
+                  "a folder that cannot be written costs one warning, and calls still work") {
+  options.cache_folder = scratch.write("a file", "") + "/cache";  // even root cannot make this
+  start();
+  CHECK_FALSE(store_length(64));
+  CHECK_FALSE(store_length(65));
+  CHECK(run(kRelu) == "mock/a");
+  REQUIRE(messages().size() == 1);
+  CHECK(messages()[0] == Mentions{"cannot be saved"});
+}
+
+TEST_CASE_FIXTURE(Tuned, "a full disk costs one warning, and leaves the file sound") {
+  store_length(1);
+  const std::string before = file();
+  CHECK(exit_code_of_child([&] {
+          const rlimit limit{before.size() + 20, before.size() + 20};
+          std::signal(SIGXFSZ, SIG_IGN);
+          setrlimit(RLIMIT_FSIZE, &limit);
+          const bool saved = store_length(64) || store_length(65);
+          return !saved && messages().size() == 1 && run(kRelu) == "mock/a" ? 0 : 1;
+        }) == 0);
+  CHECK(file() == before);
+}
+
+TEST_CASE_FIXTURE(Tuned, "eight writers lose no finished entry, though each is killed in the end") {
+  std::vector<std::jthread> parents;
+  parents.reserve(8);
+  for (int writer = 0; writer < 8; ++writer) {
+    parents.emplace_back(exit_code_of_child, [&, writer] {
+      for (int i = 1; i <= 20; ++i) {
+        for (int again = 0; again < 5; ++again) store_length(100 * writer + i);  // forces rewrites
+      }
+      std::thread([&] {
+        while (true) store_length(9999);
+      }).detach();
+      std::this_thread::sleep_for(std::chrono::microseconds(300 * writer));
+      return std::raise(SIGKILL);
+    });
+  }
+  parents.clear();
+  store_length(9999);
+  start();
+  CHECK(stored() == 8 * 20 + 1);
+  CHECK(messages().empty());
+}
+
+TEST_CASE_FIXTURE(Tuned, "the file does not grow as one problem is tuned again and again") {
+  for (int i = 0; i < 500; ++i) store_length(1);
+  CHECK(std::ranges::count(file(), '\n') < 70);
+}
+
+}  // namespace
+}  // namespace aicf::test
