@@ -1,0 +1,199 @@
+// Dispatch alone: the variants here launch nothing.
+#include <fmt/core.h>
+
+#include <aicf/aicf.hpp>
+#include <aicf/sdk/plugin.hpp>
+#include <cmath>
+#include <filesystem>
+#include <random>
+#include <thread>
+
+#include "core/context.hpp"
+#include "formats/file.hpp"
+#include "measure.hpp"
+
+namespace aicf::bench {
+namespace {
+
+struct Idle : sdk::Variant {
+  [[nodiscard]] sdk::Support supported(const sdk::Call& /*call*/) const override {
+    return AICF_PRIORITY_GENERIC;
+  }
+  void launch(const sdk::Call& /*call*/) const override {}
+};
+
+template <int Count>
+void define_idle(sdk::Plugin& plugin) {
+  for (int i = 0; i < Count; ++i) {
+    plugin.add<Idle>({.name = "v" + std::to_string(i),
+                      .op = i % 2 == 0 ? "add" : "gemm",
+                      .understands = "bias alpha"});
+  }
+}
+
+template <int Count>
+constexpr AicfPlugin kIdle = sdk::Plugin::describe<define_idle<Count>>("idle", "");
+
+class TemporaryFolder {
+ public:
+  TemporaryFolder() { create_directories(path_); }
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    remove_all(path_, ignored);
+  }
+  [[nodiscard]] std::string path() const { return path_.string(); }
+
+ private:
+  std::filesystem::path path_ = std::filesystem::temp_directory_path() /
+                                ("aicf-bench-" + std::to_string(std::random_device()()));
+};
+
+/// A context with a cache folder of its own.
+struct Setting {
+  explicit Setting(const AicfPlugin& plugin)
+      : options{.cache_folder = folder.path(),
+                .plugins = {&plugin},
+                .ignore_environment = true,
+                .parsed_manifest = loader::Manifest{.bundled = false}} {
+    restart();
+  }
+  void restart() { context = std::make_unique<core::Context>(options); }
+
+  TemporaryFolder folder;
+  core::ContextOptions options;
+  std::unique_ptr<core::Context> context;
+};
+
+/// Addresses that nothing follows.
+void* address(uintptr_t region) { return reinterpret_cast<void*>(region << 44); }
+
+struct Add {
+  void operator()(AicfContext* context) const { detail::check(aicf_run(context, &request)); }
+
+  Tensor a{address(1), AICF_F32, {1024}};
+  Tensor b{address(2), AICF_F32, {1024}};
+  Tensor out{address(3), AICF_F32, {1024}};
+  Operands inputs{a, b};
+  Operands outputs{out};
+  AicfRequest request = detail::request("add", inputs, outputs, {});
+};
+
+struct Gemm {
+  Gemm(int64_t m, int64_t n, int64_t k)
+      : a(address(1), AICF_BF16, {m, k}),
+        b(Tensor(address(2), AICF_BF16, {n, k}).transposed()),
+        bias(address(3), AICF_BF16, {n}),
+        out(address(4), AICF_BF16, {m, n}) {
+    attr.alpha = 0.5;
+  }
+  void operator()(AicfContext* context) const { detail::check(aicf_run(context, &request)); }
+
+  Tensor a;
+  Tensor b;
+  Tensor bias;
+  Tensor out;
+  AicfGemmAttr attr = AICF_GEMM_ATTR_INIT;
+  Operands inputs{a, b, nullptr, bias};
+  Operands outputs{out};
+  AicfRequest request = detail::request("gemm", inputs, outputs, {&attr});
+};
+
+/// Lengths spread evenly over the powers of two from 16 to 65,536.
+class RandomShapes {
+ public:
+  explicit RandomShapes(unsigned seed) : random_(seed) {}
+  Gemm next() { return {length(), length(), length()}; }
+
+ private:
+  int64_t length() { return std::llround(std::exp2(exponent_(random_))); }
+
+  std::mt19937 random_;
+  std::uniform_real_distribution<double> exponent_{4, 16};
+};
+
+/// Gives a setting a tuning file of GEMMs, all of one class, with five timings each.
+void fill_cache(Setting& setting, int entries) {
+  const auto registry = setting.context->registry();
+  RandomShapes shapes(1);
+  std::string text;
+  for (int i = 0; i < entries; ++i) {
+    const Gemm gemm = i == 0 ? Gemm(16, 4096, 4096) : shapes.next();
+    auto entry = core::TuningEntry::of(core::Problem::of(registry->op("gemm"), gemm.request));
+    for (const core::Variant* variant : registry->variants_of(*registry->op("gemm"))) {
+      entry.timings.push_back(core::Timing::of(*variant, 10.0 - 0.1 * std::ssize(entry.timings)));
+    }
+    entry.winner = entry.timings.back().id;
+    text += to_line(entry) + "\n";
+  }
+  formats::write_file(setting.context->tuning().path(), text);
+  setting.restart();
+}
+
+void measure_cached_calls(const Setting& plain, const Setting& tuned) {
+  const Setting many(kIdle<10000>);
+  const Add add;
+  const Gemm gemm(16, 4096, 4096);
+  const Rounds rounds{.count = 101, .repeats = 5000};
+  compare("A cached add",
+          {looping("10 variants", [&] { add(plain.context.get()); }),
+           looping("10,000 variants", [&] { add(many.context.get()); })},
+          rounds);
+  compare("A cached gemm with a bias and alpha",
+          {looping("10 variants", [&] { gemm(plain.context.get()); }),
+           looping("10,000 variants", [&] { gemm(many.context.get()); }),
+           looping("10 variants, 100,000 tuning entries", [&] { gemm(tuned.context.get()); })},
+          rounds);
+
+  const auto on_threads = [&](int count) {
+    return Contender{fmt::format("{} at once", count), [&, count](int repeats) {
+                       std::vector<std::jthread> threads(count);
+                       for (std::jthread& thread : threads) {
+                         thread = std::jthread(looping("", [&] { add(plain.context.get()); }).run,
+                                               repeats);
+                       }
+                     }};
+  };
+  compare("A cached add on each of several threads", {on_threads(1), on_threads(2), on_threads(4)},
+          {.count = 11, .repeats = 300000});
+}
+
+void measure_tuning_caches(Setting& plain, Setting& small, Setting& large) {
+  const auto new_shapes = [](const char* name, const Setting& setting) {
+    return looping(name, [&setting, shapes = RandomShapes(2)]() mutable {
+      shapes.next()(setting.context.get());
+    });
+  };
+  compare("A gemm of a new shape",
+          {new_shapes("1,000 tuning entries", small), new_shapes("100,000 tuning entries", large),
+           new_shapes("no tuning entries", plain)},
+          {.count = 15, .repeats = 1024});
+
+  const auto start_up = [](const char* name, const Setting& setting) {
+    return looping(name, [&setting] { core::Context context(setting.options); });
+  };
+  compare("Making and ending a context",
+          {start_up("1,000 tuning entries", small), start_up("100,000 tuning entries", large)},
+          {.count = 3, .repeats = 1});
+
+  fmt::print("\nThe memory of a context\n");
+  for (const auto& [name, setting] : {std::pair("1,000", &small), std::pair("100,000", &large)}) {
+    const int64_t before = live_bytes();
+    const core::Context context(setting->options);
+    fmt::print("  {:<50}{:>14} bytes\n", name + std::string(" tuning entries"),
+               live_bytes() - before);
+  }
+}
+
+}  // namespace
+
+void measure_host() {
+  Setting plain(kIdle<10>);
+  Setting small(kIdle<10>);
+  Setting large(kIdle<10>);
+  fill_cache(small, 1000);
+  fill_cache(large, 100000);
+  measure_cached_calls(plain, large);
+  measure_tuning_caches(plain, small, large);
+}
+
+}  // namespace aicf::bench

@@ -1,0 +1,41 @@
+// Host times of contenders, interleaved in one run.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace aicf::bench {
+
+struct Contender {
+  std::string name;
+  std::function<void(int)> run;  // does the thing this many times
+};
+
+struct Rounds {
+  int count;
+  int repeats;                     // within one timed stretch
+  std::function<void()> settle{};  // runs untimed after each stretch
+};
+
+/// Prints each one's median time, its median ratio to the first within a round, and how often it
+/// called operator new.
+void compare(const std::string& title, const std::vector<Contender>& contenders,
+             const Rounds& rounds);
+
+/// The bytes that this thread has allocated through operator new, less those that it has freed.
+int64_t live_bytes();
+
+/// A contender that calls `body` in a loop with nothing in between.
+template <class Body>
+Contender looping(std::string name, Body body) {
+  return {std::move(name), [body](int repeats) mutable {
+            for (int i = 0; i < repeats; ++i) body();
+          }};
+}
+
+void measure_host();
+void measure_gpu();
+
+}  // namespace aicf::bench
