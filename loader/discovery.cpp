@@ -74,6 +74,8 @@ Discovery discover(const Manifest& manifest, std::span<const std::string> files,
     for (std::string& path : libraries_in(folder, found.warnings)) {
       if (manifest.discover || entry_named_like(manifest, path) != nullptr) {
         found.candidates.push_back({.path = std::move(path)});
+      } else {
+        found.unlisted.push_back(library_stem(path));
       }
     }
   }

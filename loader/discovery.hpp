@@ -19,6 +19,7 @@ struct Discovery {
   /// Each file once. Of two plugins with one name the earlier serves, so the order is: the caller's
   /// files, the manifest's paths, its search paths, the caller's folders, the bundled plugins.
   std::vector<Candidate> candidates;
+  std::vector<std::string> unlisted;  // the stems of the files that `discover = false` left out
   std::vector<std::string> warnings;  // folders that could not be listed
 };
 

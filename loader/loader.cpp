@@ -17,8 +17,10 @@ using Cause = Skipped::Cause;
 /// Takes one library after another through: open, admit, start.
 class Loading {
  public:
-  Loading(const Manifest& manifest, const LoadOptions& options)
-      : manifest_(manifest), options_(options) {}
+  Loading(const Manifest& manifest, const LoadOptions& options, const Discovery& found)
+      : manifest_(manifest), options_(options), found_(found) {
+    result_.warnings = found.warnings;
+  }
 
   void load_linked_in(const AicfPlugin* descriptor) {
     formats::within("cannot load a linked-in plugin", [&] {
@@ -44,15 +46,12 @@ class Loading {
     }
   }
 
-  LoadResult finish(std::span<const std::string> earlier_warnings) {
+  LoadResult finish() {
     for (const PluginEntry& entry : manifest_.plugins) {
       if (entry.path.empty() && find_loaded(entry.name) == nullptr) fail_if_required(entry);
     }
     std::ranges::sort(result_.plugins, {}, &Plugin::name);
-    const std::vector<std::string> unknown = unknown_names(manifest_, result_);
-    std::vector<std::string>& warnings = result_.warnings;
-    warnings.insert(warnings.begin(), earlier_warnings.begin(), earlier_warnings.end());
-    warnings.insert(warnings.end(), unknown.begin(), unknown.end());
+    for (std::string& text : unknown_names(manifest_, result_, found_)) warn(std::move(text));
     return std::move(result_);
   }
 
@@ -117,7 +116,8 @@ class Loading {
     if (skipped != result_.skipped.end()) {
       reject("{} cannot be loaded from {}: {}", start, skipped->path, skipped->reason);
     }
-    reject("{} was not found{}", start, formats::suggestion(entry.name, plugin_names(result_)));
+    reject("{} was not found{}", start,
+           formats::suggestion(entry.name, plugin_names(result_, found_)));
   }
 
   [[nodiscard]] const Plugin* find_loaded(std::string_view name) const {
@@ -127,6 +127,7 @@ class Loading {
 
   const Manifest& manifest_;
   const LoadOptions& options_;
+  const Discovery& found_;
   LoadResult result_;
 };
 
@@ -134,10 +135,10 @@ class Loading {
 
 LoadResult load_plugins(const Manifest& manifest, const LoadOptions& options) {
   const Discovery found = discover(manifest, options.files, options.folders);
-  Loading loading(manifest, options);
+  Loading loading(manifest, options, found);
   for (const AicfPlugin* descriptor : options.linked_in) loading.load_linked_in(descriptor);
   for (const Candidate& candidate : found.candidates) loading.load_file(candidate);
-  return loading.finish(found.warnings);
+  return loading.finish();
 }
 
 }  // namespace aicf::loader

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "formats/names.hpp"
 
@@ -31,24 +32,22 @@ bool may_name_skipped_plugin(std::string_view pattern, const LoadResult& loaded)
 /// What a pattern that matches nothing may have meant: a variant, or all those of a plugin.
 std::vector<std::string> likely_patterns(const LoadResult& loaded) {
   std::vector<std::string> patterns = variant_ids(loaded);
-  for (const std::string& name : plugin_names(loaded)) patterns.push_back(name + "/*");
+  for (const auto& plugin : loaded.plugins) patterns.push_back(fmt::format("{}/*", plugin->name()));
   return patterns;
 }
 
 }  // namespace
 
-std::vector<std::string> plugin_names(const LoadResult& loaded) {
-  std::vector<std::string> names;
-  names.reserve(loaded.plugins.size() + loaded.skipped.size());
-  for (const auto& plugin : loaded.plugins) names.emplace_back(plugin->name());
-  for (const Skipped& skipped : loaded.skipped) {
-    if (std::ranges::count(names, skipped.plugin) == 0) names.push_back(skipped.plugin);
-  }
-  return names;
+std::vector<std::string> plugin_names(const LoadResult& loaded, const Discovery& found) {
+  std::set<std::string> names(found.unlisted.begin(), found.unlisted.end());
+  for (const auto& plugin : loaded.plugins) names.emplace(plugin->name());
+  for (const Skipped& skipped : loaded.skipped) names.insert(skipped.plugin);
+  return {names.begin(), names.end()};
 }
 
-std::vector<std::string> unknown_names(const Manifest& manifest, const LoadResult& loaded) {
-  const std::vector<std::string> names = plugin_names(loaded);
+std::vector<std::string> unknown_names(const Manifest& manifest, const LoadResult& loaded,
+                                       const Discovery& found) {
+  const std::vector<std::string> names = plugin_names(loaded, found);
   const std::vector<std::string> ids = variant_ids(loaded);
   std::vector<std::string> warnings;
   for (const PluginEntry& entry : manifest.plugins) {

@@ -52,6 +52,7 @@ TEST_CASE("without discovery, only the plugins that are listed are loaded") {
   site.add("plugins/beta.so", "beta");
   CHECK(names_in(site.load("discover = false\n[plugins.alpha]")) == "alpha");
   CHECK(site.load("discover = false").plugins.empty());
+  CHECK(site.load("discover = false\n[plugins.betta]").warnings.at(0) == Mentions{"mean 'beta'?"});
 }
 
 TEST_CASE("a disabled plugin is not started, whatever its file is called") {
