@@ -21,7 +21,7 @@ MAY_USE = {
     "core": {"abi", "sdk", "formats", "ops", "loader"},
     "harness": {"abi", "sdk", "formats", "ops", "loader", "core"},
     "cli": FRONT_END,
-    "bench": FRONT_END,
+    "bench": FRONT_END | {"cli"},  # its programs are `aicf bench` with their own cases
     "python": FRONT_END,
 }
 SOURCE_SUFFIXES = {".c", ".h", ".cpp", ".hpp", ".cu", ".cuh"}

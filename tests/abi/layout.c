@@ -4,8 +4,11 @@
 #include <aicf/builtin_ops.h>
 
 #define VALUE(name, value) AICF_STATIC_ASSERT((name) == (value))
-#define FIELD(type, field, offset, size) \
-  AICF_STATIC_ASSERT(offsetof(type, field) == (offset) && sizeof(((type*)0)->field) == (size))
+#define FIELD(type, field, offset, size)                  \
+  AICF_STATIC_ASSERT(offsetof(type, field) == (offset) && \
+                     AICF_SIZE_THROUGH(type, field) == (offset) + (size))
+
+/* NOLINTBEGIN(bugprone-sizeof-expression): some fields are pointers */
 
 /* <aicf/abi.h> */
 
@@ -301,3 +304,5 @@ VALUE(AICF_DETERMINISM_OFF, 0);
 VALUE(AICF_DETERMINISM_BITWISE, 1);
 VALUE(AICF_DETERMINISM_BATCH_INVARIANT, 2);
 VALUE(AICF_CONTEXT_IGNORE_ENVIRONMENT, 1);
+
+/* NOLINTEND(bugprone-sizeof-expression) */

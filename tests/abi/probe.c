@@ -4,7 +4,7 @@
 #include <aicf/builtin_ops.h>
 
 #define STRUCT(name) name struct_##name
-#define FUNCTION(name) __typeof__(name)* function_##name
+#define FUNCTION(name) __typeof__(&(name)) function_##name
 
 STRUCT(AicfDevice);
 STRUCT(AicfDeviceInfo);

@@ -8,7 +8,9 @@ using namespace aicf::sdk;
 namespace {
 
 struct Throws : Variant {
-  [[nodiscard]] Support supported(const Call& /*call*/) const override { throw 7; }
+  [[nodiscard]] Support supported(const Call& /*call*/) const override {
+    throw 7;  // NOLINT(bugprone-std-exception-baseclass)
+  }
   [[nodiscard]] std::unique_ptr<Prepared> prepare(const Call& /*call*/) const override {
     throw Error(AICF_NOT_IMPLEMENTED, "declined");
   }
