@@ -37,12 +37,10 @@ std::string epilogue_obstacle(const sdk::Gemm& gemm) {
 
 cublasLtEpilogue_t epilogue_of(const sdk::Gemm& gemm) {
   const bool bias = gemm.bias.present();
-  switch (gemm.attr.activation) {
-    case AICF_ACTIVATION_RELU: return bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
-    case AICF_ACTIVATION_GELU_TANH:
-      return bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
-    default: return bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+  if (gemm.attr.activation == AICF_ACTIVATION_GELU_TANH) {
+    return bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
   }
+  return bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
 /// The largest power of two that divides the address of every batch.
@@ -211,8 +209,8 @@ void add_heuristic(sdk::Plugin& plugin, sdk::VariantInfo info, std::shared_ptr<H
                    int rank) {
   info.name = "lt_" + std::to_string(rank);
   info.flags |= AICF_VARIANT_IN_PLACE;
-  info.understands =
-      "c bias a_scale b_scale alpha beta out_dtype allow_tf32 activation=relu|gelu_tanh";
+  // Its fused ReLU turns NaN into 0, so that is left out.
+  info.understands = "c bias a_scale b_scale alpha beta out_dtype allow_tf32 activation=gelu_tanh";
   plugin.add<Heuristic>(std::move(info), std::move(handles), rank);
 }
 
