@@ -41,6 +41,22 @@ void load_kernel(void (*kernel)(Parameters...), size_t shared_bytes = 0) {
         "loading the kernel");
 }
 
+/// How many clusters of a loaded kernel the current device, of sm_90 or later, can run at once.
+template <class... Parameters>
+int resident_clusters(void (*kernel)(Parameters...), const LaunchShape& shape) {
+  cudaLaunchAttribute cluster{};
+  cluster.id = cudaLaunchAttributeClusterDimension;
+  cluster.val.clusterDim = {shape.cluster_size, 1, 1};
+  const cudaLaunchConfig_t config{
+      shape.cluster_size, shape.block, shape.shared_bytes, nullptr, &cluster, 1};
+  int clusters = 0;
+  check(cudaOccupancyMaxActiveClusters(&clusters, reinterpret_cast<const void*>(kernel), &config),
+        "asking how many clusters fit");
+  if (clusters == 0)
+    throw Error(AICF_NOT_IMPLEMENTED, "no cluster of this size fits on the device");
+  return clusters;
+}
+
 namespace detail {
 /// Code compiled only for older GPUs has no wait in it, so it must not overlap when a newer GPU
 /// runs it from PTX.

@@ -1,0 +1,123 @@
+// Both ends of the pipeline in every wgmma kernel: the producer's loads and the consumers' products.
+#pragma once
+
+#include <aicf/tile.cuh>
+
+#include "form.cuh"
+
+namespace aicf::tensor_core {
+
+template <class Config>
+using Pipeline = tile::Pipeline<Stage<Config>>;
+
+/// Stages [first, last) along K.
+struct Steps {
+  int first;
+  int last;
+};
+
+template <class Config>
+struct Factors {
+  tile::TmaLoad a;
+  tile::TmaLoad b;
+  Form form;
+  int steps;
+  int trigger;
+  int prefetch_steps;
+
+  static Factors of(const Problem& problem, const Tactic& tactic) {
+    constexpr int kSize = element_bytes(Config::kInputs);
+    const auto reuse = [&](int bit) { return (tactic.once & bit) != 0 ? tile::Reuse::kOnce : tactic.once & 4 ? tile::Reuse::kOld : tile::Reuse::kNormal; };
+    // Blocks side by side need the same rows of a, and blocks under one another the same columns of b.
+    return {tile::tma_load(problem.a.matrix, {Config::kRows, Config::kDepth, kSize, problem.a.order},
+                           {{uint32_t(tactic.sharers.columns), uint32_t(tactic.sharers.rows)}, reuse(1), tactic.promo}),
+            tile::tma_load(problem.b.matrix, {Config::kDepth, Config::kColumns, kSize, problem.b.order},
+                           {{uint32_t(tactic.sharers.rows)}, reuse(2), tactic.promo}),
+            Form::of(problem), static_cast<int>(sdk::ceil_div(problem.gemm.k, Config::kDepth)),
+            tactic.trigger, tactic.prefetch};
+  }
+
+  /// Keeps memory busy while the kernel before this one drains.
+  template <class A, class B>
+  AICF_DEVICE void prefetch(tile::Coordinate origin, Steps range) const {
+#pragma unroll 1
+    for (int step = range.first; step < min(range.last, range.first + prefetch_steps); ++step) {
+      a.prefetch<A>({origin.row, step * Config::kDepth, origin.batch});
+      b.prefetch<B>({step * Config::kDepth, origin.column, origin.batch});
+    }
+  }
+
+  /// Producer: loads what the tile of the product at `origin` needs.
+  template <class A, class B>
+  AICF_DEVICE void load(Pipeline<Config>& pipeline, tile::Coordinate origin, Steps range) const {
+#pragma unroll 1
+    for (int step = range.first; step < range.last; ++step) {
+      const auto [stage, barrier] = pipeline.wait_until_empty(sizeof(A) + sizeof(B));
+      a.load(stage.a.template as<A>(), {origin.row, step * Config::kDepth, origin.batch}, barrier);
+      b.load(stage.b.template as<B>(), {step * Config::kDepth, origin.column, origin.batch}, barrier);
+    }
+  }
+};
+
+/// Keeps one product running while it waits for the next stage, so the tensor cores never idle.
+template <class A, class B, class Pipeline, class Accumulator, class Meanwhile>
+AICF_DEVICE void multiply_in_place(Pipeline& pipeline, Accumulator& c, int steps, Meanwhile&& meanwhile) {
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    auto& stage = pipeline.wait_until_full();
+    c.add_product(stage.a.template as<A>(), stage.b.template as<B>());
+    c.wait_for_all_but_newest();
+    if (step > 0) pipeline.release();
+    meanwhile(step);
+  }
+  c.wait();
+  pipeline.release();
+}
+
+/// With fp8 the tensor cores keep only about 14 bits of a sum, so each stage's product is added to
+/// the total in f32. While one warpgroup adds, the other has the tensor cores.
+template <class A, class B, class Pipeline, class Accumulator, class Meanwhile>
+AICF_DEVICE void multiply_and_promote(Pipeline& pipeline, Accumulator& c, int steps, Meanwhile&& meanwhile) {
+  constexpr int kColumns = Accumulator::kColumns;
+  constexpr int kWidth = kColumns > 192 ? kColumns / 2 : kColumns;  // what the registers have room for
+  c.clear();
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    auto& stage = pipeline.wait_until_full();
+#pragma unroll
+    for (int column = 0; column < kColumns; column += kWidth) {
+      tile::Accumulator<Accumulator::kRows, kWidth> part(c.first_row(), column);
+      part.add_product(stage.a.template as<A>(), stage.b.template as<B>());
+      part.wait();
+      if (column + kWidth == kColumns) pipeline.release();
+      c.add(part, column);
+    }
+    meanwhile(step);
+  }
+}
+
+/// Consumer: c = the product of the next `steps` stages. `meanwhile(step)` runs after each has begun.
+template <class Config, class Accumulator, class Meanwhile>
+AICF_DEVICE void multiply(Pipeline<Config>& pipeline, Accumulator& c, const Form& form, int steps,
+                          Meanwhile&& meanwhile) {
+  __builtin_assume(steps > 0);
+  with_tile_types<Config>(form, [&]<class A, class B>(A*, B*) {
+    if constexpr (Config::kInputs == Inputs::kFp8) {
+      multiply_and_promote<A, B>(pipeline, c, steps, meanwhile);
+    } else {
+      multiply_in_place<A, B>(pipeline, c, steps, meanwhile);
+    }
+  });
+}
+
+/// One producer warp follows the consumers. Two consumers need more registers than an even share,
+/// and registers change hands by whole warpgroups.
+template <class Config>
+constexpr int kThreads = Config::kWarpgroups == 2 ? 3 * tile::kWarpgroupSize : tile::kWarpgroupSize + tile::kWarpSize;
+
+/// A block's share of an SM's shared memory, of which each block also costs 1 KiB.
+constexpr int shared_bytes(const Tactic& tactic) {
+  return (tile::kMaxSharedBytes + 1024) / tactic.blocks_per_sm - 1024;
+}
+
+}  // namespace aicf::tensor_core

@@ -1,0 +1,112 @@
+#include "problem.hpp"
+
+#include <aicf/tile/tma_rules.hpp>
+
+namespace aicf::tensor_core {
+namespace {
+
+using tile::Order;
+
+void* offset_by(void* workspace, uint64_t bytes) {
+  return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(workspace) + bytes);
+}
+
+std::string input_obstacle(Inputs inputs, const sdk::Gemm& gemm) {
+  switch (inputs) {
+    case Inputs::kHalf: return sdk::is_half(gemm.a.dtype) ? "" : "needs f16 or bf16 inputs";
+    case Inputs::kFp8: return sdk::is_fp8(gemm.a.dtype) ? "" : "needs fp8 inputs";
+    default:
+      return gemm.a.dtype == AICF_F32 && gemm.attr.allow_tf32 != 0 ? ""
+                                                                   : "needs f32 inputs and allow_tf32";
+  }
+}
+
+/// A tile's columns can be as few as 16, but its rows no fewer than 64, and a split kernel writes
+/// down columns. So it takes the transposed product, unless that would put a thin side in the rows.
+/// The other kernels write along rows.
+bool prefers_transposed(const Shape& shape, const sdk::Gemm& gemm) {
+  if (shape.strategy == Strategy::kSplit) return gemm.n > 32 || gemm.m <= gemm.n;
+  return !gemm.out.row_major() && gemm.out.column_major();
+}
+
+sdk::Gemm oriented(const Shape& shape, const sdk::Call& call) {
+  sdk::Gemm gemm(call);
+  gemm.fold_batches_into_rows();
+  if (prefers_transposed(shape, gemm)) gemm.transpose();
+  return gemm;
+}
+
+/// Dense rows that TMA can load. Long rows start on 128-byte lines, which it loads fastest.
+sdk::Matrix padded_rows(sdk::Matrix matrix) {
+  const int size = sdk::dtype_size(matrix.dtype);
+  matrix.alignment = AICF_MAX_ALIGNMENT;
+  matrix.column_stride = 1;
+  matrix.row_stride = sdk::round_up(matrix.columns, (matrix.columns * size > 1024 ? 128 : 16) / size);
+  if (matrix.batch_stride == 0) {
+    matrix.batches = 1;
+  } else {
+    matrix.batch_stride = matrix.rows * matrix.row_stride;
+  }
+  return matrix;
+}
+
+}  // namespace
+
+std::string obstacle(const Shape& shape, const sdk::Call& call) {
+  const int capability = call.device().compute_capability;
+  if (shape.strategy == Strategy::kMmaSync && capability < 80) return "needs sm_80 or later";
+  if (shape.strategy != Strategy::kMmaSync && capability != 90) return "needs sm_90a";
+  const sdk::Gemm gemm(call);
+  if (auto reason = input_obstacle(shape.inputs, gemm); !reason.empty()) return reason;
+  if (gemm.out.dtype == AICF_F64) return "needs an f16, bf16 or f32 output";
+  if (gemm.k == 0) return "needs k above 0";
+  if (gemm.groups != 1) return "needs one stride between batches";
+  const double small_tiles = static_cast<double>(gemm.batches) * sdk::ceil_div(gemm.m, 16) *
+                             sdk::ceil_div(gemm.n, 16);
+  if (std::max({gemm.m * gemm.batches, gemm.n, gemm.k}) > tile::kMaxLength ||
+      small_tiles > tile::kMaxLength) {
+    return "needs fewer than 2^31 rows, columns and tiles";
+  }
+  return "";
+}
+
+Problem::Problem(const Shape& shape, const sdk::Call& call)
+    : gemm(oriented(shape, call)),
+      a(place(gemm.a, Order::kRowMajor, shape.takes_column_major_a(), call.workspace())),
+      b(place(gemm.b, Order::kColumnMajor, shape.takes_row_major_b(), call.workspace())),
+      workspace_(call.workspace()) {}
+
+Factor Problem::place(const sdk::Matrix& source, Order along_k, bool may_cross_k, void* workspace) {
+  const Order across_k = along_k == Order::kRowMajor ? Order::kColumnMajor : Order::kRowMajor;
+  if (tile::why_no_tma(source, along_k).empty()) return {source, along_k, false};
+  if (may_cross_k && tile::why_no_tma(source, across_k).empty()) return {source, across_k, false};
+
+  // A copy is fastest in the order that the source has.
+  const int64_t stride_across_k = along_k == Order::kRowMajor ? source.row_stride : source.column_stride;
+  const Order order = may_cross_k && stride_across_k == 1 ? across_k : along_k;
+  sdk::Matrix copy = padded_rows(order == Order::kRowMajor ? source : source.transposed());
+  copy.data = offset_by(workspace, repacked_bytes);
+  repacked_bytes += sdk::round_up(copy.batches * copy.rows * copy.row_stride * sdk::dtype_size(copy.dtype),
+                                  AICF_MAX_ALIGNMENT);
+  return {order == Order::kRowMajor ? copy : copy.transposed(), order, true};
+}
+
+sdk::Matrix Problem::partial_sums(int groups) const {
+  const int64_t column_stride = sdk::round_up(gemm.m, 4);
+  return {.data = offset_by(workspace_, repacked_bytes),
+          .dtype = AICF_F32,
+          .rows = gemm.m,
+          .columns = gemm.n,
+          .batches = gemm.batches * groups,
+          .row_stride = 1,
+          .column_stride = column_stride,
+          .batch_stride = column_stride * gemm.n};
+}
+
+uint64_t Problem::workspace_bytes(const Tactic& tactic) const {
+  if (tactic.groups == 1) return repacked_bytes;
+  const sdk::Matrix sums = partial_sums(tactic.groups);
+  return repacked_bytes + sums.batches * sums.batch_stride * sizeof(float);
+}
+
+}  // namespace aicf::tensor_core

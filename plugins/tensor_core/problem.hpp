@@ -1,0 +1,40 @@
+// A gemm call as one kernel will see it. Host code only, so that tests and `supported` can use it.
+#pragma once
+
+#include <aicf/sdk/gemm.hpp>
+#include <string>
+
+#include "shape.hpp"
+
+namespace aicf::tensor_core {
+
+/// Why no kernel of this shape can run the call, or "" if it can.
+std::string obstacle(const Shape& shape, const sdk::Call& call);
+
+/// One factor as the kernel loads it.
+struct Factor {
+  sdk::Matrix matrix;  // the caller's, or else a padded copy in the workspace
+  tile::Order order;
+  bool repacked;
+};
+
+struct Problem {
+  Problem(const Shape& shape, const sdk::Call& call);
+
+  /// Batches are folded into rows, and the product is transposed where that suits the kernel.
+  sdk::Gemm gemm;
+  /// Bytes of the workspace that the copies take, from its start.
+  uint64_t repacked_bytes = 0;
+  Factor a, b;
+
+  /// The f32 sums of each group of a split K, one after another as batches, after the copies.
+  [[nodiscard]] sdk::Matrix partial_sums(int groups) const;
+  [[nodiscard]] uint64_t workspace_bytes(const Tactic& tactic) const;
+
+ private:
+  Factor place(const sdk::Matrix& source, tile::Order along_k, bool may_cross_k, void* workspace);
+
+  void* workspace_;
+};
+
+}  // namespace aicf::tensor_core

@@ -1,0 +1,66 @@
+// What the host needs to know of a compiled kernel, and what it may choose at each launch.
+#pragma once
+
+#include <aicf/tile/scheduler.hpp>
+
+namespace aicf::tensor_core {
+
+enum class Inputs { kHalf, kTf32, kFp8 };
+
+enum class Strategy {
+  kCooperative,  // persistent blocks, whose warpgroups share each tile
+  kPingPong,     // persistent blocks, whose two warpgroups take whole tiles in turn
+  kSplit,        // one tile a cluster, whose blocks share out K
+  kMmaSync       // one tile a block, with the instructions of sm_80
+};
+
+AICF_HOST_DEVICE constexpr int element_bytes(Inputs inputs) {
+  return inputs == Inputs::kTf32 ? 4 : inputs == Inputs::kHalf ? 2 : 1;
+}
+
+struct Shape {
+  Strategy strategy;
+  int rows;  // of a tile of the product
+  int columns;
+  int warpgroups;  // that multiply
+  int depth = 64;  // of a stage, in elements along K
+  Inputs inputs = Inputs::kHalf;
+
+  /// Only 16-bit factors can be contiguous across K, and only in whole 128-byte lines.
+  AICF_HOST_DEVICE constexpr bool takes_column_major_a() const { return inputs == Inputs::kHalf; }
+  AICF_HOST_DEVICE constexpr bool takes_row_major_b() const {
+    return inputs == Inputs::kHalf && columns >= 64;
+  }
+};
+
+/// A Shape as a type, which is what a kernel is compiled for.
+template <Strategy TheStrategy, int Rows, int Columns, int Warpgroups, int Depth = 64,
+          Inputs TheInputs = Inputs::kHalf>
+struct Config {
+  static constexpr Strategy kStrategy = TheStrategy;
+  static constexpr int kRows = Rows;
+  static constexpr int kColumns = Columns;
+  static constexpr int kWarpgroups = Warpgroups;
+  static constexpr int kDepth = Depth;
+  static constexpr Inputs kInputs = TheInputs;
+  static AICF_HOST_DEVICE constexpr Shape shape() {
+    return {TheStrategy, Rows, Columns, Warpgroups, Depth, TheInputs};
+  }
+};
+
+/// The largest cluster that every sm_90 GPU can launch.
+constexpr int kMaxCluster = 8;
+
+struct Tactic {
+  tile::Extent sharers;  // neighbouring tiles whose blocks share loads by multicast
+  int splits = 1;        // parts of K that a cluster adds up through shared memory
+  int groups = 1;        // parts of K that a second kernel adds up through the workspace
+  int blocks_per_sm = 1;
+  int band = 8;
+  int trigger = 1;
+  int prefetch = 4;
+  int once = 0;
+  int promo = 3;
+};
+
+}  // namespace aicf::tensor_core

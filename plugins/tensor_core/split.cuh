@@ -1,0 +1,165 @@
+// A GEMM for outputs with too few tiles to fill the GPU, such as a linear layer on a few tokens. The
+// blocks of a cluster each multiply a part of K for the same tile, and then add up their sums through
+// one another's shared memory, always in the same order.
+//
+//   global ──TMA──► stage ring ──wgmma──► accumulator ──► shared ──cluster──► epilogue ──► global
+//
+// When even that leaves SMs idle, several groups of clusters write f32 sums for `add_groups`.
+#pragma once
+
+#include "kernels.hpp"
+#include "mainloop.cuh"
+#include "quad.cuh"
+
+namespace aicf::tensor_core {
+
+template <class Config>
+struct Split {
+  using Accumulator = tile::Accumulator<Config::kRows / Config::kWarpgroups, Config::kColumns>;
+  static constexpr int kConsumers = Config::kWarpgroups * tile::kWarpgroupSize;
+
+  /// A block's sums, column by column. The padding spreads a warp's writes over all banks.
+  struct Sums {
+    float columns[Config::kColumns][Config::kRows + 4];
+  };
+
+  struct Arguments {
+    Factors<Config> factors;
+    tile::GlobalMatrix out;
+    Epilogue epilogue;
+    tile::Schedule<tile::RowOrder> schedule;
+    int splits;
+    int groups;
+  };
+
+  /// What one block does. Blocks that share loads have neighbouring ranks.
+  struct Share {
+    AICF_DEVICE explicit Share(const Arguments& arguments)
+        : sharers(arguments.schedule.cluster_size()),
+          sharer(tile::rank_in_cluster() % sharers),
+          split(tile::rank_in_cluster() / sharers),
+          group(tile::cluster_index() / arguments.schedule.jobs()),
+          origin(arguments.schedule.origin(tile::cluster_index() % arguments.schedule.jobs(), sharer)) {
+      const int parts = arguments.splits * arguments.groups;
+      const int part = group * arguments.splits + split;
+      const int each = arguments.factors.steps / parts;
+      const int longer = arguments.factors.steps % parts;
+      steps = {part * each + min(part, longer), (part + 1) * each + min(part + 1, longer)};
+    }
+
+    uint32_t sharers;
+    uint32_t sharer;
+    uint32_t split;
+    uint32_t group;
+    tile::Coordinate origin;
+    Steps steps;
+  };
+
+  template <class A, class B>
+  static AICF_DEVICE void produce(const Arguments& arguments, const Share& share, Pipeline<Config>& pipeline) {
+    arguments.factors.template prefetch<A, B>(share.origin, share.steps);
+    tile::wait_for_earlier_kernels();
+    if (arguments.factors.trigger == 0) tile::let_next_kernel_start();
+    arguments.factors.template load<A, B>(pipeline, share.origin, share.steps);
+    if (arguments.factors.trigger == 1) tile::let_next_kernel_start();
+  }
+
+  static AICF_DEVICE void consume(const Arguments& arguments, const Share& share, Pipeline<Config>& pipeline,
+                                  Sums& sums) {
+    Accumulator c(tile::warpgroup_index() * Accumulator::kRows);
+    multiply<Config>(pipeline, c, arguments.factors.form, share.steps.last - share.steps.first, [](int) {});
+    if (arguments.factors.trigger == 2) tile::let_next_kernel_start();
+    tile::sync_threads(1, kConsumers);  // the sums overwrite the stages
+    c.for_each([&](float& value, int row, int column) { sums.columns[column][row] = value; });
+  }
+
+  /// The blocks that split K take the tile's quads in turn.
+  static AICF_DEVICE void add_and_store(const Arguments& arguments, const Share& share, const Sums& sums) {
+    constexpr int kQuadsPerColumn = Config::kRows / 4;
+    const tile::GlobalMatrix& out = arguments.out;
+    const int quads = min(Config::kColumns, out.columns - share.origin.column) * kQuadsPerColumn;
+    const int batch = share.origin.batch * arguments.groups + share.group;
+#pragma unroll 1
+    for (int index = share.split * blockDim.x + threadIdx.x; index < quads; index += arguments.splits * blockDim.x) {
+      const int row = index % kQuadsPerColumn * 4;
+      const int column = index / kQuadsPerColumn;
+      Quad quad{{}, {share.origin.row + row, share.origin.column + column, batch}, out};
+      float4 parts[kMaxCluster];
+#pragma unroll
+      for (int split = 0; split < kMaxCluster; ++split) {
+        parts[split] = {};
+        if (split < arguments.splits) {
+          parts[split] = tile::load_from_block(&sums.columns[column][row], split * share.sharers + share.sharer);
+        }
+      }
+#pragma unroll
+      for (const float4& part : parts) quad.add(part);
+      if (!arguments.epilogue.is_empty) arguments.epilogue(quad);
+      quad.store();
+    }
+  }
+};
+
+template <class Config>
+constexpr int kSplitThreads = Split<Config>::kConsumers + tile::kWarpSize;
+
+template <class Config>
+__global__ void __launch_bounds__(kSplitThreads<Config>, 3 - Config::kWarpgroups)
+    split_gemm(const __grid_constant__ typename Split<Config>::Arguments arguments) {
+  using Gemm = Split<Config>;
+  if (threadIdx.x == kSplitThreads<Config> - 1) {
+    arguments.factors.a.map.prefetch();
+    arguments.factors.b.map.prefetch();
+  }
+  const typename Gemm::Share share(arguments);
+  auto& sums = *tile::SharedMemory().take<typename Gemm::Sums>();
+  tile::SharedMemory shared;
+  Pipeline<Config> pipeline(shared, Config::kWarpgroups, share.sharers);
+
+  if (tile::warpgroup_index() < Config::kWarpgroups) {
+    Gemm::consume(arguments, share, pipeline, sums);
+  } else if (tile::elect_one_lane()) {
+    with_tile_layouts<Config>(arguments.factors.form, [&]<class A, class B>(A*, B*) {
+      Gemm::template produce<A, B>(arguments, share, pipeline);
+    });
+  }
+  __syncwarp();
+  tile::wait_for_earlier_kernels();
+  tile::sync_cluster();
+  Gemm::add_and_store(arguments, share, sums);
+  tile::meet_cluster();  // a block's sums must outlive the others' reads
+}
+
+template <class Config>
+sdk::LaunchShape split_launch(const Tactic& tactic, int clusters) {
+  const unsigned cluster_size = tactic.sharers.size() * tactic.splits;
+  return {clusters * cluster_size, kSplitThreads<Config>, size_t(shared_bytes(tactic)), cluster_size, true};
+}
+
+template <class Config>
+Kernel split_kernel() {
+  const auto load = [](const Tactic& tactic) {
+    sdk::load_kernel(split_gemm<Config>, tile::kMaxSharedBytes);
+    load_add_groups();
+    return sdk::resident_clusters(split_gemm<Config>, split_launch<Config>(tactic, 1));
+  };
+  const auto launch = [](const sdk::Call& call, const Problem& problem, const Tactic& tactic, int) {
+    const sdk::Gemm& gemm = problem.gemm;
+    const bool grouped = tactic.groups > 1;
+    const tile::Schedule<tile::RowOrder> schedule({int(gemm.m), int(gemm.n)}, int(gemm.batches),
+                                                  {Config::kRows, Config::kColumns}, tactic.sharers);
+    const typename Split<Config>::Arguments arguments{
+        Factors<Config>::of(problem, tactic),
+        tile::global_matrix(grouped ? problem.partial_sums(tactic.groups) : gemm.out),
+        grouped ? Epilogue{} : Epilogue::of(gemm),
+        schedule,
+        tactic.splits,
+        tactic.groups};
+    sdk::launch_kernel(call, split_gemm<Config>, split_launch<Config>(tactic, schedule.jobs() * tactic.groups),
+                       arguments);
+    if (grouped) add_groups(call, problem, tactic.groups);
+  };
+  return {Config::shape(), load, launch};
+}
+
+}  // namespace aicf::tensor_core

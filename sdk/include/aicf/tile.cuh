@@ -1,0 +1,15 @@
+// The tile library for Hopper kernels (sm_90a). Under NVRTC it holds the device side alone.
+#pragma once
+
+#include <aicf/tile/accumulator.cuh>
+#include <aicf/tile/activation.cuh>
+#include <aicf/tile/overlap.cuh>
+#include <aicf/tile/pipeline.cuh>
+#include <aicf/tile/row_vector.cuh>
+#include <aicf/tile/scheduler.hpp>
+#include <aicf/tile/tma.cuh>
+#include <aicf/tile/writer.cuh>
+
+#ifndef __CUDACC_RTC__
+#include <aicf/tile/describe.hpp>
+#endif

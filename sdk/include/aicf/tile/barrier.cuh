@@ -1,0 +1,69 @@
+// An mbarrier: a counter in shared memory that completes a phase when all its arrivals, and all the
+// bytes that it was told to expect, have come. Pipeline is built on it, and hides its phases.
+#pragma once
+
+#include <aicf/tile/shared.cuh>
+
+namespace aicf::tile {
+
+class Barrier {
+ public:
+  AICF_DEVICE void initialise(uint32_t arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(arrivals)
+                 : "memory");
+  }
+
+  /// Makes initialised barriers visible to TMA and to the cluster, once the threads have met.
+  static AICF_DEVICE void publish() {
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  }
+
+  AICF_DEVICE void arrive_and_expect(uint32_t bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
+                 "r"(bytes)
+                 : "memory");
+  }
+
+  /// Arrives at this barrier's twin in the cluster's block `rank`.
+  AICF_DEVICE void arrive_in_block(uint32_t rank) {
+    asm volatile(
+        "mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_in_block(address(), rank))
+        : "memory");
+  }
+
+  /// Waits for the end of the phase with this parity. While you develop a kernel, define
+  /// AICF_WAIT_LIMIT_CYCLES (as 4000000000, say), and a wait that would hang ends the kernel
+  /// instead.
+  AICF_DEVICE void wait(uint32_t parity) {
+#ifdef AICF_WAIT_LIMIT_CYCLES
+    if (try_wait(parity)) return;
+    const int64_t start = clock64();
+    while (!try_wait(parity)) {
+      // A trap would join the roles' branches, and ptxas would then give consumers too few
+      // registers.
+      if (clock64() - start > AICF_WAIT_LIMIT_CYCLES) __brkpt();
+    }
+#else
+    while (!try_wait(parity)) {
+    }
+#endif
+  }
+
+  AICF_DEVICE uint32_t address() const { return shared_address(&state_); }
+
+ private:
+  AICF_DEVICE bool try_wait(uint32_t parity) {
+    uint32_t done = 0;
+    asm volatile(
+        "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, "
+        "p; }"
+        : "=r"(done)
+        : "r"(address()), "r"(parity)
+        : "memory");
+    return done != 0;
+  }
+
+  uint64_t state_;
+};
+
+}  // namespace aicf::tile

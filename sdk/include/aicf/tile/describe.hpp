@@ -1,0 +1,139 @@
+// Host side: describes tensors to the tile library's kernels. Call these in `launch`: they take the
+// data pointer, allocate nothing on the device, and cost a fraction of a microsecond.
+#pragma once
+
+#include <cuda.h>
+
+#include <aicf/sdk/cuda.hpp>
+#include <aicf/tile/describe_global.hpp>
+#include <aicf/tile/staging.cuh>
+#include <aicf/tile/tma_rules.hpp>
+
+namespace aicf::tile {
+
+struct LoadOptions {
+  Sharers sharers{};
+  Reuse reuse = Reuse::kNormal;
+  int promo = 3;
+};
+
+namespace detail {
+
+inline auto tensor_map_encoder() {
+  void* function = nullptr;
+  sdk::check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000,
+                                              cudaEnableDefault),
+             "finding the driver's tensor map encoder");
+  if (function == nullptr) throw sdk::Error(AICF_ERROR, "this driver is too old for TMA");
+  return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
+}
+
+/// Describes boxes of one panel by `lines` rows in a row-major matrix.
+inline TensorMap encode(const sdk::Matrix& matrix, const TileLayout& layout, int lines,
+                        bool as_tf32, int promo = 0) {
+  static const auto encoder = tensor_map_encoder();
+  const int64_t size = layout.element_bytes;
+  const int64_t row_bytes =
+      matrix.rows > 1 ? matrix.row_stride * size : sdk::round_up(matrix.columns * size, 16);
+  const bool batched = matrix.batch_stride != 0;
+  const cuuint64_t lengths[] = {cuuint64_t(matrix.columns), cuuint64_t(matrix.rows),
+                                cuuint64_t(batched ? matrix.batches : 1)};
+  const cuuint64_t strides[] = {cuuint64_t(row_bytes),
+                                cuuint64_t(batched ? matrix.batch_stride * size : row_bytes)};
+  const cuuint32_t box[] = {cuuint32_t(layout.swizzle_bytes() / size), cuuint32_t(lines), 1};
+  const cuuint32_t steps[] = {1, 1, 1};
+  const auto type = size == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                    : size == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                    : as_tf32   ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                                : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+  const auto swizzle = layout.swizzle_bytes() == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                       : layout.swizzle_bytes() == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                      : CU_TENSOR_MAP_SWIZZLE_32B;
+  CUtensorMap map;
+  const CUresult result = encoder(&map, type, 3, matrix.data, lengths, strides, box, steps,
+                                  CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                                  CUtensorMapL2promotion(promo), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  if (result != CUDA_SUCCESS) {
+    throw sdk::Error(AICF_ERROR,
+                     "the driver refused a tensor map, with error " + std::to_string(result));
+  }
+  return std::bit_cast<TensorMap>(map);
+}
+
+inline void refuse_if(const std::string& reason, const char* action) {
+  if (reason.empty()) return;
+  throw sdk::Error(AICF_INVALID_ARGUMENT,
+                   std::string("TMA cannot ") + action + " a tensor: " + reason);
+}
+
+}  // namespace detail
+
+/// Why TMA cannot load tiles of this type from a tensor, or "" if it can.
+template <class Tile>
+std::string why_no_tma_load(const sdk::Matrix& matrix) {
+  if (matrix.dtype == dtype_of<typename Tile::Element>()) return why_no_tma(matrix, Tile::kOrder);
+  return "it is " + std::string(sdk::dtype_name(matrix.dtype)) + ", but the tile holds " +
+         std::string(sdk::dtype_name(dtype_of<typename Tile::Element>()));
+}
+
+/// A load of tiles whose layout is known only at run time. f32 is rounded to tf32 on the way, since
+/// the tensor cores would cut it off.
+inline TmaLoad tma_load(const sdk::Matrix& matrix, const TileLayout& layout,
+                        LoadOptions options = {}) {
+  detail::refuse_if(why_no_tma(matrix, layout.order), "load");
+  if (layout.lines() % (8 * options.sharers.count) != 0) {
+    detail::refuse_if("its tile does not divide into parts of 8 lines or more", "multicast");
+  }
+  const auto [count, spacing] = options.sharers;
+  const int part_lines = layout.lines() / static_cast<int>(count);
+  uint32_t first_sharers = 0;
+  for (uint32_t i = 0; i < count; ++i) first_sharers |= 1U << (i * spacing);
+  return {.map = detail::encode(layout.row_major() ? matrix : matrix.transposed(), layout,
+                                part_lines, true, options.promo),
+          .part_bits = (count - 1) * spacing,
+          .lines_per_rank = part_lines / spacing,
+          .first_sharers = first_sharers,
+          .batch_step = matrix.batch_stride != 0 ? 1 : 0,
+          .reuse = options.reuse};
+}
+
+/// A load of `Tile`s from a tensor. It throws the reason if the tensor does not qualify.
+template <class Tile>
+TmaLoad tma_load(const sdk::Matrix& matrix, LoadOptions options = {}) {
+  detail::refuse_if(why_no_tma_load<Tile>(matrix), "load");
+  return tma_load(matrix, Tile::layout(), options);
+}
+
+/// A store of accumulators to an f16, bf16 or f32 tensor with any strides: by TMA where it can be.
+template <class Accumulator>
+TileStore any_store(const sdk::Matrix& matrix) {
+  TileStore store{
+      .map = {}, .matrix = global_matrix(matrix), .by_tma = why_no_tma_store(matrix).empty()};
+  const TileLayout strip = strip_layout(Accumulator::kColumns, sdk::dtype_size(matrix.dtype));
+  if (store.by_tma) store.map = detail::encode(matrix, strip, strip.rows, false);
+  return store;
+}
+
+/// A store of accumulators by TMA. It throws the reason if the tensor does not qualify.
+template <class Accumulator>
+TileStore tma_store(const sdk::Matrix& matrix) {
+  detail::refuse_if(why_no_tma_store(matrix), "store to");
+  return any_store<Accumulator>(matrix);
+}
+
+template <class Tile>
+std::string why_no_tma_load(const TensorDesc& tensor) {
+  return why_no_tma_load<Tile>(sdk::Matrix::of(tensor));
+}
+
+template <class Tile>
+TmaLoad tma_load(const TensorDesc& tensor, LoadOptions options = {}) {
+  return tma_load<Tile>(sdk::Matrix::of(tensor), options);
+}
+
+template <class Accumulator>
+TileStore tma_store(const TensorDesc& tensor) {
+  return tma_store<Accumulator>(sdk::Matrix::of(tensor));
+}
+
+}  // namespace aicf::tile

@@ -1,0 +1,108 @@
+// A ring of stages in shared memory, which one producer thread fills and consumer warpgroups empty.
+//
+//   producer:  wait_until_empty ─► TMA loads into the stage          ... finish
+//   consumer:  wait_until_full  ─► use the stage ─► release
+#pragma once
+
+#include <aicf/tile/barrier.cuh>
+#include <aicf/tile/threads.cuh>
+
+namespace aicf::tile {
+
+/// `Stage` is a struct of shared tiles. Each thread has its own Pipeline, and its own place in it.
+template <class Stage>
+class Pipeline {
+ public:
+  /// A stage to fill, and the barrier that its loads report to.
+  struct Slot {
+    Stage& stage;
+    Barrier& barrier;
+  };
+
+  /// How many stages fit in `bytes` of shared memory. A pipeline needs two.
+  static AICF_HOST_DEVICE constexpr uint32_t depth_for(uint32_t bytes) {
+    return bytes / kStageBytes < kWarpSize ? bytes / kStageBytes : kWarpSize;
+  }
+  static AICF_HOST_DEVICE constexpr uint32_t bytes_for(uint32_t depth) {
+    return depth * kStageBytes;
+  }
+
+  /// Takes all the shared memory that is left. Every thread of the block calls this together.
+  /// `consumers` warpgroups read each stage. `sharers` neighbouring blocks of a cluster, a power of
+  /// two, fill one another's stages by multicast.
+  AICF_DEVICE Pipeline(SharedMemory& shared, int consumers, int sharers = 1)
+      : depth_(depth_for(shared.bytes_left())),
+        sharers_(sharers),
+        stages_(shared.take<Stage>(depth_)),
+        barriers_(shared.take<Barriers>(depth_)) {
+    static_assert(depth_for(kMaxSharedBytes) >= 2, "two stages do not fit in shared memory");
+    if (threadIdx.x < depth_) {
+      barriers_[threadIdx.x].full.initialise(1);
+      barriers_[threadIdx.x].empty.initialise(consumers * 4 * sharers);  // one arrival a warp
+      Barrier::publish();
+    }
+    __syncthreads();
+    if (sharers > 1) meet_cluster();
+  }
+
+  AICF_DEVICE int depth() const { return depth_; }
+
+  /// Producer: the next stage. It counts as full when loads have brought `bytes` into it.
+  AICF_DEVICE Slot wait_until_empty(uint32_t bytes = sizeof(Stage)) {
+    const uint32_t index = advance_past(&Barriers::empty, 1);
+    barriers_[index].full.arrive_and_expect(bytes);
+    return {stages_[index], barriers_[index].full};
+  }
+
+  /// Producer: its last call. A block must not exit while another may still signal its barriers.
+  AICF_DEVICE void finish() {
+    if (sharers_ == 1) return;
+    for (uint32_t i = 0; i < depth_; ++i) advance_past(&Barriers::empty, 1);
+  }
+
+  /// Consumer: the next stage, once its loads have landed. It may hold several.
+  AICF_DEVICE Stage& wait_until_full() { return stages_[advance_past(&Barriers::full, 0)]; }
+
+  /// Consumer: gives back the oldest stage that it holds. Its products must have finished.
+  AICF_DEVICE void release() {
+    const uint32_t first_sharer = rank_in_cluster() & ~(sharers_ - 1);
+    if (lane_index() < sharers_)
+      barriers_[oldest_].empty.arrive_in_block(first_sharer + lane_index());
+    if (++oldest_ == depth_) oldest_ = 0;
+  }
+
+  /// Consumer: steps over stages that another consumer takes. It must hold none, and must not wait
+  /// for a stage before the other has seen all of those full.
+  AICF_DEVICE void skip(uint32_t stages) {
+    parity_ ^= (next_ + stages) / depth_ & 1;
+    oldest_ = next_ = (next_ + stages) % depth_;
+  }
+
+ private:
+  struct Barriers {
+    Barrier full;
+    Barrier empty;
+  };
+  static constexpr uint32_t kStageBytes = sizeof(Stage) + sizeof(Barriers);
+
+  /// With a `lag` of 1 it waits for the lap before, which passes at once on a fresh barrier.
+  AICF_DEVICE uint32_t advance_past(Barrier Barriers::* barrier, uint32_t lag) {
+    const uint32_t index = next_;
+    (barriers_[index].*barrier).wait(parity_ ^ lag);
+    if (++next_ == depth_) {
+      next_ = 0;
+      parity_ ^= 1;
+    }
+    return index;
+  }
+
+  uint32_t depth_;
+  uint32_t sharers_;
+  Stage* stages_;
+  Barriers* barriers_;
+  uint32_t next_ = 0;
+  uint32_t parity_ = 0;
+  uint32_t oldest_ = 0;
+};
+
+}  // namespace aicf::tile

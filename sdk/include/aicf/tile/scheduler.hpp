@@ -1,0 +1,78 @@
+// Which block computes which tile of the output, and when. A Schedule takes any tile order: a
+// struct with `Coordinate tile(index, rows, columns)` that visits each tile of a grid once.
+#pragma once
+
+#include <aicf/tile/layout.hpp>
+
+namespace aicf::tile {
+
+/// Row after row.
+struct RowOrder {
+  AICF_HOST_DEVICE constexpr Coordinate tile(uint32_t index, uint32_t /*rows*/,
+                                             uint32_t columns) const {
+    return {static_cast<int>(index / columns), static_cast<int>(index % columns)};
+  }
+};
+
+/// Column after column inside bands of `band_rows` rows, to the right and back in turn. The tiles
+/// that run together then form a compact block, whose operands they share through L2.
+struct BandOrder {
+  uint32_t band_rows = 8;
+
+  AICF_HOST_DEVICE constexpr Coordinate tile(uint32_t index, uint32_t rows,
+                                             uint32_t columns) const {
+    const uint32_t full_height = band_rows < rows ? band_rows : rows;
+    const uint32_t band = index / (full_height * columns);
+    const uint32_t first_row = band * full_height;
+    const uint32_t height = rows - first_row < full_height ? rows - first_row : full_height;
+    const uint32_t inside = index - first_row * columns;
+    const uint32_t step = inside / height;
+    return {static_cast<int>(first_row + inside % height),
+            static_cast<int>(band % 2 == 0 ? step : columns - 1 - step)};
+  }
+};
+
+/// Rows by columns.
+struct Extent {
+  int rows = 1;
+  int columns = 1;
+
+  AICF_HOST_DEVICE constexpr int size() const { return rows * columns; }
+};
+
+/// Covers a batch of matrices with *jobs*. A job is one tile for each block of a cluster, side by
+/// side. Tiles may reach past the matrix or lie wholly outside it: TMA clips them.
+template <class TileOrder = BandOrder>
+class Schedule {
+ public:
+  Schedule() = default;
+  AICF_HOST_DEVICE constexpr Schedule(Extent matrix, int batches, Extent tile, Extent cluster = {},
+                                      TileOrder order = {})
+      : tile_(tile),
+        cluster_(cluster),
+        grid_{sdk::ceil_div(matrix.rows, tile.rows * cluster.rows),
+              sdk::ceil_div(matrix.columns, tile.columns * cluster.columns)},
+        jobs_(grid_.size() * batches),
+        order_(order) {}
+
+  AICF_HOST_DEVICE constexpr int jobs() const { return jobs_; }
+  AICF_HOST_DEVICE constexpr int cluster_size() const { return cluster_.size(); }
+
+  /// The first element of the tile that the cluster's block `rank` computes in a job.
+  AICF_HOST_DEVICE constexpr Coordinate origin(uint32_t job, uint32_t rank = 0) const {
+    const uint32_t per_batch = grid_.size();
+    const Coordinate at = order_.tile(job % per_batch, grid_.rows, grid_.columns);
+    const int row = at.row * cluster_.rows + static_cast<int>(rank % cluster_.rows);
+    const int column = at.column * cluster_.columns + static_cast<int>(rank / cluster_.rows);
+    return {row * tile_.rows, column * tile_.columns, static_cast<int>(job / per_batch)};
+  }
+
+ private:
+  Extent tile_;
+  Extent cluster_;
+  Extent grid_;
+  int jobs_ = 0;
+  TileOrder order_;
+};
+
+}  // namespace aicf::tile

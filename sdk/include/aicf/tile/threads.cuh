@@ -1,0 +1,78 @@
+// Who a thread is, in its warpgroup and its cluster, and how those groups meet. Needs sm_90a.
+#pragma once
+
+#include <aicf/tile/layout.hpp>
+
+namespace aicf::tile {
+
+/// The shuffle tells the compiler that the value is the same across the warp.
+AICF_DEVICE int warp_index() { return __shfl_sync(~0U, threadIdx.x / kWarpSize, 0); }
+AICF_DEVICE int warpgroup_index() { return warp_index() / 4; }
+AICF_DEVICE uint32_t lane_index() { return threadIdx.x % kWarpSize; }
+AICF_DEVICE uint32_t index_in_warpgroup() { return threadIdx.x % kWarpgroupSize; }
+
+/// True in one lane of a converged warp, always the same one.
+AICF_DEVICE bool elect_one_lane() {
+  uint32_t elected = 0;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }"
+               : "=r"(elected));
+  return elected != 0;
+}
+
+/// True in one thread of a warpgroup. Every thread of it calls this.
+AICF_DEVICE bool elect_one_thread() { return warp_index() % 4 == 0 && elect_one_lane(); }
+
+/// A producer warpgroup gives up registers so that two consumers can take them. The kernel needs
+/// __launch_bounds__(384, 1), and each role must be one branch of a single if/else.
+AICF_DEVICE void give_up_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 24;"); }
+AICF_DEVICE void take_more_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 240;"); }
+
+/// A block that was launched without a cluster is a cluster of one.
+AICF_DEVICE uint32_t rank_in_cluster() {
+  uint32_t rank = 0;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+AICF_DEVICE int cluster_index() {
+  int index = 0;
+  asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
+  return index;
+}
+
+AICF_DEVICE int cluster_count() {
+  int count = 0;
+  asm("mov.u32 %0, %%nclusterid.x;" : "=r"(count));
+  return count;
+}
+
+/// Waits for every thread of the cluster, and makes their earlier writes visible.
+AICF_DEVICE void sync_cluster() {
+  asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+}
+
+/// Waits for every thread of the cluster, without waiting for their writes to land.
+AICF_DEVICE void meet_cluster() {
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+/// Waits until `threads` threads of the block have reached barrier `id`, from 1 to 15.
+AICF_DEVICE void sync_threads(int id, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
+
+/// Lets warpgroups 0 and 1 use the tensor cores in turn. It uses barriers 14 and 15. Each `wait`
+/// answers one `pass` by the other warpgroup.
+class Turns {
+ public:
+  AICF_DEVICE explicit Turns(int warpgroup) : warpgroup_(warpgroup) {}
+  AICF_DEVICE void wait() const { sync_threads(14 + warpgroup_, 2 * kWarpgroupSize); }
+  AICF_DEVICE void pass() const {
+    asm volatile("bar.arrive %0, %1;" ::"r"(15 - warpgroup_), "n"(2 * kWarpgroupSize) : "memory");
+  }
+
+ private:
+  int warpgroup_;
+};
+
+}  // namespace aicf::tile
