@@ -1,5 +1,6 @@
-// The second step of a K that was split into groups: adds their f32 sums in a fixed order, and stores
-// the result through the epilogue. Eight lanes share each quad, so that many loads are in flight.
+// The second step of a K that was split into groups: adds their f32 sums in a fixed order, and
+// stores the result through the epilogue. Eight lanes share each quad, so that many loads are in
+// flight.
 #include <aicf/sdk/cuda.hpp>
 #include <aicf/tile/overlap.cuh>
 
@@ -14,14 +15,16 @@ constexpr int kLanesPerQuad = 8;
 constexpr int kQuadsPerWarp = tile::kWarpSize / kLanesPerQuad;
 
 __global__ void __launch_bounds__(kThreads)
-    add_groups_kernel(const __grid_constant__ tile::GlobalMatrix sums, const __grid_constant__ tile::GlobalMatrix out,
+    add_groups_kernel(const __grid_constant__ tile::GlobalMatrix sums,
+                      const __grid_constant__ tile::GlobalMatrix out,
                       const __grid_constant__ Epilogue epilogue, int groups, uint32_t quads) {
   const uint32_t lane = threadIdx.x % tile::kWarpSize;
   const uint32_t warp = (blockIdx.x * kThreads + threadIdx.x) / tile::kWarpSize;
   const uint32_t index = min(warp * kQuadsPerWarp + lane % kQuadsPerWarp, quads - 1);
   const uint32_t quads_per_column = sdk::ceil_div(out.rows, 4);
   const uint32_t line = index / quads_per_column;
-  const tile::Coordinate origin{int(index % quads_per_column * 4), int(line % out.columns), int(line / out.columns)};
+  const tile::Coordinate origin{int(index % quads_per_column * 4), int(line % out.columns),
+                                int(line / out.columns)};
   Quad quad{{}, origin, out};
 
   tile::wait_for_earlier_kernels();
@@ -46,10 +49,11 @@ void load_add_groups() { sdk::load_kernel(add_groups_kernel); }
 void add_groups(const sdk::Call& call, const Problem& problem, int groups) {
   const sdk::Gemm& gemm = problem.gemm;
   const auto quads = static_cast<uint32_t>(sdk::ceil_div(gemm.m, 4) * gemm.n * gemm.batches);
-  sdk::launch_kernel(call, add_groups_kernel,
-                     {.grid = sdk::ceil_div(quads, kThreads / kLanesPerQuad), .block = kThreads, .overlap = true},
-                     tile::global_matrix(problem.partial_sums(groups)), tile::global_matrix(gemm.out),
-                     Epilogue::of(gemm), groups, quads);
+  sdk::launch_kernel(
+      call, add_groups_kernel,
+      {.grid = sdk::ceil_div(quads, kThreads / kLanesPerQuad), .block = kThreads, .overlap = true},
+      tile::global_matrix(problem.partial_sums(groups)), tile::global_matrix(gemm.out),
+      Epilogue::of(gemm), groups, quads);
 }
 
 }  // namespace aicf::tensor_core

@@ -1,5 +1,6 @@
 // out = activation(alpha · scales · product + beta · c + bias), on any small set of values that has
-// `transform(function(value, coordinate))`. Each branch is taken once for the set, not for each value.
+// `transform(function(value, coordinate))`. Each branch is taken once for the set, not for each
+// value.
 #pragma once
 
 #include <aicf/sdk/gemm.hpp>
@@ -25,7 +26,8 @@ struct Epilogue {
     const auto varies = [](const sdk::Matrix& scale) {
       return scale.row_stride != 0 || scale.column_stride != 0;
     };
-    const bool is_short = !gemm.reads_c() && gemm.bias.row_stride == 0 && gemm.attr.activation != AICF_ACTIVATION_GELU;
+    const bool is_short = !gemm.reads_c() && gemm.bias.row_stride == 0 &&
+                          gemm.attr.activation != AICF_ACTIVATION_GELU;
     const bool scales = gemm.attr.alpha != 1 || gemm.a_scale.present() || gemm.b_scale.present();
     return {.a_scale = tile::global_matrix(gemm.a_scale),
             .b_scale = tile::global_matrix(gemm.b_scale),
@@ -36,7 +38,8 @@ struct Epilogue {
             .activation = gemm.attr.activation,
             .is_short = is_short,
             .scales_vary = varies(gemm.a_scale) || varies(gemm.b_scale),
-            .is_empty = is_short && !scales && !gemm.bias.present() && gemm.attr.activation == AICF_ACTIVATION_NONE};
+            .is_empty = is_short && !scales && !gemm.bias.present() &&
+                        gemm.attr.activation == AICF_ACTIVATION_NONE};
   }
 
   /// What the product is multiplied by at one place.
@@ -50,7 +53,8 @@ struct Epilogue {
   template <class Values>
   AICF_DEVICE void operator()(Values& values) const {
     if (a_scale.data != nullptr || b_scale.data != nullptr) {
-      values.transform([&](float value, tile::Coordinate at) { return __fmul_rn(value, scale_at(at)); });
+      values.transform(
+          [&](float value, tile::Coordinate at) { return __fmul_rn(value, scale_at(at)); });
     } else if (alpha != 1) {
       values.transform([&](float value, tile::Coordinate) { return __fmul_rn(value, alpha); });
     }
@@ -62,8 +66,8 @@ struct Epilogue {
     activate_short(values.values);
   }
 
-  /// The usual epilogues of a linear layer, unrolled over a whole accumulator whose first element is
-  /// at `corner`. It rounds exactly as the general form does. `scale` is scale_at any place.
+  /// The usual epilogues of a linear layer, unrolled over a whole accumulator whose first element
+  /// is at `corner`. It rounds exactly as the general form does. `scale` is scale_at any place.
   template <bool MayHaveScales, class Accumulator>
   AICF_DEVICE void apply_short(Accumulator& sums, tile::Coordinate corner, float scale) const {
     using RowVector = tile::RowVector<Accumulator::kColumns>;
@@ -72,10 +76,12 @@ struct Epilogue {
       if constexpr (MayHaveScales) apply_scales(sums, corner);
     } else if (scale != 1) {
 #pragma unroll
-      for (float& value : values) value = __fmul_rn(value, scale);
+      for (int i = 0; i < Accumulator::kValues; ++i) values[i] = __fmul_rn(values[i], scale);
     }
     if (bias.data != nullptr) {
-      RowVector(bias, corner).template for_each<Accumulator::kValues>([&](int i, float term) { values[i] += term; });
+      RowVector(bias, corner).template for_each<Accumulator::kValues>([&](int i, float term) {
+        values[i] += term;
+      });
     }
     activate_short(values);
   }
@@ -86,7 +92,8 @@ struct Epilogue {
     tile::with_type(term.type, [&]<class T>(T*) {
       if (term.row_stride == 0 && term.column_stride == 1) {  // a bias: rows share their loads
         values.transform([&](float value, tile::Coordinate at) {
-          return fmaf(factor, tile::load_element(term.address<T>({0, 0, at.batch}) + at.column), value);
+          return fmaf(factor, tile::load_element(term.address<T>({0, 0, at.batch}) + at.column),
+                      value);
         });
       } else {
         values.transform([&](float value, tile::Coordinate at) {
@@ -103,14 +110,17 @@ struct Epilogue {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       if (a_scale.data == nullptr) break;
-      const int row = corner.row + Accumulator::layout().position(threadIdx.x % tile::kWarpgroupSize, 2 * half).row;
+      const int row =
+          corner.row +
+          Accumulator::layout().position(threadIdx.x % tile::kWarpgroupSize, 2 * half).row;
       by_row[half] *= *a_scale.address<float>(a_scale.clamp({row}));
     }
     const auto scale = [&](int i, float by_column) {
       sums.values[i] = __fmul_rn(sums.values[i], by_row[i / 2 % 2] * by_column);
     };
     if (b_scale.data != nullptr) {
-      tile::RowVector<Accumulator::kColumns>(b_scale, corner).template for_each<Accumulator::kValues>(scale);
+      tile::RowVector<Accumulator::kColumns>(b_scale, corner)
+          .template for_each<Accumulator::kValues>(scale);
     } else {
 #pragma unroll
       for (int i = 0; i < Accumulator::kValues; ++i) scale(i, 1);
@@ -122,13 +132,13 @@ struct Epilogue {
   AICF_DEVICE void activate_short(float (&values)[Count]) const {
     if (activation == AICF_ACTIVATION_GELU_TANH) {
 #pragma unroll
-      for (float& value : values) value = tile::gelu_tanh(value);
+      for (int i = 0; i < Count; ++i) values[i] = tile::gelu_tanh(values[i]);
     } else if (activation == AICF_ACTIVATION_RELU) {
 #pragma unroll
-      for (float& value : values) value = tile::relu(value);
+      for (int i = 0; i < Count; ++i) values[i] = tile::relu(values[i]);
     } else if (activation == AICF_ACTIVATION_SILU) {
 #pragma unroll
-      for (float& value : values) value = tile::silu(value);
+      for (int i = 0; i < Count; ++i) values[i] = tile::silu(values[i]);
     }
   }
 };

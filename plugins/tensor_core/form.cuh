@@ -26,8 +26,9 @@ struct Form {
 /// A stage that is large enough for every form of a kernel.
 template <class Config>
 struct Stage {
-  using Element = std::conditional_t<Config::kInputs == Inputs::kTf32, float,
-                                     std::conditional_t<Config::kInputs == Inputs::kHalf, __half, __nv_fp8_e4m3>>;
+  using Element = std::conditional_t<
+      Config::kInputs == Inputs::kTf32, float,
+      std::conditional_t<Config::kInputs == Inputs::kHalf, __half, __nv_fp8_e4m3>>;
   static constexpr auto kLargerOrder =
       Config::shape().takes_row_major_b() ? tile::Order::kRowMajor : tile::Order::kColumnMajor;
 
@@ -45,13 +46,15 @@ AICF_DEVICE void with_orders(const Form& form, Visitor&& visit) {
       using B = tile::SharedTile<TB, Config::kDepth, Config::kColumns, kRowMajor>;
       if (form.b_order == kRowMajor) return visit(a, static_cast<B*>(nullptr));
     }
-    visit(a, static_cast<tile::SharedTile<TB, Config::kDepth, Config::kColumns, kColumnMajor>*>(nullptr));
+    visit(a, static_cast<tile::SharedTile<TB, Config::kDepth, Config::kColumns, kColumnMajor>*>(
+                 nullptr));
   };
   if constexpr (Config::shape().takes_column_major_a()) {
     using A = tile::SharedTile<TA, Config::kRows, Config::kDepth, kColumnMajor>;
     if (form.a_order == kColumnMajor) return with_b_order(static_cast<A*>(nullptr));
   }
-  with_b_order(static_cast<tile::SharedTile<TA, Config::kRows, Config::kDepth, kRowMajor>*>(nullptr));
+  with_b_order(
+      static_cast<tile::SharedTile<TA, Config::kRows, Config::kDepth, kRowMajor>*>(nullptr));
 }
 
 }  // namespace detail
@@ -70,13 +73,16 @@ AICF_DEVICE void with_tile_types(const Form& form, Visitor&& visit) {
   if constexpr (Config::kInputs == Inputs::kTf32) {
     with_orders<Config, float, float>(form, visit);
   } else if constexpr (Config::kInputs == Inputs::kHalf) {
-    if (form.a_dtype == AICF_BF16) return with_orders<Config, __nv_bfloat16, __nv_bfloat16>(form, visit);
+    if (form.a_dtype == AICF_BF16)
+      return with_orders<Config, __nv_bfloat16, __nv_bfloat16>(form, visit);
     with_orders<Config, __half, __half>(form, visit);
   } else if (form.a_dtype == AICF_F8E4M3) {
-    if (form.b_dtype == AICF_F8E4M3) return with_orders<Config, __nv_fp8_e4m3, __nv_fp8_e4m3>(form, visit);
+    if (form.b_dtype == AICF_F8E4M3)
+      return with_orders<Config, __nv_fp8_e4m3, __nv_fp8_e4m3>(form, visit);
     with_orders<Config, __nv_fp8_e4m3, __nv_fp8_e5m2>(form, visit);
   } else {
-    if (form.b_dtype == AICF_F8E4M3) return with_orders<Config, __nv_fp8_e5m2, __nv_fp8_e4m3>(form, visit);
+    if (form.b_dtype == AICF_F8E4M3)
+      return with_orders<Config, __nv_fp8_e5m2, __nv_fp8_e4m3>(form, visit);
     with_orders<Config, __nv_fp8_e5m2, __nv_fp8_e5m2>(form, visit);
   }
 }

@@ -1,12 +1,11 @@
 #include "persistent.cuh"
-#include "split.cuh"
 namespace aicf::tensor_core {
 std::vector<Kernel> fp8_and_tf32_kernels() {
-using enum Strategy; using enum Inputs;
-return {
-persistent_kernel<Config<kCooperative,128,256,2,128,kFp8>>(),
-persistent_kernel<Config<kCooperative,128,192,2,128,kFp8>>(),
-persistent_kernel<Config<kCooperative,128,128,2,128,kFp8>>(),
-persistent_kernel<Config<kCooperative,128,256,2,32,kTf32>>(),
-persistent_kernel<Config<kPingPong,128,128,2,32,kTf32>>(),
-};}}
+  using enum Strategy;
+  using enum Inputs;
+  return {
+      persistent_kernel<Config<kCooperative, 128, 256, 2, 128, kFp8>>(),
+      persistent_kernel<Config<kCooperative, 128, 256, 2, 32, kTf32>>(),
+  };
+}
+}  // namespace aicf::tensor_core

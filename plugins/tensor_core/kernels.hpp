@@ -9,7 +9,8 @@ namespace aicf::tensor_core {
 
 struct Kernel {
   Shape shape;
-  /// Loads it on the current device, and returns how many clusters of this tactic fit there at once.
+  /// Loads it on the current device, and returns how many clusters of this tactic fit there at
+  /// once.
   int (*load)(const Tactic& tactic);
   void (*launch)(const sdk::Call& call, const Problem& problem, const Tactic& tactic,
                  int resident_clusters);

@@ -1,4 +1,5 @@
-// Both ends of the pipeline in every wgmma kernel: the producer's loads and the consumers' products.
+// Both ends of the pipeline in every wgmma kernel: the producer's loads and the consumers'
+// products.
 #pragma once
 
 #include <aicf/tile.cuh>
@@ -27,14 +28,24 @@ struct Factors {
 
   static Factors of(const Problem& problem, const Tactic& tactic) {
     constexpr int kSize = element_bytes(Config::kInputs);
-    const auto reuse = [&](int bit) { return (tactic.once & bit) != 0 ? tile::Reuse::kOnce : tactic.once & 4 ? tile::Reuse::kOld : tile::Reuse::kNormal; };
-    // Blocks side by side need the same rows of a, and blocks under one another the same columns of b.
-    return {tile::tma_load(problem.a.matrix, {Config::kRows, Config::kDepth, kSize, problem.a.order},
-                           {{uint32_t(tactic.sharers.columns), uint32_t(tactic.sharers.rows)}, reuse(1), tactic.promo}),
-            tile::tma_load(problem.b.matrix, {Config::kDepth, Config::kColumns, kSize, problem.b.order},
-                           {{uint32_t(tactic.sharers.rows)}, reuse(2), tactic.promo}),
-            Form::of(problem), static_cast<int>(sdk::ceil_div(problem.gemm.k, Config::kDepth)),
-            tactic.trigger, tactic.prefetch};
+    const auto reuse = [&](int bit) {
+      return (tactic.once & bit) != 0 ? tile::Reuse::kOnce
+             : tactic.once & 4        ? tile::Reuse::kOld
+                                      : tile::Reuse::kNormal;
+    };
+    // Blocks side by side need the same rows of a, and blocks under one another the same columns of
+    // b.
+    return {
+        tile::tma_load(problem.a.matrix, {Config::kRows, Config::kDepth, kSize, problem.a.order},
+                       {{uint32_t(tactic.sharers.columns), uint32_t(tactic.sharers.rows)},
+                        reuse(1),
+                        tactic.promo}),
+        tile::tma_load(problem.b.matrix, {Config::kDepth, Config::kColumns, kSize, problem.b.order},
+                       {{uint32_t(tactic.sharers.rows)}, reuse(2), tactic.promo}),
+        Form::of(problem),
+        static_cast<int>(sdk::ceil_div(problem.gemm.k, Config::kDepth)),
+        tactic.trigger,
+        tactic.prefetch};
   }
 
   /// Keeps memory busy while the kernel before this one drains.
@@ -54,14 +65,16 @@ struct Factors {
     for (int step = range.first; step < range.last; ++step) {
       const auto [stage, barrier] = pipeline.wait_until_empty(sizeof(A) + sizeof(B));
       a.load(stage.a.template as<A>(), {origin.row, step * Config::kDepth, origin.batch}, barrier);
-      b.load(stage.b.template as<B>(), {step * Config::kDepth, origin.column, origin.batch}, barrier);
+      b.load(stage.b.template as<B>(), {step * Config::kDepth, origin.column, origin.batch},
+             barrier);
     }
   }
 };
 
 /// Keeps one product running while it waits for the next stage, so the tensor cores never idle.
 template <class A, class B, class Pipeline, class Accumulator, class Meanwhile>
-AICF_DEVICE void multiply_in_place(Pipeline& pipeline, Accumulator& c, int steps, Meanwhile&& meanwhile) {
+AICF_DEVICE void multiply_in_place(Pipeline& pipeline, Accumulator& c, int steps,
+                                   Meanwhile&& meanwhile) {
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
     auto& stage = pipeline.wait_until_full();
@@ -77,9 +90,11 @@ AICF_DEVICE void multiply_in_place(Pipeline& pipeline, Accumulator& c, int steps
 /// With fp8 the tensor cores keep only about 14 bits of a sum, so each stage's product is added to
 /// the total in f32. While one warpgroup adds, the other has the tensor cores.
 template <class A, class B, class Pipeline, class Accumulator, class Meanwhile>
-AICF_DEVICE void multiply_and_promote(Pipeline& pipeline, Accumulator& c, int steps, Meanwhile&& meanwhile) {
+AICF_DEVICE void multiply_and_promote(Pipeline& pipeline, Accumulator& c, int steps,
+                                      Meanwhile&& meanwhile) {
   constexpr int kColumns = Accumulator::kColumns;
-  constexpr int kWidth = kColumns > 192 ? kColumns / 2 : kColumns;  // what the registers have room for
+  constexpr int kWidth =
+      kColumns > 192 ? kColumns / 2 : kColumns;  // what the registers have room for
   c.clear();
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
@@ -96,7 +111,8 @@ AICF_DEVICE void multiply_and_promote(Pipeline& pipeline, Accumulator& c, int st
   }
 }
 
-/// Consumer: c = the product of the next `steps` stages. `meanwhile(step)` runs after each has begun.
+/// Consumer: c = the product of the next `steps` stages. `meanwhile(step)` runs after each has
+/// begun.
 template <class Config, class Accumulator, class Meanwhile>
 AICF_DEVICE void multiply(Pipeline<Config>& pipeline, Accumulator& c, const Form& form, int steps,
                           Meanwhile&& meanwhile) {
@@ -113,7 +129,8 @@ AICF_DEVICE void multiply(Pipeline<Config>& pipeline, Accumulator& c, const Form
 /// One producer warp follows the consumers. Two consumers need more registers than an even share,
 /// and registers change hands by whole warpgroups.
 template <class Config>
-constexpr int kThreads = Config::kWarpgroups == 2 ? 3 * tile::kWarpgroupSize : tile::kWarpgroupSize + tile::kWarpSize;
+constexpr int kThreads =
+    Config::kWarpgroups == 2 ? 3 * tile::kWarpgroupSize : tile::kWarpgroupSize + tile::kWarpSize;
 
 /// A block's share of an SM's shared memory, of which each block also costs 1 KiB.
 constexpr int shared_bytes(const Tactic& tactic) {

@@ -24,14 +24,17 @@ struct Arguments {
 };
 
 template <class A, class B, class Stage, class Accumulator>
-AICF_DEVICE void multiply(const Arguments& arguments, tile::Coordinate origin, Stage* stages, Accumulator& c) {
+AICF_DEVICE void multiply(const Arguments& arguments, tile::Coordinate origin, Stage* stages,
+                          Accumulator& c) {
   const int steps = sdk::ceil_div(arguments.a.columns, A::kColumns);
   const auto start_loading = [&](int step) {
     if (step < steps) {
       Stage& stage = stages[step % kStages];
       const int k = step * A::kColumns;
-      tile::copy_async<kThreads>(stage.a.template as<A>(), arguments.a, {origin.row, k, origin.batch});
-      tile::copy_async<kThreads>(stage.b.template as<B>(), arguments.b, {k, origin.column, origin.batch});
+      tile::copy_async<kThreads>(stage.a.template as<A>(), arguments.a,
+                                 {origin.row, k, origin.batch});
+      tile::copy_async<kThreads>(stage.b.template as<B>(), arguments.b,
+                                 {k, origin.column, origin.batch});
     }
     tile::commit_copies();
   };
@@ -47,14 +50,16 @@ AICF_DEVICE void multiply(const Arguments& arguments, tile::Coordinate origin, S
 }
 
 template <class Config>
-__global__ void __launch_bounds__(kThreads, 2) mma_sync_gemm(const __grid_constant__ Arguments arguments) {
+__global__ void __launch_bounds__(kThreads, 2)
+    mma_sync_gemm(const __grid_constant__ Arguments arguments) {
   auto* stages = tile::SharedMemory().take<Stage<Config>>(kStages);
   const tile::Coordinate origin = arguments.schedule.origin(blockIdx.x);
   const int warp = threadIdx.x / tile::kWarpSize;
   tile::WarpAccumulator<Config::kRows / 2, Config::kColumns / 2> c(warp % 2 * Config::kRows / 2,
-                                                                  warp / 2 * Config::kColumns / 2);
-  with_tile_types<Config>(arguments.form,
-                          [&]<class A, class B>(A*, B*) { multiply<A, B>(arguments, origin, stages, c); });
+                                                                   warp / 2 * Config::kColumns / 2);
+  with_tile_types<Config>(arguments.form, [&]<class A, class B>(A*, B*) {
+    multiply<A, B>(arguments, origin, stages, c);
+  });
   c.store_by_patches(arguments.out, origin, arguments.epilogue);
 }
 
@@ -67,10 +72,16 @@ Kernel mma_sync_kernel() {
   };
   const auto launch = [](const sdk::Call& call, const Problem& problem, const Tactic&, int) {
     const sdk::Gemm& gemm = problem.gemm;
-    const tile::Schedule<> schedule({int(gemm.m), int(gemm.n)}, int(gemm.batches), {Config::kRows, Config::kColumns});
-    const Arguments arguments{tile::global_matrix(problem.a.matrix), tile::global_matrix(problem.b.matrix),
-                              tile::global_matrix(gemm.out), Form::of(problem), Epilogue::of(gemm), schedule};
-    sdk::launch_kernel(call, mma_sync_gemm<Config>, {unsigned(schedule.jobs()), kThreads, kSharedBytes}, arguments);
+    const tile::Schedule<> schedule({int(gemm.m), int(gemm.n)}, int(gemm.batches),
+                                    {Config::kRows, Config::kColumns});
+    const Arguments arguments{tile::global_matrix(problem.a.matrix),
+                              tile::global_matrix(problem.b.matrix),
+                              tile::global_matrix(gemm.out),
+                              Form::of(problem),
+                              Epilogue::of(gemm),
+                              schedule};
+    sdk::launch_kernel(call, mma_sync_gemm<Config>,
+                       {unsigned(schedule.jobs()), kThreads, kSharedBytes}, arguments);
   };
   return {Config::shape(), load, launch};
 }

@@ -1,5 +1,5 @@
-// A persistent GEMM: each block stays on its SM and computes tile after tile. One thread streams the
-// factors into a ring of stages, running ahead into the next tile while this one is stored.
+// A persistent GEMM: each block stays on its SM and computes tile after tile. One thread streams
+// the factors into a ring of stages, running ahead into the next tile while this one is stored.
 //
 //   global ──TMA──► stage ring ──wgmma──► accumulator ──epilogue──► shared ──TMA──► global
 //
@@ -25,14 +25,15 @@ struct Persistent {
 
   /// Two output buffers a warp, unless one leaves room for another stage in a short ring.
   static constexpr int depth_with(int buffers) {
-    return Pipeline<Config>::depth_for(tile::kMaxSharedBytes -
-                                       Config::kWarpgroups * 4 * buffers * sizeof(tile::StripBuffer));
+    return Pipeline<Config>::depth_for(tile::kMaxSharedBytes - Config::kWarpgroups * 4 * buffers *
+                                                                   sizeof(tile::StripBuffer));
   }
   static constexpr int kBuffers = depth_with(2) < 5 && depth_with(1) > depth_with(2) ? 1 : 2;
   using Writer = tile::TileWriter<Accumulator, kBuffers>;
 
   /// Whether registers are left to hold a finished tile during the next one's products.
-  static constexpr bool kStoresLate = !kTakesTurns && Accumulator::kValues <= 128 && Config::kInputs != Inputs::kFp8;
+  static constexpr bool kStoresLate =
+      !kTakesTurns && Accumulator::kValues <= 128 && Config::kInputs != Inputs::kFp8;
 
   struct Arguments {
     Factors<Config> factors;
@@ -58,8 +59,8 @@ struct Persistent {
     pipeline.finish();
   }
 
-  static AICF_DEVICE void consume(const Arguments& arguments, Pipeline<Config>& pipeline, Writer writer,
-                                  int warpgroup) {
+  static AICF_DEVICE void consume(const Arguments& arguments, Pipeline<Config>& pipeline,
+                                  Writer writer, int warpgroup) {
     const auto& schedule = arguments.schedule;
     const int steps = arguments.factors.steps;
     const int team = warpgroup / kTeamSize;
@@ -137,7 +138,8 @@ __global__ void __launch_bounds__(kThreads<Config>, 3 - Config::kWarpgroups)
 template <class Config>
 sdk::LaunchShape persistent_launch(const Tactic& tactic, int clusters) {
   const unsigned cluster_size = tactic.sharers.size();
-  return {clusters * cluster_size, kThreads<Config>, size_t(shared_bytes(tactic)), cluster_size, true};
+  return {clusters * cluster_size, kThreads<Config>, size_t(shared_bytes(tactic)), cluster_size,
+          true};
 }
 
 template <class Config>
@@ -146,15 +148,19 @@ Kernel persistent_kernel() {
     sdk::load_kernel(persistent_gemm<Config>, tile::kMaxSharedBytes);
     return sdk::resident_clusters(persistent_gemm<Config>, persistent_launch<Config>(tactic, 1));
   };
-  const auto launch = [](const sdk::Call& call, const Problem& problem, const Tactic& tactic, int resident) {
+  const auto launch = [](const sdk::Call& call, const Problem& problem, const Tactic& tactic,
+                         int resident) {
     const sdk::Gemm& gemm = problem.gemm;
-    const tile::Schedule<> schedule({int(gemm.m), int(gemm.n)}, int(gemm.batches), {Config::kRows, Config::kColumns},
-                                    tactic.sharers, {uint32_t(tactic.band)});
+    const tile::Schedule<> schedule({int(gemm.m), int(gemm.n)}, int(gemm.batches),
+                                    {Config::kRows, Config::kColumns}, tactic.sharers,
+                                    {uint32_t(tactic.band)});
     const typename Persistent<Config>::Arguments arguments{
         Factors<Config>::of(problem, tactic),
-        tile::any_store<typename Persistent<Config>::Accumulator>(gemm.out), Epilogue::of(gemm), schedule};
+        tile::any_store<typename Persistent<Config>::Accumulator>(gemm.out), Epilogue::of(gemm),
+        schedule};
     sdk::launch_kernel(call, persistent_gemm<Config>,
-                       persistent_launch<Config>(tactic, std::min(schedule.jobs(), resident)), arguments);
+                       persistent_launch<Config>(tactic, std::min(schedule.jobs(), resident)),
+                       arguments);
   };
   return {Config::shape(), load, launch};
 }

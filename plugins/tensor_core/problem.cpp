@@ -16,8 +16,9 @@ std::string input_obstacle(Inputs inputs, const sdk::Gemm& gemm) {
     case Inputs::kHalf: return sdk::is_half(gemm.a.dtype) ? "" : "needs f16 or bf16 inputs";
     case Inputs::kFp8: return sdk::is_fp8(gemm.a.dtype) ? "" : "needs fp8 inputs";
     default:
-      return gemm.a.dtype == AICF_F32 && gemm.attr.allow_tf32 != 0 ? ""
-                                                                   : "needs f32 inputs and allow_tf32";
+      return gemm.a.dtype == AICF_F32 && gemm.attr.allow_tf32 != 0
+                 ? ""
+                 : "needs f32 inputs and allow_tf32";
   }
 }
 
@@ -41,7 +42,8 @@ sdk::Matrix padded_rows(sdk::Matrix matrix) {
   const int size = sdk::dtype_size(matrix.dtype);
   matrix.alignment = AICF_MAX_ALIGNMENT;
   matrix.column_stride = 1;
-  matrix.row_stride = sdk::round_up(matrix.columns, (matrix.columns * size > 1024 ? 128 : 16) / size);
+  matrix.row_stride =
+      sdk::round_up(matrix.columns, (matrix.columns * size > 1024 ? 128 : 16) / size);
   if (matrix.batch_stride == 0) {
     matrix.batches = 1;
   } else {
@@ -61,8 +63,8 @@ std::string obstacle(const Shape& shape, const sdk::Call& call) {
   if (gemm.out.dtype == AICF_F64) return "needs an f16, bf16 or f32 output";
   if (gemm.k == 0) return "needs k above 0";
   if (gemm.groups != 1) return "needs one stride between batches";
-  const double small_tiles = static_cast<double>(gemm.batches) * sdk::ceil_div(gemm.m, 16) *
-                             sdk::ceil_div(gemm.n, 16);
+  const double small_tiles =
+      static_cast<double>(gemm.batches) * sdk::ceil_div(gemm.m, 16) * sdk::ceil_div(gemm.n, 16);
   if (std::max({gemm.m * gemm.batches, gemm.n, gemm.k}) > tile::kMaxLength ||
       small_tiles > tile::kMaxLength) {
     return "needs fewer than 2^31 rows, columns and tiles";
@@ -82,12 +84,13 @@ Factor Problem::place(const sdk::Matrix& source, Order along_k, bool may_cross_k
   if (may_cross_k && tile::why_no_tma(source, across_k).empty()) return {source, across_k, false};
 
   // A copy is fastest in the order that the source has.
-  const int64_t stride_across_k = along_k == Order::kRowMajor ? source.row_stride : source.column_stride;
+  const int64_t stride_across_k =
+      along_k == Order::kRowMajor ? source.row_stride : source.column_stride;
   const Order order = may_cross_k && stride_across_k == 1 ? across_k : along_k;
   sdk::Matrix copy = padded_rows(order == Order::kRowMajor ? source : source.transposed());
   copy.data = offset_by(workspace, repacked_bytes);
-  repacked_bytes += sdk::round_up(copy.batches * copy.rows * copy.row_stride * sdk::dtype_size(copy.dtype),
-                                  AICF_MAX_ALIGNMENT);
+  repacked_bytes += sdk::round_up(
+      copy.batches * copy.rows * copy.row_stride * sdk::dtype_size(copy.dtype), AICF_MAX_ALIGNMENT);
   return {order == Order::kRowMajor ? copy : copy.transposed(), order, true};
 }
 

@@ -29,7 +29,8 @@ struct Quad {
 
   AICF_DEVICE void store() const {
     tile::with_type(out.type, [&]<class T>(T*) {
-      const tile::Span<T> column{out.address<T>({0, origin.column, origin.batch}), out.rows, out.row_stride};
+      const tile::Span<T> column{out.address<T>({0, origin.column, origin.batch}), out.rows,
+                                 out.row_stride};
       tile::store(column, origin.row, tile::Vector<float, 4>::of([&](int i) { return values[i]; }));
     });
   }

@@ -27,7 +27,8 @@ struct Copy {
 Copy plan_copy(const sdk::Matrix& source, const Factor& factor) {
   if (!factor.repacked) return {};
   const bool by_rows = factor.order == tile::Order::kRowMajor;
-  Copy copy{by_rows ? source : source.transposed(), by_rows ? factor.matrix : factor.matrix.transposed()};
+  Copy copy{by_rows ? source : source.transposed(),
+            by_rows ? factor.matrix : factor.matrix.transposed()};
   const int64_t chunks = sdk::ceil_div(copy.target.columns * sdk::dtype_size(source.dtype), 16);
   const int widest = copy.source.row_major() ? (copy.target.rows < 32 ? 8 : 5) : 1;
   while (copy.width_log < widest && (1 << copy.width_log) < chunks) ++copy.width_log;
@@ -45,8 +46,10 @@ AICF_DEVICE void copy_rectangle(const Copy& copy, uint32_t block) {
   const int rows_at_once = kThreads >> width_log;
   const int64_t batch = block / blocks_across / blocks_down;
   const int64_t first_row =
-      int64_t{block / blocks_across % blocks_down} * rows_at_once * kChunksPerThread + (threadIdx.x >> width_log);
-  const int64_t column = ((int64_t{block % blocks_across} << width_log) + threadIdx.x % (1 << width_log)) * kChunk;
+      int64_t{block / blocks_across % blocks_down} * rows_at_once * kChunksPerThread +
+      (threadIdx.x >> width_log);
+  const int64_t column =
+      ((int64_t{block % blocks_across} << width_log) + threadIdx.x % (1 << width_log)) * kChunk;
   const T* from = static_cast<const T*>(source.data) + batch * source.batch_stride;
   T* to = static_cast<T*>(target.data) + batch * target.batch_stride + column;
 
@@ -57,7 +60,9 @@ AICF_DEVICE void copy_rectangle(const Copy& copy, uint32_t block) {
 #pragma unroll
   for (int i = 0; i < kChunksPerThread; ++i) {
     const int64_t row = first_row + i * rows_at_once;
-    if (row < target.rows) loads[i].start({from + row * source.row_stride, source.columns, source.column_stride}, column);
+    if (row < target.rows)
+      loads[i].start({from + row * source.row_stride, source.columns, source.column_stride},
+                     column);
   }
 #pragma unroll
   for (int i = 0; i < kChunksPerThread; ++i) {
@@ -67,7 +72,8 @@ AICF_DEVICE void copy_rectangle(const Copy& copy, uint32_t block) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) repack_kernel(const __grid_constant__ Copy a, const __grid_constant__ Copy b) {
+__global__ void __launch_bounds__(kThreads)
+    repack_kernel(const __grid_constant__ Copy a, const __grid_constant__ Copy b) {
   const bool is_a = blockIdx.x < a.blocks;
   copy_rectangle<T>(is_a ? a : b, is_a ? blockIdx.x : blockIdx.x - a.blocks);
 }

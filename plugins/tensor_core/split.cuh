@@ -1,6 +1,6 @@
-// A GEMM for outputs with too few tiles to fill the GPU, such as a linear layer on a few tokens. The
-// blocks of a cluster each multiply a part of K for the same tile, and then add up their sums through
-// one another's shared memory, always in the same order.
+// A GEMM for outputs with too few tiles to fill the GPU, such as a linear layer on a few tokens.
+// The blocks of a cluster each multiply a part of K for the same tile, and then add up their sums
+// through one another's shared memory, always in the same order.
 //
 //   global ──TMA──► stage ring ──wgmma──► accumulator ──► shared ──cluster──► epilogue ──► global
 //
@@ -39,7 +39,8 @@ struct Split {
           sharer(tile::rank_in_cluster() % sharers),
           split(tile::rank_in_cluster() / sharers),
           group(tile::cluster_index() / arguments.schedule.jobs()),
-          origin(arguments.schedule.origin(tile::cluster_index() % arguments.schedule.jobs(), sharer)) {
+          origin(arguments.schedule.origin(tile::cluster_index() % arguments.schedule.jobs(),
+                                           sharer)) {
       const int parts = arguments.splits * arguments.groups;
       const int part = group * arguments.splits + split;
       const int each = arguments.factors.steps / parts;
@@ -56,7 +57,8 @@ struct Split {
   };
 
   template <class A, class B>
-  static AICF_DEVICE void produce(const Arguments& arguments, const Share& share, Pipeline<Config>& pipeline) {
+  static AICF_DEVICE void produce(const Arguments& arguments, const Share& share,
+                                  Pipeline<Config>& pipeline) {
     arguments.factors.template prefetch<A, B>(share.origin, share.steps);
     tile::wait_for_earlier_kernels();
     if (arguments.factors.trigger == 0) tile::let_next_kernel_start();
@@ -64,23 +66,26 @@ struct Split {
     if (arguments.factors.trigger == 1) tile::let_next_kernel_start();
   }
 
-  static AICF_DEVICE void consume(const Arguments& arguments, const Share& share, Pipeline<Config>& pipeline,
-                                  Sums& sums) {
+  static AICF_DEVICE void consume(const Arguments& arguments, const Share& share,
+                                  Pipeline<Config>& pipeline, Sums& sums) {
     Accumulator c(tile::warpgroup_index() * Accumulator::kRows);
-    multiply<Config>(pipeline, c, arguments.factors.form, share.steps.last - share.steps.first, [](int) {});
+    multiply<Config>(pipeline, c, arguments.factors.form, share.steps.last - share.steps.first,
+                     [](int) {});
     if (arguments.factors.trigger == 2) tile::let_next_kernel_start();
     tile::sync_threads(1, kConsumers);  // the sums overwrite the stages
     c.for_each([&](float& value, int row, int column) { sums.columns[column][row] = value; });
   }
 
   /// The blocks that split K take the tile's quads in turn.
-  static AICF_DEVICE void add_and_store(const Arguments& arguments, const Share& share, const Sums& sums) {
+  static AICF_DEVICE void add_and_store(const Arguments& arguments, const Share& share,
+                                        const Sums& sums) {
     constexpr int kQuadsPerColumn = Config::kRows / 4;
     const tile::GlobalMatrix& out = arguments.out;
     const int quads = min(Config::kColumns, out.columns - share.origin.column) * kQuadsPerColumn;
     const int batch = share.origin.batch * arguments.groups + share.group;
 #pragma unroll 1
-    for (int index = share.split * blockDim.x + threadIdx.x; index < quads; index += arguments.splits * blockDim.x) {
+    for (int index = share.split * blockDim.x + threadIdx.x; index < quads;
+         index += arguments.splits * blockDim.x) {
       const int row = index % kQuadsPerColumn * 4;
       const int column = index / kQuadsPerColumn;
       Quad quad{{}, {share.origin.row + row, share.origin.column + column, batch}, out};
@@ -89,7 +94,8 @@ struct Split {
       for (int split = 0; split < kMaxCluster; ++split) {
         parts[split] = {};
         if (split < arguments.splits) {
-          parts[split] = tile::load_from_block(&sums.columns[column][row], split * share.sharers + share.sharer);
+          parts[split] = tile::load_from_block(&sums.columns[column][row],
+                                               split * share.sharers + share.sharer);
         }
       }
 #pragma unroll
@@ -133,7 +139,8 @@ __global__ void __launch_bounds__(kSplitThreads<Config>, 3 - Config::kWarpgroups
 template <class Config>
 sdk::LaunchShape split_launch(const Tactic& tactic, int clusters) {
   const unsigned cluster_size = tactic.sharers.size() * tactic.splits;
-  return {clusters * cluster_size, kSplitThreads<Config>, size_t(shared_bytes(tactic)), cluster_size, true};
+  return {clusters * cluster_size, kSplitThreads<Config>, size_t(shared_bytes(tactic)),
+          cluster_size, true};
 }
 
 template <class Config>
@@ -147,7 +154,8 @@ Kernel split_kernel() {
     const sdk::Gemm& gemm = problem.gemm;
     const bool grouped = tactic.groups > 1;
     const tile::Schedule<tile::RowOrder> schedule({int(gemm.m), int(gemm.n)}, int(gemm.batches),
-                                                  {Config::kRows, Config::kColumns}, tactic.sharers);
+                                                  {Config::kRows, Config::kColumns},
+                                                  tactic.sharers);
     const typename Split<Config>::Arguments arguments{
         Factors<Config>::of(problem, tactic),
         tile::global_matrix(grouped ? problem.partial_sums(tactic.groups) : gemm.out),
@@ -155,8 +163,8 @@ Kernel split_kernel() {
         schedule,
         tactic.splits,
         tactic.groups};
-    sdk::launch_kernel(call, split_gemm<Config>, split_launch<Config>(tactic, schedule.jobs() * tactic.groups),
-                       arguments);
+    sdk::launch_kernel(call, split_gemm<Config>,
+                       split_launch<Config>(tactic, schedule.jobs() * tactic.groups), arguments);
     if (grouped) add_groups(call, problem, tactic.groups);
   };
   return {Config::shape(), load, launch};

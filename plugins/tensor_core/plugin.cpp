@@ -1,0 +1,103 @@
+// GEMM on tensor cores. Each compiled kernel is one variant, named after its strategy and tile.
+#include <aicf/sdk.hpp>
+#include <cmath>
+
+#include "kernels.hpp"
+#include "tactic.hpp"
+
+namespace aicf::tensor_core {
+namespace {
+
+struct Plan : sdk::Prepared {
+  Tactic tactic;
+  int resident_clusters = 0;
+};
+
+/// Maps 1 µs ... 100 s to a place in a priority band, in steps of 0.2%: the faster, the higher.
+AicfPriority place_in_band(double microseconds) {
+  return static_cast<AicfPriority>(std::clamp(9900 - 500 * std::log(microseconds), 100.0, 9900.0));
+}
+
+class TensorCoreGemm : public sdk::Variant {
+ public:
+  explicit TensorCoreGemm(const Kernel& kernel) : kernel_(kernel) {}
+
+  [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
+    const Shape& shape = kernel_.shape;
+    if (auto reason = obstacle(shape, call); !reason.empty()) return sdk::unsupported(reason);
+    // Without wgmma, cuBLAS is faster where it is there.
+    const AicfPriority band =
+        shape.strategy == Strategy::kMmaSync ? AICF_PRIORITY_GENERIC : AICF_PRIORITY_TUNED;
+    if (call.any_batch()) return band + (shape.rows == 128 && shape.columns == 128 ? 9000 : 8000);
+    return band +
+           place_in_band(choose_tactic(shape, Problem(shape, call), call.device()).microseconds);
+  }
+
+  [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {
+    const Problem problem(kernel_.shape, call);
+    auto plan = std::make_unique<Plan>();
+    plan->tactic = choose_tactic(kernel_.shape, problem, call.device()).tactic;
+    plan->resident_clusters = kernel_.load(plan->tactic);
+    if (problem.repacked_bytes != 0) load_repack();
+    return plan;
+  }
+
+  [[nodiscard]] uint64_t query_workspace(const sdk::Call& call) const override {
+    return Problem(kernel_.shape, call).workspace_bytes(call.prepared<Plan>().tactic);
+  }
+
+  void launch(const sdk::Call& call) const override {
+    const auto& plan = call.prepared<Plan>();
+    const Problem problem(kernel_.shape, call);
+    repack(call, problem);
+    kernel_.launch(call, problem, plan.tactic, plan.resident_clusters);
+  }
+
+ private:
+  Kernel kernel_;
+};
+
+std::string name_of(const Shape& shape) {
+  constexpr std::array kStrategies{"wgmma_", "pingpong_", "split_", "mma_sync_"};
+  constexpr std::array kInputs{"", "_tf32", "_fp8"};
+  return kStrategies.at(static_cast<size_t>(shape.strategy)) + std::to_string(shape.rows) + "x" +
+         std::to_string(shape.columns) + kInputs.at(static_cast<size_t>(shape.inputs));
+}
+
+/// Problems that reach several waves of tiles, a split K, and rows that need repacking.
+std::vector<std::string> samples_for(Inputs inputs) {
+  const std::string dtype = inputs == Inputs::kHalf  ? "bf16:"
+                            : inputs == Inputs::kFp8 ? "f8e4m3:"
+                                                     : "f32:";
+  const std::string attributes = inputs == Inputs::kTf32 ? " allow_tf32=true" : "";
+  return {dtype + "2560x256 " + dtype + "4096x256.T" + attributes,
+          dtype + "16x4096 " + dtype + "2048x4096.T" + attributes,
+          dtype + "96x32768 " + dtype + "32768x128" + attributes,
+          dtype + "300x333 " + dtype + "333x501" + attributes};
+}
+
+sdk::VariantInfo describe(const Shape& shape) {
+  // How K is split depends on the number of rows, and that changes the order of the sums.
+  const uint32_t invariant = shape.strategy == Strategy::kSplit ? 0 : AICF_VARIANT_BATCH_INVARIANT;
+  return {.name = name_of(shape),
+          .op = "gemm",
+          .device = AICF_DEVICE_CUDA,
+          .flags = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_IN_PLACE | invariant,
+          .understands = std::string(sdk::kGemmFeatures) +
+                         (shape.inputs == Inputs::kFp8 ? " a_scale b_scale" : ""),
+          .precision = shape.inputs == Inputs::kTf32 ? AICF_PRECISION_TF32 : AICF_PRECISION_FULL,
+          .samples = samples_for(shape.inputs)};
+}
+
+void define(sdk::Plugin& plugin) {
+  for (const auto list : {cooperative_kernels, ping_pong_kernels, split_kernels,
+                          fp8_and_tf32_kernels, mma_sync_kernels}) {
+    for (const Kernel& kernel : list()) plugin.add<TensorCoreGemm>(describe(kernel.shape), kernel);
+  }
+}
+
+}  // namespace
+}  // namespace aicf::tensor_core
+
+AICF_DEFINE_PLUGIN("tensor_core", "GEMM on tensor cores, by wgmma and TMA or by mma.sync",
+                   aicf::tensor_core::define)
