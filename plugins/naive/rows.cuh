@@ -93,7 +93,7 @@ struct RowMap {
 template <class T, class Read, class Write>
 __device__ void softmax_row(int64_t length, Read x, Write write) {
   const auto max = static_cast<T>(fold_row(AICF_REDUCE_MAX, length, x));
-  const auto power = [&](int64_t i) { return exp(x(i) - max); };
+  const auto power = [&](int64_t i) { return std::exp(x(i) - max); };
   const auto total = static_cast<T>(fold_row(AICF_REDUCE_SUM, length, power));
   for (int64_t i = threadIdx.x; i < length; i += blockDim.x) write(i, power(i) / total);
 }

@@ -177,7 +177,7 @@ TEST_CASE("the exact ops have no tolerance") {
 }
 
 /// Whether `kernel`, which maps a row to its results in f32, is within the bounds.
-bool passes_on_row(const Problem& problem, const std::function<Values(Values)>& kernel) {
+bool passes_on_row(const Problem& problem, const std::function<Values(const Values&)>& kernel) {
   const AicfDtype dtype = problem.operand("out").spec.dtype;
   return std::ranges::equal(problem.expected(), kernel(problem.get("x")),
                             [&](const sdk::Expected& expected, double got) {
@@ -232,7 +232,7 @@ TEST_CASE("softmax fails a narrow total, and exponentials that are rounded twice
 
 TEST_CASE("layer_norm on a large mean admits two passes, but not E[x^2] - E[x]^2") {
   const auto layer_norm = [](bool two_passes) {
-    return [=](Values x) {
+    return [=](const Values& x) {
       const auto count = static_cast<double>(x.size());
       const double mean = f32(sum_in(AICF_F32, x) / count);
       Values deviations = x;
