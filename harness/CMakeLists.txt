@@ -1,7 +1,4 @@
 # The checker, the timer and the tuner. Like libaicf, it links no CUDA library.
-if(NOT TARGET aicf)
-  return()
-endif()
 file(GLOB sources CONFIGURE_DEPENDS data/*.cpp check/*.cpp race/*.cpp)
 add_library(aicf_harness SHARED ${sources})
 add_library(aicf::harness ALIAS aicf_harness)

@@ -26,10 +26,10 @@ enum class Twist {
   shifted_vector  ///< it starts 16 bytes in
 };
 
-inline constexpr std::array kTwists{Twist::transposed,    Twist::permuted,      Twist::padded,
-                             Twist::widely_padded, Twist::spaced,        Twist::mirrored,
-                             Twist::flipped,       Twist::repeated_rows, Twist::repeated_columns,
-                             Twist::shifted,       Twist::shifted_vector};
+inline constexpr std::array kTwists{
+    Twist::transposed,       Twist::permuted, Twist::padded,        Twist::widely_padded,
+    Twist::spaced,           Twist::mirrored, Twist::flipped,       Twist::repeated_rows,
+    Twist::repeated_columns, Twist::shifted,  Twist::shifted_vector};
 
 /// Unchanged where the twist does not apply.
 formats::TensorSpec twisted(formats::TensorSpec spec, Twist twist);

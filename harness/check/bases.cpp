@@ -9,7 +9,6 @@
 namespace aicf::harness {
 namespace {
 
-constexpr int64_t kLongest = int64_t{1} << 18;
 constexpr int kTriesPerSample = 24;
 constexpr int kTriesInWideSearch = 6000;
 constexpr size_t kEnoughBases = 6;
@@ -36,7 +35,7 @@ std::optional<Stretch> stretch_of(Subject& subject, const core::Problem& problem
   for (int64_t granule = 1; length % granule == 0; granule *= 2) {
     if (!accepts(length + granule) && !accepts(length - granule)) continue;
     return Stretch{axis, granule, furthest(accepts, length, granule, granule),
-                   furthest(accepts, length, std::max(length, kLongest), granule)};
+                   furthest(accepts, length, std::max(length, kLongestSearched), granule)};
   }
   return std::nullopt;
 }

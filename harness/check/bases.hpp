@@ -8,6 +8,8 @@
 
 namespace aicf::harness {
 
+constexpr int64_t kLongestSearched = int64_t{1} << 18;
+
 /// An axis and the lengths that the variant accepts there: multiples of `granule` in a range.
 struct Stretch {
   Axis axis;

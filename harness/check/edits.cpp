@@ -26,6 +26,18 @@ void follow_sources(const Draft& draft, Slots& slots) {
   }
 }
 
+/// An op's `fill` may need to make indices distinct, which a stride of 0 would undo.
+bool repeats_filled_values(const Draft& draft, const core::Op& op) {
+  for (size_t input = 0; input < draft.inputs.size(); ++input) {
+    const std::optional<TensorSpec>& spec = draft.inputs[input];
+    if (!spec || (op.inputs()[input]->flags & AICF_OPERAND_NO_NOISE) == 0) continue;
+    for (size_t dim = 0; dim < spec->shape.size(); ++dim) {
+      if (spec->shape[dim] > 1 && spec->strides[dim] == 0) return true;
+    }
+  }
+  return false;
+}
+
 core::Problem settle_or_throw(Draft draft, const core::Problem& like) {
   follow_sources(draft, draft.inputs);
   follow_sources(draft, draft.outputs);
@@ -95,6 +107,7 @@ void change_field(void* attr, uint32_t offset, Value (*change)(Value)) {
 }  // namespace
 
 std::optional<core::Problem> settle(Draft draft, const core::Problem& like) {
+  if (repeats_filled_values(draft, like.op())) return std::nullopt;
   try {
     return settle_or_throw(std::move(draft), like);
   } catch (const sdk::Error&) {

@@ -2,6 +2,7 @@
 
 #include <aicf/sdk/portable.hpp>
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
 #include <set>
@@ -60,7 +61,7 @@ class Planner {
  public:
   Planner(Subject& subject, std::span<const Base> bases, Random& random)
       : subject_(&subject),
-        bases_(bases),
+        bases_(bases.begin(), bases.end()),
         random_(&random),
         large_cost_(subject.device().is_gpu() ? kLargeCostOnGpu : kLargeCostOnCpu) {
     for (const Base& base : bases) most_axes_ = std::max(most_axes_, base.stretches.size());
@@ -68,7 +69,7 @@ class Planner {
 
   /// The most telling come first, in case the bases are so large that the budget runs out.
   std::vector<Case> run() {
-    for (const Base& base : bases_) add(base.problem, DataKind::noise);
+    for (Base& base : bases_) add_base(base);
     add_data_kinds();
     add_large_cases();
     add_attributes();
@@ -83,10 +84,21 @@ class Planner {
   }
 
  private:
+  /// A base runs as it is, whatever it costs. Its mutations start from a cheap one, if there is
+  /// one.
+  void add_base(Base& base) {
+    const double cost = cost_of(base.problem);
+    if (known_.emplace(text_of(base.problem), DataKind::noise).second) {
+      cases_.emplace(cost, Case{base.problem});
+    }
+    if (cost <= 2 * kOrdinaryCost) return;
+    if (auto cheaper = sized(base, lengths_of(base), 2 * kOrdinaryCost)) base.problem = *cheaper;
+  }
+
   bool add(const std::optional<core::Problem>& problem, DataKind data) {
     if (!problem) return false;
     const double cost = cost_of(*problem);
-    if (!cases_.empty() && total_cost_ + cost > kWholeCost) return false;
+    if (total_cost_ + cost > kWholeCost) return false;
     if (!known_.emplace(text_of(*problem), data).second) return false;
     total_cost_ += cost;
     cases_.emplace(cost, Case{*problem, data});
@@ -182,26 +194,40 @@ class Planner {
     }
   }
 
-  /// Each axis alone is long, then each pair is, and then all are.
+  /// Bases with the usual number of axes get every choice of long ones, and others all of them
+  /// long.
   void add_large_cases() {
-    constexpr size_t kLastAxes = 3;
-    for (const unsigned long_axes : {1U, 2U, 4U, 3U, 5U, 6U, 7U}) {
-      on_bases(1, [&](const Base& base) {
-        const size_t axes = base.stretches.size();
-        if (axes > kLastAxes || long_axes >> axes != 0) return false;
-        Lengths lengths;
-        for (size_t axis = 0; axis < axes; ++axis) {
-          const bool is_long = (long_axes >> axis & 1) != 0;
-          const int64_t length =
-              is_long ? random_->between(1 << 17, 1 << 18) : random_->between(130, 200);
-          lengths.push_back(base.stretches[axis].nearest(length));
-        }
-        // A lone axis is the whole tensor, so it must go further to fill a GPU.
-        if (axes == 1 && base.stretches[0].longest >= 1 << 18) lengths[0] *= 17;
-        const double share = std::popcount(long_axes) == 1 && axes > 1 ? 0.5 : 1;
-        return add(sized(base, lengths, large_cost_ * share), DataKind::noise);
-      });
+    constexpr size_t kMostAxes = 3;
+    std::array<size_t, kMostAxes + 1> bases_with{};
+    for (const Base& base : bases_) {
+      if (base.stretches.size() <= kMostAxes) ++bases_with[base.stretches.size()];
     }
+    const size_t most_bases = *std::ranges::max_element(bases_with.begin() + 1, bases_with.end());
+    for (size_t axes = 1; axes <= kMostAxes; ++axes) {
+      const unsigned all = (1U << axes) - 1;
+      for (unsigned choice = bases_with[axes] == most_bases ? 1 : all; choice <= all; ++choice) {
+        on_bases(1, [&](const Base& base) {
+          return base.stretches.size() == axes && add_large_case(base, choice);
+        });
+      }
+    }
+  }
+
+  bool add_large_case(const Base& base, unsigned long_axes) {
+    // Just over a tile, so that the long axes can be long.
+    const int64_t brief = subject_->device().is_gpu() ? 130 : 18;
+    Lengths lengths;
+    for (const Stretch& stretch : base.stretches) {
+      const bool is_long = (long_axes >> lengths.size() & 1) != 0;
+      const int64_t least = is_long ? stretch.longest / 2 : brief;
+      lengths.push_back(stretch.nearest(random_->between(least, least + least / 2)));
+    }
+    // A lone axis is the whole tensor, so it must go beyond the range that was searched.
+    if (lengths.size() == 1 && base.stretches[0].longest >= kLongestSearched) {
+      lengths[0] *= subject_->device().is_gpu() ? 24 : 6;
+    }
+    const bool one_of_many = lengths.size() > 1 && std::has_single_bit(long_axes);
+    return add(sized(base, lengths, large_cost_ / (one_of_many ? 2 : 1)), DataKind::noise);
   }
 
   Draft random_edit(Draft draft) {
@@ -243,7 +269,7 @@ class Planner {
   }
 
   Subject* subject_;
-  std::span<const Base> bases_;
+  std::vector<Base> bases_;
   Random* random_;
   double large_cost_;
   size_t most_axes_ = 0;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "formats/text.hpp"
+#include "loader/locations.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 using formats::shell_word;
 
 std::string command_for(const PluginReport& plugin, const CheckOptions& options) {
-  std::string command = "aicf check " + shell_word(plugin.path);
+  std::string command = shell_word(loader::command_path()) + " check " + shell_word(plugin.path);
   if (!options.manifest.empty()) command += " --manifest " + shell_word(options.manifest);
   for (const std::string& file : options.extra_files) command += " --plugin " + shell_word(file);
   if (!options.device.empty()) command += " --device " + options.device;

@@ -113,11 +113,13 @@ std::optional<Finding> check_under_timing(Lab& lab, const State& state, const Ca
     last.inputs = probe.call().inputs;
     last.outputs = probe.call().outputs;
     for (int count = 0; count < burst; ++count) state.launch(call);
+    timed.reload_results(repeated.data(), {.workspace = std::nullopt});
+    state.launch(call);
     state.launch(last);
 
     const Snapshot after_burst = timed.read();
     std::optional<Finding> finding = fresh.judge(probe.read());
-    if (!finding && keeps_inputs(repeated)) finding = repeated.judge(after_burst);
+    if (!finding) finding = repeated.judge(after_burst);
     if (finding) {
       return recast(*finding, Rule::timed,
                     "after " + std::to_string(burst) + " launches back to back");

@@ -104,13 +104,17 @@ class Trial {
   }
 
   /// With the device idle before and after, so that work on a stray stream counts too.
-  bool passes(const Exercise& exercise, const Fill& fill, const State* state = nullptr) {
+  std::optional<Finding> retry(const Exercise& exercise, const Fill& fill, const State& state) {
     lab_->subject().announce("launch");
     rig_->load(exercise.data(), fill);
     rig_->wait();
-    (state != nullptr ? state : state_)->launch(rig_->call());
+    state.launch(rig_->call());
     if (lab_->on_gpu()) core::cuda::synchronize_device();
-    return !exercise.judge(rig_->read());
+    return exercise.judge(rig_->read());
+  }
+
+  bool passes(const Exercise& exercise, const Fill& fill) {
+    return !retry(exercise, fill, *state_);
   }
 
   static Finding as_race(Finding finding) {
@@ -127,11 +131,11 @@ class Trial {
       return recast(std::move(finding), Rule::workspace,
                     "it is right only if the workspace starts as zeros");
     }
-    if (finding.rule == Rule::unwritten) return finding;
     if (passes(exercise, {std::byte{0}, fill.workspace})) {
       return recast(std::move(finding), Rule::unwritten,
                     "it is right only if the output starts as zeros");
     }
+    if (finding.rule == Rule::unwritten) return explain_poison(std::move(finding), exercise);
     if (lab_->variant().descriptor().precision != AICF_PRECISION_BF16 &&
         std::isfinite(finding.mismatch->got) && finding.mismatch->got != 0 &&
         exercise.is_right_at(AICF_PRECISION_BF16, snapshot)) {
@@ -141,12 +145,21 @@ class Trial {
     return finding;
   }
 
+  /// A NaN keeps its payload through a CPU's arithmetic, so poison may have come from elsewhere.
+  Finding explain_poison(Finding finding, const Exercise& exercise) {
+    std::optional<Finding> over_junk = retry(exercise, {kJunk.outputs, kPoison}, *state_);
+    if (!over_junk || over_junk->rule != Rule::values) return finding;
+    over_junk->notes.emplace_back(
+        "its NaN comes from memory that it must not read: a gap, a guard band or fresh workspace");
+    return *over_junk;
+  }
+
   Finding explain_second(Finding finding, const Exercise& exercise, const Snapshot& snapshot) {
     if (!is_about_values(finding)) return finding;
     if (passes(exercise, {})) return as_race(std::move(finding));
     if (const auto fresh = State::prepare(*lab_, exercise.problem())) {
       rig_->arrange(exercise.layout(), std::max(state_->workspace_size(), fresh->workspace_size()));
-      if (passes(exercise, {}, fresh.get())) {
+      if (!retry(exercise, {}, *fresh)) {
         const bool revalued = exercise.problem().spec() != case_->problem.spec();
         return recast(std::move(finding), Rule::stale,
                       "it remembers an earlier call: a second launch on the same buffers is wrong, "
@@ -177,6 +190,9 @@ Outcome run_checks(Lab& lab, const Case& trial) {
       finding = check_batch_invariance(lab, trial);
     }
     return {.finding = finding};
+  } catch (const NoTestData& error) {
+    lab.subject().note_refusal(error.what());
+    return {.ran = false};
   } catch (const PrepareFailure& failure) {
     return {.finding = Finding{Rule::prepare, failure.what()}};
   } catch (const LaunchFailure& failure) {

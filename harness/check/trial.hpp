@@ -8,7 +8,7 @@
 namespace aicf::harness {
 
 struct Outcome {
-  bool ran = true;  ///< false if `prepare` declined the problem
+  bool ran = true;  ///< false if `prepare` declined the problem, or the op has no data for it
   std::optional<Finding> finding{};
 };
 

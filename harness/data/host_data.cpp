@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <aicf/sdk/call.hpp>
 #include <fstream>
 #include <new>
 
@@ -106,7 +105,7 @@ void HostData::fill_by_op(size_t buffer, std::byte* base, uint64_t seed) const {
   Message message;
   const AicfCall call = message.attach(binding.call());
   if (op.fill(op.user_data, &call, *target.input, seed) != AICF_OK) {
-    throw sdk::Error(AICF_ERROR, fmt::format("{} could not make test data for {}: {}", op.name,
+    throw NoTestData(AICF_ERROR, fmt::format("{} could not make test data for {}: {}", op.name,
                                              target.operand->name, message.str()));
   }
 }

@@ -1,6 +1,7 @@
 // What a problem's buffers hold before a launch, in host memory.
 #pragma once
 
+#include <aicf/sdk/call.hpp>
 #include <memory>
 #include <span>
 #include <vector>
@@ -34,6 +35,11 @@ class HostBytes {
 
 /// Throws INVALID_ARGUMENT if that many bytes exceed the memory that this machine has free.
 void require_host_memory(double bytes);
+
+/// Thrown when an op's `fill` has no valid inputs for a problem.
+struct NoTestData : sdk::Error {
+  using sdk::Error::Error;
+};
 
 struct DataOptions {
   uint64_t seed = 0;

@@ -1,0 +1,7 @@
+aicf_add_test(harness SOURCES data_test.cpp rules_test.cpp gallery_test.cpp
+              LIBRARIES aicf_harness aicf::sdk DEPENDS aicf_cli aicf_gallery aicf_plugins)
+if(AICF_CUDA)
+  aicf_add_test(harness_gpu GPU SOURCES gpu_test.cpp
+                LIBRARIES aicf_harness aicf::sdk DEPENDS aicf_cli aicf_gallery aicf_plugins)
+endif()
+aicf_add_python_test(check_command check_command_test.py ${PROJECT_BINARY_DIR})

@@ -1,0 +1,44 @@
+#include "support.hpp"
+
+namespace aicf::test {
+namespace {
+
+using namespace harness;
+
+constexpr Exhibit kFaults[] = {
+    {"traps", Rule::crash, "the GPU faulted"},
+    {"uses_default_stream", Rule::stream, "another stream"},
+    {"uses_own_stream", Rule::stream, "another stream"},
+    {"synchronises", Rule::synchronises, "waits"},
+    {"synchronises_outside_capture", Rule::synchronises, "waits"},
+    {"allocates_once", Rule::allocates, "allocates"},
+    {"allocates_on_stream", Rule::allocates, "on its stream"},
+    {"prepare_synchronises", Rule::prepare, "broke a capture"},
+    {"skips_last_row", Rule::unwritten, "was never written"},
+    {"writes_past_output", Rule::bounds, "just past the end of out"},
+    {"changes_input", Rule::inputs, "changed its input x"},
+    {"needs_zeroed_workspace", Rule::workspace, "starts as zeros"},
+    {"shares_scratch", Rule::threads, "several threads"},
+    {"races", Rule::determinism, "claims to be deterministic"},
+};
+
+TEST_CASE("one unwritten element of a large result is found on the GPU, and so are wrong values") {
+  check_verification(core::Device::parse("cuda"));
+}
+
+TEST_CASE("each faulty CUDA kernel fails for its own reason, and the correct one passes") {
+  // With few children, the correct variant comes after the one that ruins their context.
+  const CheckReport report = check_plugins({.plugins = {gallery_file("cuda_faults")}, .jobs = 4});
+  for (const Exhibit& exhibit : kFaults) {
+    check_finding(variant_in(report, exhibit.name).findings, exhibit);
+  }
+  check_finding(report.plugins.at(0).findings,
+                {"supported_calls_cuda", Rule::supported, "supported_calls_cuda calls CUDA"});
+  INFO(to_text(report));
+  CHECK(variant_in(report, "correct").verdict() == Verdict::passed);
+}
+
+TEST_CASE("every bundled GPU variant passes") { check_bundled(check_plugins({}), true); }
+
+}  // namespace
+}  // namespace aicf::test
