@@ -17,7 +17,15 @@ class CallKey {
   CallKey(const RequestView& request, std::string_view forced_variant);
 
   [[nodiscard]] std::span<const uint64_t> words() const { return {words_.data(), size_}; }
-  [[nodiscard]] uint64_t hash() const;
+  [[nodiscard]] uint64_t hash() const { return hash_; }
+
+  [[nodiscard]] bool equals(std::span<const uint64_t> other) const {
+    if (other.size() != size_) return false;
+    const uint64_t* words = words_.data();
+    uint64_t differences = 0;
+    for (size_t i = 0; i < size_; ++i) differences |= words[i] ^ other[i];
+    return differences == 0;
+  }
 
   /// Whether a plan made for `planned` can run this request: the two differ at most in that this
   /// one's tensors are better aligned, or that more of its run-time attributes are at defaults.
@@ -25,8 +33,9 @@ class CallKey {
 
  private:
   SmallBuffer<uint64_t, 256> words_;
-  size_t size_;
   size_t demand_words_;  // the first words, whose low bytes say what a call demands of a plan
+  size_t size_;
+  uint64_t hash_;
 };
 
 }  // namespace aicf::core

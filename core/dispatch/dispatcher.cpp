@@ -26,10 +26,10 @@ Dispatcher::Dispatcher(std::shared_ptr<const Registry> registry, const Selection
       registry_(std::move(registry)) {}
 
 Dispatcher::~Dispatcher() {
-  janitor_->close();
-  cache_.drop([](const Plan&) { return true; });
-  for (const auto& lane : lanes_.all()) lane->close(*janitor_);
-  janitor_->collect();
+  janitor_->close([this] {
+    cache_.drop([](const Plan&) { return true; });
+    for (const auto& lane : lanes_.all()) lane->close(*janitor_);
+  });
 }
 
 std::shared_ptr<const Registry> Dispatcher::registry() const {
@@ -43,7 +43,7 @@ std::string_view Dispatcher::run(const AicfRequest& request) {
 
   const RequestView view(*lane->op(request.op), request);
   const CallKey key(view, forced_variant(request));
-  const Plan* plan = lane->plans.find(key, key.hash());
+  const Plan* plan = lane->plans.find(key);
   if (plan == nullptr) return run_missed(*lane, request, view, key);
   if (!plan->used.load(std::memory_order_relaxed)) plan->used = true;
   return launch(*lane, *plan, view);

@@ -16,11 +16,11 @@ AicfPlan::~AicfPlan() {
 
 void AicfPlan::launch(const AicfRequest& request, void* workspace, uint64_t workspace_size) const {
   const Op& op = plan_->problem().op();
-  if (op.name() != request.op) {
+  if (!op.is_named(request.op)) {
     aicf::formats::reject("the plan is for {}, not {}", op.name(), request.op);
   }
   const RequestView view(op, request);
-  if (!CallKey(view, {}).fits(plan_->key())) refuse_misfit(request);
+  if (!CallKey(view, {}).fits(plan_->key())) check_same_problem(request);
   check_workspace(workspace, workspace_size);
   if (!plan_->admit(view)) return;
 
@@ -44,9 +44,11 @@ void AicfPlan::check_workspace(const void* workspace, uint64_t size) const {
   }
 }
 
-void AicfPlan::refuse_misfit(const AicfRequest& request) const {
+// Keys also differ in what means nothing, such as the address of a tensor without elements.
+void AicfPlan::check_same_problem(const AicfRequest& request) const {
   const Problem& planned = plan_->problem();
   const Problem given = Problem::of(planned.shared_op(), request);
+  if (given.key() == planned.key() && &given.device() == &planned.device()) return;
   const auto spell = [](const Problem& problem) {
     return aicf::formats::to_string(problem.spec()) + " on " + problem.device().name();
   };

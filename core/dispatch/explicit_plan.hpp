@@ -25,7 +25,7 @@ struct AicfPlan {
 
  private:
   void check_workspace(const void* workspace, uint64_t size) const;
-  [[noreturn]] void refuse_misfit(const AicfRequest& request) const;
+  void check_same_problem(const AicfRequest& request) const;
 
   aicf::core::SharedPlan plan_;
   std::shared_ptr<aicf::core::Janitor> janitor_;

@@ -11,8 +11,9 @@ namespace {
 /// Draining a GPU may hold up other threads' CUDA calls, so a small backlog waits for company.
 constexpr int kTicksBetweenCollections = 4;
 
-/// A `release` or a deallocator may itself release a plan, and must not then wait for its own turn.
-thread_local bool collecting = false;
+/// The janitor for which this thread is about to collect, or is collecting. What the thread retires
+/// meanwhile needs no other thread, and it must not wait for its own turn.
+thread_local const Janitor* collecting_for = nullptr;
 
 }  // namespace
 
@@ -28,7 +29,7 @@ void Janitor::retire(const Device& device, std::shared_ptr<const void> object) n
 }
 
 void Janitor::wake() noexcept {
-  if (woken_ && thread_generation_ == process::generation()) return;
+  if (collecting_for == this || (woken_ && thread_generation_ == process::generation())) return;
   {
     const std::scoped_lock lock(mutex_);
     woken_ = true;
@@ -64,33 +65,39 @@ bool Janitor::do_chore() {
 }
 
 void Janitor::collect() noexcept {
-  if (collecting || process::is_exiting()) return;
+  if (collecting_for == this || process::is_exiting()) return;
   const std::scoped_lock turn(collect_turn_);
-  collecting = true;
-  // Twice, since what a graph held is retired in its turn.
-  for (int pass = 0; pass < 2; ++pass) {
-    std::vector<Retired> batch;
-    {
-      const std::scoped_lock lock(mutex_);
-      batch.swap(backlog_);
-    }
-    std::ranges::sort(batch, std::less<>(), &Retired::device);
-    for (size_t i = 0; i < batch.size(); ++i) {
-      if (i == 0 || batch[i].device != batch[i - 1].device) batch[i].device->drain();
-    }
+  const Janitor* outer = std::exchange(collecting_for, this);
+  collect_batch();
+  collect_batch();  // what the graphs in the first one held
+  collecting_for = outer;
+  if (backlog_size() != 0) wake();
+}
+
+void Janitor::collect_batch() {
+  std::vector<Retired> batch;
+  {
+    const std::scoped_lock lock(mutex_);
+    batch.swap(backlog_);
   }
-  collecting = false;
+  std::ranges::sort(batch, std::less<>(), &Retired::device);
+  for (size_t i = 0; i < batch.size(); ++i) {
+    if (i == 0 || batch[i].device != batch[i - 1].device) batch[i].device->drain();
+  }
 }
 
 void Janitor::collect_if_behind() noexcept {
   if (backlog_size() >= kMaxBacklog) collect();
 }
 
-void Janitor::close() noexcept {
+void Janitor::close(const std::function<void()>& let_go) noexcept {
   {
     const std::scoped_lock turn(chore_turn_);
     closed_ = true;
   }
+  const Janitor* outer = std::exchange(collecting_for, this);
+  sdk::guarded(nullptr, 0, let_go);
+  collecting_for = outer;
   collect();
 }
 

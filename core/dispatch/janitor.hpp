@@ -30,8 +30,9 @@ class Janitor : public std::enable_shared_from_this<Janitor> {
   /// The same, but only if retirements are outrunning the janitor's thread. It bounds the backlog.
   void collect_if_behind() noexcept;
 
-  /// Ends the chore, and collects. What is retired later is still taken care of.
-  void close() noexcept;
+  /// Ends the chore, and collects all that `let_go` retires. What comes later is still taken care
+  /// of.
+  void close(const std::function<void()>& let_go) noexcept;
   [[nodiscard]] bool is_closed() const { return closed_; }
 
   /// `collect_if_behind` acts on a backlog of this many objects.
@@ -44,6 +45,7 @@ class Janitor : public std::enable_shared_from_this<Janitor> {
   };
 
   void work();
+  void collect_batch();
   [[nodiscard]] bool do_chore();
   [[nodiscard]] size_t backlog_size() const;
 

@@ -49,7 +49,7 @@ class alignas(64) Lane {
   [[nodiscard]] const std::shared_ptr<const Op>& op(const char* name) {
     const auto address = reinterpret_cast<uintptr_t>(name);
     const auto*& recent = recent_ops_[(address ^ address >> 4) % recent_ops_.size()];
-    if (recent == nullptr || std::strcmp((*recent)->name().c_str(), name) != 0) {
+    if (recent == nullptr || !(*recent)->is_named(name)) {
       recent = &registry_->op(name);
     }
     return *recent;

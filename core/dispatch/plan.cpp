@@ -1,6 +1,7 @@
 #include "core/dispatch/plan.hpp"
 
 #include <array>
+#include <cstring>
 
 namespace aicf::core {
 

@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <cstring>
 #include <memory>
 #include <vector>
 
@@ -22,10 +21,6 @@ class Plan : public std::enable_shared_from_this<Plan> {
 
   [[nodiscard]] std::span<const uint64_t> key() const { return key_; }
   [[nodiscard]] uint64_t hash() const { return hash_; }
-  [[nodiscard]] bool has_key(const CallKey& key) const {
-    return key.words().size() == key_.size() &&
-           std::memcmp(key.words().data(), key_.data(), key.words().size_bytes()) == 0;
-  }
 
   [[nodiscard]] const Problem& problem() const { return problem_; }
   [[nodiscard]] const Device& device() const { return problem_.device(); }

@@ -13,7 +13,7 @@ SharedPlan PlanCache::find_or_make(const CallKey& key, const std::function<Share
   std::unique_lock finished(mine->finished, std::defer_lock);
   while (true) {
     std::unique_lock lock(mutex_);
-    if (const Plan* plan = table_.find(key, key.hash())) {
+    if (const Plan* plan = table_.find(key)) {
       plan->used = true;
       return plan->shared_from_this();
     }
@@ -39,8 +39,7 @@ SharedPlan PlanCache::find_or_make(const CallKey& key, const std::function<Share
 
 std::shared_ptr<PlanCache::Making> PlanCache::find_making(const CallKey& key) const {
   for (const auto& making : making_) {
-    if (making->generation == process::generation() &&
-        std::ranges::equal(making->key, key.words())) {
+    if (making->generation == process::generation() && key.equals(making->key)) {
       return making;
     }
   }

@@ -14,10 +14,12 @@ using SharedPlan = std::shared_ptr<const Plan>;
 /// An open-addressed table that owns its plans, and hands out plain pointers to them.
 class PlanTable {
  public:
-  [[nodiscard]] const Plan* find(const CallKey& key, uint64_t hash) const {
+  [[nodiscard]] const Plan* find(const CallKey& key) const {
+    const uint64_t hash = key.hash();
     for (uint64_t probe = hash;; ++probe) {
       const Slot& slot = slots_[probe & (slots_.size() - 1)];
-      if (slot.plan == nullptr || (slot.hash == hash && slot.plan->has_key(key))) return slot.plan;
+      if (slot.plan == nullptr || (slot.hash == hash && key.equals(slot.plan->key())))
+        return slot.plan;
     }
   }
 

@@ -146,6 +146,7 @@ TEST_CASE_FIXTURE(Api, "a plan for empty outputs has no variant, and launches no
   const Tensor empty(nullptr, AICF_F32, {0});
   const Plan plan = make().plan("relu", {empty}, {empty});
   plan.launch({empty}, {empty});
+  plan.launch({Tensor(memory + 1, AICF_F32, {0})}, {empty});
   CHECK(std::string(plan.variant()).empty());
   CHECK(relu.launched == 0);
 }
