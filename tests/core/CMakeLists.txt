@@ -9,3 +9,8 @@ aicf_add_test(core
   LIBRARIES core_rig
   DEPENDS cpu)
 aicf_add_test(core_gpu SOURCES gpu_test.cpp LIBRARIES core_rig GPU)
+
+add_test(NAME example_caller COMMAND linear_cpu)
+set_tests_properties(example_caller PROPERTIES
+  PASS_REGULAR_EXPRESSION "y = ..0, 14., .0, 23.."
+  ENVIRONMENT AICF_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache/example_caller)
