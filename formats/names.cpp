@@ -1,6 +1,7 @@
 #include "formats/names.hpp"
 
 #include <algorithm>
+#include <cstdint>
 #include <numeric>
 #include <vector>
 
