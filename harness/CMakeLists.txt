@@ -14,6 +14,8 @@ target_link_libraries(aicf_harness
 if(NOT MSVC)  # only data/ has hot loops, and optimising the checker would double its build time
   file(GLOB cold_sources check/*.cpp)
   set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Og)
+  file(GLOB race_sources race/*.cpp)
+  set_source_files_properties(${race_sources} PROPERTIES COMPILE_OPTIONS -O1)
 endif()
 
 install(TARGETS aicf_harness EXPORT aicf)

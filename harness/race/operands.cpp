@@ -10,7 +10,9 @@
 namespace aicf::harness {
 namespace {
 
-constexpr double kMostCopies = 512;  // each is a launch to capture, for every entrant
+// Each copy is a launch to capture, for every entrant.
+constexpr double kCheapCopies = 64;
+constexpr double kMostCopies = 512;
 
 /// A .npy operand in host memory.
 struct LoadedFile {
@@ -50,9 +52,10 @@ Operands::Operands(const core::Problem& problem, uint64_t seed, size_t copies)
 size_t Operands::copies_past_cache(const core::Problem& problem) {
   const auto cache = static_cast<double>(problem.device().info().l2_size);
   const double inputs = std::max(1.0, stored_bytes(problem.inputs()));
-  // Where outputs dwarf the inputs, it is they that push the inputs out.
-  const double copies =
-      std::min(2 * cache / inputs, 8 * cache / (inputs + stored_bytes(problem.outputs())));
+  // Twice the cache defeats its usual policy. Loads marked evict-first leave older lines in it,
+  // though, so where that is cheap the rotation goes on to eight times the cache.
+  const double copies = std::min(std::max(2 * cache / inputs, kCheapCopies),
+                                 8 * cache / (inputs + stored_bytes(problem.outputs())));
   return static_cast<size_t>(std::clamp(std::ceil(copies), 1.0, kMostCopies));
 }
 

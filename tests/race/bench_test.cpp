@@ -75,7 +75,8 @@ TEST_CASE_FIXTURE(Bench, "a misspelt baseline or variant gets the nearest name")
         Mentions{"'ours/quick'"});
 }
 
-TEST_CASE_FIXTURE(Bench, "inputs rotate through twice the L2 cache") {
+TEST_CASE_FIXTURE(Bench,
+                  "inputs rotate through twice the L2 cache, and large ones through eight times") {
   const core::Device& gpu = core::Device::described(90);
   const auto copies = [&](std::string_view sample) {
     return harness::Operands::copies_past_cache(
@@ -83,8 +84,8 @@ TEST_CASE_FIXTURE(Bench, "inputs rotate through twice the L2 cache") {
   };
   const int64_t l2_size = gpu.info().l2_size;
   CHECK(copies("bf16:512x512 bf16:512x512") == 2 * l2_size / (1 << 20));
-  CHECK(copies("bf16:16x4096 bf16:4096x4096") * (32 << 20) >= 2 * l2_size);
-  CHECK(copies("bf16:8192x8192 bf16:8192x8192") == 1);
+  CHECK(copies("bf16:16x4096 bf16:4096x4096") * (32 << 20) >= 8 * l2_size);
+  CHECK(copies("bf16:16384x8192 bf16:8192x8192") == 1);
   CHECK(copies("bf16:8192x8 bf16:8x8192") < 8);
 
   timer.seconds = 1;
