@@ -86,6 +86,11 @@ class Op {
   [[nodiscard]] size_t run_time_attribute_count() const { return run_time_attribute_count_; }
   /// The attribute struct at its defaults; empty if the op has none.
   [[nodiscard]] std::span<const std::byte> default_attr() const { return default_attr_; }
+  /// A field of a caller's struct, or its default if the struct is null or does not reach that far.
+  [[nodiscard]] const std::byte* value_of(const Attribute& field, const void* attr) const {
+    const bool given = attr != nullptr && field.offset + field.size <= struct_size_of(attr);
+    return (given ? static_cast<const std::byte*>(attr) : default_attr_.data()) + field.offset;
+  }
   /// Whether a field of a whole attribute struct has its default value.
   [[nodiscard]] bool is_default(const Attribute& field, const void* attr) const;
 

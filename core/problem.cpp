@@ -167,11 +167,12 @@ void Problem::check_writes() {
   }
 }
 
+size_t Problem::memory_of(size_t slot) const {
+  return operand(slot)->same_as.empty() ? slot : bound_.source_of(*operand(slot)).value_or(slot);
+}
+
 void Problem::find_aliases() {
   const size_t input_count = inputs().size();
-  const auto memory_of = [&](size_t slot) {
-    return operand(slot)->same_as.empty() ? slot : bound_.source_of(*operand(slot)).value_or(slot);
-  };
   for (size_t written = 0; written < op_->operand_count(); ++written) {
     if (op_->operand(written).role == AICF_ROLE_IN || !operand(written)) continue;
     for (size_t other = 0; other < op_->operand_count(); ++other) {

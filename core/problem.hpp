@@ -42,6 +42,8 @@ class Problem {
   [[nodiscard]] const std::optional<formats::TensorSpec>& operand(size_t slot) const {
     return slot < inputs().size() ? inputs()[slot] : outputs()[slot - inputs().size()];
   }
+  /// The slot whose memory an operand uses: its own, or that of the input that it is the same as.
+  [[nodiscard]] size_t memory_of(size_t slot) const;
   [[nodiscard]] const void* attr() const { return bound_.attributes.data(); }
   [[nodiscard]] uint64_t aliased_inputs() const { return aliased_inputs_; }
 

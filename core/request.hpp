@@ -21,7 +21,7 @@ inline uint32_t alignment_of(const void* data) {
   return static_cast<uint32_t>(address & (0 - address));
 }
 
-/// The checks that every call pays for: that each pointer in the request can be followed. Whether
+/// Checks that each pointer in the request can be followed. Whether
 /// its values make sense is for Problem to say, once for each problem.
 class RequestView {
  public:
@@ -39,7 +39,6 @@ class RequestView {
   }
 
   [[nodiscard]] const Op& op() const { return *op_; }
-  [[nodiscard]] Stream stream() const { return request_->stream; }
 
   /// One for each of the op's inputs and then each of its outputs; null where it is absent.
   [[nodiscard]] std::span<const TensorDesc* const> tensors() const {
@@ -59,11 +58,8 @@ class RequestView {
     return -1;
   }
 
-  /// The caller's value, or the default if the caller's struct does not reach that far.
   [[nodiscard]] const std::byte* value_of(const Op::Attribute& field) const {
-    const bool given = field.offset + field.size <= attr_size_;
-    return (given ? static_cast<const std::byte*>(request_->attr) : op_->default_attr().data()) +
-           field.offset;
+    return op_->value_of(field, request_->attr);
   }
 
  private:

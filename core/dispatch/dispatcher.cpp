@@ -41,21 +41,33 @@ std::string_view Dispatcher::run(const AicfRequest& request) {
   const EnteredLane lane = lanes_.enter();
   if (is_behind(*lane) || lane->wants_tidying.load(std::memory_order_relaxed)) tidy(*lane);
 
-  const RequestView view(*lane->op(request.op), request);
-  const CallKey key(view, forced_variant(request));
-  const Plan* plan = lane->plans.find(key);
-  if (plan == nullptr) return run_missed(*lane, request, view, key);
-  if (!plan->used.load(std::memory_order_relaxed)) plan->used = true;
-  return launch(*lane, *plan, view);
+  Addresses addresses;
+  const Plan*& guess = lane->guess(request);
+  if (guess != nullptr && guess->was_made_for(request.variant) &&
+      guess->recognises(request, addresses)) {
+    guess->mark_used();
+    return launch(*lane, *guess, request, addresses);
+  }
+  return run_by_key(*lane, request, guess);
 }
 
-std::string_view Dispatcher::run_missed(Lane& lane, const AicfRequest& request,
-                                        const RequestView& view, const CallKey& key) {
-  const SharedPlan plan = cache_.find_or_make(key, [&] {
-    return planner_.make_plan(lane.registry(), request, key, Planner::Addresses::kReal);
-  });
+std::string_view Dispatcher::run_by_key(Lane& lane, const AicfRequest& request,
+                                        const Plan*& guess) {
+  const RequestView view(*lane.registry().op(request.op), request);
+  const CallKey key(view, forced_variant(request));
+  Addresses addresses;
+  if (const Plan* plan = lane.plans.find(key)) {
+    guess = plan;
+    plan->mark_used();
+    plan->admit(view, addresses);
+    return launch(lane, *plan, request, addresses);
+  }
+
+  const SharedPlan plan = cache_.find_or_make(
+      key, [&] { return planner_.make_plan(lane.registry(), request, key, Planner::Data::kReal); });
   if (!plan->dropped) lane.plans.insert(plan);
-  const std::string_view variant = launch(lane, *plan, view);
+  plan->admit(view, addresses);
+  const std::string_view variant = launch(lane, *plan, request, addresses);
   if (recorder_) {
     recorder_->flush_if_cheap();  // so that even a process that is killed has left its problems
     janitor_->wake();
@@ -63,17 +75,18 @@ std::string_view Dispatcher::run_missed(Lane& lane, const AicfRequest& request,
   return variant;
 }
 
-std::string_view Dispatcher::launch(Lane& lane, const Plan& plan, const RequestView& request) {
-  if (!plan.admit(request)) return {};
+std::string_view Dispatcher::launch(Lane& lane, const Plan& plan, const AicfRequest& request,
+                                    const Addresses& addresses) {
+  if (plan.prepared() == nullptr) return {};
   const Device& device = plan.device();
   const DeviceScope scope(device);
   Workspace workspace;
-  if (device.is_gpu() && cuda::is_capturing(request.stream())) {
-    workspace = enter_graph(lane, plan, request.stream());
+  if (device.is_gpu() && cuda::is_capturing(request.stream)) {
+    workspace = enter_graph(lane, plan, request.stream);
   } else if (plan.workspace_size() != 0) {
-    workspace = workspaces_.for_stream(lane, device, request.stream(), plan.workspace_size());
+    workspace = workspaces_.for_stream(lane, device, request.stream, plan.workspace_size());
   }
-  plan.launch(request, workspace.data, plan.workspace_size());
+  plan.launch(request, addresses, workspace.data, plan.workspace_size());
   return plan.prepared()->variant().id();
 }
 
@@ -95,7 +108,7 @@ Workspace Dispatcher::enter_graph(Lane& lane, const Plan& plan, Stream stream) {
 std::unique_ptr<AicfPlan> Dispatcher::make_explicit_plan(const AicfRequest& request) {
   const std::shared_ptr<const Registry> snapshot = registry();
   const CallKey key(RequestView(*snapshot->op(request.op), request), {});
-  SharedPlan plan = planner_.make_plan(*snapshot, request, key, Planner::Addresses::kStandIns);
+  SharedPlan plan = planner_.make_plan(*snapshot, request, key, Planner::Data::kStandIns);
   if (recorder_) janitor_->wake();
   return std::make_unique<AicfPlan>(std::move(plan), janitor_);
 }

@@ -1,9 +1,9 @@
 // One-shot calls: from a request to its plan, its workspace and the launch.
 //
-// A cached call enters its thread's lane, spells its key, finds its plan in the lane's table,
-// checks its addresses and launches. It writes to nothing that another thread reads. When plans are
-// dropped or the registry is replaced, the epoch moves on, and each lane catches up at its next
-// call.
+// A call enters its thread's lane, and tries three ways to its plan, each slower than the last: the
+// lane's guess, the lane's table by key, and the cache that all threads share. The first two write
+// to nothing that another thread reads. When plans are dropped or the registry is replaced, the
+// epoch moves on, and each lane catches up at its next call.
 #pragma once
 
 #include <aicf/aicf.h>
@@ -47,9 +47,9 @@ class Dispatcher {
   [[nodiscard]] uint64_t workspace_bytes() const { return workspaces_.pool()->bytes_held(); }
 
  private:
-  std::string_view run_missed(Lane& lane, const AicfRequest& request, const RequestView& view,
-                              const CallKey& key);
-  std::string_view launch(Lane& lane, const Plan& plan, const RequestView& request);
+  std::string_view run_by_key(Lane& lane, const AicfRequest& request, const Plan*& guess);
+  std::string_view launch(Lane& lane, const Plan& plan, const AicfRequest& request,
+                          const Addresses& addresses);
   Workspace enter_graph(Lane& lane, const Plan& plan, Stream stream);
 
   [[nodiscard]] bool is_behind(const Lane& lane) const {

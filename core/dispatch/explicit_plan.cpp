@@ -15,25 +15,30 @@ AicfPlan::~AicfPlan() {
 }
 
 void AicfPlan::launch(const AicfRequest& request, void* workspace, uint64_t workspace_size) const {
-  const Op& op = plan_->problem().op();
-  if (!op.is_named(request.op)) {
-    aicf::formats::reject("the plan is for {}, not {}", op.name(), request.op);
-  }
-  const RequestView view(op, request);
-  if (!CallKey(view, {}).fits(plan_->key())) check_same_problem(request);
-  check_workspace(workspace, workspace_size);
-  if (!plan_->admit(view)) return;
+  Addresses addresses;
+  if (!plan_->recognises(request, addresses)) admit(request, addresses);
+  if (plan_->prepared() == nullptr) return;
+  if (plan_->workspace_size() != 0) check_workspace(workspace, workspace_size);
 
   const Device& device = plan_->device();
   const DeviceScope scope(device);
   if (device.is_gpu() && cuda::is_capturing(request.stream)) {
     GraphHold::attach(cuda::Capture(request.stream), device, janitor_, nullptr)->keep(*plan_);
   }
-  plan_->launch(view, workspace, workspace_size);
+  plan_->launch(request, addresses, workspace, workspace_size);
+}
+
+void AicfPlan::admit(const AicfRequest& request, Addresses& addresses) const {
+  const Op& op = plan_->problem().op();
+  if (!op.is_named(request.op)) {
+    aicf::formats::reject("the plan is for {}, not {}", op.name(), request.op);
+  }
+  const RequestView view(op, request);
+  if (!CallKey(view, {}).fits(plan_->key())) check_same_problem(request);
+  plan_->admit(view, addresses);
 }
 
 void AicfPlan::check_workspace(const void* workspace, uint64_t size) const {
-  if (plan_->workspace_size() == 0) return;
   const Op& op = plan_->problem().op();
   if (workspace == nullptr || size < plan_->workspace_size()) {
     refuse(op, fmt::format("the plan needs {} bytes of workspace, and was given {}",

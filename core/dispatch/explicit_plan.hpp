@@ -24,6 +24,7 @@ struct AicfPlan {
   void launch(const AicfRequest& request, void* workspace, uint64_t workspace_size) const;
 
  private:
+  void admit(const AicfRequest& request, aicf::core::Addresses& addresses) const;
   void check_workspace(const void* workspace, uint64_t size) const;
   void check_same_problem(const AicfRequest& request) const;
 

@@ -35,7 +35,7 @@ std::atomic<uint64_t> next_lanes_id = 0;
 }  // namespace
 
 void Lane::catch_up(std::shared_ptr<const Registry> registry, uint64_t new_epoch) {
-  if (registry != registry_) recent_ops_ = {};
+  guesses_ = {};
   registry_ = std::move(registry);
   plans.take_dropped();
   epoch = new_epoch;

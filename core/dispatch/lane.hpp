@@ -45,15 +45,14 @@ class alignas(64) Lane {
 
   PlanTable plans;
 
-  /// Throws as Registry::op does.
-  [[nodiscard]] const std::shared_ptr<const Op>& op(const char* name) {
-    const auto address = reinterpret_cast<uintptr_t>(name);
-    const auto*& recent = recent_ops_[(address ^ address >> 4) % recent_ops_.size()];
-    if (recent == nullptr || !(*recent)->is_named(name)) {
-      recent = &registry_->op(name);
-    }
-    return *recent;
+  /// The plan in `plans` that last served a request that looked like this one at a glance, or null.
+  [[nodiscard]] const Plan*& guess(const AicfRequest& request) {
+    uint64_t glance = static_cast<unsigned char>(request.op[0]);
+    glance = add_shape(glance, request.inputs, request.num_inputs);
+    glance = add_shape(glance, request.outputs, request.num_outputs);
+    return guesses_[glance >> (64 - kGuessBits)];
   }
+
   [[nodiscard]] const Registry& registry() const { return *registry_; }
 
   /// Takes up a registry, and lets go of the plans that were dropped.
@@ -85,11 +84,26 @@ class alignas(64) Lane {
     std::weak_ptr<GraphHold> hold{};
   };
 
+  static constexpr int kGuessBits = 10;
+
+  /// Stirs in the first tensor's dtype and shape, if it can be read.
+  static uint64_t add_shape(uint64_t glance, const TensorDesc* const* tensors, uint32_t count) {
+    const TensorDesc* first = count != 0 && tensors != nullptr ? tensors[0] : nullptr;
+    if (first == nullptr || first->struct_size < AICF_TENSOR_DESC_SIZE || first->shape == nullptr) {
+      return glance;
+    }
+    glance = (glance + static_cast<uint64_t>(first->dtype)) * kGoldenRatio;
+    for (int i = 0; i < first->ndim; ++i) {
+      glance = (glance + static_cast<uint64_t>(first->shape[i])) * kGoldenRatio;
+    }
+    return glance;
+  }
+
   void retire(Kept& kept, Janitor& janitor);
 
   std::atomic<bool> entered_ = false;
   std::shared_ptr<const Registry> registry_;
-  std::array<const std::shared_ptr<const Op>*, 32> recent_ops_{};  // by the address of the name
+  std::array<const Plan*, 1 << kGuessBits> guesses_{};
   std::vector<Kept> workspaces_;
   std::vector<Captured> captures_;
 };

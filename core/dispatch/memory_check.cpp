@@ -18,6 +18,9 @@ MemoryCheck::MemoryCheck(const Problem& problem) {
     for (const size_t other : with_elements_) {
       // An aliased input is an output's view, so that output's pairs stand for it.
       const bool aliased = (problem.aliased_inputs() >> other & 1) != 0;
+      if (aliased && problem.memory_of(other) == problem.memory_of(written)) {
+        aliases_.emplace_back(other, written);
+      }
       if (aliased || (is_written(other) && other >= written)) continue;
       const int64_t nearest = extents[written].begin - extents[other].end + 1;
       const int64_t width = extents[written].end - extents[other].begin - nearest;
@@ -27,16 +30,20 @@ MemoryCheck::MemoryCheck(const Problem& problem) {
   }
 }
 
-void MemoryCheck::refuse_null(const RequestView& request, size_t slot) {
-  refuse(request.op(),
-         fmt::format("{} has elements, but its data is null", request.op().operand(slot).name));
-}
-
-void MemoryCheck::look_closely(const RequestView& request, const Pair& pair) {
-  if (!overlap(*request.tensors()[pair.written], *request.tensors()[pair.other])) return;
+void MemoryCheck::operator()(const RequestView& request) const {
   const Op& op = request.op();
-  refuse(op, fmt::format("{} is written, but partly overlaps {}", op.operand(pair.written).name,
-                         op.operand(pair.other).name));
+  const auto tensors = request.tensors();
+  for (const size_t slot : with_elements_) {
+    if (tensors[slot]->data != nullptr) continue;
+    refuse(op, fmt::format("{} has elements, but its data is null", op.operand(slot).name));
+  }
+  for (const Pair& pair : pairs_) {
+    const TensorDesc& written = *tensors[pair.written];
+    const TensorDesc& other = *tensors[pair.other];
+    if (!pair.extents_meet(written.data, other.data) || !overlap(written, other)) continue;
+    refuse(op, fmt::format("{} is written, but partly overlaps {}", op.operand(pair.written).name,
+                           op.operand(pair.other).name));
+  }
 }
 
 }  // namespace aicf::core

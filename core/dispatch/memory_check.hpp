@@ -1,6 +1,7 @@
 // What a problem cannot settle, and each call must: where its tensors lie.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -10,38 +11,45 @@
 
 namespace aicf::core {
 
+/// The data pointer of each of an op's inputs, and then of each of its outputs.
+using Addresses = std::array<void*, kMaxOperands>;
+
 class MemoryCheck {
  public:
   explicit MemoryCheck(const Problem& problem);
 
   /// Throws INVALID_ARGUMENT if a tensor with elements has no data, or one that is written shares
   /// memory with another that is not the very same view. The request is of that problem.
-  void operator()(const RequestView& request) const {
-    const auto tensors = request.tensors();
-    for (const size_t slot : with_elements_) {
-      if (tensors[slot]->data == nullptr) refuse_null(request, slot);
+  void operator()(const RequestView& request) const;
+
+  /// Whether tensors at these addresses alias as the problem has it, and otherwise lie well apart.
+  [[nodiscard]] bool plainly_passes(const Addresses& addresses) const {
+    for (const auto& [input, output] : aliases_) {
+      if (addresses[input] != addresses[output]) return false;
     }
     for (const Pair& pair : pairs_) {
-      const uintptr_t apart = reinterpret_cast<uintptr_t>(tensors[pair.other]->data) -
-                              reinterpret_cast<uintptr_t>(tensors[pair.written]->data);
-      if (apart - pair.nearest < pair.width) look_closely(request, pair);
+      if (pair.extents_meet(addresses[pair.written], addresses[pair.other])) return false;
     }
+    return true;
   }
 
  private:
-  /// Two extents meet when their data pointers are apart by `nearest` plus less than `width`.
   struct Pair {
     size_t written;
     size_t other;
-    uintptr_t nearest;
-    uintptr_t width;
-  };
+    uintptr_t nearest;  // the least distance between the two addresses at which the extents meet
+    uintptr_t width;    // the number of distances at which they do
 
-  [[noreturn]] static void refuse_null(const RequestView& request, size_t slot);
-  static void look_closely(const RequestView& request, const Pair& pair);
+    [[nodiscard]] bool extents_meet(const void* written_data, const void* other_data) const {
+      const uintptr_t distance =
+          reinterpret_cast<uintptr_t>(other_data) - reinterpret_cast<uintptr_t>(written_data);
+      return distance - nearest < width;
+    }
+  };
 
   std::vector<size_t> with_elements_;
   std::vector<Pair> pairs_;
+  std::vector<std::pair<size_t, size_t>> aliases_;
 };
 
 }  // namespace aicf::core

@@ -25,30 +25,39 @@ class Plan : public std::enable_shared_from_this<Plan> {
   [[nodiscard]] const Problem& problem() const { return problem_; }
   [[nodiscard]] const Device& device() const { return problem_.device(); }
   [[nodiscard]] bool was_forced() const { return forced_; }
+  /// Whether it was made for a request that forced this variant, or for null, that forced none.
+  [[nodiscard]] bool was_made_for(const char* variant) const {
+    return variant == nullptr ? !forced_ : forced_ && prepared_->variant().id() == variant;
+  }
   /// Null if the problem is empty.
   [[nodiscard]] const Prepared* prepared() const { return prepared_.get(); }
   [[nodiscard]] uint64_t workspace_size() const {
     return prepared_ ? prepared_->workspace_size() : 0;
   }
 
-  /// Checks where a request's tensors lie, and records the call. False if there is nothing to run.
-  [[nodiscard]] bool admit(const RequestView& request) const {
-    check_memory_(request);
-    if (!prepared_) return false;
-    if (tally_) tally_->count_call();
-    return true;
+  /// Whether a request, which may be malformed, is plainly a valid call of this plan's problem. It
+  /// is a shortcut past keys, and says no in unusual cases. If it says yes, `addresses` is filled.
+  [[nodiscard]] bool recognises(const AicfRequest& request, Addresses& addresses) const;
+
+  /// For any request with this plan's key. Throws INVALID_ARGUMENT if its addresses will not do.
+  void admit(const RequestView& request, Addresses& addresses) const;
+
+  /// Launches a request that was recognised or admitted, with the device current.
+  void launch(const AicfRequest& request, const Addresses& addresses, void* workspace,
+              uint64_t workspace_size) const;
+
+  /// It writes only once, so that threads do not fight over the cache line.
+  void mark_used() const {
+    if (!used.load(std::memory_order_relaxed)) used = true;
   }
 
-  /// Launches a request that was admitted, with the device current.
-  void launch(const RequestView& request, void* workspace, uint64_t workspace_size) const;
-
-  /// For the plan cache. Calls only read `used` once it is set, so that threads do not fight over
-  /// its cache line.
+  // For the plan cache.
   mutable std::atomic<bool> used = false;
   mutable std::atomic<bool> dropped = false;
 
  private:
-  void fill_attributes(const RequestView& request, std::byte* attr) const;
+  [[nodiscard]] bool recognises_attributes(const void* attr) const;
+  void fill_attributes(const void* given, std::byte* attr) const;
 
   std::vector<uint64_t> key_;
   uint64_t hash_;
@@ -59,7 +68,7 @@ class Plan : public std::enable_shared_from_this<Plan> {
   bool reads_attributes_ = false;  // some run-time attribute is not at its default
   Problem problem_;
   AicfCall call_;
-  std::vector<TensorDesc> tensors_;
+  std::vector<TensorDesc> tensors_;  // all zeros where an operand is absent
 };
 
 }  // namespace aicf::core

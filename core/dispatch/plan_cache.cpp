@@ -14,7 +14,7 @@ SharedPlan PlanCache::find_or_make(const CallKey& key, const std::function<Share
   while (true) {
     std::unique_lock lock(mutex_);
     if (const Plan* plan = table_.find(key)) {
-      plan->used = true;
+      plan->mark_used();
       return plan->shared_from_this();
     }
     const std::shared_ptr<Making> other = find_making(key);

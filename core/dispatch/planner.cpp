@@ -8,10 +8,10 @@
 namespace aicf::core {
 
 SharedPlan Planner::make_plan(const Registry& registry, const AicfRequest& request,
-                              const CallKey& key, Addresses addresses) {
+                              const CallKey& key, Data data) {
   Problem problem = Problem::of(registry.op(request.op), request);
   MemoryCheck check_memory(problem);
-  if (addresses == Addresses::kReal) check_memory(RequestView(problem.op(), request));
+  if (data == Data::kReal) check_memory(RequestView(problem.op(), request));
 
   janitor_->collect_if_behind();
   Selection selection = select(registry, problem, policy_, forced_variant(request));

@@ -22,12 +22,12 @@ class Planner {
           Recorder* recorder)
       : policy_(policy), log_(std::move(log)), janitor_(std::move(janitor)), recorder_(recorder) {}
 
-  enum class Addresses { kReal, kStandIns };
+  enum class Data { kReal, kStandIns };
 
   /// Validates, selects and prepares. When the plan's last owner lets go, its state is released
   /// only after the work that used it. Throws with the reason why each candidate cannot serve.
   SharedPlan make_plan(const Registry& registry, const AicfRequest& request, const CallKey& key,
-                       Addresses addresses);
+                       Data data);
 
   /// Whether selection would now choose another variant for a plan's problem.
   [[nodiscard]] bool would_change(const Registry& registry, const Plan& plan) const;

@@ -104,7 +104,7 @@ TEST_CASE_FIXTURE(Calls, "a size that overflows is refused") {
 
 TEST_CASE_FIXTURE(Calls, "null data is refused, on a cached call too") {
   const Tensor null(nullptr, AICF_F32, {4, 4});
-  for (int i = 0; i < 2; ++i) {
+  for (int i = 0; i < 3; ++i) {
     CHECK(refusal("relu", {null}, {y}) == "relu: x has elements, but its data is null");
     CHECK(refusal("relu", {x}, {null}) == "relu: out has elements, but its data is null");
     CHECK(refusal("relu", {null}, {null}) == Mentions{"null"});
@@ -119,7 +119,7 @@ TEST_CASE_FIXTURE(Calls, "malformed tensors and requests are refused") {
     change(tensor);
     return refusal("relu", {tensor}, {y});
   };
-  REQUIRE(try_run("relu", {x}, {y}).status == AICF_OK);
+  for (int i = 0; i < 2; ++i) REQUIRE(try_run("relu", {x}, {y}).status == AICF_OK);
   CHECK(changed([](TensorDesc& t) { t.struct_size = 0; }) == Mentions{"AICF_TENSOR_DESC_SIZE"});
   CHECK(changed([](TensorDesc& t) { t.dtype = 99; }) == "relu: x has the unknown dtype 99");
   CHECK(changed([](TensorDesc& t) { t.ndim = -1; }) == "relu: x has rank -1");
@@ -150,7 +150,7 @@ TEST_CASE_FIXTURE(Calls, "an output that overlaps itself is refused") {
 TEST_CASE_FIXTURE(Calls,
                   "an output that partly overlaps an input is refused, on a cached call too") {
   const char* const kOverlaps = "relu: out is written, but partly overlaps x";
-  for (int i = 0; i < 2; ++i) {
+  for (int i = 0; i < 3; ++i) {
     CHECK(refusal("relu", {at(0, {128})}, {at(64, {128})}) == kOverlaps);
     CHECK(refusal("relu", {at(64, {128})}, {at(0, {128})}) == kOverlaps);
     CHECK(try_run("relu", {at(0, {128})}, {at(128, {128})}).status == AICF_OK);
@@ -290,6 +290,44 @@ TEST_CASE_FIXTURE(Calls, "keys and classes are spelt as tuning files have them")
   CHECK(std::ranges::equal(linear.sizes(), std::array{1, 16, 32, 64}));
   CHECK(linear.flops() == 2 * 16 * 32 * 64);
   CHECK(linear.bytes() == 2 * (16 * 64 + 32 * 64 + 32 + 16 * 32));
+}
+
+TEST_CASE_FIXTURE(Calls, "calls that look alike each get the plan of their own problem") {
+  Mock& gemm = add("other/gemm", AICF_PRIORITY_TUNED);
+  gemm.info = {.name = "gemm",
+               .op = "gemm",
+               .flags = AICF_VARIANT_IN_PLACE,
+               .understands = "c bias alpha beta activation=relu format=1"};
+  std::string seen;
+  gemm.on_launch = [&](const sdk::Call& call) {
+    seen = to_sample(formats::spec_of(call.raw(), context->registry()->op("gemm")->descriptor()));
+  };
+  start();
+  const auto others = {"",
+                       ".T",
+                       "+4",
+                       "@8,1",
+                       "%1",
+                       " alpha=2",
+                       " alpha=3",
+                       " beta=2",
+                       " activation=relu",
+                       " c=f32:4x4",
+                       " bias=f32:4x4",
+                       " c=f32:4x4 out=@c",
+                       " out=f32:4x4.T"};
+  for (const std::string earlier : others) {
+    for (const std::string later : others) {
+      for (int i = 0; i < 3; ++i) run("gemm f32:4x4 f32:4x4" + earlier);
+      run("gemm f32:4x4 f32:4x4" + later);
+      CHECK(seen == "f32:4x4 f32:4x4" + later);
+    }
+  }
+  CHECK(gemm.prepared == std::ssize(others) - 1);
+  for (const char* forced : {"mock/gemm", "other/gemm", "mock/gemm"}) {
+    for (int i = 0; i < 3; ++i) CHECK(run("gemm f32:4x4 f32:4x4", forced) == forced);
+  }
+  CHECK(run("gemm f32:4x4 f32:4x4") == "other/gemm");
 }
 
 struct Scatter {
