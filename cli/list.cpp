@@ -33,6 +33,7 @@ std::string why_unavailable(const Variants& variants) {
 std::string remarks_on(const core::Variant& variant, const loader::Manifest& manifest) {
   const loader::VariantSettings& settings = variant.settings();
   if (!settings.enabled) return "disabled at " + manifest.where(settings.enabled_line);
+  if (!why_unavailable({&variant}).empty()) return "unavailable";
   if (settings.priority == 0) return {};
   return fmt::format("priority {} at {}", settings.priority,
                      manifest.where(settings.priority_line));

@@ -25,7 +25,7 @@ Row time_cells(const CaseResult& result, const VariantResult& variant) {
   const VariantResult* baseline = result.best(Side::baseline);
   return {harness::format_seconds(standing.seconds),
           standing.rounds > 1 ? fmt::format("{:.1f}%", 100 * standing.spread) : "",
-          harness::format_tera(result.flops / standing.seconds),
+          harness::format_tera(variant.flops / standing.seconds),
           harness::format_tera(result.bytes / standing.seconds),
           baseline != nullptr ? fmt::format("{:.3f}", baseline->standing.seconds / standing.seconds)
                               : ""};

@@ -19,11 +19,16 @@ std::optional<double> winning_time_us(const core::TuningEntry& entry) {
 std::string describe(const harness::TuneResult& result) {
   const core::TuningEntry& entry = result.entry;
   if (entry.winner.empty()) return "it is empty, so there is nothing to tune";
-  const bool changed = !result.previous_winner.empty() && result.previous_winner != entry.winner;
-  return fmt::format(
-      "{}, {} ({}{})", entry.winner, harness::format_seconds(*winning_time_us(entry) * 1e-6),
-      result.raced.empty() ? "up to date" : fmt::format("{} raced", result.raced.size()),
-      changed ? "; was " + result.previous_winner : "");
+  std::string how =
+      result.raced.empty() ? "up to date" : fmt::format("best of {}", result.raced.size());
+  for (const harness::VariantResult& variant : result.raced) {
+    if (variant.standing.outcome == harness::Outcome::skipped) how += "; skipped " + variant.id;
+  }
+  if (!result.previous_winner.empty() && result.previous_winner != entry.winner) {
+    how += "; was " + result.previous_winner;
+  }
+  return fmt::format("{}, {} ({})", entry.winner,
+                     harness::format_seconds(*winning_time_us(entry) * 1e-6), how);
 }
 
 Json to_json(const std::string& problem, const harness::TuneResult& result,

@@ -134,7 +134,7 @@ std::vector<VariantResult> ranking(std::span<const Runner> runners, const RaceRe
   std::vector<VariantResult> variants;
   for (size_t i = 0; i < runners.size(); ++i) {
     variants.push_back({runners[i].variant->id(), runners[i].entrant.side, runners[i].priority,
-                        result.standings[i]});
+                        result.standings[i], runners[i].problem->flops()});
   }
   std::ranges::stable_sort(variants, {}, [](const VariantResult& variant) {
     return std::pair(variant.standing.seconds == 0, variant.standing.seconds);
@@ -166,6 +166,7 @@ CaseResult bench(const core::Context& context, const core::Problem& problem,
 
   for (Runner& runner : lineup.runners) {
     runner.entrant.followed = runner.variant->id() == result.dispatched;
+    if (!options.only.empty()) runner.entrant.feared_seconds = 0;  // it was asked for
   }
   result.baseline_plugin = lineup.baseline_plugin;
   result.variants = ranking(lineup.runners, time_runners(context, lineup.runners, options.timer,

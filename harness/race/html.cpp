@@ -61,11 +61,12 @@ std::string number_headings(std::initializer_list<std::string_view> names) {
   return cells;
 }
 
-std::string time_cells(const CaseResult& result, const Standing& standing) {
+std::string time_cells(const CaseResult& result, const VariantResult& variant) {
+  const Standing& standing = variant.standing;
   if (standing.seconds == 0) return R"(<td colspan="4"></td>)";
   return number_cell(format_seconds(standing.seconds)) +
          number_cell(standing.rounds > 1 ? fmt::format("{:.1f}%", 100 * standing.spread) : "") +
-         number_cell(format_tera(result.flops / standing.seconds)) +
+         number_cell(format_tera(variant.flops / standing.seconds)) +
          number_cell(format_tera(result.bytes / standing.seconds));
 }
 
@@ -104,7 +105,7 @@ std::string speedup_table(const Report& report) {
       rows += fmt::format(R"(<td><code>{}</code>{}<br><code class="faint">{}</code></td>)",
                           escape_html(best->id), result.verified ? "" : " (not verified)",
                           baseline != nullptr ? "against " + escape_html(baseline->id) : "") +
-              time_cells(result, best->standing) + speedup_cells(result.speedup(), longest_bar);
+              time_cells(result, *best) + speedup_cells(result.speedup(), longest_bar);
     } else {
       rows += fmt::format(R"(<td colspan="7" class="failed">{}</td>)", escape_html(result.error));
     }
@@ -122,7 +123,7 @@ std::string variant_table(const CaseResult& result) {
     const Standing& standing = variant.standing;
     rows += fmt::format(R"(<tr><td><code>{0}</code></td>{1}<td class="{2}">{2}{3}{4}</td></tr>)"
                         "\n",
-                        escape_html(variant.id), time_cells(result, standing),
+                        escape_html(variant.id), time_cells(result, variant),
                         outcome_name(standing.outcome),
                         variant.side == Side::baseline ? " (baseline)" : "",
                         standing.reason.empty() ? "" : ": " + escape_html(standing.reason));

@@ -17,7 +17,7 @@ constexpr double kLongestHeat = 10;              // times the usual one
 constexpr double kMostLaunches = 4096;           // in one heat, and so in one graph
 constexpr double kTrialNoiseSeconds = 20e-6;     // what one cold launch may cost beyond a warm one
 constexpr double kHopelessAfterTrial = 3;
-constexpr double kFallbackSlowdown = 1000;  // what a fallback is feared to cost beside the best
+constexpr double kFarFaster = 10;
 constexpr double kTieMargin = 0.01;
 constexpr double kQualifyingShare = 0.6;
 constexpr size_t kFewestRounds = 3;
@@ -100,7 +100,7 @@ class Race {
       Standing& standing = result_.standings[i];
       if (trials_[i] || standing.outcome != Outcome::skipped) continue;
       const std::optional<double> best = best_trial(entrants_[i].side);
-      if (entrants_[i].fallback && best && *best * kFallbackSlowdown > rules_.seconds) {
+      if (best && entrants_[i].feared_seconds > std::max(rules_.seconds, kFarFaster * *best)) {
         standing.reason = "a fallback, on a problem too large for it in the time allowed";
         continue;
       }

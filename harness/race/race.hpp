@@ -20,7 +20,9 @@ enum class Side { contenders, baseline };
 
 struct Entrant {
   Side side = Side::contenders;
-  bool fallback = false;  ///< not tried on a large problem, if its side has anything else
+  /// What one launch may take, if there is reason to fear it. Where that is beyond the race's
+  /// budget and its side has one far faster, the entrant is skipped.
+  double feared_seconds = 0;
   bool followed = false;  ///< joins the final unless it was dropped, as dispatch's choice does
 };
 

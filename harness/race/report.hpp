@@ -18,6 +18,7 @@ struct VariantResult {
   Side side = Side::contenders;
   int32_t priority = 0;  ///< what its `supported` answered
   Standing standing;
+  double flops = 0;  ///< that it did, which for a sweep of memory is none
 };
 
 struct CaseResult {

@@ -45,7 +45,7 @@ std::vector<Point> points_of(const Report& report) {
   for (const CaseResult& result : report.cases) {
     for (const Side side : {Side::baseline, Side::contenders}) {
       const VariantResult* best = result.best(side);
-      if (best == nullptr || !(result.flops > 0 && result.bytes > 0)) continue;
+      if (best == nullptr || !(best->flops > 0 && result.bytes > 0)) continue;
       const double rate = result.flops / best->standing.seconds;
       points.push_back(
           {result.flops / result.bytes, rate / 1e12, side,

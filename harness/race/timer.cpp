@@ -14,6 +14,12 @@ namespace {
 
 constexpr double kShortestTime = 1e-12;  // a coarse clock may not have moved at all
 
+/// Roughly what a kernel takes that was written with no care for speed.
+double careless_seconds(const core::Problem& problem) {
+  return problem.device().is_gpu() ? problem.flops() / 500e9 + problem.bytes() / 5e9
+                                   : problem.flops() / 2e9 + problem.bytes() / 0.5e9;
+}
+
 class DeviceTrack : public Track {
  public:
   DeviceTrack(std::span<const Runner> runners, const TimerOptions& options,
@@ -160,8 +166,11 @@ std::vector<Runner> runners_for(const core::Registry& registry, const core::Prob
   for (const core::Variant* variant : registry.variants_of(problem.op())) {
     if (!variant->settings().enabled) continue;
     if (const core::Fit fit = variant->fit(problem)) {
-      runners.push_back(
-          {variant, &problem, fit.priority, {.fallback = fit.priority < AICF_PRIORITY_GENERIC}});
+      const bool fallback = fit.priority < AICF_PRIORITY_GENERIC;
+      runners.push_back({variant,
+                         &problem,
+                         fit.priority,
+                         {.feared_seconds = fallback ? careless_seconds(problem) : 0}});
     }
   }
   std::ranges::sort(runners, [](const Runner& a, const Runner& b) {

@@ -1,6 +1,7 @@
 """aicf bench, tune and cache, and the benchmark programs."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from sandbox import Sandbox, main
@@ -98,6 +99,13 @@ class Tuning(Sandbox):
         del self.environment["MOCK_INTERRUPT_AT_LENGTH"]
         cases = self.json(f"tune three.toml {QUICK}")["cases"]
         self.assertEqual([len(case["raced"]) for case in cases], [0, 0, 2])
+
+    def test_eight_tuners_at_once_lose_no_entry(self) -> None:
+        for tuner in range(8):
+            self.write(f"{tuner}.toml", workload(*(f"f32:{tuner + 1}x{n}" for n in range(2, 7))))
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self.aicf, [f"tune {tuner}.toml {QUICK}" for tuner in range(8)]))
+        self.assertEqual(len(self.json("cache show")["entries"]), 40)
 
     def test_a_rebuilt_winner_is_stale_until_it_is_tuned_again(self) -> None:
         winner = self.json(f"tune relu f32:8 {QUICK}")["cases"][0]["variant"]

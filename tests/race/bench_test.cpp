@@ -96,8 +96,8 @@ TEST_CASE_FIXTURE(Bench,
 TEST_CASE("names from plugins and files stay text in the HTML report") {
   const std::string markup = "\"><script>alert('&')</script>";
   harness::CaseResult timed{.problem = markup, .flops = 2e9, .bytes = 1e6};
-  timed.variants = {{markup, Side::contenders, 1, {Outcome::won, 1e-5, 0.01, 9, {}}},
-                    {markup, Side::baseline, 1, {Outcome::won, 2e-5, 0.01, 9, {}}},
+  timed.variants = {{markup, Side::contenders, 1, {Outcome::won, 1e-5, 0.01, 9, {}}, 2e9},
+                    {markup, Side::baseline, 1, {Outcome::won, 2e-5, 0.01, 9, {}}, 2e9},
                     {markup, Side::contenders, 1, {Outcome::wrong, 0, 0, 0, markup}}};
   const harness::CaseResult failed{.problem = markup, .status = AICF_ERROR, .error = markup};
   const std::string page = html_report(harness::Report{markup, {timed, failed}});

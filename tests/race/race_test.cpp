@@ -145,7 +145,7 @@ TEST_CASE("a race keeps to its budget") {
 }
 
 TEST_CASE("a fallback sits out a large problem") {
-  const std::array entrants{kContender, Entrant{.fallback = true}};
+  const std::array entrants{kContender, Entrant{.feared_seconds = 3}};
   SimulatedTrack track({3000, 2e6});
   SUBCASE("and the result says so") {
     const Standing standing = race(entrants, track, {}).standings[1];
@@ -155,6 +155,10 @@ TEST_CASE("a fallback sits out a large problem") {
   }
   SUBCASE("unless there is time") {
     CHECK(race(entrants, track, {.seconds = 4}).standings[1].seconds == Approx(2));
+  }
+  SUBCASE("unless the others are slow too") {
+    track.microseconds = {1e6, 5e5};
+    CHECK(race(entrants, track, {}).winner(Side::contenders) == 1);
   }
   SUBCASE("unless the others turn out wrong") {
     track.is_wrong = [&](size_t i) { return i == 0 && track.launches[0] > 1; };

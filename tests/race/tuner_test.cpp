@@ -46,6 +46,12 @@ TEST_CASE_FIXTURE(Tuning, "the fastest variant serves after tuning, in later pro
   CHECK(script().launches.empty());
 }
 
+TEST_CASE_FIXTURE(Tuning, "a variant that calls itself a fallback wins if it is the fastest") {
+  script().ours = {{"boastful", 5000, Flaw::none, AICF_PRIORITY_SPECIALISED},
+                   {"modest", 100, Flaw::none, AICF_PRIORITY_FALLBACK}};
+  CHECK(winner_of_new_process() == "ours/modest");
+}
+
 TEST_CASE_FIXTURE(Tuning, "a faster variant that is wrong cannot win, nor serve") {
   for (const Flaw flaw :
        {Flaw::writes_half, Flaw::wrong_once_timed, Flaw::wrong_once, Flaw::changes_input}) {
