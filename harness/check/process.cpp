@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/prctl.h>
@@ -159,6 +160,16 @@ bool is_loaded(const std::string& library) {
   void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_NOLOAD);
   if (handle != nullptr) dlclose(handle);
   return handle != nullptr;
+}
+
+uint64_t libraries_ever_loaded() {
+  uint64_t count = 0;
+  const auto read_count = [](dl_phdr_info* library, size_t /*size*/, void* result) {
+    *static_cast<uint64_t*>(result) = library->dlpi_adds;
+    return 1;
+  };
+  dl_iterate_phdr(read_count, &count);
+  return count;
 }
 
 int running_threads() {

@@ -44,6 +44,9 @@ class LineToParent {
 /// Whether a library is mapped into this process.
 bool is_loaded(const std::string& library);
 
+/// How many libraries this process has ever loaded, those that have left again included.
+uint64_t libraries_ever_loaded();
+
 /// The threads of this process; 0 where that cannot be known.
 int running_threads();
 /// Whether there are no more than `count`, after a moment for those that are ending.

@@ -2,7 +2,7 @@
 
 #include <aicf/sdk/call.hpp>
 #include <chrono>
-#include <semaphore>
+#include <future>
 
 namespace aicf::harness {
 namespace {
@@ -22,7 +22,7 @@ class Gate {
   Gate(const Gate&) = delete;
   Gate& operator=(const Gate&) = delete;
   ~Gate() {
-    opened_.release();
+    open_.set_value();
     cuda::try_call("cuStreamSynchronize", stream_);
   }
 
@@ -31,11 +31,12 @@ class Gate {
  private:
   static void hold(void* self) {
     auto& gate = *static_cast<Gate*>(self);
-    gate.gave_way_ = !gate.opened_.try_acquire_for(std::chrono::seconds(2));
+    gate.gave_way_ = gate.opened_.wait_for(std::chrono::seconds(2)) == std::future_status::timeout;
   }
 
   Stream stream_;
-  std::binary_semaphore opened_{0};
+  std::promise<void> open_;
+  std::future<void> opened_ = open_.get_future();
   std::atomic<bool> gave_way_ = false;
 };
 

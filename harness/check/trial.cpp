@@ -17,7 +17,6 @@ namespace {
 constexpr Fill kLeftOver{std::nullopt, std::nullopt};
 // A large negative number, which unlike NaN does not pass through arithmetic unchanged.
 constexpr Fill kJunk{std::byte{0xF7}, std::byte{0x5A}};
-constexpr Fill kZeroedWorkspace{kPoison, std::byte{0}};
 
 bool is_about_values(const Finding& finding) { return finding.mismatch.has_value(); }
 
@@ -127,7 +126,7 @@ class Trial {
                   const Fill& fill) {
     if (!is_about_values(finding)) return finding;
     if (passes(exercise, fill)) return as_race(std::move(finding));
-    if (state_->workspace_size() != 0 && passes(exercise, kZeroedWorkspace)) {
+    if (state_->workspace_size() != 0 && passes(exercise, {fill.outputs, std::byte{0}})) {
       return recast(std::move(finding), Rule::workspace,
                     "it is right only if the workspace starts as zeros");
     }
@@ -156,7 +155,11 @@ class Trial {
 
   Finding explain_second(Finding finding, const Exercise& exercise, const Snapshot& snapshot) {
     if (!is_about_values(finding)) return finding;
-    if (passes(exercise, {})) return as_race(std::move(finding));
+    if (passes(exercise, {})) {
+      const std::optional<Finding> over_junk = retry(exercise, kJunk, *state_);
+      return over_junk ? explain(*over_junk, exercise, snapshot, kJunk)
+                       : as_race(std::move(finding));
+    }
     if (const auto fresh = State::prepare(*lab_, exercise.problem())) {
       rig_->arrange(exercise.layout(), std::max(state_->workspace_size(), fresh->workspace_size()));
       if (!retry(exercise, {}, *fresh)) {

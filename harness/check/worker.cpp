@@ -170,14 +170,15 @@ class Worker {
     try {
       Subject subject = subject_of(plugin, variant, false);
       const AicfOpDesc& op = subject.op().descriptor();
-      const bool had_driver = is_loaded(kCudaDriver);
+      // A first CUDA call opens the driver, and may close it again on finding no GPU.
+      const uint64_t libraries = libraries_ever_loaded();
       for (const char* sample : std::span(op.samples, op.num_samples)) {
         subject.fit(subject.parse(sample));
       }
-      if (!had_driver && is_loaded(kCudaDriver)) {
-        report({Rule::supported, "supported of " + variant.id +
-                                     " calls CUDA, though the device "
-                                     "may be one that is not there"});
+      if (libraries_ever_loaded() != libraries) {
+        report(
+            {Rule::supported, "supported of " + variant.id +
+                                  " calls CUDA or loads another library, though it must be pure"});
       }
     } catch (const sdk::Error&) {
       return;  // the variant's own check says why it cannot be asked

@@ -1,7 +1,7 @@
 aicf_add_test(harness SOURCES data_test.cpp rules_test.cpp gallery_test.cpp
-              LIBRARIES aicf_harness aicf::sdk DEPENDS aicf_cli aicf_gallery aicf_plugins)
+              LIBRARIES aicf_harness aicf::sdk DEPENDS aicf_cli aicf_gallery)
 if(AICF_CUDA)
   aicf_add_test(harness_gpu GPU SOURCES gpu_test.cpp
-                LIBRARIES aicf_harness aicf::sdk DEPENDS aicf_cli aicf_gallery aicf_plugins)
+                LIBRARIES aicf_harness aicf::sdk DEPENDS aicf_cli aicf_gallery)
 endif()
 aicf_add_python_test(check_command check_command_test.py ${PROJECT_BINARY_DIR})
