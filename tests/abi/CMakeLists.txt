@@ -2,7 +2,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(abi_headers ${PROJECT_SOURCE_DIR}/abi/include)
 
 # Each C header compiles alone, as C11 and as C++11 and 20, and every field and constant is in place.
-foreach(header abi builtin_ops aicf)
+foreach(header abi builtin_ops aicf tune)
   foreach(suffix c cpp)
     file(CONFIGURE OUTPUT ${header}_alone.${suffix} CONTENT "#include <aicf/${header}.h>\n")
     list(APPEND alone_${suffix} ${CMAKE_CURRENT_BINARY_DIR}/${header}_alone.${suffix})
@@ -17,7 +17,8 @@ add_library(abi_probe MODULE probe.c)
 target_compile_options(abi_probe PRIVATE -g2 -O0 -fno-sanitize=all)
 
 foreach(target abi_layout abi_old_cxx abi_probe)
-  target_include_directories(${target} PRIVATE ${abi_headers} ${PROJECT_SOURCE_DIR}/core/include)
+  target_include_directories(${target} PRIVATE
+    ${abi_headers} ${PROJECT_SOURCE_DIR}/core/include ${PROJECT_SOURCE_DIR}/harness/include)
   set_target_properties(${target} PROPERTIES C_EXTENSIONS OFF PREFIX "")
 endforeach()
 

@@ -2,6 +2,7 @@
  * built depend on each line, so lines are only ever added. */
 #include <aicf/aicf.h>
 #include <aicf/builtin_ops.h>
+#include <aicf/tune.h>
 
 #define VALUE(name, value) AICF_STATIC_ASSERT((name) == (value))
 #define FIELD(type, field, offset, size)                  \
@@ -304,5 +305,13 @@ VALUE(AICF_DETERMINISM_OFF, 0);
 VALUE(AICF_DETERMINISM_BITWISE, 1);
 VALUE(AICF_DETERMINISM_BATCH_INVARIANT, 2);
 VALUE(AICF_CONTEXT_IGNORE_ENVIRONMENT, 1);
+
+/* <aicf/tune.h> */
+
+FIELD(AicfTuneOptions, struct_size, 0, 4);
+FIELD(AicfTuneOptions, flags, 4, 4);
+FIELD(AicfTuneOptions, seconds, 8, 8);
+
+VALUE(AICF_TUNE_AGAIN, 1);
 
 /* NOLINTEND(bugprone-sizeof-expression) */

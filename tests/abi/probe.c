@@ -2,6 +2,7 @@
  * which abidiff reads describes them all. */
 #include <aicf/aicf.h>
 #include <aicf/builtin_ops.h>
+#include <aicf/tune.h>
 
 #define STRUCT(name) name struct_##name
 #define FUNCTION(name) __typeof__(&(name)) function_##name
@@ -31,6 +32,7 @@ STRUCT(AicfAllocator);
 STRUCT(AicfContextOptions);
 STRUCT(AicfRequest);
 STRUCT(AicfVariantInfo);
+STRUCT(AicfTuneOptions);
 
 FUNCTION(aicf_plugin_entry);
 FUNCTION(aicf_version);
@@ -46,3 +48,4 @@ FUNCTION(aicf_plan_launch);
 FUNCTION(aicf_plan_release);
 FUNCTION(aicf_list);
 FUNCTION(aicf_explain);
+FUNCTION(aicf_tune);

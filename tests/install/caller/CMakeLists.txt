@@ -3,4 +3,4 @@ project(a_caller LANGUAGES CXX)
 
 find_package(aicf 0.1 REQUIRED)
 add_executable(caller main.cpp)
-target_link_libraries(caller PRIVATE aicf::aicf)
+target_link_libraries(caller PRIVATE aicf::aicf aicf::harness)

@@ -1,4 +1,7 @@
 // Multiplies two matrices, with any plugins that the arguments name, and prints who did it.
+// It also calls the harness library, which refuses to tune nothing.
+#include <aicf/tune.h>
+
 #include <aicf/aicf.hpp>
 #include <cstdio>
 
@@ -12,4 +15,5 @@ int main(int argc, char** argv) {
   const aicf::Tensor out(&product, AICF_F32, {1, 1});
   context.run("gemm", {row, column}, {out});
   std::printf("%g by %s\n", product, context.plan("gemm", {row, column}, {out}).variant());
+  return aicf_tune(context.handle(), nullptr, nullptr) == AICF_INVALID_ARGUMENT ? 0 : 1;
 }
