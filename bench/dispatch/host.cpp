@@ -173,7 +173,7 @@ void measure_tuning_caches(Setting& plain, Setting& small, Setting& large) {
   };
   compare("Making and ending a context",
           {start_up("1,000 tuning entries", small), start_up("100,000 tuning entries", large)},
-          {.count = 3, .repeats = 1});
+          {.count = 5, .repeats = 1, .settle = forget_freed_memory});
 
   fmt::print("\nThe memory of a context\n");
   for (const auto& [name, setting] : {std::pair("1,000", &small), std::pair("100,000", &large)}) {

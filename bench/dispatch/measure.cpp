@@ -59,6 +59,8 @@ void time_stretch(const Contender& contender, const Rounds& rounds, Samples& sam
 
 int64_t live_bytes() { return allocated_bytes; }
 
+void forget_freed_memory() { malloc_trim(0); }
+
 void compare(const std::string& title, const std::vector<Contender>& contenders,
              const Rounds& rounds) {
   Samples warm_up;

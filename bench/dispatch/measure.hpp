@@ -27,6 +27,9 @@ void compare(const std::string& title, const std::vector<Contender>& contenders,
 /// The bytes that this thread has allocated through operator new, less those that it has freed.
 int64_t live_bytes();
 
+/// Gives freed memory back to the system, so that what follows pays for its pages as a new process.
+void forget_freed_memory();
+
 /// A contender that calls `body` in a loop with nothing in between.
 template <class Body>
 Contender looping(std::string name, Body body) {

@@ -8,6 +8,7 @@ namespace aicf::core {
 namespace {
 
 constexpr size_t kLeafSize = 8;
+constexpr size_t kSampleSize = 2 * kLeafSize;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 double coordinate_of(int64_t size) { return size > 0 ? std::log2(static_cast<double>(size)) : -1; }
@@ -28,27 +29,45 @@ NearestIndex::NearestIndex(std::span<const Item> items) {
   build(1, points_);
 }
 
-void NearestIndex::build(size_t node, std::span<Point> points) {
-  boxes_.resize(std::max(boxes_.size(), (node + 1) * dimensions_));
+NearestIndex::Interval NearestIndex::span_of(std::span<const Point> points,
+                                             size_t dimension) const {
+  Interval span{kInfinity, -kInfinity};
+  for (size_t i = 0; i < points.size(); i += 1 + points.size() / kSampleSize) {
+    const double coordinate = coordinates_[points[i].offset + dimension];
+    span = {std::min(span.low, coordinate), std::max(span.high, coordinate)};
+  }
+  return span;
+}
+
+void NearestIndex::halve(std::span<Point> points) const {
   size_t widest = 0;
   double widest_width = 0;
   for (size_t d = 0; d < dimensions_; ++d) {
-    Interval& box = boxes_[node * dimensions_ + d] = {kInfinity, -kInfinity};
-    for (const Point& point : points) {
-      box.low = std::min(box.low, coordinates_[point.offset + d]);
-      box.high = std::max(box.high, coordinates_[point.offset + d]);
-    }
-    if (box.high - box.low > widest_width) {
-      widest = d;
-      widest_width = box.high - box.low;
-    }
+    const auto [low, high] = span_of(points, d);
+    if (high - low <= widest_width) continue;
+    widest = d;
+    widest_width = high - low;
   }
-  if (points.size() <= kLeafSize) return;
-  const size_t half = points.size() / 2;
-  std::ranges::nth_element(points, points.begin() + static_cast<ptrdiff_t>(half), {},
-                           [&](const Point& point) { return coordinates_[point.offset + widest]; });
-  build(2 * node, points.first(half));
-  build(2 * node + 1, points.subspan(half));
+  for (Point& point : points) point.order = coordinates_[point.offset + widest];
+  std::nth_element(points.begin(), points.begin() + std::ssize(points) / 2, points.end(),
+                   [](const Point& a, const Point& b) { return a.order < b.order; });
+}
+
+void NearestIndex::build(size_t node, std::span<Point> points) {
+  boxes_.resize(std::max(boxes_.size(), (node + 1) * dimensions_));
+  if (points.size() <= kLeafSize) {
+    for (size_t d = 0; d < dimensions_; ++d) boxes_[node * dimensions_ + d] = span_of(points, d);
+    return;
+  }
+  halve(points);
+  build(2 * node, points.first(points.size() / 2));
+  build(2 * node + 1, points.subspan(points.size() / 2));
+  for (size_t d = 0; d < dimensions_; ++d) {
+    const Interval left = boxes_[2 * node * dimensions_ + d];
+    const Interval right = boxes_[(2 * node + 1) * dimensions_ + d];
+    boxes_[node * dimensions_ + d] = {std::min(left.low, right.low),
+                                      std::max(left.high, right.high)};
+  }
 }
 
 double NearestIndex::distance_to_box(size_t node, std::span<const double> query) const {

@@ -35,6 +35,7 @@ class NearestIndex {
     size_t offset;  // into coordinates_
     size_t value;
     uint64_t rank;
+    double order = 0;  // scratch for `halve`
   };
   struct Interval {
     double low;
@@ -43,6 +44,10 @@ class NearestIndex {
 
   // Node n has the children 2n and 2n + 1, which take the two halves of its points.
   void build(size_t node, std::span<Point> points);
+  /// Puts the lower half first, along the dimension in which the points spread most.
+  void halve(std::span<Point> points) const;
+  /// Exact for a leaf's few points, and taken from a sample of more.
+  [[nodiscard]] Interval span_of(std::span<const Point> points, size_t dimension) const;
   void search(size_t node, std::span<const Point> points, std::span<const double> query,
               Match& best) const;
   [[nodiscard]] double distance_to_box(size_t node, std::span<const double> query) const;

@@ -7,6 +7,8 @@
 namespace aicf::core {
 namespace {
 
+constexpr size_t kShortestLine = 32;
+
 std::string joined(const std::string& device, const std::string& key) {
   return device + '\t' + key;
 }
@@ -14,6 +16,12 @@ std::string joined(const std::string& device, const std::string& key) {
 }  // namespace
 
 TuningTable::Reading TuningTable::add(std::string_view text) {
+  if (rows_.empty()) {
+    size_t lines = 0;
+    for_each_line(text, [&](std::string_view line) { lines += line.size() >= kShortestLine; });
+    rows_.reserve(lines);
+    row_by_key_.reserve(lines);
+  }
   Reading reading;
   for_each_line(text, [&](std::string_view line) {
     const std::optional<TuningEntry> head = parse_line_head(line);

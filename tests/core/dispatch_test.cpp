@@ -208,6 +208,7 @@ TEST_CASE_FIXTURE(Single, "threads take turns under one workspace limit, while p
   CHECK(pool.bytes == 0);
 }
 
+#ifndef __SANITIZE_ADDRESS__  // whose own allocator does not survive such a fork
 TEST_CASE_FIXTURE(Single, "calls work in a child forked while other threads dispatch") {
   options.plan_capacity = 16;
   mock.workspace = 100;
@@ -218,34 +219,37 @@ TEST_CASE_FIXTURE(Single, "calls work in a child forked while other threads disp
   };
   const std::array threads{std::jthread(dispatch), std::jthread(dispatch)};
   for (int i = 0; i < 10; ++i) {
-    CHECK(exit_code_of_child([&] {
-            const int before = mock.launched;
-            for (int again = 1; again <= 50; ++again) run_length(again);
-            if (mock.launched != before + 50) return 1;
-            const int released = mock.released;
-            for (int more = 100; more < 150; ++more) run_length(more);
-            if (!eventually([&] { return mock.released > released; })) return 2;
-            stop();
-            return 0;
-          }) == 0);
+    const Child child([&] {
+      const int before = mock.launched;
+      for (int again = 1; again <= 50; ++again) run_length(again);
+      if (mock.launched != before + 50) return 1;
+      const int released = mock.released;
+      for (int more = 100; more < 150; ++more) run_length(more);
+      if (!eventually([&] { return mock.released > released; })) return 2;
+      stop();
+      return 0;
+    });
+    CHECK(child.exit_code() == 0);
   }
 }
+#endif
 
 TEST_CASE_FIXTURE(Single, "a process exits with a live context, and nothing is released") {
   mock.workspace = 100;
   mock.on_release = [] { std::_Exit(1); };
-  CHECK(exit_code_of_child([&]() -> int {
-          start();
-          run(kRelu);
-          static const struct AtExit {
-            ~AtExit() {
-              rig->run(kRelu);
-              aicf_context_destroy(rig->context.get());
-            }
-            Single* rig;
-          } at_exit{this};
-          std::exit(0);
-        }) == 0);
+  const Child child([&]() -> int {
+    start();
+    run(kRelu);
+    static const struct AtExit {
+      ~AtExit() {
+        rig->run(kRelu);
+        aicf_context_destroy(rig->context.get());
+      }
+      Single* rig;
+    } at_exit{this};
+    exit_from_child();
+  });
+  CHECK(child.exit_code() == 0);
 }
 
 }  // namespace

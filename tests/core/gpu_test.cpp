@@ -377,15 +377,16 @@ TEST_CASE_FIXTURE(GpuRig, "in a forked child CPU calls work, and GPU calls fail 
   start();
   const Job job(4);
   job.run(*this);
-  CHECK(exit_code_of_child([&] {
-          const Outcome cached = job.run(*this, job.stream.get());
-          if (cached.status != AICF_ERROR || cached.message != Mentions{"forked"}) return 1;
-          if (try_run("relu f32:3x3").message != Mentions{"forked"}) return 2;
-          device = &core::Device::parse("");
-          if (run("relu f32:4") != "other/cpu") return 3;
-          stop();
-          return 0;
-        }) == 0);
+  const Child child([&] {
+    const Outcome cached = job.run(*this, job.stream.get());
+    if (cached.status != AICF_ERROR || cached.message != Mentions{"forked"}) return 1;
+    if (try_run("relu f32:3x3").message != Mentions{"forked"}) return 2;
+    device = &core::Device::parse("");
+    if (run("relu f32:4") != "other/cpu") return 3;
+    stop();
+    return 0;
+  });
+  CHECK(child.exit_code() == 0);
   job.fill(2);
   job.run(*this);
   CHECK(job.gave(2));

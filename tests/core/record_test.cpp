@@ -1,6 +1,5 @@
 // AICF_RECORD.
 #include <map>
-#include <thread>
 
 #include "core/dispatch/recorder.hpp"
 #include "formats/workload.hpp"
@@ -52,20 +51,19 @@ TEST_CASE_FIXTURE(Recording, "processes add to one file, and a child does not re
   options.idle_time = std::chrono::minutes(1);
   start();
   for (int i = 0; i < 5; ++i) run("relu f32:1");
-  {
-    std::vector<std::jthread> parents(4);
-    for (std::jthread& parent : parents) {
-      parent = std::jthread(exit_code_of_child, [&]() -> int {
-        for (int i = 0; i < 10; ++i) run("relu f32:" + std::to_string(1 + i % 2));
-        stop();
-        return 0;
-      });
-    }
+  std::vector<Child> children;
+  while (children.size() < 4) {
+    children.emplace_back([&] {
+      for (int i = 0; i < 10; ++i) run("relu f32:" + std::to_string(1 + i % 2));
+      stop();
+      return 0;
+    });
   }
-  CHECK(exit_code_of_child([&]() -> int {
-          for (int i = 0; i < 3; ++i) run("relu f32:3");
-          std::exit(0);  // with the context alive
-        }) == 0);
+  children.emplace_back([&]() -> int {
+    for (int i = 0; i < 3; ++i) run("relu f32:3");
+    exit_from_child();  // with the context alive
+  });
+  for (const Child& child : children) CHECK(child.exit_code() == 0);
   stop();
   CHECK(counts() == Counts{{"relu f32:1", 25}, {"relu f32:2", 20}, {"relu f32:3", 3}});
 }

@@ -12,6 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 Rig* current_rig = nullptr;
+bool is_exiting_child = false;
 
 struct MockState : sdk::Prepared {
   explicit MockState(Mock& owner) : mock(&owner) { ++mock->prepared; }
@@ -87,18 +88,24 @@ bool eventually(const std::function<bool()>& condition) {
   return true;
 }
 
-int exit_code_of_child(const std::function<int()>& body) {
+Child::Child(const std::function<int()>& body) {
   std::fflush(nullptr);
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(20);
-    int code = 99;
-    outcome_of([&] { code = body(); });
-    _exit(code);
-  }
+  id_ = fork();
+  if (id_ != 0) return;
+  alarm(20);
+  int code = 99;
+  outcome_of([&] { code = body(); });
+  _exit(code);
+}
+
+int Child::exit_code() const {
   int status = 0;
-  waitpid(child, &status, 0);
-  return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  return waitpid(id_, &status, 0) == id_ && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+void exit_from_child() {
+  is_exiting_child = true;
+  std::exit(0);
 }
 
 Call::Call(core::Problem made) : problem(std::move(made)), frame(problem) {
@@ -199,3 +206,8 @@ std::vector<std::string> Rig::messages() const {
 }
 
 }  // namespace aicf::test
+
+// What the parent's other threads held would look like leaks in a child.
+extern "C" int __lsan_is_turned_off() {  // NOLINT(bugprone-reserved-identifier)
+  return aicf::test::is_exiting_child;
+}

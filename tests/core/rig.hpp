@@ -46,8 +46,19 @@ Outcome outcome_of(const std::function<void()>& call);
 /// Whether a condition comes to hold. The wait is far longer than it should ever take.
 bool eventually(const std::function<bool()>& condition);
 
-/// The exit code of a forked child that runs `body`, or -1 if it crashed or hung.
-int exit_code_of_child(const std::function<int()>& body);
+/// A forked process that runs `body`.
+class Child {
+ public:
+  explicit Child(const std::function<int()>& body);
+  /// Waits for it. -1 if it crashed or hung.
+  [[nodiscard]] int exit_code() const;
+
+ private:
+  int id_;
+};
+
+/// Ends a child as a return from `main` would, with every handler and static destructor.
+[[noreturn]] void exit_from_child();
 
 /// A request for a problem, whose tensors lie far apart at addresses that mocks never follow.
 class Call {

@@ -233,21 +233,22 @@ TEST_CASE_FIXTURE(Tuned,
 TEST_CASE_FIXTURE(Tuned, "a full disk costs one warning, and leaves the file sound") {
   store_length(1);
   const std::string before = file();
-  CHECK(exit_code_of_child([&] {
-          const rlimit limit{before.size() + 20, before.size() + 20};
-          std::signal(SIGXFSZ, SIG_IGN);
-          setrlimit(RLIMIT_FSIZE, &limit);
-          const bool saved = store_length(64) || store_length(65);
-          return !saved && messages().size() == 1 && run(kRelu) == "mock/a" ? 0 : 1;
-        }) == 0);
+  const Child child([&] {
+    const rlimit limit{before.size() + 20, before.size() + 20};
+    std::signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &limit);
+    const bool saved = store_length(64) || store_length(65);
+    return !saved && messages().size() == 1 && run(kRelu) == "mock/a" ? 0 : 1;
+  });
+  CHECK(child.exit_code() == 0);
   CHECK(file() == before);
 }
 
 TEST_CASE_FIXTURE(Tuned, "eight writers lose no finished entry, though each is killed in the end") {
-  std::vector<std::jthread> parents;
-  parents.reserve(8);
+  std::vector<Child> writers;
+  writers.reserve(8);
   for (int writer = 0; writer < 8; ++writer) {
-    parents.emplace_back(exit_code_of_child, [&, writer] {
+    writers.emplace_back([&] {
       for (int i = 1; i <= 20; ++i) {
         for (int again = 0; again < 5; ++again) store_length(100 * writer + i);  // forces rewrites
       }
@@ -258,7 +259,7 @@ TEST_CASE_FIXTURE(Tuned, "eight writers lose no finished entry, though each is k
       return std::raise(SIGKILL);
     });
   }
-  parents.clear();
+  for (const Child& writer : writers) CHECK(writer.exit_code() == -1);
   store_length(9999);
   start();
   CHECK(stored() == 8 * 20 + 1);
