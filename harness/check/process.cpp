@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <malloc.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/prctl.h>
@@ -154,6 +155,13 @@ void LineToParent::write(std::string line) const {
     if (count < 0 && errno != EINTR) fail("write to the checker", errno);
     if (count > 0) rest.remove_prefix(count);
   }
+}
+
+void keep_freed_memory() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);
+#endif
 }
 
 bool is_loaded(const std::string& library) {

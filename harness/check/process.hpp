@@ -41,6 +41,10 @@ class LineToParent {
   int descriptor_;
 };
 
+/// Has the allocator reuse large blocks, since faulting in fresh pages costs more than filling
+/// them.
+void keep_freed_memory();
+
 /// Whether a library is mapped into this process.
 bool is_loaded(const std::string& library);
 

@@ -236,6 +236,9 @@ class Worker {
 
 }  // namespace
 
-void run_check_worker(const std::string& job) { Worker(decode_job(job)).run(); }
+void run_check_worker(const std::string& job) {
+  keep_freed_memory();
+  Worker(decode_job(job)).run();
+}
 
 }  // namespace aicf::harness

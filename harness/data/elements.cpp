@@ -57,7 +57,18 @@ Word largest_number(AicfDtype dtype) {
 
 template <class Word>
 bool is_nan(Word word, Word largest) {
-  return (word & (std::numeric_limits<Word>::max() >> 1)) > largest;
+  return static_cast<Word>(word & (std::numeric_limits<Word>::max() >> 1)) > largest;
+}
+
+/// A pass that the compiler vectorises, and that spares most results the slow one.
+template <class Word>
+bool has_suspects(const std::byte* elements, size_t count, Word filling, Word largest) {
+  Word found = 0;
+  for (size_t index = 0; index < count; ++index) {
+    const Word word = load_word<Word>(elements, static_cast<int64_t>(index));
+    found |= static_cast<Word>(word == filling) | static_cast<Word>(is_nan(word, largest));
+  }
+  return found != 0;
 }
 
 /// Keeps at most `limit` of the positions that it is given, the first among them, evenly spread.
@@ -108,6 +119,11 @@ void copy_elements(const TensorDesc& from, const TensorDesc& to) {
 }
 
 bool same_elements(const TensorDesc& one, const TensorDesc& other) {
+  const size_t bytes = sdk::element_count(one) * sdk::dtype_size(one.dtype);
+  if (one.contiguous != 0 && other.contiguous != 0 &&
+      std::memcmp(one.data, other.data, bytes) == 0) {
+    return true;
+  }
   bool same = true;
   visit_width(one.dtype, [&]<class Word>(Word) {
     const Word largest = largest_number<Word>(one.dtype);
@@ -161,6 +177,10 @@ std::vector<int64_t> suspect_positions(const Buffer& buffer, const std::byte* ba
   visit_width(buffer.tensor.dtype, [&]<class Word>(Word filling) {
     std::memset(&filling, static_cast<int>(fill), sizeof filling);
     const Word largest = largest_number<Word>(buffer.tensor.dtype);
+    const size_t span = (buffer.placement.end - buffer.placement.begin) / sizeof(Word);
+    if (before == nullptr && !has_suspects(base + buffer.placement.begin, span, filling, largest)) {
+      return;
+    }
     int64_t position = 0;
     for_each_pair(buffer.tensor, buffer.tensor, [&](int64_t offset, int64_t) {
       const Word word = load_word<Word>(base + origin, offset);
