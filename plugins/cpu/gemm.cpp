@@ -54,26 +54,45 @@ class Block {
  private:
   static constexpr int64_t kPadding = Blocking<T>::kPadding;
 
-  /// Lays b out as one dense panel for each column of tiles, with zeros past the last column.
+  /// Lays b out as one dense panel for each column of tiles. What lies past its last column is
+  /// computed too, so it is cleared: stale subnormals would be slow.
   void pack_b(const Matrix& b, int64_t depth) {
     const int64_t width = strips_.tile_columns;
-    if (columns_ % width != 0)
+    if (columns_ % width != 0) {
       std::fill_n(b_ + columns_ / width * width * depth, width * depth, T{0});
-    StripBuffer<T> buffer;
-    if (prefers_rows(b)) {
-      for (int64_t k = 0; k < depth; ++k) {
-        const T* values = strips_.read(row_of(b, k), columns_, buffer.values);
-        for (int64_t first = 0; first < columns_; first += width) {
-          std::copy_n(values + first, std::min(width, columns_ - first),
-                      b_ + first * depth + k * width);
-        }
-      }
-      return;
     }
-    for (int64_t column = 0; column < columns_; ++column) {
-      const T* values = strips_.read(row_of(b.transposed(), column), depth, buffer.values);
-      T* packed = b_ + column / width * width * depth + column % width;
-      for (int64_t k = 0; k < depth; ++k) packed[k * width] = values[k];
+    prefers_rows(b) ? pack_rows(b, depth) : pack_columns(b.transposed(), depth);
+  }
+
+  void pack_rows(const Matrix& b, int64_t depth) {
+    const int64_t width = strips_.tile_columns;
+    StripBuffer<T> buffer;
+    for (int64_t k = 0; k < depth; ++k) {
+      const T* values = strips_.read(row_of(b, k), columns_, buffer.values);
+      for (int64_t first = 0; first < columns_; first += width) {
+        std::copy_n(values + first, std::min(width, columns_ - first),
+                    b_ + first * depth + k * width);
+      }
+    }
+  }
+
+  /// Several columns at once, so that their reads overlap and their writes share cache lines.
+  void pack_columns(const Matrix& columns, int64_t depth) {
+    constexpr int64_t kGroup = 32 / sizeof(T);  // it divides every tile's width
+    const int64_t width = strips_.tile_columns;
+    T buffers[kGroup][kPanelDepth + kPadding];
+    for (int64_t first = 0; first < columns_; first += kGroup) {
+      const T* values[kGroup];
+      for (int64_t i = 0; i < kGroup; ++i) {
+        const Line column = row_of(columns, std::min(first + i, columns_ - 1));
+        values[i] = strips_.read(column, depth, buffers[i]);
+      }
+      T* packed = b_ + first / width * width * depth + first % width;
+      for (int64_t k = 0; k < depth; ++k) {
+        T row[kGroup];
+        for (int64_t i = 0; i < kGroup; ++i) row[i] = values[i][k];
+        std::copy_n(row, kGroup, packed + k * width);
+      }
     }
   }
 
