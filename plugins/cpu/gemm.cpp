@@ -53,6 +53,9 @@ class Block {
 
  private:
   static constexpr int64_t kPadding = Blocking<T>::kPadding;
+  /// b is packed this many columns at a time. It divides every tile's width.
+  static constexpr int64_t kGroup = 32 / sizeof(T);
+  static constexpr int64_t kLookAhead = 2;  // lines
 
   /// Lays b out as one dense panel for each column of tiles. What lies past its last column is
   /// computed too, so it is cleared: stale subnormals would be slow.
@@ -69,16 +72,21 @@ class Block {
     StripBuffer<T> buffer;
     for (int64_t k = 0; k < depth; ++k) {
       const T* values = strips_.read(row_of(b, k), columns_, buffer.values);
+      if (k + kLookAhead < depth) strips_.prefetch(row_of(b, k + kLookAhead), columns_);
       for (int64_t first = 0; first < columns_; first += width) {
-        std::copy_n(values + first, std::min(width, columns_ - first),
-                    b_ + first * depth + k * width);
+        T* packed = b_ + first * depth + k * width;
+        if (first + width > columns_) {
+          std::copy(values + first, values + columns_, packed);
+          break;
+        }
+        for (int64_t i = 0; i < width; i += kGroup)
+          std::memcpy(packed + i, values + first + i, kGroup * sizeof(T));
       }
     }
   }
 
   /// Several columns at once, so that their reads overlap and their writes share cache lines.
   void pack_columns(const Matrix& columns, int64_t depth) {
-    constexpr int64_t kGroup = 32 / sizeof(T);  // it divides every tile's width
     const int64_t width = strips_.tile_columns;
     T buffers[kGroup][kPanelDepth + kPadding];
     for (int64_t first = 0; first < columns_; first += kGroup) {
@@ -102,26 +110,30 @@ class Block {
               int64_t padded_length) {
     for (int64_t line = 0; line < padded_lines; ++line) {
       T* copy = a_ + line * (padded_length + kPadding);
+      if (line + kLookAhead < std::min(lines, padded_lines))
+        strips_.prefetch(row_of(a, line + kLookAhead), length);
       if (line < lines) strips_.copy(row_of(a, line), length, copy);
       std::fill(copy + (line < lines ? length : 0), copy + padded_length, T{0});
     }
   }
 
-  /// a keeps its orientation, since the kernel reads it an element at a time.
+  /// a keeps its orientation, since the kernel reads it an element at a time. Rows are copied just
+  /// before their use, and so stay in the first-level cache.
   void multiply(const Matrix& a, int64_t depth, bool accumulate) {
     const int64_t height = strips_.tile_rows;
     const int64_t padded_rows = sdk::round_up(rows_, height);
     const bool by_rows = prefers_rows(a);
-    if (by_rows) {
-      copy_a(a, rows_, depth, padded_rows, depth);
-    } else {
-      copy_a(a.transposed(), depth, rows_, depth, padded_rows);
-    }
+    if (!by_rows) copy_a(a.transposed(), depth, rows_, depth, padded_rows);
     const int64_t row_step = by_rows ? depth + kPadding : 1;
     const int64_t depth_step = by_rows ? 1 : padded_rows + kPadding;
     for (int64_t row = 0; row < rows_; row += height) {
+      if (by_rows) copy_a(part_of(a, {0, row, 0}), rows_ - row, depth, height, depth);
+      int64_t upcoming = row + height;
       for (int64_t column = 0; column < columns_; column += strips_.tile_columns) {
-        strips_.multiply_panels({a_ + row * row_step, row_step, depth_step, b_ + column * depth,
+        if (by_rows && upcoming < std::min(rows_, row + 2 * height)) {
+          strips_.prefetch(row_of(a, upcoming++), depth);
+        }
+        strips_.multiply_panels({by_rows ? a_ : a_ + row, row_step, depth_step, b_ + column * depth,
                                  depth, sums_ + row * sums_step_ + column, sums_step_, accumulate});
       }
     }

@@ -161,6 +161,10 @@ void narrow_f16(const float* x, uint16_t* out, int64_t count) {
 
 #endif
 
+void prefetch_range(const void* from, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += 64) prefetch(static_cast<const char*>(from) + at);
+}
+
 void widen(AicfDtype dtype, const uint16_t* x, float* out, int64_t count) {
   if (dtype == AICF_F16) return widen_f16(x, out, count);
   map(x, out, count, [](uint16_t bits) { return from_bf16(bits); });
@@ -232,8 +236,14 @@ constexpr Loops<T> kLoops{.combine = combine<T>,
 }  // namespace
 
 const Kernels& AICF_CPU_KERNELS() {
-  static constexpr Kernels kernels{kInstructionSet, kLoops<float>, kLoops<double>,  widen,
-                                   narrow,          stream,        finish_streaming};
+  static constexpr Kernels kernels{.instruction_set = kInstructionSet,
+                                   .in_float = kLoops<float>,
+                                   .in_double = kLoops<double>,
+                                   .widen = widen,
+                                   .narrow = narrow,
+                                   .stream = stream,
+                                   .finish_streaming = finish_streaming,
+                                   .prefetch = prefetch_range};
   return kernels;
 }
 

@@ -54,6 +54,8 @@ struct Kernels {
   /// writer has called `finish_streaming`.
   void (*stream)(const void* from, void* to, size_t bytes);
   void (*finish_streaming)();
+  /// Starts to fetch memory into the cache.
+  void (*prefetch)(const void* from, size_t bytes);
 };
 
 const Kernels& portable_kernels();

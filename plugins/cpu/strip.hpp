@@ -55,6 +55,11 @@ class Strips : public Loops<T> {
   }
   void copy(Line line, int64_t count, T* out) const;
 
+  /// Announces a read, which the processor cannot foresee when short lines lie far apart.
+  void prefetch(Line line, int64_t count) const {
+    if (line.stride == 1) kernels_->prefetch(line.data, count * sdk::dtype_size(line.dtype));
+  }
+
   /// Where to compute what `write` will be given.
   static T* destination(Line line, T* buffer) {
     return is_native(line) ? static_cast<T*>(line.data) : buffer;
