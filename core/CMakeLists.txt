@@ -1,12 +1,12 @@
 set(call_path
-  api.cpp cuda/driver.cpp device.cpp overlap.cpp trace.cpp variant.cpp
+  api.cpp cuda/driver.cpp device.cpp launcher.cpp overlap.cpp
   dispatch/call_key.cpp dispatch/dispatcher.cpp dispatch/explicit_plan.cpp dispatch/lane.cpp
-  dispatch/plan.cpp)
+  dispatch/memory_check.cpp dispatch/ready_call.cpp)
 set(slow_path
   barrier.cpp contest.cpp context.cpp inference.cpp log.cpp op.cpp problem.cpp problem_key.cpp
-  registry.cpp request.cpp selection.cpp
+  registry.cpp request.cpp selection.cpp variant.cpp
   cuda/capture.cpp cuda/objects.cpp
-  dispatch/graph_hold.cpp dispatch/janitor.cpp dispatch/memory_check.cpp dispatch/plan_cache.cpp
+  dispatch/graph_hold.cpp dispatch/janitor.cpp dispatch/plan_cache.cpp
   dispatch/plan_table.cpp dispatch/planner.cpp dispatch/recorder.cpp dispatch/workspace.cpp
   dispatch/workspace_supply.cpp
   platform/locked_file.cpp platform/process.cpp platform/system.cpp
@@ -29,7 +29,7 @@ target_link_libraries(aicf
 find_path(AICF_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(AICF_NVTX_INCLUDE_DIR)
   target_include_directories(aicf SYSTEM PRIVATE ${AICF_NVTX_INCLUDE_DIR})
-  set_property(SOURCE trace.cpp PROPERTY COMPILE_DEFINITIONS AICF_HAS_NVTX)
+  set_property(SOURCE launcher.cpp PROPERTY COMPILE_DEFINITIONS AICF_HAS_NVTX)
 endif()
 
 if(NOT MSVC)

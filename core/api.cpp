@@ -80,7 +80,7 @@ void AICF_CALL aicf_context_destroy(AicfContext* context) {
   delete static_cast<Context*>(context);
 }
 
-AicfStatus AICF_CALL aicf_run(AicfContext* context, const AicfRequest* request) {
+[[gnu::hot]] AicfStatus AICF_CALL aicf_run(AicfContext* context, const AicfRequest* request) {
   return status_of([&] { context_of(context).dispatcher().run(checked(request)); });
 }
 
@@ -114,8 +114,8 @@ uint64_t AICF_CALL aicf_plan_workspace_size(const AicfPlan* plan) {
   return plan != nullptr ? plan->plan().workspace_size() : 0;
 }
 
-AicfStatus AICF_CALL aicf_plan_launch(const AicfPlan* plan, const AicfRequest* request,
-                                      void* workspace, uint64_t workspace_size) {
+[[gnu::hot]] AicfStatus AICF_CALL aicf_plan_launch(const AicfPlan* plan, const AicfRequest* request,
+                                                   void* workspace, uint64_t workspace_size) {
   return status_of(
       [&] { required(plan, "the plan").launch(checked(request), workspace, workspace_size); });
 }

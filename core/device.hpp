@@ -50,10 +50,10 @@ class Device {
   /// The same for every GPU that aicf has used.
   static void drain_all() noexcept;
 
- private:
-  friend class DeviceScope;
+  /// A GPU's CUcontext, retained on first use.
   [[nodiscard]] void* primary_context() const;
 
+ private:
   AicfDeviceInfo info_;
   std::string model_;
   std::string driver_version_;

@@ -35,13 +35,6 @@ class Op {
 
   [[nodiscard]] const AicfOpDesc& descriptor() const { return *descriptor_; }
   [[nodiscard]] const std::string& name() const { return name_; }
-  /// For so short a text, this is quicker than a call of strcmp.
-  [[nodiscard]] bool is_named(const char* text) const {
-    for (const char letter : name_) {
-      if (letter != *text++) return false;
-    }
-    return *text == '\0';
-  }
   [[nodiscard]] uint32_t version() const { return version_; }
   [[nodiscard]] const std::shared_ptr<const loader::Plugin>& plugin() const { return plugin_; }
 

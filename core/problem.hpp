@@ -91,6 +91,7 @@ class CallFrame {
   [[nodiscard]] const AicfCall& call() const { return call_; }
   /// Setting `data` leaves `alignment` as the problem has it.
   [[nodiscard]] TensorDesc& input(size_t slot) { return tensors_[slot]; }
+  [[nodiscard]] TensorDesc& operand(size_t slot) { return tensors_[slot]; }
   [[nodiscard]] TensorDesc& output(size_t slot) { return tensors_[call_.num_inputs + slot]; }
 
   /// The same tensors, attributes and stream as a request for Context::run.

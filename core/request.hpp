@@ -44,6 +44,7 @@ class RequestView {
   [[nodiscard]] std::span<const TensorDesc* const> tensors() const {
     return {tensors_.data(), count_};
   }
+  [[nodiscard]] const void* attr() const { return request_->attr; }
   [[nodiscard]] size_t total_rank() const { return total_rank_; }
 
   /// The index of the output of which input `slot` is the very same view, or -1.

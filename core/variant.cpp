@@ -3,8 +3,6 @@
 #include <aicf/sdk/call.hpp>
 #include <algorithm>
 
-#include "core/trace.hpp"
-
 namespace aicf::core {
 namespace {
 
@@ -137,15 +135,8 @@ Prepared::~Prepared() {
 }
 
 void Prepared::launch(AicfCall& call) const {
-  const KernelVariant& descriptor = variant_->descriptor();
-  const TraceRange range(variant_->id().c_str());
   call.state = state_;
-  call.message[0] = '\0';
-  const Status status = descriptor.launch(descriptor.user_data, &call);
-  if (status == AICF_OK) return;
-  call.message[call.message_size - 1] = '\0';
-  throw sdk::Error(status == AICF_INVALID_ARGUMENT ? status : AICF_ERROR,
-                   variant_->id() + ": " + or_else(call.message, "the launch failed"));
+  variant_->launcher()(call);
 }
 
 }  // namespace aicf::core

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "core/launcher.hpp"
 #include "core/problem.hpp"
 #include "loader/manifest.hpp"
 #include "loader/plugin.hpp"
@@ -33,6 +34,7 @@ class Variant : public std::enable_shared_from_this<Variant> {
   [[nodiscard]] const KernelVariant& descriptor() const { return loaded_->descriptor; }
   [[nodiscard]] const loader::Plugin& plugin() const { return *plugin_; }
   [[nodiscard]] const loader::VariantSettings& settings() const { return settings_; }
+  [[nodiscard]] Launcher launcher() const { return {descriptor(), id()}; }
   [[nodiscard]] bool has_flag(uint32_t flag) const { return (descriptor().flags & flag) != 0; }
   /// False if it computes in less precision than ops promise, and so must be forced or pinned.
   [[nodiscard]] bool is_precise() const { return descriptor().precision <= AICF_PRECISION_TF32; }

@@ -2,6 +2,8 @@
 #include <fmt/core.h>
 
 #include <aicf/aicf.hpp>
+#include <deque>
+#include <random>
 
 #include "add.hpp"
 #include "core/context.hpp"
@@ -14,21 +16,22 @@ namespace {
 constexpr int64_t kCount = 1024;
 
 struct Add {
-  explicit Add(Stream on) : stream(on) {}
+  explicit Add(Stream on, int64_t length = kCount) : stream(on), count(length) {}
 
   [[nodiscard]] float* part(int index) const {
     return reinterpret_cast<float*>(memory.data()) + index * kCount;
   }
   /// Few enough launches at a time that the queue never fills, which would time the GPU instead.
   [[nodiscard]] Rounds rounds() const {
-    return {.count = 501, .repeats = 200, .settle = [this] { core::cuda::synchronize(stream); }};
+    return {.count = 151, .repeats = 200, .settle = [this] { core::cuda::synchronize(stream); }};
   }
 
   Stream stream;
+  int64_t count;
   core::cuda::Memory memory{3 * kCount * sizeof(float)};
-  Tensor a{part(0), AICF_F32, {kCount}, cuda()};
-  Tensor b{part(1), AICF_F32, {kCount}, cuda()};
-  Tensor out{part(2), AICF_F32, {kCount}, cuda()};
+  Tensor a{part(0), AICF_F32, {count}, cuda()};
+  Tensor b{part(1), AICF_F32, {count}, cuda()};
+  Tensor out{part(2), AICF_F32, {count}, cuda()};
   Operands inputs{a, b};
   Operands outputs{out};
   AicfRequest request = detail::request("add", inputs, outputs, {.stream = stream});
@@ -39,15 +42,25 @@ void measure_plain_kernel(const char* title, Stream stream) {
                          .ignore_environment = true,
                          .parsed_manifest = loader::Manifest{.bundled = false}});
   const Add add(stream);
+  std::deque<Add> others;
+  for (int i = 0; i < 64; ++i) others.emplace_back(stream, kCount - i);
+  std::vector<size_t> order(4096);
+  std::mt19937 random(std::random_device{}());
+  for (size_t& index : order) index = random() % others.size();
   AicfPlan* plan = nullptr;
   detail::check(aicf_plan_create(&context, &add.request, &plan));
-  compare(title,
-          {looping("the kernel, launched directly",
-                   [&] { launch_add(add.part(0), add.part(1), add.part(2), kCount, stream); }),
-           looping("aicf_run", [&] { detail::check(aicf_run(&context, &add.request)); }),
-           looping("aicf_plan_launch",
-                   [&] { detail::check(aicf_plan_launch(plan, &add.request, nullptr, 0)); })},
-          add.rounds());
+  compare(
+      title,
+      {looping("the kernel, launched directly",
+               [&] { launch_add(add.part(0), add.part(1), add.part(2), kCount, stream); }),
+       looping("aicf_run", [&] { detail::check(aicf_run(&context, &add.request)); }),
+       looping("aicf_run, 64 lengths in a random order",
+               [&, turn = size_t{0}]() mutable {
+                 detail::check(aicf_run(&context, &others[order[turn++ % order.size()]].request));
+               }),
+       looping("aicf_plan_launch",
+               [&] { detail::check(aicf_plan_launch(plan, &add.request, nullptr, 0)); })},
+      add.rounds());
   aicf_plan_release(plan);
 }
 

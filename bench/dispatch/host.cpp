@@ -133,7 +133,7 @@ void measure_cached_calls(const Setting& plain, const Setting& tuned) {
   const Setting many(kIdle<10000>);
   const Add add;
   const Gemm gemm(16, 4096, 4096);
-  const Rounds rounds{.count = 101, .repeats = 5000};
+  const Rounds rounds{.count = 101, .repeats = 2000};
   compare("A cached add",
           {looping("10 variants", [&] { add(plain.context.get()); }),
            looping("10,000 variants", [&] { add(many.context.get()); })},
@@ -154,7 +154,7 @@ void measure_cached_calls(const Setting& plain, const Setting& tuned) {
                      }};
   };
   compare("A cached add on each of several threads", {on_threads(1), on_threads(2), on_threads(4)},
-          {.count = 11, .repeats = 300000});
+          {.count = 11, .repeats = 200000});
 }
 
 void measure_tuning_caches(Setting& plain, Setting& small, Setting& large) {
@@ -166,14 +166,14 @@ void measure_tuning_caches(Setting& plain, Setting& small, Setting& large) {
   compare("A gemm of a new shape",
           {new_shapes("1,000 tuning entries", small), new_shapes("100,000 tuning entries", large),
            new_shapes("no tuning entries", plain)},
-          {.count = 15, .repeats = 1024});
+          {.count = 9, .repeats = 1024});
 
   const auto start_up = [](const char* name, const Setting& setting) {
     return looping(name, [&setting] { core::Context context(setting.options); });
   };
   compare("Making and ending a context",
           {start_up("1,000 tuning entries", small), start_up("100,000 tuning entries", large)},
-          {.count = 5, .repeats = 1, .settle = forget_freed_memory});
+          {.count = 3, .repeats = 1, .settle = forget_freed_memory});
 
   fmt::print("\nThe memory of a context\n");
   for (const auto& [name, setting] : {std::pair("1,000", &small), std::pair("100,000", &large)}) {

@@ -37,37 +37,40 @@ std::shared_ptr<const Registry> Dispatcher::registry() const {
   return registry_;
 }
 
-std::string_view Dispatcher::run(const AicfRequest& request) {
+[[gnu::hot]] std::string_view Dispatcher::run(const AicfRequest& request) {
   const EnteredLane lane = lanes_.enter();
-  if (is_behind(*lane) || lane->wants_tidying.load(std::memory_order_relaxed)) tidy(*lane);
-
-  Addresses addresses;
-  const Plan*& guess = lane->guess(request);
-  if (guess != nullptr && guess->was_made_for(request.variant) &&
-      guess->recognises(request, addresses)) {
-    guess->mark_used();
-    return launch(*lane, *guess, request, addresses);
+  if (is_behind(*lane) || lane->wants_tidying.load(std::memory_order_relaxed)) [[unlikely]] {
+    tidy(*lane);
   }
-  return run_by_key(*lane, request, guess);
+  ReadyCall* call = lane->guess(request);
+  if (call == nullptr) [[unlikely]]
+    return run_by_key(*lane, request);
+  call->plan().mark_used();
+  if (call->workspace_size() != 0 || !call->is_clear_to_launch(request.stream)) [[unlikely]] {
+    return launch(*lane, *call, request.stream);
+  }
+  call->launch(request.stream, nullptr);
+  return call->variant_id();
 }
 
-std::string_view Dispatcher::run_by_key(Lane& lane, const AicfRequest& request,
-                                        const Plan*& guess) {
+[[gnu::noinline]] std::string_view Dispatcher::run_by_key(Lane& lane, const AicfRequest& request) {
   const RequestView view(*lane.registry().op(request.op), request);
   const CallKey key(view, forced_variant(request));
-  Addresses addresses;
-  if (const Plan* plan = lane.plans.find(key)) {
-    guess = plan;
-    plan->mark_used();
-    plan->admit(view, addresses);
-    return launch(lane, *plan, request, addresses);
+  if (ReadyCall* call = lane.find(key)) {
+    call->plan().mark_used();
+    call->take(view);
+    return launch(lane, *call, request.stream);
   }
 
   const SharedPlan plan = cache_.find_or_make(
       key, [&] { return planner_.make_plan(lane.registry(), request, key, Planner::Data::kReal); });
-  if (!plan->dropped) lane.plans.insert(plan);
-  plan->admit(view, addresses);
-  const std::string_view variant = launch(lane, *plan, request, addresses);
+  ReadyCall& call = lane.add(plan);
+  if (plan->dropped) {  // it serves this call alone
+    lane.epoch = 0;
+    janitor_->wake();
+  }
+  call.take(view);
+  const std::string_view variant = launch(lane, call, request.stream);
   if (recorder_) {
     recorder_->flush_if_cheap();  // so that even a process that is killed has left its problems
     janitor_->wake();
@@ -75,19 +78,20 @@ std::string_view Dispatcher::run_by_key(Lane& lane, const AicfRequest& request,
   return variant;
 }
 
-std::string_view Dispatcher::launch(Lane& lane, const Plan& plan, const AicfRequest& request,
-                                    const Addresses& addresses) {
+[[gnu::noinline]] std::string_view Dispatcher::launch(Lane& lane, ReadyCall& call, Stream stream) {
+  const Plan& plan = call.plan();
   if (plan.prepared() == nullptr) return {};
   const Device& device = plan.device();
   const DeviceScope scope(device);
   Workspace workspace;
-  if (device.is_gpu() && cuda::is_capturing(request.stream)) {
-    workspace = enter_graph(lane, plan, request.stream);
-  } else if (plan.workspace_size() != 0) {
-    workspace = workspaces_.for_stream(lane, device, request.stream, plan.workspace_size());
+  if (device.is_gpu() && cuda::is_capturing(stream)) {
+    workspace = enter_graph(lane, plan, stream);
+  } else if (call.workspace_size() != 0) {
+    workspace = workspaces_.for_stream(lane, device, stream, call.workspace_size());
   }
-  plan.launch(request, addresses, workspace.data, plan.workspace_size());
-  return plan.prepared()->variant().id();
+  plan.record_call();
+  call.launch(stream, workspace.data);
+  return call.variant_id();
 }
 
 Workspace Dispatcher::enter_graph(Lane& lane, const Plan& plan, Stream stream) {

@@ -47,9 +47,8 @@ class Dispatcher {
   [[nodiscard]] uint64_t workspace_bytes() const { return workspaces_.pool()->bytes_held(); }
 
  private:
-  std::string_view run_by_key(Lane& lane, const AicfRequest& request, const Plan*& guess);
-  std::string_view launch(Lane& lane, const Plan& plan, const AicfRequest& request,
-                          const Addresses& addresses);
+  std::string_view run_by_key(Lane& lane, const AicfRequest& request);
+  std::string_view launch(Lane& lane, ReadyCall& call, Stream stream);
   Workspace enter_graph(Lane& lane, const Plan& plan, Stream stream);
 
   [[nodiscard]] bool is_behind(const Lane& lane) const {

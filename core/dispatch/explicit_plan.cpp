@@ -8,34 +8,61 @@
 
 using namespace aicf::core;
 
+AicfPlan::AicfPlan(SharedPlan plan, std::shared_ptr<Janitor> janitor)
+    : plan_(std::move(plan)), janitor_(std::move(janitor)) {
+  seats_[0].call = std::make_unique<ReadyCall>(*plan_);
+}
+
 AicfPlan::~AicfPlan() {
+  for (Seat& seat : seats_) seat.call = nullptr;
   plan_ = nullptr;
-  if (janitor_->is_closed())
-    janitor_->collect();  // so that a program's last release leaves nothing
+  // With the context gone, a program's last release should leave nothing behind.
+  if (janitor_->is_closed()) janitor_->collect();
 }
 
-void AicfPlan::launch(const AicfRequest& request, void* workspace, uint64_t workspace_size) const {
-  Addresses addresses;
-  if (!plan_->recognises(request, addresses)) admit(request, addresses);
-  if (plan_->prepared() == nullptr) return;
-  if (plan_->workspace_size() != 0) check_workspace(workspace, workspace_size);
-
-  const Device& device = plan_->device();
-  const DeviceScope scope(device);
-  if (device.is_gpu() && cuda::is_capturing(request.stream)) {
-    GraphHold::attach(cuda::Capture(request.stream), device, janitor_, nullptr)->keep(*plan_);
+[[gnu::hot]] void AicfPlan::launch(const AicfRequest& request, void* workspace,
+                                   uint64_t workspace_size) const {
+  for (Seat& seat : seats_) {
+    if (seat.taken.exchange(true, std::memory_order_acquire)) [[unlikely]]
+      continue;
+    const std::unique_ptr<Seat, StandUp> taken(&seat);
+    if (seat.call == nullptr) [[unlikely]]
+      seat.call = std::make_unique<ReadyCall>(*plan_);
+    return launch(*seat.call, request, workspace, workspace_size);
   }
-  plan_->launch(request, addresses, workspace, workspace_size);
+  launch(*std::make_unique<ReadyCall>(*plan_), request, workspace, workspace_size);
 }
 
-void AicfPlan::admit(const AicfRequest& request, Addresses& addresses) const {
+[[gnu::hot]] void AicfPlan::launch(ReadyCall& call, const AicfRequest& request, void* workspace,
+                                   uint64_t workspace_size) const {
+  if (!call.try_take(request)) [[unlikely]]
+    take_by_key(call, request);
+  if (call.workspace_size() != 0) check_workspace(workspace, workspace_size);
+  if (!call.is_clear_to_launch(request.stream)) [[unlikely]] {
+    return launch_with_care(call, request.stream, workspace);
+  }
+  call.launch(request.stream, workspace);
+}
+
+void AicfPlan::take_by_key(ReadyCall& call, const AicfRequest& request) const {
   const Op& op = plan_->problem().op();
-  if (!op.is_named(request.op)) {
+  if (op.name() != request.op) {
     aicf::formats::reject("the plan is for {}, not {}", op.name(), request.op);
   }
   const RequestView view(op, request);
   if (!CallKey(view, {}).fits(plan_->key())) check_same_problem(request);
-  plan_->admit(view, addresses);
+  call.take(view);
+}
+
+void AicfPlan::launch_with_care(ReadyCall& call, aicf::Stream stream, void* workspace) const {
+  if (plan_->prepared() == nullptr) return;
+  const Device& device = plan_->device();
+  const DeviceScope scope(device);
+  if (device.is_gpu() && cuda::is_capturing(stream)) {
+    GraphHold::attach(cuda::Capture(stream), device, janitor_, nullptr)->keep(*plan_);
+  }
+  plan_->record_call();
+  call.launch(stream, workspace);
 }
 
 void AicfPlan::check_workspace(const void* workspace, uint64_t size) const {

@@ -3,17 +3,18 @@
 
 #include <aicf/aicf.h>
 
+#include <array>
+#include <atomic>
 #include <memory>
-#include <vector>
 
 #include "core/dispatch/janitor.hpp"
 #include "core/dispatch/plan_table.hpp"
+#include "core/dispatch/ready_call.hpp"
 
 /// A plan that the caller owns and gives workspace to. It does not need its context.
 struct AicfPlan {
  public:
-  AicfPlan(aicf::core::SharedPlan plan, std::shared_ptr<aicf::core::Janitor> janitor)
-      : plan_(std::move(plan)), janitor_(std::move(janitor)) {}
+  AicfPlan(aicf::core::SharedPlan plan, std::shared_ptr<aicf::core::Janitor> janitor);
   ~AicfPlan();
   AicfPlan(const AicfPlan&) = delete;
   AicfPlan& operator=(const AicfPlan&) = delete;
@@ -24,10 +25,25 @@ struct AicfPlan {
   void launch(const AicfRequest& request, void* workspace, uint64_t workspace_size) const;
 
  private:
-  void admit(const AicfRequest& request, aicf::core::Addresses& addresses) const;
+  using ReadyCall = aicf::core::ReadyCall;
+
+  /// Each thread that is launching the plan takes one. If all are taken, it makes its own call.
+  struct Seat {
+    std::atomic<bool> taken = false;
+    std::unique_ptr<ReadyCall> call;
+  };
+  struct StandUp {
+    void operator()(Seat* seat) const { seat->taken.store(false, std::memory_order_release); }
+  };
+
+  void launch(ReadyCall& call, const AicfRequest& request, void* workspace,
+              uint64_t workspace_size) const;
+  void take_by_key(ReadyCall& call, const AicfRequest& request) const;
+  void launch_with_care(ReadyCall& call, aicf::Stream stream, void* workspace) const;
   void check_workspace(const void* workspace, uint64_t size) const;
   void check_same_problem(const AicfRequest& request) const;
 
+  mutable std::array<Seat, 16> seats_;
   aicf::core::SharedPlan plan_;
   std::shared_ptr<aicf::core::Janitor> janitor_;
 };

@@ -17,13 +17,6 @@ struct OwnLane {
 // A plain pointer, so that a call from a destructor that runs late at a thread's end still works.
 thread_local std::vector<OwnLane>* own_lanes = nullptr;
 
-struct GiveBackLanes {
-  ~GiveBackLanes() {
-    const std::unique_ptr<std::vector<OwnLane>> lanes(std::exchange(own_lanes, nullptr));
-    for (const OwnLane& own : *lanes) own.lane->has_thread = false;
-  }
-};
-
 bool is_own(const Lane& lane) {
   return own_lanes != nullptr && std::ranges::any_of(*own_lanes, [&](const OwnLane& own) {
            return own.lane.get() == &lane;
@@ -34,10 +27,36 @@ std::atomic<uint64_t> next_lanes_id = 0;
 
 }  // namespace
 
+ReadyCall* Lane::find(const CallKey& key) {
+  const Plan* plan = plans_.find(key);
+  return plan != nullptr ? &follow_last(calls_.at(plan)) : nullptr;
+}
+
+ReadyCall& Lane::add(SharedPlan plan) {
+  const Plan* added = plan.get();
+  const auto call = calls_.try_emplace(added, *added).first;
+  try {
+    plans_.insert(std::move(plan));
+  } catch (...) {
+    calls_.erase(call);
+    throw;
+  }
+  return follow_last(call->second);
+}
+
+ReadyCall& Lane::follow_last(ReadyCall& call) {
+  if (last_ != nullptr && last_->successors[0] != &call) {
+    last_->successors = {&call, last_->successors[0]};
+  }
+  last_ = &call;
+  return call;
+}
+
 void Lane::catch_up(std::shared_ptr<const Registry> registry, uint64_t new_epoch) {
-  guesses_ = {};
   registry_ = std::move(registry);
-  plans.take_dropped();
+  for (const SharedPlan& dropped : plans_.take_dropped()) calls_.erase(dropped.get());
+  for (auto& [plan, call] : calls_) call.successors = {};
+  last_ = nullptr;
   epoch = new_epoch;
 }
 
@@ -87,7 +106,9 @@ std::weak_ptr<GraphHold>& Lane::graph_hold(uint64_t capture_id, Stream stream) {
 void Lane::close(Janitor& janitor) {
   if (is_lost) return;
   retire_idle_workspaces({}, janitor);
-  plans = {};
+  last_ = nullptr;
+  calls_.clear();
+  plans_ = {};
   captures_ = {};
   registry_ = nullptr;
   is_closed = true;
@@ -97,20 +118,30 @@ Lanes::Lanes()
     : id_(++next_lanes_id),
       fork_hook_(process::Hook::Event::kInForkedChild, [this] { after_fork(); }) {}
 
-EnteredLane Lanes::enter() {
-  if (const auto* lanes = own_lanes) {
-    for (const OwnLane& own : *lanes) {
-      if (own.lanes_id == id_ && own.lane->try_enter()) return EnteredLane(own.lane.get());
-    }
+constinit thread_local Lanes::Recent Lanes::recent_{};
+
+struct Lanes::GiveBack {
+  ~GiveBack() {
+    recent_ = {};
+    const std::unique_ptr<std::vector<OwnLane>> lanes(std::exchange(own_lanes, nullptr));
+    for (const OwnLane& own : *lanes) own.lane->has_thread = false;
   }
-  return enter_another();
-}
+};
 
 EnteredLane Lanes::enter_another() {
   if (own_lanes == nullptr) {
     own_lanes = new std::vector<OwnLane>;
-    thread_local const GiveBackLanes at_thread_end;
+    thread_local const GiveBack at_thread_end;
   }
+  const auto own = std::ranges::find_if(*own_lanes, [&](const OwnLane& candidate) {
+    return candidate.lanes_id == id_ && candidate.lane->try_enter();
+  });
+  EnteredLane lane = own != own_lanes->end() ? EnteredLane(own->lane.get()) : adopt_or_make();
+  recent_ = {id_, lane.get()};
+  return lane;
+}
+
+EnteredLane Lanes::adopt_or_make() {
   std::erase_if(*own_lanes, [](const OwnLane& own) { return own.lane->is_closed.load(); });
 
   const std::scoped_lock lock(mutex_);

@@ -1,16 +1,17 @@
 // One thread's own view of a context, which lets a cached call share nothing with other threads.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <unordered_map>
 #include <vector>
 
 #include "core/dispatch/graph_hold.hpp"
 #include "core/dispatch/janitor.hpp"
 #include "core/dispatch/plan_table.hpp"
+#include "core/dispatch/ready_call.hpp"
 #include "core/dispatch/workspace.hpp"
 #include "core/registry.hpp"
 
@@ -43,15 +44,23 @@ class alignas(64) Lane {
 
   // These are for whoever has entered.
 
-  PlanTable plans;
-
-  /// The plan in `plans` that last served a request that looked like this one at a glance, or null.
-  [[nodiscard]] const Plan*& guess(const AicfRequest& request) {
-    uint64_t glance = static_cast<unsigned char>(request.op[0]);
-    glance = add_shape(glance, request.inputs, request.num_inputs);
-    glance = add_shape(glance, request.outputs, request.num_outputs);
-    return guesses_[glance >> (64 - kGuessBits)];
+  /// A program repeats its sequence of calls, so the next is most often one that followed the last
+  /// one before. Returns that call with the request taken up, or null.
+  [[nodiscard]] ReadyCall* guess(const AicfRequest& request) {
+    if (last_ == nullptr) [[unlikely]]
+      return nullptr;
+    for (ReadyCall* call : last_->successors) {
+      if (call != nullptr && call->was_made_for(request.variant) && call->try_take(request))
+          [[likely]] {
+        return last_ = call;
+      }
+    }
+    return nullptr;
   }
+
+  /// Null if the lane has no plan of this key.
+  [[nodiscard]] ReadyCall* find(const CallKey& key);
+  ReadyCall& add(SharedPlan plan);
 
   [[nodiscard]] const Registry& registry() const { return *registry_; }
 
@@ -84,26 +93,14 @@ class alignas(64) Lane {
     std::weak_ptr<GraphHold> hold{};
   };
 
-  static constexpr int kGuessBits = 10;
-
-  /// Stirs in the first tensor's dtype and shape, if it can be read.
-  static uint64_t add_shape(uint64_t glance, const TensorDesc* const* tensors, uint32_t count) {
-    const TensorDesc* first = count != 0 && tensors != nullptr ? tensors[0] : nullptr;
-    if (first == nullptr || first->struct_size < AICF_TENSOR_DESC_SIZE || first->shape == nullptr) {
-      return glance;
-    }
-    glance = (glance + static_cast<uint64_t>(first->dtype)) * kGoldenRatio;
-    for (int i = 0; i < first->ndim; ++i) {
-      glance = (glance + static_cast<uint64_t>(first->shape[i])) * kGoldenRatio;
-    }
-    return glance;
-  }
-
+  ReadyCall& follow_last(ReadyCall& call);
   void retire(Kept& kept, Janitor& janitor);
 
   std::atomic<bool> entered_ = false;
+  ReadyCall* last_ = nullptr;
   std::shared_ptr<const Registry> registry_;
-  std::array<const Plan*, 1 << kGuessBits> guesses_{};
+  PlanTable plans_;
+  std::unordered_map<const Plan*, ReadyCall> calls_;
   std::vector<Kept> workspaces_;
   std::vector<Captured> captures_;
 };
@@ -120,17 +117,30 @@ class Lanes {
   Lanes();
 
   /// A lane of this thread's.
-  [[nodiscard]] EnteredLane enter();
+  [[nodiscard]] EnteredLane enter() {
+    const Recent recent = recent_;
+    if (recent.lanes_id == id_ && recent.lane->try_enter()) [[likely]]
+      return EnteredLane(recent.lane);
+    return enter_another();
+  }
 
   [[nodiscard]] std::vector<std::shared_ptr<Lane>> all() const;
   /// The workspace in other lanes that no amount of waiting in `current` would free.
   [[nodiscard]] uint64_t stuck_bytes(const Lane& current) const;
 
  private:
+  struct Recent {
+    uint64_t lanes_id;
+    Lane* lane;
+  };
+  struct GiveBack;
+
   [[nodiscard]] EnteredLane enter_another();
+  [[nodiscard]] EnteredLane adopt_or_make();
   void after_fork();
 
-  uint64_t id_;  // unlike its address, it is never reused
+  static constinit thread_local Recent recent_;  // the lane that this thread entered last
+  uint64_t id_;                                  // unlike its address, it is never reused
   mutable process::Mutex mutex_;
   std::vector<std::shared_ptr<Lane>> lanes_;
   process::Hook fork_hook_;

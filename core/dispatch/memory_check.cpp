@@ -7,24 +7,24 @@ namespace aicf::core {
 MemoryCheck::MemoryCheck(const Problem& problem) {
   const Op& op = problem.op();
   std::vector<Extent> extents(op.operand_count());
-  for (size_t slot = 0; slot < extents.size(); ++slot) {
+  for (uint32_t slot = 0; slot < extents.size(); ++slot) {
     if (!problem.operand(slot)) continue;
     extents[slot] = *extent_of(formats::describe(*problem.operand(slot), nullptr, {}));
     if (!extents[slot].empty()) with_elements_.push_back(slot);
   }
   const auto is_written = [&](size_t slot) { return op.operand(slot).role != AICF_ROLE_IN; };
-  for (const size_t written : with_elements_) {
+  for (const uint32_t written : with_elements_) {
     if (!is_written(written)) continue;
-    for (const size_t other : with_elements_) {
-      // An aliased input is an output's view, so that output's pairs stand for it.
+    for (const uint32_t other : with_elements_) {
+      // An aliased input is an output's view, so that output's hazards stand for it.
       const bool aliased = (problem.aliased_inputs() >> other & 1) != 0;
       if (aliased && problem.memory_of(other) == problem.memory_of(written)) {
-        aliases_.emplace_back(other, written);
+        hazards_.push_back({written, other, 1, UINTPTR_MAX});
       }
       if (aliased || (is_written(other) && other >= written)) continue;
       const int64_t nearest = extents[written].begin - extents[other].end + 1;
       const int64_t width = extents[written].end - extents[other].begin - nearest;
-      pairs_.push_back(
+      hazards_.push_back(
           {written, other, static_cast<uintptr_t>(nearest), static_cast<uintptr_t>(width)});
     }
   }
@@ -37,12 +37,12 @@ void MemoryCheck::operator()(const RequestView& request) const {
     if (tensors[slot]->data != nullptr) continue;
     refuse(op, fmt::format("{} has elements, but its data is null", op.operand(slot).name));
   }
-  for (const Pair& pair : pairs_) {
-    const TensorDesc& written = *tensors[pair.written];
-    const TensorDesc& other = *tensors[pair.other];
-    if (!pair.extents_meet(written.data, other.data) || !overlap(written, other)) continue;
-    refuse(op, fmt::format("{} is written, but partly overlaps {}", op.operand(pair.written).name,
-                           op.operand(pair.other).name));
+  for (const Hazard& hazard : hazards_) {
+    const TensorDesc& written = *tensors[hazard.written];
+    const TensorDesc& other = *tensors[hazard.other];
+    if (!hazard.is_met(written.data, other.data) || !overlap(written, other)) continue;
+    refuse(op, fmt::format("{} is written, but partly overlaps {}", op.operand(hazard.written).name,
+                           op.operand(hazard.other).name));
   }
 }
 

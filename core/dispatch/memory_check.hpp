@@ -1,7 +1,6 @@
 // What a problem cannot settle, and each call must: where its tensors lie.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -11,9 +10,6 @@
 
 namespace aicf::core {
 
-/// The data pointer of each of an op's inputs, and then of each of its outputs.
-using Addresses = std::array<void*, kMaxOperands>;
-
 class MemoryCheck {
  public:
   explicit MemoryCheck(const Problem& problem);
@@ -22,34 +18,25 @@ class MemoryCheck {
   /// memory with another that is not the very same view. The request is of that problem.
   void operator()(const RequestView& request) const;
 
-  /// Whether tensors at these addresses alias as the problem has it, and otherwise lie well apart.
-  [[nodiscard]] bool plainly_passes(const Addresses& addresses) const {
-    for (const auto& [input, output] : aliases_) {
-      if (addresses[input] != addresses[output]) return false;
-    }
-    for (const Pair& pair : pairs_) {
-      if (pair.extents_meet(addresses[pair.written], addresses[pair.other])) return false;
-    }
-    return true;
-  }
+  /// A range of distances between two operands' addresses that calls for a closer look: those at
+  /// which their extents meet, or for an aliased input, all but zero.
+  struct Hazard {
+    uint32_t written;
+    uint32_t other;
+    uintptr_t nearest;
+    uintptr_t width;
 
- private:
-  struct Pair {
-    size_t written;
-    size_t other;
-    uintptr_t nearest;  // the least distance between the two addresses at which the extents meet
-    uintptr_t width;    // the number of distances at which they do
-
-    [[nodiscard]] bool extents_meet(const void* written_data, const void* other_data) const {
+    [[nodiscard]] bool is_met(const void* written_data, const void* other_data) const {
       const uintptr_t distance =
           reinterpret_cast<uintptr_t>(other_data) - reinterpret_cast<uintptr_t>(written_data);
       return distance - nearest < width;
     }
   };
+  [[nodiscard]] const std::vector<Hazard>& hazards() const { return hazards_; }
 
-  std::vector<size_t> with_elements_;
-  std::vector<Pair> pairs_;
-  std::vector<std::pair<size_t, size_t>> aliases_;
+ private:
+  std::vector<uint32_t> with_elements_;
+  std::vector<Hazard> hazards_;
 };
 
 }  // namespace aicf::core

@@ -17,7 +17,15 @@ class Plan : public std::enable_shared_from_this<Plan> {
  public:
   /// The selection has chosen a variant, unless the problem is empty. `tally` may be null.
   Plan(const CallKey& key, Problem problem, MemoryCheck check, Selection selection,
-       std::shared_ptr<Recorder::Tally> tally);
+       std::shared_ptr<Recorder::Tally> tally)
+      : key_(key.words().begin(), key.words().end()),
+        hash_(key.hash()),
+        memory_check_(std::move(check)),
+        prepared_(std::move(selection.prepared)),
+        tally_(std::move(tally)),
+        forced_(selection.rule == Rule::kForced),
+        call_flags_(selection.call_flags),
+        problem_(std::move(problem)) {}
 
   [[nodiscard]] std::span<const uint64_t> key() const { return key_; }
   [[nodiscard]] uint64_t hash() const { return hash_; }
@@ -25,26 +33,18 @@ class Plan : public std::enable_shared_from_this<Plan> {
   [[nodiscard]] const Problem& problem() const { return problem_; }
   [[nodiscard]] const Device& device() const { return problem_.device(); }
   [[nodiscard]] bool was_forced() const { return forced_; }
-  /// Whether it was made for a request that forced this variant, or for null, that forced none.
-  [[nodiscard]] bool was_made_for(const char* variant) const {
-    return variant == nullptr ? !forced_ : forced_ && prepared_->variant().id() == variant;
-  }
+  [[nodiscard]] uint32_t call_flags() const { return call_flags_; }
+  [[nodiscard]] const MemoryCheck& memory_check() const { return memory_check_; }
   /// Null if the problem is empty.
   [[nodiscard]] const Prepared* prepared() const { return prepared_.get(); }
   [[nodiscard]] uint64_t workspace_size() const {
     return prepared_ ? prepared_->workspace_size() : 0;
   }
 
-  /// Whether a request, which may be malformed, is plainly a valid call of this plan's problem. It
-  /// is a shortcut past keys, and says no in unusual cases. If it says yes, `addresses` is filled.
-  [[nodiscard]] bool recognises(const AicfRequest& request, Addresses& addresses) const;
-
-  /// For any request with this plan's key. Throws INVALID_ARGUMENT if its addresses will not do.
-  void admit(const RequestView& request, Addresses& addresses) const;
-
-  /// Launches a request that was recognised or admitted, with the device current.
-  void launch(const AicfRequest& request, const Addresses& addresses, void* workspace,
-              uint64_t workspace_size) const;
+  [[nodiscard]] bool is_recorded() const { return tally_ != nullptr; }
+  void record_call() const {
+    if (tally_) tally_->count_call();
+  }
 
   /// It writes only once, so that threads do not fight over the cache line.
   void mark_used() const {
@@ -56,19 +56,14 @@ class Plan : public std::enable_shared_from_this<Plan> {
   mutable std::atomic<bool> dropped = false;
 
  private:
-  [[nodiscard]] bool recognises_attributes(const void* attr) const;
-  void fill_attributes(const void* given, std::byte* attr) const;
-
   std::vector<uint64_t> key_;
   uint64_t hash_;
-  MemoryCheck check_memory_;
+  MemoryCheck memory_check_;
   std::unique_ptr<const Prepared> prepared_;
   std::shared_ptr<Recorder::Tally> tally_;
   bool forced_;
-  bool reads_attributes_ = false;  // some run-time attribute is not at its default
+  uint32_t call_flags_;
   Problem problem_;
-  AicfCall call_;
-  std::vector<TensorDesc> tensors_;  // all zeros where an operand is absent
 };
 
 }  // namespace aicf::core

@@ -13,7 +13,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::atomic<uint32_t> current_generation = 1;
 std::atomic<bool> exiting = false;
 std::atomic<int> exit_delays = 0;
 
@@ -45,7 +44,7 @@ void fire(Hook::Event event) {
 }
 
 void after_fork_in_child() {
-  ++current_generation;
+  ++detail::generation;
   exit_delays = 0;
   after_fork();
   fire(Hook::Event::kInForkedChild);
@@ -78,7 +77,7 @@ struct MainThreadLocal {
 
 }  // namespace
 
-uint32_t generation() { return current_generation.load(std::memory_order_relaxed); }
+std::atomic<uint32_t> detail::generation = 1;
 
 bool is_exiting() { return exiting; }
 

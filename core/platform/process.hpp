@@ -8,8 +8,12 @@
 
 namespace aicf::core::process {
 
+namespace detail {
+extern std::atomic<uint32_t> generation;
+}
+
 /// Starts at 1, and is one higher in a forked child than in its parent.
-uint32_t generation();
+inline uint32_t generation() { return detail::generation.load(std::memory_order_relaxed); }
 
 /// Whether `exit` has begun. From then on nothing is released or unloaded, since the plugins and
 /// the CUDA runtime may already have run their own destructors.

@@ -1,0 +1,155 @@
+// A plan's AicfCall, made in advance for one thread at a time.
+//
+// A kernel launch runs so much of the driver that it pushes our code and data out of the
+// processor's nearest caches. So the cost of a cached call is the number of cache lines that it
+// touches, and all that it needs is gathered here.
+#pragma once
+
+#include <aicf/aicf.h>
+
+#include <array>
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "core/cuda/driver.hpp"
+#include "core/dispatch/plan.hpp"
+#include "core/launcher.hpp"
+#include "core/platform/process.hpp"
+
+namespace aicf::core {
+
+/// The variant sees the very shapes, strides and alignments that it was prepared for. Only the
+/// addresses, the run-time attributes, the stream and the workspace change.
+class alignas(64) ReadyCall {
+ public:
+  /// The plan must outlive it.
+  explicit ReadyCall(const Plan& plan);
+  ReadyCall(const ReadyCall&) = delete;
+  ReadyCall& operator=(const ReadyCall&) = delete;
+
+  [[nodiscard]] const Plan& plan() const { return *plan_; }
+  [[nodiscard]] std::string_view variant_id() const { return launcher_.id(); }
+
+  /// Whether the plan was made for a request that forced this variant, or for null, none.
+  [[nodiscard]] bool was_made_for(const char* variant) const {
+    return variant == nullptr ? !forced_ : forced_ && variant_id() == variant;
+  }
+
+  /// Takes up a request, which may be malformed, if it is plainly a valid call of the plan's
+  /// problem. This is a shortcut past keys, and it says no in unusual cases.
+  [[nodiscard, gnu::always_inline]] bool try_take(const AicfRequest& request) {
+    return is_op(request.op) && try_take_tensors(request) && lie_well() &&
+           (request.attr == nullptr ? has_default_attributes_ : try_take_attributes(request.attr));
+  }
+
+  /// Takes up any request that has the plan's key. Throws INVALID_ARGUMENT for bad addresses.
+  void take(const RequestView& request);
+
+  /// Whether it may be launched on this stream with no more ado: the device is current, the stream
+  /// is not capturing, and no call is being recorded.
+  [[nodiscard]] bool is_clear_to_launch(Stream stream) const {
+    if (generation_ != process::generation()) return false;
+    if (gpu_context_ == nullptr) return true;
+    cuda::Handle current = nullptr;
+    get_current_context_(&current);
+    int capturing = 0;
+    return current == gpu_context_ &&
+           (stream == nullptr ||
+            (stream_is_capturing_(stream, &capturing) == cuda::kSuccess && capturing == 0));
+  }
+
+  [[nodiscard]] uint64_t workspace_size() const { return call_.workspace_size; }
+
+  /// Launches what was last taken up, with the device current.
+  void launch(Stream stream, void* workspace) {
+    call_.stream = stream;
+    call_.workspace = workspace;
+    launcher_(call_);
+  }
+
+  /// For its lane: the two calls that last followed this one, the later first.
+  std::array<ReadyCall*, 2> successors{};
+
+ private:
+  [[nodiscard]] bool is_op(const char* name) const {
+    for (const char letter : op_name_) {
+      if (letter != *name++) return false;
+    }
+    return *name == '\0';
+  }
+
+  static bool try_take_tensor(const TensorDesc* given, TensorDesc& planned) {
+    if (given == nullptr || planned.struct_size == 0) [[unlikely]] {
+      return given == nullptr && planned.struct_size == 0;
+    }
+    if (given->struct_size < AICF_TENSOR_DESC_SIZE || given->dtype != planned.dtype ||
+        given->ndim != planned.ndim || given->format != planned.format ||
+        given->device.kind != planned.device.kind || given->device.index != planned.device.index ||
+        given->data == nullptr || given->shape == nullptr || given->stride == nullptr ||
+        alignment_of(given->data) != planned.alignment) [[unlikely]] {
+      return false;
+    }
+    for (int i = 0; i < planned.ndim; ++i) {
+      if (given->shape[i] != planned.shape[i] ||
+          (given->stride[i] != planned.stride[i] && planned.shape[i] != 1)) [[unlikely]] {
+        return false;
+      }
+    }
+    planned.data = given->data;
+    return true;
+  }
+
+  [[nodiscard, gnu::always_inline]] bool try_take_tensors(const AicfRequest& request) {
+    const size_t given_inputs = request.num_inputs;
+    const size_t inputs = call_.num_inputs;
+    if (given_inputs > inputs || request.num_outputs != call_.num_outputs ||
+        request.inputs == nullptr || (request.outputs == nullptr && request.num_outputs != 0))
+        [[unlikely]] {
+      return false;
+    }
+    size_t slot = 0;
+    for (TensorDesc& planned : tensors_) {
+      const TensorDesc* given = slot < given_inputs ? request.inputs[slot]
+                                : slot < inputs     ? nullptr
+                                                    : request.outputs[slot - inputs];
+      if (!try_take_tensor(given, planned)) [[unlikely]]
+        return false;
+      ++slot;
+    }
+    return true;
+  }
+
+  /// Whether the tensors alias as the problem has it, and otherwise lie well apart.
+  [[nodiscard]] bool lie_well() const {
+    for (const MemoryCheck::Hazard& hazard : hazards_) {
+      if (hazard.is_met(tensors_[hazard.written].data, tensors_[hazard.other].data)) [[unlikely]] {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  [[nodiscard]] bool try_take_attributes(const void* attr);
+  void take_run_time_attributes(const void* attr);
+
+  const Plan* plan_;
+  std::string op_name_;
+  std::vector<TensorDesc> tensors_;  // all zeros where an operand is absent
+  std::vector<MemoryCheck::Hazard> hazards_;
+  bool forced_;
+  bool has_default_attributes_;
+  uint32_t generation_ = 0;  // of the process in which it is ever clear to launch
+  cuda::Handle gpu_context_ = nullptr;
+  decltype(cuda::Driver::get_current_context) get_current_context_ = nullptr;
+  decltype(cuda::Driver::stream_is_capturing) stream_is_capturing_ = nullptr;
+  Launcher launcher_;
+  AicfCall call_;
+  std::array<char, 512> message_;
+
+  std::vector<const TensorDesc*> pointers_;
+  std::vector<int64_t> dimensions_;  // the tensors' shapes and strides, side by side
+  formats::Attributes attributes_;
+};
+
+}  // namespace aicf::core
