@@ -5,6 +5,7 @@
 #include <aicf/sdk/call.hpp>
 #include <aicf/sdk/dtype.hpp>
 #include <algorithm>
+#include <tuple>
 
 #include "formats/names.hpp"
 
@@ -132,12 +133,13 @@ void validate(const BenchOptions& options, const core::Registry& registry) {
 
 std::vector<VariantResult> ranking(std::span<const Runner> runners, const RaceResult& result) {
   std::vector<VariantResult> variants;
+  variants.reserve(runners.size());
   for (size_t i = 0; i < runners.size(); ++i) {
     variants.push_back({runners[i].variant->id(), runners[i].entrant.side, runners[i].priority,
                         result.standings[i], runners[i].problem->flops()});
   }
-  std::ranges::stable_sort(variants, {}, [](const VariantResult& variant) {
-    return std::pair(variant.standing.seconds == 0, variant.standing.seconds);
+  std::ranges::sort(variants, {}, [](const VariantResult& variant) {
+    return std::tuple(variant.standing.seconds == 0, variant.standing.seconds, variant.id);
   });
   return variants;
 }

@@ -18,6 +18,7 @@ constexpr double kMostLaunches = 4096;           // in one heat, and so in one g
 constexpr double kTrialNoiseSeconds = 20e-6;     // what one cold launch may cost beyond a warm one
 constexpr double kHopelessAfterTrial = 3;
 constexpr double kFarFaster = 10;
+constexpr double kQuietSpread = 0.05;
 constexpr double kTieMargin = 0.01;
 constexpr double kQualifyingShare = 0.6;
 constexpr size_t kFewestRounds = 3;
@@ -28,10 +29,17 @@ constexpr double kOverrun = 5;  // times the budget that may be spent to reach k
 using Field = std::vector<size_t>;                 // indices of entrants, ascending
 using Timings = std::vector<std::vector<double>>;  // by entrant, then by round
 
-/// How much slower than the leader an entrant may be, even in its better rounds, and stay in.
-double tolerated_ratio(size_t rounds) {
-  if (rounds < 2) return std::numeric_limits<double>::infinity();
-  return 1.02 + 1.2 / static_cast<double>(rounds * rounds);
+/// How much slower than the leader an entrant may be, even in its better rounds, and stay in. It is
+/// more while there are few rounds, and on a device that other work disturbs.
+double tolerated_ratio(const Field& rivals, size_t leader, const Timings& timings) {
+  const auto rounds = static_cast<double>(timings[leader].size());
+  std::vector<double> spreads;
+  for (const size_t rival : rivals) {
+    if (rival != leader) spreads.push_back(spread(paired_ratios(timings[rival], timings[leader])));
+  }
+  const double noise = median(spreads);
+  if (rounds < (noise < kQuietSpread ? 2 : 5)) return std::numeric_limits<double>::infinity();
+  return 1.02 + 1.2 / (rounds * rounds) + 4 * noise / rounds;
 }
 
 size_t leader_of(const Field& field, const Timings& timings) {
@@ -162,10 +170,11 @@ class Race {
     for (const Side side : kSides) {
       const Field rivals = on_side(field, side);
       if (rivals.size() < 2) continue;
-      const std::vector<double>& lead = timings[leader_of(rivals, timings)];
+      const size_t leader = leader_of(rivals, timings);
+      const double tolerated = tolerated_ratio(rivals, leader, timings);
       const size_t dropped = std::erase_if(field, [&](size_t i) {
         return entrants_[i].side == side &&
-               quantile(paired_ratios(timings[i], lead), 0.2) > tolerated_ratio(lead.size());
+               quantile(paired_ratios(timings[i], timings[leader]), 0.2) > tolerated;
       });
       undecided = undecided || rivals.size() - dropped > 1;
     }

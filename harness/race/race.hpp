@@ -27,10 +27,11 @@ struct Entrant {
 };
 
 enum class Outcome {
-  won,      ///< the best of its side
-  slower,   ///< timed to the end of the qualifying rounds
-  dropped,  ///< too slow to go on with, so its time is rough
-  skipped,  ///< never launched
+  won,       ///< the best of its side
+  slower,    ///< timed to the end of the qualifying rounds
+  dropped,   ///< too slow to go on with, so its time is rough
+  skipped,   ///< never launched
+  declined,  ///< its `prepare` said that the problem is not for it
   wrong,
   failed
 };
@@ -72,10 +73,10 @@ struct Rules {
 
 struct Standing {
   Outcome outcome = Outcome::skipped;
-  double seconds = 0;  ///< per launch; 0 if it was skipped, wrong or failed
+  double seconds = 0;  ///< per launch; 0 if it has no time
   double spread = 0;   ///< the interquartile range as a share of the median
   size_t rounds = 0;   ///< behind these figures
-  std::string reason;  ///< why it was skipped, wrong or failed
+  std::string reason;  ///< why it has no time
 };
 
 struct RaceResult {

@@ -43,6 +43,7 @@ std::string_view outcome_name(Outcome outcome) {
     case Outcome::slower: return "slower";
     case Outcome::dropped: return "dropped";
     case Outcome::skipped: return "skipped";
+    case Outcome::declined: return "declined";
     case Outcome::wrong: return "wrong";
     case Outcome::failed: break;
   }

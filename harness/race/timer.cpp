@@ -105,7 +105,8 @@ class DeviceTrack : public Track {
       ready = {.prepared = nullptr, .workspace = workspace_of(prepared->workspace_size())};
       ready.prepared = std::move(prepared);
     } catch (const sdk::Error& error) {
-      throw Disqualified(entrant, Outcome::failed, error.what());
+      const bool declined = error.status() == AICF_NOT_IMPLEMENTED;
+      throw Disqualified(entrant, declined ? Outcome::declined : Outcome::failed, error.what());
     }
   }
 

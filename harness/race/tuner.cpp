@@ -55,7 +55,9 @@ std::vector<Runner> to_race(std::vector<Runner> runners, const core::TuningEntry
     return runner.variant->id() != incumbent && entry.find(runner.variant->id()) != nullptr;
   });
   for (const std::string& id : {incumbent, earlier_winner}) {
-    std::ranges::stable_partition(runners, [&](const Runner& r) { return r.variant->id() == id; });
+    const auto found =
+        std::ranges::find(runners, id, [](const Runner& r) { return r.variant->id(); });
+    if (found != runners.end()) std::rotate(runners.begin(), found, found + 1);
   }
   return runners;
 }

@@ -131,6 +131,19 @@ TEST_CASE("a hopeless entrant is dropped after its trial, with a rough time") {
   CHECK(result.standings[1].seconds == Approx(0.08));
 }
 
+TEST_CASE("a device that other work disturbs seldom puts the best out early") {
+  int put_out = 0;
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    SimulatedTrack track(std::vector(12, 500.0));
+    track.microseconds[5] = 400;
+    track.slowdown = [random = std::mt19937_64(seed)](size_t) mutable {
+      return random() % 2 == 0 ? 1 : 1 + static_cast<double>(random() % 100) / 60;
+    };
+    put_out += race_all(track).standings[5].outcome == Outcome::dropped ? 1 : 0;
+  }
+  CHECK(put_out <= 5);
+}
+
 TEST_CASE("a slow first launch does not lose the race") {
   SimulatedTrack track({500, 450});
   track.slowdown = [&](size_t i) { return i == 1 && track.launches[1] == 0 ? 50 : 1; };
