@@ -70,13 +70,10 @@ class CheckCommand : public Command {
     options_.jobs = jobs_;
 
     std::optional<Progress> progress;
-    size_t failed = 0;
-    return harness::check_plugins(
-        options_, [&](const harness::VariantReport& latest, size_t done, size_t total) {
-          if (!progress) progress.emplace(total);
-          failed += latest.verdict() == harness::Verdict::failed ? 1 : 0;
-          progress->show(done, fmt::format("checked {}; {} failed so far", latest.id, failed));
-        });
+    return harness::check_plugins(options_, [&](const harness::CheckProgress& counts) {
+      if (!progress) progress.emplace(counts.total);
+      progress->show(counts.done, fmt::format("checking variants, {} failed", counts.failed));
+    });
   }
 
   harness::CheckOptions options_;

@@ -38,9 +38,9 @@ void validate(const CheckOptions& options) {
 
 class Checker {
  public:
-  Checker(const CheckOptions& options, const CheckProgress& progress)
+  Checker(const CheckOptions& options, const ProgressSink& on_progress)
       : options_(options),
-        progress_(&progress),
+        on_progress_(&on_progress),
         manifest_(manifest_for(options)),
         jobs_(options.jobs != 0 ? options.jobs : std::min(usable_cores(), kMostJobs)) {}
 
@@ -55,10 +55,11 @@ class Checker {
       }
       plugin.must_be_checked = (plugin.must_be_checked || options_.device.starts_with("cuda")) &&
                                !options_.allow_unchecked;
-      total_ += plugin.variants.size();
+      progress_.total += plugin.variants.size();
       // One named file may define the op of another.
       if (!options_.plugins.empty()) options_.extra_files.push_back(plugin.path);
     }
+    if (*on_progress_) (*on_progress_)(progress_);
     const std::vector<std::function<void()>> work = divide_work();
     parallel_for(work.size(), jobs_, [&](size_t piece) { work[piece](); });
     return std::move(plugins_);
@@ -145,7 +146,7 @@ class Checker {
 
   /// A CPU variant gets a child to itself. GPU variants share some, as CUDA is slow to start.
   std::vector<std::function<void()>> divide_work() {
-    const size_t share = std::max<size_t>(1, sdk::ceil_div(total_, 2 * jobs_));
+    const size_t share = std::max<size_t>(1, sdk::ceil_div(progress_.total, 2 * jobs_));
     std::vector<std::function<void()>> work;
     for (PluginReport& plugin : plugins_) {
       if (!plugin.findings.empty() && plugin.variants.empty()) continue;
@@ -178,26 +179,26 @@ class Checker {
 
   void tell(const VariantReport& variant) {
     const std::lock_guard lock(mutex_);
-    ++done_;
-    if (*progress_) (*progress_)(variant, done_, total_);
+    ++progress_.done;
+    if (variant.verdict() == Verdict::failed) ++progress_.failed;
+    if (*on_progress_) (*on_progress_)(progress_);
   }
 
   CheckOptions options_;
-  const CheckProgress* progress_;
+  const ProgressSink* on_progress_;
   loader::Manifest manifest_;
   size_t jobs_;
   std::vector<PluginReport> plugins_;
   std::mutex mutex_;
-  size_t done_ = 0;
-  size_t total_ = 0;
+  CheckProgress progress_;
 };
 
 }  // namespace
 
-CheckReport check_plugins(const CheckOptions& options, const CheckProgress& progress) {
+CheckReport check_plugins(const CheckOptions& options, const ProgressSink& on_progress) {
   validate(options);
   const auto begun = std::chrono::steady_clock::now();
-  CheckReport report{.seed = options.seed, .plugins = Checker(options, progress).run()};
+  CheckReport report{.seed = options.seed, .plugins = Checker(options, on_progress).run()};
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - begun).count();
   add_reproduce_commands(report, options);
   return report;

@@ -26,11 +26,17 @@ struct CheckOptions {
   size_t jobs = 0;              ///< child processes at a time; 0: as the cores allow
 };
 
-/// Called, one call at a time, as each variant's verdict comes in.
-using CheckProgress = std::function<void(const VariantReport& latest, size_t done, size_t total)>;
+/// Counts of variants.
+struct CheckProgress {
+  size_t total = 0;
+  size_t done = 0;
+  size_t failed = 0;
+};
+/// Called, one call at a time, at the start and as each verdict comes in.
+using ProgressSink = std::function<void(const CheckProgress&)>;
 
 /// Throws INVALID_ARGUMENT for options that name nothing. A plugin's faults are in the report.
-CheckReport check_plugins(const CheckOptions& options, const CheckProgress& progress = {});
+CheckReport check_plugins(const CheckOptions& options, const ProgressSink& on_progress = {});
 
 /// The whole life of a child, which is started as `aicf check --worker JOB`.
 void run_check_worker(const std::string& job);

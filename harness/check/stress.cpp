@@ -20,7 +20,7 @@ constexpr auto kTimeForEach = std::chrono::milliseconds(40);
 constexpr uint64_t kFirstThreadRound = 16;
 constexpr uint64_t kFirstTimedRound = 32;
 
-Finding recast(Finding finding, Rule rule, std::string_view circumstance) {
+Finding blamed_on(Finding finding, Rule rule, std::string_view circumstance) {
   finding.rule = rule;
   finding.message = std::string(circumstance) + ", " + finding.message;
   return finding;
@@ -44,7 +44,7 @@ std::optional<Finding> launch_repeatedly(const State& state, Rig& rig, const Exe
     const Snapshot snapshot = rig.read();
     if (exercise.same_results(snapshot, alone)) continue;
     if (auto finding = exercise.judge(snapshot)) {
-      return recast(*finding, Rule::threads, "when several threads launch it at once");
+      return blamed_on(*finding, Rule::threads, "when several threads launch it at once");
     }
     if (deterministic) {
       return Finding{Rule::determinism,
@@ -121,8 +121,8 @@ std::optional<Finding> check_under_timing(Lab& lab, const State& state, const Ca
     std::optional<Finding> finding = fresh.judge(probe.read());
     if (!finding) finding = repeated.judge(after_burst);
     if (finding) {
-      return recast(*finding, Rule::timed,
-                    "after " + std::to_string(burst) + " launches back to back");
+      return blamed_on(*finding, Rule::timed,
+                       "after " + std::to_string(burst) + " launches back to back");
     }
   }
   return std::nullopt;

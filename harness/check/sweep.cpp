@@ -31,13 +31,13 @@ class Sweep {
   /// Goes on after a failure, since other cases may show other faults.
   void run(std::span<const Case> cases) {
     for (const Case& trial : cases) {
-      Outcome outcome = run_trial(*lab_, trial);
+      const Outcome outcome = run_trial(*lab_, trial);
       if (outcome.ran) lab_->subject().count_case();
       if (outcome.ran && !outcome.finding && first_passed_ == nullptr) first_passed_ = &trial;
       if (!outcome.finding) continue;
       ++failed_cases_;
       if (has_turned_wrong(*outcome.finding)) return;
-      record(trial, std::move(*outcome.finding));
+      record(trial, *outcome.finding);
       if (failed_cases_ >= kMostFailedCases) return;
     }
   }
@@ -63,7 +63,7 @@ class Sweep {
     return true;
   }
 
-  void record(const Case& trial, Finding finding) {
+  void record(const Case& trial, const Finding& finding) {
     const Rule rule = finding.rule;
     if (concerns_streams(rule)) lab_->stop_capturing();
     auto known = std::ranges::find(known_, rule, &Known::first_rule);

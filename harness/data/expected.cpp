@@ -13,8 +13,6 @@
 namespace aicf::harness {
 namespace {
 
-bool is_real(AicfDtype dtype) { return sdk::is_float(dtype) || sdk::is_fp8(dtype); }
-
 /// Overflow gives an infinity, also in a dtype that stores it as NaN, so that order is kept.
 double rounded(AicfDtype dtype, double value) {
   if (!is_real(dtype)) return std::round(value);

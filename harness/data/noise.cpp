@@ -18,8 +18,6 @@ constexpr size_t kPeriod = 262139;  // elements; a prime
 constexpr size_t kPeriodsPerThread = 32;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-bool is_real(AicfDtype dtype) { return sdk::is_float(dtype) || sdk::is_fp8(dtype); }
-
 double real_value(AicfDtype dtype, DataKind kind, Random& random) {
   const double centred = random.fraction() * 2 - 1;
   const double noise = std::copysign(1.0 / 16, centred) + centred * (31.0 / 16);

@@ -3,6 +3,7 @@
 
 #include <aicf/abi.h>
 
+#include <aicf/sdk/dtype.hpp>
 #include <array>
 #include <cstddef>
 #include <span>
@@ -11,6 +12,8 @@
 #include "harness/data/random.hpp"
 
 namespace aicf::harness {
+
+constexpr bool is_real(AicfDtype dtype) { return sdk::is_float(dtype) || sdk::is_fp8(dtype); }
 
 /// Each kind of data defeats another shortcut. Integer dtypes always get small signed noise.
 enum class DataKind {

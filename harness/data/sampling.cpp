@@ -41,8 +41,8 @@ void add_spread(std::vector<int64_t>& positions, int64_t rows, int64_t columns, 
 
 std::vector<int64_t> sample_positions(std::span<const int64_t> shape, int64_t count,
                                       uint64_t seed) {
-  const auto total = static_cast<int64_t>(
-      std::accumulate(shape.begin(), shape.end(), uint64_t{1}, std::multiplies<uint64_t>()));
+  if (std::ranges::count(shape, 0) != 0) return {};
+  const int64_t total = std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
   if (total <= count) {
     std::vector<int64_t> all(total);
     std::iota(all.begin(), all.end(), 0);

@@ -13,6 +13,7 @@ enum class Fault {
   uses_own_stream,
   synchronises,
   synchronises_outside_capture,
+  refuses_capture,
   allocates_once,
   allocates_on_stream,
   prepare_synchronises,
@@ -118,12 +119,13 @@ class Sum : public sdk::Variant {
  private:
   void misbehave(cudaStream_t stream) const {
     cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    if (fault_ == Fault::synchronises_outside_capture) {
-      sdk::check(cudaStreamIsCapturing(stream, &capture), "asking the stream");
-      if (capture == cudaStreamCaptureStatusNone)
-        sdk::check(cudaStreamSynchronize(stream), "waiting");
+    sdk::check(cudaStreamIsCapturing(stream, &capture), "asking the stream");
+    const bool capturing = capture != cudaStreamCaptureStatusNone;
+    if (fault_ == Fault::refuses_capture && capturing) throw sdk::Error(AICF_ERROR, "no graphs");
+    if (fault_ == Fault::synchronises ||
+        (fault_ == Fault::synchronises_outside_capture && !capturing)) {
+      sdk::check(cudaStreamSynchronize(stream), "waiting");
     }
-    if (fault_ == Fault::synchronises) sdk::check(cudaStreamSynchronize(stream), "waiting");
     if (fault_ == Fault::allocates_once && own_memory_ == nullptr) {
       sdk::check(cudaMalloc(&own_memory_, 256), "allocating");
     }
@@ -155,6 +157,7 @@ void define(sdk::Plugin& plugin) {
   add("uses_own_stream", Fault::uses_own_stream);
   add("synchronises", Fault::synchronises);
   add("synchronises_outside_capture", Fault::synchronises_outside_capture);
+  add("refuses_capture", Fault::refuses_capture);
   add("allocates_once", Fault::allocates_once);
   add("allocates_on_stream", Fault::allocates_on_stream);
   add("prepare_synchronises", Fault::prepare_synchronises);

@@ -83,7 +83,8 @@ class CheckCommand(unittest.TestCase):
 
     def test_without_arguments_it_checks_what_the_manifest_enables(self) -> None:
         manifest = self.manifest(
-            "[plugins.init_crashes]\nenabled = false\n[plugins.needs_options.options]\nlicence = 1\n",
+            "[plugins.init_crashes]\nenabled = false\n"
+            "[plugins.needs_options.options]\nlicence = 1\n",
             "prints",
             "init_crashes",
             "needs_options",

@@ -11,6 +11,7 @@ constexpr Exhibit kFaults[] = {
     {"uses_own_stream", Rule::stream, "another stream"},
     {"synchronises", Rule::synchronises, "waits"},
     {"synchronises_outside_capture", Rule::synchronises, "waits"},
+    {"refuses_capture", Rule::capture, "no graphs"},
     {"allocates_once", Rule::allocates, "allocates"},
     {"allocates_on_stream", Rule::allocates, "on its stream"},
     {"prepare_synchronises", Rule::prepare, "broke a capture"},
