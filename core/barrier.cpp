@@ -26,7 +26,7 @@ Status fail(Status status, const char* message) noexcept {
   last_error = "there is not enough memory";
   sdk::guarded(nullptr, 0, [&] {
     if (error_storage == nullptr) {
-      error_storage = new std::string;
+      error_storage = std::make_unique<std::string>().release();
       thread_local const FreeErrorStorage at_thread_end;
     }
     last_error = error_storage->assign(message).c_str();

@@ -47,6 +47,7 @@ void measure_plain_kernel(const char* title, Stream stream) {
   std::vector<size_t> order(4096);
   std::mt19937 random(std::random_device{}());
   for (size_t& index : order) index = random() % others.size();
+  for (const Add& other : others) detail::check(aicf_run(&context, &other.request));
   AicfPlan* plan = nullptr;
   detail::check(aicf_plan_create(&context, &add.request, &plan));
   compare(

@@ -168,12 +168,18 @@ void measure_tuning_caches(Setting& plain, Setting& small, Setting& large) {
            new_shapes("no tuning entries", plain)},
           {.count = 9, .repeats = 1024});
 
-  const auto start_up = [](const char* name, const Setting& setting) {
-    return looping(name, [&setting] { core::Context context(setting.options); });
+  std::unique_ptr<core::Context> started;
+  const auto start_up = [&](const char* name, const Setting& setting) {
+    return looping(
+        name, [&started, &setting] { started = std::make_unique<core::Context>(setting.options); });
   };
-  compare("Making and ending a context",
+  const auto end_it = [&] {
+    started = nullptr;
+    forget_freed_memory();
+  };
+  compare("Making a context",
           {start_up("1,000 tuning entries", small), start_up("100,000 tuning entries", large)},
-          {.count = 3, .repeats = 1, .settle = forget_freed_memory});
+          {.count = 3, .repeats = 1, .settle = end_it});
 
   fmt::print("\nThe memory of a context\n");
   for (const auto& [name, setting] : {std::pair("1,000", &small), std::pair("100,000", &large)}) {

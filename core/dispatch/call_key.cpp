@@ -41,7 +41,6 @@ class Writer {
 
 /// Spreads every bit into the low ones, which index a table.
 uint64_t mix(uint64_t sum) {
-  constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
   const uint64_t product = (sum ^ sum >> 32) * kGoldenRatio;
   return product ^ product >> 32;
 }

@@ -10,6 +10,9 @@
 
 namespace aicf::core {
 
+/// Multiplying by it spreads a word's bits upward.
+constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+
 /// Requests with equal keys are the same problem, so if one is valid then so are all. Only where
 /// their tensors lie is left to be checked on each call.
 class CallKey {

@@ -42,9 +42,11 @@ std::shared_ptr<const Registry> Dispatcher::registry() const {
   if (is_behind(*lane) || lane->wants_tidying.load(std::memory_order_relaxed)) [[unlikely]] {
     tidy(*lane);
   }
-  ReadyCall* call = lane->guess(request);
-  if (call == nullptr) [[unlikely]]
-    return run_by_key(*lane, request);
+  ReadyCall* call = lane->guess_by_sequence(request);
+  if (call == nullptr) [[unlikely]] {
+    call = lane->guess_by_looks(request);
+    if (call == nullptr) return run_by_key(*lane, request);
+  }
   call->plan().mark_used();
   if (call->workspace_size() != 0 || !call->is_clear_to_launch(request.stream)) [[unlikely]] {
     return launch(*lane, *call, request.stream);
@@ -56,7 +58,7 @@ std::shared_ptr<const Registry> Dispatcher::registry() const {
 [[gnu::noinline]] std::string_view Dispatcher::run_by_key(Lane& lane, const AicfRequest& request) {
   const RequestView view(*lane.registry().op(request.op), request);
   const CallKey key(view, forced_variant(request));
-  if (ReadyCall* call = lane.find(key)) {
+  if (ReadyCall* call = lane.find(key, request)) {
     call->plan().mark_used();
     call->take(view);
     return launch(lane, *call, request.stream);
@@ -64,7 +66,7 @@ std::shared_ptr<const Registry> Dispatcher::registry() const {
 
   const SharedPlan plan = cache_.find_or_make(
       key, [&] { return planner_.make_plan(lane.registry(), request, key, Planner::Data::kReal); });
-  ReadyCall& call = lane.add(plan);
+  ReadyCall& call = lane.add(plan, request);
   if (plan->dropped) {  // it serves this call alone
     lane.epoch = 0;
     janitor_->wake();

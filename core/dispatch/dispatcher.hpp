@@ -1,9 +1,9 @@
 // One-shot calls: from a request to its plan, its workspace and the launch.
 //
 // A call enters its thread's lane, and tries three ways to its plan, each slower than the last: the
-// lane's guess, the lane's table by key, and the cache that all threads share. The first two write
-// to nothing that another thread reads. When plans are dropped or the registry is replaced, the
-// epoch moves on, and each lane catches up at its next call.
+// lane's guesses, the lane's table by key, and the cache that all threads share. The first two
+// write to nothing that another thread reads. When plans are dropped or the registry is replaced,
+// the epoch moves on, and each lane catches up at its next call.
 #pragma once
 
 #include <aicf/aicf.h>

@@ -17,6 +17,19 @@ struct OwnLane {
 // A plain pointer, so that a call from a destructor that runs late at a thread's end still works.
 thread_local std::vector<OwnLane>* own_lanes = nullptr;
 
+/// Stirs a list's first tensor into a hash, if its dtype and shape can be read.
+uint64_t stir_in_first(uint64_t hash, const TensorDesc* const* tensors, uint32_t count) {
+  const TensorDesc* first = count != 0 && tensors != nullptr ? tensors[0] : nullptr;
+  if (first == nullptr || first->struct_size < AICF_TENSOR_DESC_SIZE || first->shape == nullptr) {
+    return hash;
+  }
+  hash = (hash + static_cast<uint64_t>(first->dtype)) * kGoldenRatio;
+  for (int i = 0; i < first->ndim; ++i) {
+    hash = (hash + static_cast<uint64_t>(first->shape[i])) * kGoldenRatio;
+  }
+  return hash;
+}
+
 bool is_own(const Lane& lane) {
   return own_lanes != nullptr && std::ranges::any_of(*own_lanes, [&](const OwnLane& own) {
            return own.lane.get() == &lane;
@@ -27,12 +40,26 @@ std::atomic<uint64_t> next_lanes_id = 0;
 
 }  // namespace
 
-ReadyCall* Lane::find(const CallKey& key) {
-  const Plan* plan = plans_.find(key);
-  return plan != nullptr ? &follow_last(calls_.at(plan)) : nullptr;
+[[gnu::hot]] ReadyCall*& Lane::lookalike_of(const AicfRequest& request) {
+  uint64_t glance = static_cast<unsigned char>(request.op[0]);
+  glance = stir_in_first(glance, request.inputs, request.num_inputs);
+  glance = stir_in_first(glance, request.outputs, request.num_outputs);
+  return lookalikes_[glance >> (64 - kGlanceBits)];
 }
 
-ReadyCall& Lane::add(SharedPlan plan) {
+[[gnu::hot]] ReadyCall* Lane::guess_by_looks(const AicfRequest& request) {
+  ReadyCall* call = lookalike_of(request);
+  if (call == nullptr || !call->was_made_for(request.variant) || !call->try_take(request))
+    return nullptr;
+  return &follow_last(*call);
+}
+
+ReadyCall* Lane::find(const CallKey& key, const AicfRequest& request) {
+  const Plan* plan = plans_.find(key);
+  return plan != nullptr ? lookalike_of(request) = &follow_last(calls_.at(plan)) : nullptr;
+}
+
+ReadyCall& Lane::add(SharedPlan plan, const AicfRequest& request) {
   const Plan* added = plan.get();
   const auto call = calls_.try_emplace(added, *added).first;
   try {
@@ -41,13 +68,12 @@ ReadyCall& Lane::add(SharedPlan plan) {
     calls_.erase(call);
     throw;
   }
+  lookalike_of(request) = &call->second;
   return follow_last(call->second);
 }
 
 ReadyCall& Lane::follow_last(ReadyCall& call) {
-  if (last_ != nullptr && last_->successors[0] != &call) {
-    last_->successors = {&call, last_->successors[0]};
-  }
+  if (last_ != nullptr) last_->successor = &call;
   last_ = &call;
   return call;
 }
@@ -55,7 +81,8 @@ ReadyCall& Lane::follow_last(ReadyCall& call) {
 void Lane::catch_up(std::shared_ptr<const Registry> registry, uint64_t new_epoch) {
   registry_ = std::move(registry);
   for (const SharedPlan& dropped : plans_.take_dropped()) calls_.erase(dropped.get());
-  for (auto& [plan, call] : calls_) call.successors = {};
+  for (auto& [plan, call] : calls_) call.successor = nullptr;
+  lookalikes_ = {};
   last_ = nullptr;
   epoch = new_epoch;
 }

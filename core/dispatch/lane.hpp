@@ -1,6 +1,7 @@
 // One thread's own view of a context, which lets a cached call share nothing with other threads.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -44,23 +45,22 @@ class alignas(64) Lane {
 
   // These are for whoever has entered.
 
-  /// A program repeats its sequence of calls, so the next is most often one that followed the last
-  /// one before. Returns that call with the request taken up, or null.
-  [[nodiscard]] ReadyCall* guess(const AicfRequest& request) {
-    if (last_ == nullptr) [[unlikely]]
+  /// A program repeats its sequence of calls, so the next is most often the one that followed the
+  /// last before. Returns that call with the request taken up, or null.
+  [[nodiscard]] ReadyCall* guess_by_sequence(const AicfRequest& request) {
+    ReadyCall* call = last_ != nullptr ? last_->successor : nullptr;
+    if (call == nullptr || !call->was_made_for(request.variant) || !call->try_take(request))
+        [[unlikely]] {
       return nullptr;
-    for (ReadyCall* call : last_->successors) {
-      if (call != nullptr && call->was_made_for(request.variant) && call->try_take(request))
-          [[likely]] {
-        return last_ = call;
-      }
     }
-    return nullptr;
+    return last_ = call;
   }
+  /// The same for the last call that looked like this one at a glance.
+  [[nodiscard]] ReadyCall* guess_by_looks(const AicfRequest& request);
 
   /// Null if the lane has no plan of this key.
-  [[nodiscard]] ReadyCall* find(const CallKey& key);
-  ReadyCall& add(SharedPlan plan);
+  [[nodiscard]] ReadyCall* find(const CallKey& key, const AicfRequest& request);
+  ReadyCall& add(SharedPlan plan, const AicfRequest& request);
 
   [[nodiscard]] const Registry& registry() const { return *registry_; }
 
@@ -93,6 +93,9 @@ class alignas(64) Lane {
     std::weak_ptr<GraphHold> hold{};
   };
 
+  static constexpr int kGlanceBits = 10;
+
+  [[nodiscard]] ReadyCall*& lookalike_of(const AicfRequest& request);
   ReadyCall& follow_last(ReadyCall& call);
   void retire(Kept& kept, Janitor& janitor);
 
@@ -103,6 +106,7 @@ class alignas(64) Lane {
   std::unordered_map<const Plan*, ReadyCall> calls_;
   std::vector<Kept> workspaces_;
   std::vector<Captured> captures_;
+  std::array<ReadyCall*, 1 << kGlanceBits> lookalikes_{};
 };
 
 /// Leaves a lane that was entered.

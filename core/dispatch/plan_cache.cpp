@@ -23,7 +23,8 @@ SharedPlan PlanCache::find_or_make(const CallKey& key, const std::function<Share
       break;
     }
     lock.unlock();
-    if (other != nullptr) std::scoped_lock{other->finished};
+    if (other == nullptr) continue;
+    const std::scoped_lock until_it_has(other->finished);
   }
 
   SharedPlan plan;

@@ -68,8 +68,8 @@ class alignas(64) ReadyCall {
     launcher_(call_);
   }
 
-  /// For its lane: the two calls that last followed this one, the later first.
-  std::array<ReadyCall*, 2> successors{};
+  /// For its lane: the call that came after this one last time.
+  ReadyCall* successor = nullptr;
 
  private:
   [[nodiscard]] bool is_op(const char* name) const {

@@ -61,7 +61,7 @@ class Fields {
   Number number(std::string_view field, Base... base) {
     Number value{};
     const char* end = field.data() + field.size();
-    const auto [stop, error] = std::from_chars(field.data(), end, value, base...);
+    const auto [stop, error] = std::from_chars(end - field.size(), end, value, base...);
     if (error != std::errc() || stop != end) sound_ = false;
     return value;
   }

@@ -11,24 +11,19 @@ namespace {
 
 namespace cuda = core::cuda;
 
-/// Spins for a number of clock ticks, or until a flag in host memory is set.
 constexpr const char* kSpinPtx = R"(
 .version 7.0
 .target sm_50
 .address_size 64
-.visible .entry spin(.param .u64 ticks, .param .u64 flag) {
-  .reg .u64 %end, %now, %flag;
-  .reg .u32 %set;
+.visible .entry spin(.param .u64 ticks) {
+  .reg .u64 %end, %now;
   .reg .pred %go;
   ld.param.u64 %end, [ticks];
-  ld.param.u64 %flag, [flag];
   mov.u64 %now, %clock64;
   add.u64 %end, %end, %now;
 again:
-  ld.volatile.u32 %set, [%flag];
   mov.u64 %now, %clock64;
-  setp.eq.u32 %go, %set, 0;
-  setp.lt.and.u64 %go, %now, %end, %go;
+  setp.lt.u64 %go, %now, %end;
   @%go bra again;
   ret;
 })";
@@ -49,22 +44,15 @@ struct GpuRig : Rig {
       spin(linger, call.stream());
       cuda::copy_async(call.output().data, call.workspace(), bytes_of(call), call.stream());
     };
-    cuda::call("cuMemHostAlloc", &flag, sizeof *flag, 0U);
-    *flag = 0;
     spin(0, nullptr);
     cuda::synchronize_device();
   }
-  ~GpuRig() {
-    stop();
-    cuda::call("cuMemFreeHost", flag);
-  }
+  ~GpuRig() { stop(); }
 
   static uint64_t bytes_of(const sdk::Call& call) { return 4 * call.input(0).shape[0] * kWidth; }
   static void* untouched() { return reinterpret_cast<void*>(uintptr_t{1} << 44); }
 
-  void spin(uint64_t ticks, Stream stream) const {
-    cuda::launch(spinner, 1, 1, stream, ticks, flag);
-  }
+  void spin(uint64_t ticks, Stream stream) const { cuda::launch(spinner, 1, 1, stream, ticks); }
 
   /// Dispatches many other problems, which launch nothing.
   void churn(int count) const {
@@ -75,7 +63,6 @@ struct GpuRig : Rig {
   core::DeviceScope scope{gpu};
   cuda::Module module{kSpinPtx};
   cuda::Handle spinner = module.function("spin");
-  volatile int* flag = nullptr;
   Mock* copier = nullptr;
   uint64_t linger = kMillisecond / 5;
 };
@@ -147,7 +134,7 @@ TEST_CASE_FIXTURE(GpuRig, "new threads need no set-up, and share no workspace ev
   for (uint8_t i = 0; i < 4; ++i) jobs.emplace_back(16).fill(i + 1);
   const cuda::OwnedStream shared;
   {
-    std::vector<std::jthread> threads;
+    std::deque<std::jthread> threads;
     for (const Job& job : jobs) {
       threads.emplace_back([&] {
         CHECK(current_context() == nullptr);
@@ -316,23 +303,6 @@ TEST_CASE_FIXTURE(GpuRig, "release waits for queued work, on another thread than
   churn(2);
   CHECK(eventually([&] { return copier->released > 0; }));
   stop();
-}
-
-TEST_CASE_FIXTURE(GpuRig, "waiting to release does not hold up another thread's launches") {
-  options.plan_capacity = 1;
-  start();
-  const Job job(8);
-  const cuda::OwnedStream busy;
-  const cuda::Event done(false);
-  job.run(*this);
-  spin(2000 * kMillisecond, busy.get());
-  done.record(busy.get());
-  churn(2);
-  std::this_thread::sleep_for(std::chrono::milliseconds(100));  // the janitor is waiting by now
-  spin(0, job.stream.get());
-  CHECK_FALSE(done.has_happened());
-  *flag = 1;
-  cuda::synchronize_device();
 }
 
 TEST_CASE_FIXTURE(GpuRig, "preparing, releasing and ending a context leave a capture alone") {

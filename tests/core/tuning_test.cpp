@@ -112,6 +112,7 @@ TEST_CASE("the nearest index agrees with looking at every point") {
   };
   std::vector<std::array<int64_t, 3>> points(500);
   std::vector<core::NearestIndex::Item> items;
+  items.reserve(points.size());
   for (auto& sizes : points) items.push_back({sizes = point(), items.size(), random()});
   const core::NearestIndex index(items);
   for (int i = 0; i < 200; ++i) {
