@@ -9,51 +9,43 @@ namespace aicf::bandwidth {
 namespace {
 
 constexpr int kVectorBytes = sizeof(uint4);
+constexpr int kThreads = 512;
 
-/// Whether a buffer of `bytes` ends partway through the vector at `at`.
-__device__ bool ends_in(int64_t at, int64_t bytes) {
-  return at < bytes && bytes < at + kVectorBytes;
+/// The start of the vector in which a buffer of `bytes` ends.
+__device__ int64_t last_vector(int64_t bytes) { return bytes & -int64_t{kVectorBytes}; }
+
+/// Writes the two vectors in which the input and the output end, a byte for each lane of a warp.
+__device__ void write_ends(const Sweep& sweep) {
+  const int64_t end = threadIdx.x < kVectorBytes ? sweep.read_bytes : sweep.write_bytes;
+  const int64_t at = last_vector(end) + threadIdx.x % kVectorBytes;
+  if (at < sweep.write_bytes) sweep.output[at] = at < sweep.read_bytes ? sweep.input[at] : 0;
 }
 
-__device__ void copy_bytes(const Sweep& sweep, int64_t first) {
-  uint8_t bytes[kVectorBytes];
-#pragma unroll
-  for (int i = 0; i < kVectorBytes; ++i) {
-    bytes[i] = first + i < sweep.read_bytes ? sweep.input[first + i] : 0;
-  }
-#pragma unroll
-  for (int i = 0; i < kVectorBytes; ++i) {
-    if (first + i < sweep.write_bytes) sweep.output[first + i] = bytes[i];
-  }
-}
-
-/// `never` is 0, which the compiler cannot know, so it keeps the loads whose values are not stored.
-/// Neighbouring blocks take chunks from `1 << region_bits` regions in turn.
+/// Neighbouring blocks take chunks from `1 << region_bits` regions in turn. `never` is 0, which the
+/// compiler cannot know, so it keeps the loads whose values are not stored.
 template <int Vectors>
 __global__ void sweep_kernel(const Sweep sweep, const int region_bits, const uint32_t never) {
   const int64_t chunk = (blockIdx.x & ((1 << region_bits) - 1)) * (gridDim.x >> region_bits) +
                         (blockIdx.x >> region_bits);
-  const int step = blockDim.x * kVectorBytes;
-  const int64_t first = chunk * (Vectors * step) + threadIdx.x * kVectorBytes;
+  const int64_t first = (chunk * Vectors * kThreads + threadIdx.x) * kVectorBytes;
   tile::let_next_kernel_start();
   tile::wait_for_earlier_kernels();
+  if (blockIdx.x == 0 && threadIdx.x < 2 * kVectorBytes) write_ends(sweep);
 
   uint4 vectors[Vectors] = {};
 #pragma unroll
   for (int v = 0; v < Vectors; ++v) {
-    const int64_t at = first + v * step;
-    if (at + kVectorBytes <= sweep.read_bytes) {
+    const int64_t at = first + v * kThreads * kVectorBytes;
+    if (at < last_vector(sweep.read_bytes)) {
       vectors[v] = *reinterpret_cast<const uint4*>(sweep.input + at);
     }
   }
 #pragma unroll
   for (int v = 0; v < Vectors; ++v) {
-    const int64_t at = first + v * step;
+    const int64_t at = first + v * kThreads * kVectorBytes;
     const uint4 vector = vectors[v];
-    const bool wanted = ((vector.x ^ vector.y ^ vector.z ^ vector.w) & never) != 0;
-    if (ends_in(at, sweep.read_bytes) || ends_in(at, sweep.write_bytes)) {
-      copy_bytes(sweep, at);
-    } else if (at < sweep.write_bytes || wanted) {
+    const bool written = at < last_vector(sweep.write_bytes) && at != last_vector(sweep.read_bytes);
+    if (((vector.x ^ vector.y ^ vector.z ^ vector.w) & never) != 0 || written) {
       *reinterpret_cast<uint4*>(sweep.output + at) = vector;
     }
   }
@@ -63,7 +55,7 @@ template <int Vectors>
 class KernelSweep : public sdk::Variant {
  public:
   /// Unless `mixed`, the part that is both read and written comes first, and the rest after it.
-  KernelSweep(int threads, bool mixed) : threads_(threads), mixed_(mixed) {}
+  explicit KernelSweep(bool mixed) : mixed_(mixed) {}
 
   [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
     if (call.device().compute_capability < 80) return sdk::unsupported("needs sm_80 or later");
@@ -80,19 +72,16 @@ class KernelSweep : public sdk::Variant {
 
   void launch(const sdk::Call& call) const override {
     const Sweep sweep = Sweep::of(call);
-    int threads = threads_;
-    int region_bits = mixed_ ? 1 : 0;
-    bool overlap = true;
-    const int64_t chunks = sdk::ceil_div(sweep.longer(), threads * Vectors * kVectorBytes);
+    const int region_bits = mixed_ ? 1 : 0;
+    const int64_t chunks = sdk::ceil_div(sweep.longer(), kThreads * Vectors * kVectorBytes);
     const sdk::LaunchShape shape{
         .grid = static_cast<unsigned>(sdk::round_up(chunks, 1 << region_bits)),
-        .block = static_cast<unsigned>(threads),
-        .overlap = overlap};
+        .block = kThreads,
+        .overlap = true};
     sdk::launch_kernel(call, sweep_kernel<Vectors>, shape, sweep, region_bits, 0U);
   }
 
  private:
-  int threads_;
   bool mixed_;
 };
 
@@ -116,9 +105,11 @@ class DeviceCopy : public sdk::Variant {
 }  // namespace
 
 void add_gpu_variants(sdk::Plugin& plugin) {
-  plugin.add<KernelSweep<1>>(info_of("gpu_16", AICF_DEVICE_CUDA), 256, false);
-  plugin.add<KernelSweep<2>>(info_of("gpu_32", AICF_DEVICE_CUDA), 256, false);
-  plugin.add<KernelSweep<4>>(info_of("gpu_64", AICF_DEVICE_CUDA), 256, false);
+  for (const bool mixed : {false, true}) {
+    const std::string order = mixed ? "_mixed" : "";
+    plugin.add<KernelSweep<1>>(info_of("gpu_16" + order, AICF_DEVICE_CUDA), mixed);
+    plugin.add<KernelSweep<2>>(info_of("gpu_32" + order, AICF_DEVICE_CUDA), mixed);
+  }
   plugin.add<DeviceCopy>(info_of("gpu_copy", AICF_DEVICE_CUDA));
 }
 
