@@ -51,7 +51,7 @@ struct RmsNorm : Norm {
   AICF_DEVICE void operator()(Row& row) const {
     const float scale = inverse_deviation(row, 0.0F);
     row.write([&](float x, float weight) { return x * scale * weight; },
-              RowParameter{AICF_NORM_WEIGHT, 1.0F});
+              RowParameter<AICF_NORM_WEIGHT>{1.0F});
   }
 };
 
@@ -65,7 +65,7 @@ struct LayerNorm : Norm {
     const float scale = inverse_deviation(row, mean);
     row.write(
         [&](float x, float weight, float bias) { return fmaf((x - mean) * scale, weight, bias); },
-        RowParameter{AICF_NORM_WEIGHT, 1.0F}, RowParameter{AICF_NORM_BIAS, 0.0F});
+        RowParameter<AICF_NORM_WEIGHT>{1.0F}, RowParameter<AICF_NORM_BIAS>{0.0F});
   }
 };
 
@@ -74,14 +74,15 @@ struct LayerNorm : Norm {
 void add_normalizations(sdk::Plugin& plugin) {
   // A group of lanes, a warp, a block and a cluster for each row; odd rows; columns; and a row that
   // is longer than shared memory.
-  const std::vector<std::string> samples{"bf16:70x128",  "f16:9x768",    "f32:5x4096",
-                                         "bf16:3x65536", "bf16:3x50257", "f32:300x40.T",
-                                         "f32:1x1000003"};
+  std::vector<std::string> samples{"bf16:70x128",  "f16:9x768",    "f32:5x4096",   "bf16:3x65536",
+                                   "bf16:3x50257", "f32:300x40.T", "f32:1x1000003"};
   engine::add_rows<Softmax>(
       plugin, {.name = "softmax", .op = "softmax", .understands = "axis", .samples = samples});
+  samples.emplace_back("f32:5x3001 weight=f32:3001+1");
   engine::add_rows<RmsNorm>(
       plugin,
       {.name = "rms_norm", .op = "rms_norm", .understands = "weight eps", .samples = samples});
+  samples.emplace_back("bf16:20x50257 weight=bf16:50257 bias=bf16:50257");
   engine::add_rows<LayerNorm>(plugin, {.name = "layer_norm",
                                        .op = "layer_norm",
                                        .understands = "weight bias eps",

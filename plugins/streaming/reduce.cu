@@ -1,5 +1,6 @@
 // reduce: sum, mean, max and min, over one axis or all.
 #include <aicf/engine/reduce.cuh>
+#include <aicf/sdk/reduction.hpp>
 
 #include "variants.hpp"
 
@@ -58,7 +59,7 @@ void add_reduce(sdk::Plugin& plugin) {
        .op = "reduce",
        .device = AICF_DEVICE_CUDA,
        .flags = AICF_VARIANT_DETERMINISTIC,
-       .understands = "kind=mean|max|min axis keepdim",
+       .understands = sdk::kReduceFeatures,
        .samples = {"bf16:300001", "f32:3x100003 axis=1 kind=max", "f16:9000x40 axis=0 kind=mean",
                    "bf16:5x300x136 axis=1 kind=min", "f32:70x300@304,1+1"}});
 }

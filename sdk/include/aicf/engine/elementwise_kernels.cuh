@@ -110,23 +110,22 @@ struct TurningTile {
   }
 };
 
-/// The lines of one operand that a thread of `tiles_kernel` touches.
-template <class T>
-struct TileLines {
-  T* plane;
-  int64_t lines, columns, line_stride, column_stride;
-  int64_t first_line, first_column;
+/// Where a thread of `tiles_kernel` starts, in one operand.
+struct TileCorner {
+  int64_t lines, columns;  // of the plane
+  int64_t line_stride, column_stride;
+  int64_t line, column;
 
-  /// Empty past the last line.
-  AICF_DEVICE tile::Span<T> operator[](int line) const {
-    return {plane + (first_line + line) * line_stride, first_line + line < lines ? columns : 0,
-            column_stride};
+  /// A line of the plane, counted from this corner. It is empty past the last.
+  template <class T>
+  AICF_DEVICE tile::Span<T> line_at(T* plane, int step) const {
+    return {plane + (line + step) * line_stride, line + step < lines ? columns : 0, column_stride};
   }
 };
 
 template <class Op>
 __global__ void __launch_bounds__(Op::kConfig.tile_threads)
-    tiles_kernel(const Op op, const __grid_constant__ TileLayout<Op::kOperands> layout) {
+    tiles_kernel(const Op op, const __grid_constant__ PlaneLayout<Op::kOperands> layout) {
   constexpr int kSide = Op::kConfig.tile_side;
   constexpr int kVectorsPerLine = kSide / Op::kWidth;
   constexpr int kLineStep = Op::kConfig.tile_threads / kVectorsPerLine;
@@ -139,15 +138,14 @@ __global__ void __launch_bounds__(Op::kConfig.tile_threads)
   const auto start = layout.planes.offsets(down.quotient);
   const int line = threadIdx.x / kVectorsPerLine;
   const int vector = threadIdx.x % kVectorsPerLine;
-  const auto lines_of = [&]<class T>(T* data, int operand) {
+  const auto corner_in = [&](int operand) {
     const bool turned = layout.transposed[operand];
-    return TileLines<T>{data + start.of[operand],
-                        turned ? layout.columns : layout.lines,
-                        turned ? layout.lines : layout.columns,
-                        layout.line_stride.of[operand],
-                        layout.column_stride.of[operand],
-                        (turned ? across : down).remainder * kSide + line,
-                        (turned ? down : across).remainder * kSide + vector * Op::kWidth};
+    return TileCorner{turned ? layout.columns : layout.lines,
+                      turned ? layout.lines : layout.columns,
+                      layout.line_stride.of[operand],
+                      layout.column_stride.of[operand],
+                      (turned ? across : down).remainder * kSide + line,
+                      (turned ? down : across).remainder * kSide + vector * Op::kWidth};
   };
   tile::let_next_kernel_start();
   tile::wait_for_earlier_kernels();
@@ -155,10 +153,11 @@ __global__ void __launch_bounds__(Op::kConfig.tile_threads)
   typename Op::InVector vectors[kVectors][Op::kInputs];
 #pragma unroll
   for (int i = 0; i < Op::kInputs; ++i) {
-    const auto input = lines_of(op.inputs[i], i + 1);
+    const TileCorner corner = corner_in(i + 1);
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) {
-      vectors[v][i] = tile::load_or_gather<Op::kWidth>(input[v * kLineStep], input.first_column);
+      const auto input = corner.line_at(op.inputs[i] + start.of[i + 1], v * kLineStep);
+      vectors[v][i] = tile::load_or_gather<Op::kWidth>(input, corner.column);
     }
   }
 
@@ -178,10 +177,10 @@ __global__ void __launch_bounds__(Op::kConfig.tile_threads)
     ++shared;
   }
 
-  const auto out = lines_of(op.out, 0);
+  const TileCorner corner = corner_in(0);
 #pragma unroll
   for (int v = 0; v < kVectors; ++v) {
-    tile::store(out[v * kLineStep], out.first_column, op(vectors[v]));
+    tile::store(corner.line_at(op.out + start.of[0], v * kLineStep), corner.column, op(vectors[v]));
   }
 }
 

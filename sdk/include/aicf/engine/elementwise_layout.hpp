@@ -7,18 +7,19 @@ namespace aicf::engine {
 
 /// What follows from the sizes of the output's and the inputs' elements.
 struct ElementwiseConfig {
-  int width;          // elements in a vector: 16 bytes of the wider type
-  int dense_vectors;  // that a thread loads from each input before it waits
+  int width;  // elements in a vector: 16 bytes of the wider type
+  // What a thread loads from each input: just enough to cover the latency and the index arithmetic.
+  int dense_vectors;
   int run_vectors;
-  int tile_side;  // elements
+  int tile_side;  // elements, for lines of 256 bytes as far as shared memory allows
   int tile_threads;
 
   AICF_HOST_DEVICE constexpr ElementwiseConfig(int out_size, int in_size, int inputs)
       : width(16 / (out_size > in_size ? out_size : in_size)),
-        dense_vectors(sdk::ceil_div(32, width * in_size * inputs)),
-        run_vectors(sdk::ceil_div(32, width * in_size)),
-        tile_side(width >= 8 ? 64 : 64),
-        tile_threads(256) {}
+        dense_vectors(sdk::ceil_div(8, width * in_size)),
+        run_vectors(out_size < in_size ? 2 : 16 / (width * in_size)),
+        tile_side(width >= 8 && inputs <= 2 ? 128 : 64),
+        tile_threads(4 * tile_side) {}
 };
 
 /// Runs along the output's innermost loop. A group of lanes takes one segment of a run.
@@ -46,7 +47,7 @@ struct RunLayout {
 /// Square tiles of a plane whose lines are dense in the output, and whose columns are dense in the
 /// inputs that are `transposed`. For such an input, lines and columns are swapped here.
 template <int Operands>
-struct TileLayout {
+struct PlaneLayout {
   int64_t lines;
   int64_t columns;
   Offsets<Operands> line_stride;

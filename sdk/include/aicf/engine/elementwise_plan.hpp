@@ -38,7 +38,7 @@ class ElementwisePlan {
   int shared_tiles = 0;
   OuterLoops<Operands> outer;
   RunLayout<Operands> runs{};  // kDense uses its length alone
-  TileLayout<Operands> tiles{};
+  PlaneLayout<Operands> tiles{};
 
  private:
   /// Below this, most of a tile would be masked.
@@ -68,6 +68,7 @@ class ElementwisePlan {
   void plan_dense(const Nest& nest) {
     strategy = ElementwiseStrategy::kDense;
     runs.length = nest[0].length;
+    threads = 512;
     blocks = sdk::ceil_div(runs.length, threads * config_.dense_vectors * config_.width);
   }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <aicf/engine/row_layout.hpp>
+#include <aicf/tile/barrier.cuh>
 
 namespace aicf::engine {
 
@@ -28,29 +29,35 @@ struct Min {
   }
 };
 
-/// The threads along x of a block, and of the other blocks in its cluster: a power of two of lanes
-/// in a warp, or whole warps. Up to a warp, each y is another group. All threads make every call.
+/// The threads along x of a block: a power of two. Each y is another group. It extends over
+/// the blocks of a cluster, if there is one. All threads of a block make every call.
 class LaneGroup {
  public:
-  static constexpr bool kTakesVectors = true;
-
-  /// `blocks` is the size of the cluster. Above 1, call `wait_for_peers` before `combine`.
-  AICF_DEVICE explicit LaneGroup(int blocks = 1) : blocks_(blocks) {
+  /// `scratch` is shared memory of group_scratch_bytes(). With more `blocks` than 1, call
+  /// `wait_for_peers` before `combine`.
+  AICF_DEVICE explicit LaneGroup(void* scratch, int blocks = 1)
+      : barriers_(static_cast<tile::Barrier*>(scratch)), blocks_(blocks) {
 #if __CUDA_ARCH__ >= 900
-    if (blocks_ > 1) __cluster_barrier_arrive_relaxed();
+    if (blocks_ == 1) return;
+    if (is_first_in_block()) {
+      barriers_[0].initialise(1);
+      barriers_[1].initialise(1);
+      tile::Barrier::publish();
+    }
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 #endif
   }
 
   AICF_DEVICE int size() const { return blockDim.x * blocks_; }
-  AICF_DEVICE int lane() const { return rank() * blockDim.x + threadIdx.x; }
+  AICF_DEVICE int lane() const { return (blockIdx.x & (blocks_ - 1)) * blockDim.x + threadIdx.x; }
   AICF_DEVICE int64_t index() const {
-    return int64_t{blockIdx.x >> (__ffs(blocks_) - 1)} * blockDim.y + threadIdx.y;
+    return int64_t{blockIdx.x >> (31 - __clz(blocks_))} * blockDim.y + threadIdx.y;
   }
 
-  /// A block's shared memory may be written only once that block has started.
+  /// A block's shared memory may be written only once that block has set its barriers up.
   AICF_DEVICE void wait_for_peers() const {
 #if __CUDA_ARCH__ >= 900
-    if (blocks_ > 1) __cluster_barrier_wait();
+    if (blocks_ > 1) asm volatile("barrier.cluster.wait;" ::: "memory");
 #endif
   }
 
@@ -60,38 +67,48 @@ class LaneGroup {
     if (size() <= 32) return value;
 
     // Two boards take turns, so that no barrier is needed between reading one and writing the next.
-    __shared__ float boards[2][32 * kMaxRowBlocks];
-    float* board = boards[turn_ ^= 1];
-    post(&board[lane() / 32], value);
-    value = Combine::identity();
+    const unsigned warps = static_cast<unsigned>(size()) / 32;
+    float* board =
+        reinterpret_cast<float*>(barriers_ + 2) + (round_ % 2 * blockDim.y + threadIdx.y) * warps;
+    post(&board[static_cast<unsigned>(lane()) / 32], value, warps);
+    ++round_;
+    value = board[threadIdx.x & 31 & (warps - 1)];
 #pragma unroll 1
-    for (int warp = threadIdx.x % 32; warp < size() / 32; warp += 32) {
+    for (unsigned warp = threadIdx.x % 32 + 32; warp < warps; warp += 32) {
       value = combine(value, board[warp]);
     }
-    return combine_lanes(combine, value, 32);
+    return combine_lanes(combine, value, warps);
   }
 
  private:
-  AICF_DEVICE int rank() const { return blockIdx.x & (blocks_ - 1); }
+  static AICF_DEVICE bool is_first_in_block() { return (threadIdx.x | threadIdx.y) == 0; }
 
   template <class Combine>
-  static AICF_DEVICE float combine_lanes(Combine combine, float value, int lanes) {
+  static AICF_DEVICE float combine_lanes(Combine combine, float value, unsigned lanes) {
 #pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-      if (distance < lanes) value = combine(value, __shfl_xor_sync(~0U, value, distance));
+    for (unsigned distance = 1; distance < 32; distance *= 2) {
+      const float other = __shfl_xor_sync(~0U, value, distance);
+      if (distance < lanes) value = combine(value, other);
     }
     return value;
   }
 
-  /// Writes a warp's value to its slot in every block, and waits for all others to do so. Since
-  /// blocks write to their peers and read only at home, each may leave when it is done.
-  AICF_DEVICE void post(float* slot, float value) const {
+  /// Writes a warp's value to its slot in every block, and waits for all the others. A block leaves
+  /// only after all that was sent to it has come, and reads no other block's memory.
+  AICF_DEVICE void post(float* slot, float value, [[maybe_unused]] unsigned warps) const {
     const int peer = threadIdx.x % 32;
 #if __CUDA_ARCH__ >= 900
     if (blocks_ > 1) {
-      if (peer < blocks_) *static_cast<float*>(__cluster_map_shared_rank(slot, peer)) = value;
-      __cluster_barrier_arrive();
-      __cluster_barrier_wait();
+      tile::Barrier& barrier = barriers_[round_ % 2];
+      if (is_first_in_block()) barrier.arrive_and_expect(warps * blockDim.y * sizeof(float));
+      if (peer < blocks_) {
+        asm volatile(
+            "st.async.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];" ::"r"(
+                tile::address_in_block(tile::shared_address(slot), peer)),
+            "f"(value), "r"(tile::address_in_block(barrier.address(), peer))
+            : "memory");
+      }
+      barrier.wait(round_ / 2 % 2);
       return;
     }
 #endif
@@ -99,17 +116,17 @@ class LaneGroup {
     __syncthreads();
   }
 
+  tile::Barrier* barriers_;  // two, and after them the boards
   int blocks_;
-  int turn_ = 0;
+  unsigned round_ = 0;
 };
 
 /// The threads along y of a block, a power of two. Each x is another group, so that a warp reads
 /// neighbouring rows when those are what is contiguous.
 class ColumnGroup {
  public:
-  static constexpr bool kTakesVectors = false;
-
-  AICF_DEVICE explicit ColumnGroup(int /*blocks*/ = 1) {}
+  ColumnGroup() = default;
+  AICF_DEVICE ColumnGroup(void* /*scratch*/, int /*blocks*/) {}
 
   AICF_DEVICE int size() const { return blockDim.y; }
   AICF_DEVICE int lane() const { return threadIdx.y; }

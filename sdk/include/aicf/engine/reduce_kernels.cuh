@@ -20,23 +20,63 @@ struct ReduceResults {
   Type type;
   float scale;
 
-  /// Calls `visit` with `data` as a pointer to its type.
-  template <class Visitor>
-  AICF_DEVICE void with_data(const Visitor& visit) const {
-    if (type == Type::kFloat) visit(static_cast<float*>(data));
-    if (type == Type::kHalf) visit(static_cast<__half*>(data));
-    if (type == Type::kBfloat16) visit(static_cast<__nv_bfloat16*>(data));
+  AICF_DEVICE void write(int64_t offset, float total) const {
+    if (type == Type::kFloat) tile::store_element(at<float>(offset), total * scale);
+    if (type == Type::kHalf) tile::store_element(at<__half>(offset), total * scale);
+    if (type == Type::kBfloat16) tile::store_element(at<__nv_bfloat16>(offset), total * scale);
+  }
+
+  /// Writes N results from `column` on, in the line that starts at `offset`.
+  template <int N>
+  AICF_DEVICE void write(int64_t offset, const ReduceLayout& layout, int64_t column,
+                         const float (&totals)[N]) const {
+    const auto values = tile::Vector<float, N>::of([&](int i) { return totals[i] * scale; });
+    if (type == Type::kFloat) tile::store(line<float>(offset, layout), column, values);
+    if (type == Type::kHalf) tile::store(line<__half>(offset, layout), column, values);
+    if (type == Type::kBfloat16) tile::store(line<__nv_bfloat16>(offset, layout), column, values);
+  }
+
+ private:
+  template <class T>
+  AICF_DEVICE T* at(int64_t offset) const {
+    return static_cast<T*>(data) + offset;
+  }
+
+  template <class T>
+  AICF_DEVICE tile::Span<T> line(int64_t offset, const ReduceLayout& layout) const {
+    return {at<T>(offset), layout.columns, layout.column_stride.of[1]};
   }
 };
 
+/// Calls `add(load(at))` for `at` from `first` to `end` by `step`, with several loads in flight.
+template <class Load, class Add>
+AICF_DEVICE void sweep(int64_t first, int64_t end, int64_t step, const Load& load, const Add& add) {
+#pragma unroll 1
+  for (; first < end; first += kReduceLoadsInFlight * step) {
+    // A load past the end is repeated from the start, so that none waits behind a branch.
+    decltype(load(0)) values[kReduceLoadsInFlight];
+#pragma unroll
+    for (int i = 0; i < kReduceLoadsInFlight; ++i) {
+      values[i] = load(first + i * step < end ? first + i * step : first);
+    }
+    __syncwarp(__activemask());  // keeps the compiler from moving a load down to its use
+#pragma unroll
+    for (int i = 0; i < kReduceLoadsInFlight; ++i) {
+      if (i == 0 || first + i * step < end) add(values[i]);
+    }
+  }
+}
+
 template <class Combine, class T>
-__global__ void __launch_bounds__(kMaxThreads)
+__global__ void __launch_bounds__(kMaxThreads, 1)
     reduce_along_kernel(const T* input, const ReduceResults results,
                         const __grid_constant__ ReduceLayout layout) {
   constexpr int kWidth = kVectorBytes / sizeof(T);
   using Frame = RowFrame<int64_t, kWidth>;
+  using Vector = tile::Vector<T, kWidth>;
   const Combine combine;
-  LaneGroup group;
+  __shared__ uint4 scratch[group_scratch_bytes(kMaxThreads, 1) / sizeof(uint4)];
+  LaneGroup group(scratch);
   const auto [row, split] = layout.splits.divide(group.index());
   const auto start = layout.outer.offsets(row);
   const int64_t length = row < layout.outer.count ? layout.length : 0;
@@ -48,36 +88,26 @@ __global__ void __launch_bounds__(kMaxThreads)
 
   // The splits take turns along the row, so that together they sweep it from end to end.
   float total = Combine::identity();
-  const int turn = group.size() * kReduceLoadsInFlight;
-#pragma unroll 1
-  for (int64_t first = split * turn + group.lane(); first < frame.vectors;
-       first += layout.splits.value() * turn) {
-    tile::Vector<T, kWidth> vectors[kReduceLoadsInFlight];
-#pragma unroll
-    for (int v = 0; v < kReduceLoadsInFlight; ++v) {
-      const int64_t vector = first + v * group.size();
-      vectors[v] = vector < frame.vectors
-                       ? tile::load_aligned<kWidth>(input + frame.start_of_vector(vector))
-                       : tile::Vector<T, kWidth>::of([](int) { return Combine::identity(); });
-    }
-#pragma unroll
-    for (const auto& vector : vectors) total = combine(total, tile::fold(combine, vector));
-  }
-#pragma unroll 4
-  for (int64_t element = split * group.size() + group.lane(); element < frame.loose;
-       element += layout.splits.value() * group.size()) {
-    const int64_t offset = frame.position_of_loose(element) * layout.stride;
-    total = combine(total, tile::load_element(input + offset));
-  }
+  const int64_t lane = split * group.size() + group.lane();
+  const int64_t lanes = layout.splits.value() * group.size();
+  const auto* vectors = reinterpret_cast<const Vector*>(input + frame.head);
+  sweep(
+      lane, frame.vectors, lanes, [&](int64_t at) { return vectors[at]; },
+      [&](const Vector& vector) { total = combine(total, tile::fold(combine, vector)); });
+  sweep(
+      lane, frame.loose, lanes,
+      [&](int64_t at) {
+        return tile::load_element(input + frame.position_of_loose(at) * layout.stride);
+      },
+      [&](float x) { total = combine(total, x); });
 
   total = group.combine(combine, total);
   if (group.lane() != 0 || row >= layout.outer.count) return;
-  const int64_t offset = start.of[1] + split * layout.split_stride;
-  results.with_data([&](auto* data) { tile::store_element(data + offset, total * results.scale); });
+  results.write(start.of[1] + split * layout.split_stride, total);
 }
 
 template <class Combine, class T>
-__global__ void __launch_bounds__(kMaxThreads)
+__global__ void __launch_bounds__(kMaxThreads, 1)
     reduce_across_kernel(const T* input, const ReduceResults results,
                          const __grid_constant__ ReduceLayout layout) {
   constexpr int kWidth = kVectorBytes / sizeof(T);
@@ -87,40 +117,35 @@ __global__ void __launch_bounds__(kMaxThreads)
   const auto [plane, split] = layout.splits.divide(across.quotient);
   const auto start = layout.outer.offsets(plane);
   const int64_t column = (across.remainder * blockDim.x + threadIdx.x) * kWidth;
-  const int64_t step = layout.splits.value() * group.size();
+  const int64_t lane = split * group.size() + group.lane();
+  const int64_t lanes = layout.splits.value() * group.size();
   tile::let_next_kernel_start();
   tile::wait_for_earlier_kernels();
 
   float totals[kWidth];
   for (float& total : totals) total = Combine::identity();
+  const auto add = [&](const tile::Vector<T, kWidth>& vector) {
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) totals[i] = combine(totals[i], vector[i]);
+  };
+  const auto line = [&](int64_t at) {
+    return tile::Span<const T>{input + start.of[0] + at * layout.stride, layout.columns,
+                               layout.column_stride.of[0]};
+  };
+  if (line(0).stride == 1 && line(0).holds(column, kWidth) && layout.stride % kWidth == 0 &&
+      tile::misalignment<kWidth>(line(0).data) == 0) {
+    sweep(
+        lane, layout.length, lanes,
+        [&](int64_t at) { return tile::load_aligned<kWidth>(line(at).data + column); }, add);
+  } else if (column < layout.columns) {
 #pragma unroll 1
-  for (int64_t first = split * group.size() + group.lane(); first < layout.length;
-       first += kReduceLoadsInFlight * step) {
-    tile::Vector<T, kWidth> vectors[kReduceLoadsInFlight];
-#pragma unroll
-    for (int v = 0; v < kReduceLoadsInFlight; ++v) {
-      const tile::Span<const T> line{input + start.of[0] + (first + v * step) * layout.stride,
-                                     layout.columns, layout.column_stride.of[0]};
-      vectors[v] = first + v * step < layout.length
-                       ? tile::load_or_gather<kWidth>(line, column)
-                       : tile::Vector<T, kWidth>::of([](int) { return Combine::identity(); });
-    }
-#pragma unroll
-    for (const auto& vector : vectors) {
-#pragma unroll
-      for (int i = 0; i < kWidth; ++i) totals[i] = combine(totals[i], vector[i]);
-    }
+    for (int64_t at = lane; at < layout.length; at += lanes)
+      add(tile::load<kWidth>(line(at), column));
   }
 
   group.combine_into_first(combine, totals);
   if (group.lane() != 0) return;
-  const auto values =
-      tile::Vector<float, kWidth>::of([&](int i) { return totals[i] * results.scale; });
-  const int64_t offset = start.of[1] + split * layout.split_stride;
-  results.with_data([&]<class Out>(Out* data) {
-    tile::store(tile::Span<Out>{data + offset, layout.columns, layout.column_stride.of[1]}, column,
-                values);
-  });
+  results.write(start.of[1] + split * layout.split_stride, layout, column, totals);
 }
 
 }  // namespace aicf::engine

@@ -122,34 +122,31 @@ class ReducePlan {
     pass.width = kVectorBytes / source.element_size;
     pass.across = stride != 1 && kept[0].length >= pass.width &&
                   (std::abs(kept[0].stride[0]) < std::abs(stride) || length <= 1);
-    const int64_t most_splits = pass.across ? share_across(pass, kept) : share_along(pass, kept);
+    const int64_t most_splits = pass.across ? share_across(pass, kept) : share_along(pass);
     set_loops(pass, kept, 1);
 
-    int64_t wanted_threads = 1024;
+    // Short blocks even out better along an axis. Across it, each split adds a line of results.
     const int64_t threads = pass.blocks * pass.outer.launches() * pass.threads_x * pass.threads_y;
-    const int64_t splits = std::min(most_splits, sm_count_ * wanted_threads / threads);
-    if (may_split && splits > 1) set_loops(pass, kept, splits);
+    const int64_t splits = std::min(most_splits, sm_count_ * (pass.across ? 1024 : 4096) / threads);
+    if (may_split && threads <= sm_count_ * 512 && splits > 1) set_loops(pass, kept, splits);
     return pass;
   }
 
   /// Each of these two returns the most splits that leave every thread a full turn of loads.
-  int64_t share_along(ReducePass& pass, const Nest& /*kept*/) const {
+  static int64_t share_along(ReducePass& pass) {
     const int64_t vectors =
         sdk::ceil_div(pass.layout.length, pass.layout.stride == 1 ? pass.width : 1);
-    int per_thread = kReduceLoadsInFlight;
-    int block_limit = 256;
-    pass.threads_x = power_of_two_within(sdk::ceil_div(vectors, per_thread), 1, block_limit);
+    pass.threads_x = power_of_two_within(sdk::ceil_div(vectors, kReduceLoadsInFlight), 1,
+                                         vectors > 8192 ? 512 : 256);
     pass.threads_y = pass.threads_x <= 32 ? 128 / pass.threads_x : 1;
     return vectors / (pass.threads_x * kReduceLoadsInFlight);
   }
 
-  int64_t share_across(ReducePass& pass, const Nest& kept) const {
-    int lanes = 8;
-    int threads = 1024;
+  static int64_t share_across(ReducePass& pass, const Nest& kept) {
     const int64_t vectors = sdk::ceil_div(kept[0].length, pass.width);
     const int64_t turns = sdk::ceil_div(pass.layout.length, kReduceLoadsInFlight);
-    pass.threads_x = power_of_two_within(vectors, 1, lanes);
-    pass.threads_y = power_of_two_within(turns, 1, threads / pass.threads_x);
+    pass.threads_x = power_of_two_within(vectors, 1, 32);
+    pass.threads_y = power_of_two_within(turns, 1, 512 / pass.threads_x);
     pass.threads_x =
         power_of_two_within(vectors, 1, std::max(pass.threads_x, 256 / pass.threads_y));
     return turns / pass.threads_y;

@@ -6,10 +6,23 @@
 namespace aicf::engine {
 
 constexpr int kMaxThreads = 1024;  // in a block
-constexpr int kMaxRowBlocks = 16;  // in a cluster
 constexpr int kVectorBytes = 16;
 constexpr int kMaxRowParameters = 2;
 constexpr int kReduceLoadsInFlight = 4;  // of a thread
+
+/// The shared memory in which a LaneGroup combines: two barriers, and two floats for each warp of
+/// the cluster.
+AICF_HOST_DEVICE constexpr int group_scratch_bytes(int threads_in_block, int blocks) {
+  return sdk::round_up(16 + 8 * sdk::ceil_div(threads_in_block, 32) * blocks, 128);
+}
+
+/// Which parts of a RowFrame a row kernel is compiled for.
+enum class RowKind {
+  kAligned,  // vectors alone, all aligned in every operand and all kept in shared memory
+  kOdd,      // as kAligned, but rows start anywhere, at the same place in input and output
+  kGeneral,  // anything
+  kColumn,   // loose elements alone; neighbouring threads take neighbouring rows
+};
 
 /// A row as whole vectors, with loose elements before and after them:
 ///
@@ -28,6 +41,12 @@ struct RowFrame {
     return {head, vectors, length - vectors * Width};
   }
 
+  /// Leaves the first and last vectors loose, so that the others have a whole vector on each side.
+  [[nodiscard]] AICF_HOST_DEVICE constexpr RowFrame with_margins() const {
+    if (vectors <= 2) return all_loose(loose + vectors * Width);
+    return {head + Width, vectors - 2, loose + 2 * Width};
+  }
+
   static AICF_HOST_DEVICE constexpr RowFrame all_loose(Index length) { return {length, 0, length}; }
 
   [[nodiscard]] AICF_HOST_DEVICE constexpr Index start_of_vector(Index vector) const {
@@ -43,7 +62,7 @@ struct RowLayout {
   int length;
   int blocks_per_row;
   int kept_vectors;        // of a thread, in shared memory; it reads any others again in each pass
-  bool aligned;            // each row of every operand is contiguous and starts an aligned vector
+  int scratch_vectors;     // of shared memory before those, for the group
   bool frames_by_address;  // else vectors start at element 0, whatever the row's address
   Offsets<2> stride;
   Loops<2> rows;

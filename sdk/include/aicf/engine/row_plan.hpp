@@ -36,23 +36,20 @@ class RowPlan {
     layout = {.length = static_cast<int>(sdk::broadcast_length(problem.input, from_end)),
               .blocks_per_row = 1,
               .kept_vectors = 0,
-              .aligned = false,
+              .scratch_vectors = 0,
               .frames_by_address = policy == RowPolicy::kFastest,
               .stride = {{sdk::broadcast_stride(problem.input, from_end),
                           sdk::broadcast_stride(problem.output, from_end)}},
               .rows = outer.in_grid()};
-    layout.aligned = is_aligned(problem);
-    by_columns = policy == RowPolicy::kFastest && nest[0].length >= kFewestColumns &&
-                 std::abs(layout.stride.of[0]) > std::max<int64_t>(std::abs(nest[0].stride[0]), 1);
-    if (by_columns) {
+    if (policy == RowPolicy::kFastest && nest[0].length >= kFewestColumns &&
+        std::abs(layout.stride.of[0]) > std::max<int64_t>(std::abs(nest[0].stride[0]), 1)) {
       share_columns(device);
     } else {
-      share_rows(device, policy);
+      share_rows(problem, device, policy);
     }
   }
 
-  /// Whether neighbouring threads take neighbouring rows, which lie closer than a row's elements.
-  bool by_columns;
+  RowKind kind = RowKind::kColumn;
   int threads_x = 1;
   int threads_y = 1;
   int64_t blocks = 0;
@@ -60,25 +57,33 @@ class RowPlan {
   RowLayout layout{};
 
   [[nodiscard]] size_t shared_bytes() const {
-    return static_cast<size_t>(layout.kept_vectors) * threads_x * threads_y * kVectorBytes;
-  }
-
-  /// The most that any problem takes: a block's limit, less what the groups use to combine.
-  static int64_t max_shared_bytes(const AicfDeviceInfo& device) {
-    return device.shared_memory_per_block - 8192;
+    const int vectors = layout.scratch_vectors + layout.kept_vectors * threads_x * threads_y;
+    return static_cast<size_t>(vectors) * kVectorBytes;
   }
 
  private:
   static constexpr int64_t kFewestColumns = 8;
+  static constexpr int kMaxCluster = 8;  // the largest that every device with clusters allows
 
-  [[nodiscard]] bool is_aligned(const RowProblem& problem) const {
-    const auto parameter_is_aligned = [&](const TensorDesc* tensor) {
-      return tensor == nullptr || (tensor->stride[0] == 1 && starts_aligned(*tensor, width_));
-    };
-    return layout.stride.of[0] == 1 && layout.stride.of[1] == 1 &&
-           starts_aligned(problem.input, width_) && outer.steps_are_multiples(0, width_) &&
-           starts_aligned(problem.output, width_) && outer.steps_are_multiples(1, width_) &&
-           std::ranges::all_of(problem.parameters, parameter_is_aligned);
+  /// The leanest kernel for rows that fit in shared memory.
+  [[nodiscard]] RowKind kind_for(const RowProblem& problem) const {
+    bool aligned = layout.length % width_ == 0 && outer.steps_are_multiples(0, width_) &&
+                   outer.steps_are_multiples(1, width_);
+    for (const TensorDesc* parameter : problem.parameters) {
+      if (parameter == nullptr) continue;
+      if (parameter->stride[0] != 1) return RowKind::kGeneral;
+      aligned = aligned && starts_aligned(*parameter, width_);
+    }
+    if (layout.stride.of[0] != 1 || layout.stride.of[1] != 1 ||
+        !starts_aligned(problem.input, width_) || !starts_aligned(problem.output, width_)) {
+      return RowKind::kGeneral;
+    }
+    if (aligned) return RowKind::kAligned;
+    const bool in_step =
+        std::ranges::equal(sdk::strides_of(problem.input), sdk::strides_of(problem.output));
+    // The margins of an odd row are loose, and a warp takes those in one turn.
+    return layout.frames_by_address && in_step && threads_x >= 32 ? RowKind::kOdd
+                                                                  : RowKind::kGeneral;
   }
 
   void share_columns(const AicfDeviceInfo& device) {
@@ -89,21 +94,30 @@ class RowPlan {
     blocks = sdk::ceil_div(layout.rows.count, threads_x);
   }
 
-  void share_rows(const AicfDeviceInfo& device, RowPolicy policy) {
+  /// A block takes up to 64 KiB of a row alone, and 32 KiB in a cluster, so that several fit an SM.
+  /// Threads take 2 or 3 vectors, or 8 in a cluster, where combining costs each thread more. Rows
+  /// too few to fill the GPU are spread wider.
+  void share_rows(const RowProblem& problem, const AicfDeviceInfo& device, RowPolicy policy) {
     const int vectors = sdk::ceil_div(layout.length, width_);
-    int per_thread = 4;
-    int block_limit = 256;
-    int cluster_limit = device.compute_capability >= 90 ? 8 : 1;
-    int small_block = 128;
-    const int lanes = power_of_two_within(sdk::ceil_div(vectors, per_thread), 1, 1 << 20);
-    layout.blocks_per_row = std::clamp(lanes / block_limit, 1, cluster_limit);
-    threads_x = std::min(lanes, block_limit);
-    threads_y = threads_x <= 32 ? small_block / threads_x : 1;
-    static_cast<void>(policy);
+    const bool few =
+        policy == RowPolicy::kFastest && layout.rows.count * kMaxCluster <= device.sm_count;
+    if (device.compute_capability >= 90 && vectors > (few ? 1024 : 4096)) {
+      layout.blocks_per_row =
+          power_of_two_within(sdk::ceil_div(vectors, few ? 1024 : 2048), 1, kMaxCluster);
+    }
+    const int in_block = sdk::ceil_div(vectors, layout.blocks_per_row);
+    const int wanted_per_thread = layout.blocks_per_row > 1 && !few ? 8 : 3;
+    threads_x = power_of_two_within(sdk::ceil_div(in_block, wanted_per_thread), 1,
+                                    in_block > 4096 ? kMaxThreads : 512);
+    threads_y = std::max(128 / threads_x, 1);
     blocks = sdk::ceil_div(layout.rows.count, threads_y) * layout.blocks_per_row;
-    layout.kept_vectors = static_cast<int>(
-        std::min<int64_t>(sdk::ceil_div(vectors, threads_x * layout.blocks_per_row),
-                          max_shared_bytes(device) / (threads_x * threads_y * kVectorBytes)));
+
+    const int threads = threads_x * threads_y;
+    layout.scratch_vectors = group_scratch_bytes(threads, layout.blocks_per_row) / kVectorBytes;
+    const int64_t room = device.shared_memory_per_block / kVectorBytes - layout.scratch_vectors;
+    const int per_thread = sdk::ceil_div(vectors, threads_x * layout.blocks_per_row);
+    layout.kept_vectors = static_cast<int>(std::min<int64_t>(per_thread, room / threads));
+    kind = layout.kept_vectors == per_thread ? kind_for(problem) : RowKind::kGeneral;
   }
 
   int width_;

@@ -13,6 +13,7 @@
 #include <aicf/engine/launch.cuh>
 #include <aicf/engine/row_kernel.cuh>
 #include <aicf/engine/row_plan.hpp>
+#include <aicf/sdk/reduction.hpp>
 
 namespace aicf::engine {
 
@@ -21,18 +22,13 @@ class RowLauncher : public Launcher {
  public:
   RowLauncher(const RowProblem& problem, const AicfDeviceInfo& device, RowPolicy policy)
       : plan_(problem, device, policy),
-        kernel_(plan_.by_columns ? row_kernel<Function, T, ColumnGroup>
-                                 : row_kernel<Function, T, LaneGroup>),
+        kernel_(kernel_of(plan_.kind)),
         shape_{.grid = grid_of(plan_.blocks),
                .block = dim3(plan_.threads_x, plan_.threads_y),
                .shared_bytes = plan_.shared_bytes(),
                .cluster_size = static_cast<unsigned>(plan_.layout.blocks_per_row),
                .overlap = true} {
-    sdk::load_kernel(kernel_, RowPlan::max_shared_bytes(device));
-    if (shape_.cluster_size > 8) {
-      sdk::check(cudaFuncSetAttribute(kernel_, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
-                 "allowing large clusters");
-    }
+    sdk::load_kernel(kernel_, plan_.kind == RowKind::kColumn ? 0 : device.shared_memory_per_block);
   }
 
   void launch(const sdk::Call& call) const override {
@@ -53,8 +49,17 @@ class RowLauncher : public Launcher {
   }
 
  private:
+  using Kernel = void (*)(Function, RowOperands<T>, RowLayout);
+
+  static Kernel kernel_of(RowKind kind) {
+    if (kind == RowKind::kAligned) return row_kernel<Function, T, RowKind::kAligned>;
+    if (kind == RowKind::kOdd) return row_kernel<Function, T, RowKind::kOdd>;
+    if (kind == RowKind::kGeneral) return row_kernel<Function, T, RowKind::kGeneral>;
+    return row_kernel<Function, T, RowKind::kColumn>;
+  }
+
   RowPlan plan_;
-  void (*kernel_)(Function, RowOperands<T>, RowLayout);
+  Kernel kernel_;
   sdk::LaunchShape shape_;
 };
 
@@ -91,8 +96,7 @@ class Rows : public sdk::Variant {
     const TensorDesc& input = call.input(0);
     return {input,
             call.output(),
-            static_cast<int>(axis < 0 || input.ndim == 0 ? std::min<int64_t>(axis, -1) + input.ndim
-                                                         : axis),
+            input.ndim - sdk::axis_from_end(input, axis),
             {call.optional_input(1), call.optional_input(2)}};
   }
 

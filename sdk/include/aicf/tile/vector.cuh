@@ -112,13 +112,29 @@ AICF_DEVICE Vector<T, N> gather(const Span<const T>& span, int64_t at) {
 template <class T, int N>
 class PendingLoad {
  public:
+  PendingLoad() = default;
+
+  /// Until a load is started, `finish` gives this vector.
+  AICF_DEVICE explicit PendingLoad(const Vector<T, N>& vector) : low_(vector), skipped_bytes_(0) {}
+
+  AICF_DEVICE void start_aligned(const T* address) {
+    low_ = load_aligned<N>(address);
+    skipped_bytes_ = 0;
+  }
+
+  /// Unmasked, at any address. The N elements on each side of the vector must be readable too.
+  AICF_DEVICE void start_with_margins(const T* address) {
+    const int skipped = misalignment<N>(address);
+    low_ = load_aligned<N>(address - skipped);
+    if (skipped != 0) high_ = load_aligned<N>(address - skipped + N);
+    skipped_bytes_ = skipped * sizeof(T);
+  }
+
   AICF_DEVICE void start(const Span<const T>& span, int64_t at) {
     const int skipped = misalignment<N>(span.data + at);
     skipped_bytes_ = 0;
     if (span.stride == 1 && span.holds(at - skipped, skipped == 0 ? N : 2 * N)) {
-      low_ = load_aligned<N>(span.data + at - skipped);
-      if (skipped != 0) high_ = load_aligned<N>(span.data + at - skipped + N);
-      skipped_bytes_ = skipped * sizeof(T);
+      start_with_margins(span.data + at);
     } else if (span.stride == 0 && span.holds(at, N)) {
       low_.words[0] = *reinterpret_cast<const Bits<T>*>(span.data);
       skipped_bytes_ = kRepeated;
@@ -128,8 +144,8 @@ class PendingLoad {
   }
 
   AICF_DEVICE Vector<T, N> finish() const {
-    if (skipped_bytes_ == 0) return low_;
-    return skipped_bytes_ == kRepeated ? repeated() : shifted();
+    if (skipped_bytes_ > 0) return shifted();
+    return skipped_bytes_ < 0 ? repeated() : low_;
   }
 
  private:
