@@ -59,14 +59,12 @@ struct Accumulator {
   /// Goes back and forth, so that each fma finds one factor still in the operand cache.
   AICF_DEVICE void add_outer_product(const Fragments<Tiling>& fragments) {
 #pragma unroll
-    for (int n = 0; n < Tiling::kThreadRows * Tiling::kThreadColumns; ++n) {
-      constexpr int kInner = Tiling::kOrder % 2 ? Tiling::kThreadRows : Tiling::kThreadColumns;
-      const int outer = n / kInner;
-      const int inner =
-          outer % 2 == 0 || Tiling::kOrder >= 2 ? n % kInner : kInner - 1 - n % kInner;
-      const int i = Tiling::kOrder % 2 ? inner : outer;
-      const int j = Tiling::kOrder % 2 ? outer : inner;
-      at[i][j] = fmaf(fragments.a[i / 4][i % 4], fragments.b[j / 4][j % 4], at[i][j]);
+    for (int j = 0; j < Tiling::kThreadColumns; ++j) {
+#pragma unroll
+      for (int step = 0; step < Tiling::kThreadRows; ++step) {
+        const int i = j % 2 == 0 ? step : Tiling::kThreadRows - 1 - step;
+        at[i][j] = fmaf(fragments.a[i / 4][i % 4], fragments.b[j / 4][j % 4], at[i][j]);
+      }
     }
   }
 };
@@ -75,35 +73,38 @@ template <class Tiling, class LoaderA, class LoaderB>
 AICF_DEVICE void multiply(LoaderA a, LoaderB b, int64_t k, Stage<Tiling> (&stages)[2],
                           Accumulator<Tiling>& accumulator) {
   constexpr int kDepth = Tiling::kDepth;
-  int steps_left = static_cast<int>(sdk::ceil_div(k, kDepth));
-  const int first_depth = static_cast<int>(k - int64_t{steps_left - 1} * kDepth);
+  int loads_left = static_cast<int>(sdk::ceil_div(k, kDepth));
+  const int first_depth = static_cast<int>(k - int64_t{loads_left - 1} * kDepth);
   int current = 0;
+
+  // The barrier keeps the compiler from moving the loads down to their stores, a whole step later.
+  const auto pass_panels_on = [&] {
+    a.store(stages[current].a);
+    b.store(stages[current].b);
+    if (--loads_left > 0) {
+      a.load(kDepth);
+      b.load(kDepth);
+    }
+    __syncthreads();
+  };
   a.load(first_depth);
   b.load(first_depth);
-  a.store(stages[current].a);
-  b.store(stages[current].b);
-  __syncthreads();
+  pass_panels_on();
   Fragments<Tiling> fragments[2];
   fragments[0].load(stages[current], 0);
 
 #pragma unroll 1
   do {
-    if (--steps_left > 0) {
-      a.load(kDepth);
-      b.load(kDepth);
-    }
 #pragma unroll
     for (int i = 0; i < kDepth; ++i) {
       if (i == kDepth - 1) {
         current ^= 1;
-        a.store(stages[current].a);
-        b.store(stages[current].b);
-        __syncthreads();
+        pass_panels_on();
       }
       fragments[(i + 1) % 2].load(stages[current], (i + 1) % kDepth);
       accumulator.add_outer_product(fragments[i % 2]);
     }
-  } while (steps_left > 0);
+  } while (loads_left >= 0);
 }
 
 /// Registers cannot be indexed at run time, so a row passes through shared memory. Then the

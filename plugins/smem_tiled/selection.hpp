@@ -16,6 +16,11 @@ struct TileFacts {
   int blocks_to_fill_sm;
 };
 
+template <class Tiling>
+constexpr TileFacts facts_of() {
+  return {Tiling::kRows, Tiling::kColumns, Tiling::kEfficiency, 256 / Tiling::kThreads};
+}
+
 inline int64_t tile_count(const sdk::Gemm& gemm, int rows, int columns) {
   return gemm.batches * sdk::ceil_div(gemm.m, rows) * sdk::ceil_div(gemm.n, columns);
 }

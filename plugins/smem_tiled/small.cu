@@ -2,6 +2,5 @@
 #include "variant.cuh"
 
 void aicf::smem_tiled::add_small(sdk::Plugin& plugin) {
-  plugin.add<VectorGemm<Tiling<64, 64, 16, 8, 4, 4, 4>>>(info_of("vector_64x64"),
-                                                         /*efficiency=*/0.55);
+  plugin.add<VectorGemm<SmallTiling>>(info_of<SmallTiling>("vector"));
 }

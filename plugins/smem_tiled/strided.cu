@@ -2,6 +2,5 @@
 #include "variant.cuh"
 
 void aicf::smem_tiled::add_strided(sdk::Plugin& plugin) {
-  plugin.add<ElementGemm<Tiling<128, 128, 8, 8, 8, 2>>>(info_of("strided_128x128"),
-                                                        /*efficiency=*/0.5);
+  plugin.add<ElementGemm<StridedTiling>>(info_of<StridedTiling>("strided"));
 }

@@ -8,7 +8,7 @@ namespace aicf::smem_tiled {
 /// A block multiplies Rows × Depth by Depth × Columns in each step. A thread's outputs are 4 × 4
 /// patches, a warp's width apart, so that a warp reads shared memory in whole, adjacent vectors.
 template <int Rows, int Columns, int Depth, int ThreadRows, int ThreadColumns, int BlocksPerSm,
-          int LanesDown = 8, int Order = 0>
+          int LanesDown = 8>
 struct Tiling {
   static constexpr int kRows = Rows;
   static constexpr int kColumns = Columns;
@@ -17,7 +17,6 @@ struct Tiling {
   static constexpr int kThreadColumns = ThreadColumns;
   static constexpr int kBlocksPerSm = BlocksPerSm;
   static constexpr int kThreads = Rows / ThreadRows * (Columns / ThreadColumns);
-  static constexpr int kOrder = Order;
 
   static constexpr int kLanesDown = LanesDown;
   static constexpr int kLanesAcross = 32 / kLanesDown;
@@ -39,6 +38,24 @@ struct Tiling {
     return thread / 32 % kWarpsAcross * kLanesAcross * ThreadColumns +
            (j / 4 * kLanesAcross + lane) * 4 + j % 4;
   }
+};
+
+// kEfficiency is the share of an SM's f32 peak that a tiling reaches on an H100 when the SM is
+// full.
+
+/// Reads the least shared memory for each product.
+struct LargeTiling : Tiling<128, 128, 8, 8, 16, 2> {
+  static constexpr double kEfficiency = 0.79;
+};
+
+/// For problems that have too few large tiles to fill the GPU.
+struct SmallTiling : Tiling<64, 64, 16, 8, 4, 4, 4> {
+  static constexpr double kEfficiency = 0.6;
+};
+
+/// Leaves registers for loads of single elements.
+struct StridedTiling : Tiling<128, 128, 8, 8, 8, 2> {
+  static constexpr double kEfficiency = 0.63;
 };
 
 struct TilePlace {

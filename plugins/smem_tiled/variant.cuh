@@ -28,11 +28,8 @@ inline Plane plane_of(const sdk::Matrix& matrix) {
 template <class Tiling>
 class TiledGemm : public sdk::Variant {
  public:
-  explicit TiledGemm(double efficiency)
-      : facts_{Tiling::kRows, Tiling::kColumns, efficiency, 256 / Tiling::kThreads} {}
-
   [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
-    return support_for_tiles(gemm_of(call), call.device(), facts_);
+    return support_for_tiles(gemm_of(call), call.device(), facts_of<Tiling>());
   }
 
   [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {
@@ -70,16 +67,12 @@ class TiledGemm : public sdk::Variant {
                          .bias = plane_of(gemm.bias),
                          .out = plane_of(gemm.out)}};
   }
-
-  TileFacts facts_;
 };
 
 /// f32 in any of the four layouts, loaded 16 bytes at a time.
 template <class Tiling>
 class VectorGemm : public TiledGemm<Tiling> {
  public:
-  using TiledGemm<Tiling>::TiledGemm;
-
   [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
     const sdk::Support vectors = support_for_vectors(gemm_of(call));
     return vectors.priority == AICF_UNSUPPORTED ? vectors : TiledGemm<Tiling>::supported(call);
@@ -103,10 +96,6 @@ class VectorGemm : public TiledGemm<Tiling> {
 /// f32, f16 or bf16 with any strides and alignment.
 template <class Tiling>
 class ElementGemm : public TiledGemm<Tiling> {
- public:
-  using TiledGemm<Tiling>::TiledGemm;
-
- private:
   [[nodiscard]] Kernel kernel_for(const sdk::Gemm& gemm) const override {
     return engine::with_float_type(gemm.a.dtype, []<class T>(T) -> Kernel {
       return gemm_kernel<Tiling, ElementLoader<Tiling::kRows, Tiling::kDepth, Tiling::kThreads, T>,
@@ -115,14 +104,16 @@ class ElementGemm : public TiledGemm<Tiling> {
   }
 };
 
-inline sdk::VariantInfo info_of(std::string name) {
-  return {.name = std::move(name),
-          .op = "gemm",
-          .device = AICF_DEVICE_CUDA,
-          .flags = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_IN_PLACE,
-          .understands = sdk::kGemmFeatures,
-          .samples = {"f32:260x36 f32:36x264", "f32:260x36 f32:264x36.T", "f32:36x260.T f32:36x264",
-                      "f32:2x36x260.T f32:2x264x36.T"}};
+template <class Tiling>
+sdk::VariantInfo info_of(const std::string& loads) {
+  return {
+      .name = loads + "_" + std::to_string(Tiling::kRows) + "x" + std::to_string(Tiling::kColumns),
+      .op = "gemm",
+      .device = AICF_DEVICE_CUDA,
+      .flags = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_IN_PLACE,
+      .understands = sdk::kGemmFeatures,
+      .samples = {"f32:260x36 f32:36x264", "f32:260x36 f32:264x36.T", "f32:36x260.T f32:36x264",
+                  "f32:2x36x260.T f32:2x264x36.T"}};
 }
 
 }  // namespace aicf::smem_tiled
