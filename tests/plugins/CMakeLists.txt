@@ -8,5 +8,5 @@ set(libraries aicf_test_values aicf_test_problem Threads::Threads)
 
 aicf_add_test(plugins SOURCES cpu_test.cpp LIBRARIES ${libraries} DEPENDS cpu)
 if(AICF_CUDA)
-  aicf_add_test(plugins_gpu SOURCES gpu_test.cpp LIBRARIES ${libraries} DEPENDS naive GPU)
+  aicf_add_test(plugins_gpu SOURCES gpu_test.cpp LIBRARIES ${libraries} DEPENDS naive smem_tiled streaming GPU)
 endif()

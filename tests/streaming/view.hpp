@@ -1,4 +1,4 @@
-// A tensor description without data, for testing what is decided from shapes alone.
+// Tensors without data and GPUs that are not there, for testing what is decided from shapes alone.
 #pragma once
 
 #include <aicf/abi.h>
@@ -37,5 +37,10 @@ class View {
   std::vector<int64_t> stride_;
   TensorDesc tensor_{};
 };
+
+constexpr AicfDeviceInfo kH100{
+    AICF_DEVICE_INFO_SIZE, 90, {AICF_DEVICE_CUDA, -1}, "H100", 132, 232448, 233472, 50 << 20};
+constexpr AicfDeviceInfo kA10{
+    AICF_DEVICE_INFO_SIZE, 86, {AICF_DEVICE_CUDA, -1}, "A10", 72, 101376, 102400, 6 << 20};
 
 }  // namespace aicf::test
