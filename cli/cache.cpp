@@ -112,8 +112,8 @@ std::unique_ptr<Command> make_cache_export_command() {
       Usage{"cache export",
             "Write all tuned problems to one file to ship",
             {},
-            "Example:\n  aicf cache export model.tuning\n\n"
-            "A manifest then names the file, read-only:\n  tuning_caches = [\"model.tuning\"]"},
+            "Example:\n  aicf cache export model.aicf-tune\n\n"
+            "A manifest then names the file, read-only:\n  tuning_caches = [\"model.aicf-tune\"]"},
       "The file to write", "exported",
       [](core::TuningCache& cache, const std::string& file) { return cache.export_to(file); });
 }
@@ -123,7 +123,7 @@ std::unique_ptr<Command> make_cache_import_command() {
       Usage{"cache import",
             "Add an exported file's entries to the local cache",
             {},
-            "Example:\n  aicf cache import model.tuning"},
+            "Example:\n  aicf cache import model.aicf-tune"},
       "The file to read", "imported",
       [](core::TuningCache& cache, const std::string& file) { return cache.import_from(file); });
 }
