@@ -146,7 +146,7 @@ class Checker {
 
   /// A CPU variant gets a child to itself. GPU variants share some, as CUDA is slow to start.
   std::vector<std::function<void()>> divide_work() {
-    const size_t share = std::max<size_t>(1, sdk::ceil_div(progress_.total, 2 * jobs_));
+    const size_t share = std::max<size_t>(1, sdk::ceil_div(progress_.total, 2 * jobs_ - 1));
     std::vector<std::function<void()>> work;
     for (PluginReport& plugin : plugins_) {
       if (!plugin.findings.empty() && plugin.variants.empty()) continue;

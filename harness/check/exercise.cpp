@@ -37,16 +37,15 @@ Exercise::Exercise(core::Problem problem, size_t guard, const DataOptions& data,
       seed_(data.seed),
       precision_(precision) {}
 
-std::vector<Expected> Exercise::ask_reference(AicfPrecision precision) const {
-  std::vector<Expected> results;
+void Exercise::consult_reference() const {
+  if (!expected_.empty()) return;
   for (size_t index = 0; index < layout_.buffers().size(); ++index) {
     const Buffer& buffer = layout_.buffers()[index];
     if (!buffer.result) continue;
     const int64_t count = sample_count(buffer, problem_.flops());
-    results.emplace_back(data_, index, sample_positions(sdk::shape_of(buffer.tensor), count, seed_),
-                         precision);
+    expected_.emplace_back(
+        data_, index, sample_positions(sdk::shape_of(buffer.tensor), count, seed_), precision_);
   }
-  return results;
 }
 
 std::optional<Finding> Exercise::judge(const Snapshot& snapshot) const {
@@ -56,7 +55,7 @@ std::optional<Finding> Exercise::judge(const Snapshot& snapshot) const {
   for (size_t buffer = 0; buffer < layout_.buffers().size(); ++buffer) {
     if (auto finding = judge_memory(buffer, snapshot)) return finding;
   }
-  if (expected_.empty()) expected_ = ask_reference(precision_);
+  consult_reference();
   for (const Expected& expected : expected_) {
     if (auto finding = judge_values(expected, snapshot)) return finding;
 

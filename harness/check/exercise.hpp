@@ -20,6 +20,9 @@ class Exercise {
   [[nodiscard]] const Layout& layout() const { return layout_; }
   [[nodiscard]] const HostData& data() const { return data_; }
 
+  /// Otherwise the first `judge` does.
+  void consult_reference() const;
+
   /// The first of: a write outside the results, a changed input, a wrong value.
   [[nodiscard]] std::optional<Finding> judge(const Snapshot& snapshot) const;
   /// Whether the values would be right for a kernel that claimed `precision`.
@@ -30,7 +33,6 @@ class Exercise {
   [[nodiscard]] bool is_untouched(const Snapshot& snapshot) const;
 
  private:
-  [[nodiscard]] std::vector<Expected> ask_reference(AicfPrecision precision) const;
   [[nodiscard]] std::optional<Finding> judge_memory(size_t buffer, const Snapshot& snapshot) const;
   [[nodiscard]] std::optional<Finding> judge_values(const Expected& expected,
                                                     const Snapshot& snapshot) const;
@@ -41,7 +43,7 @@ class Exercise {
   HostData data_;
   uint64_t seed_;
   AicfPrecision precision_;
-  mutable std::vector<Expected> expected_;  // filled by the first `judge`
+  mutable std::vector<Expected> expected_;
 };
 
 }  // namespace aicf::harness

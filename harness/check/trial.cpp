@@ -7,6 +7,7 @@
 
 #include <aicf/sdk/call.hpp>
 #include <cmath>
+#include <future>
 
 #include "harness/check/streams.hpp"
 #include "harness/check/stress.hpp"
@@ -64,11 +65,17 @@ class Trial {
       : lab_(&lab), case_(&trial), state_(&state), rig_(&lab.rig()) {}
 
   std::optional<Finding> run(const core::Problem& other_values) {
+    // Data and reference take far longer than a launch, so the two sets are made side by side.
+    auto upcoming = std::async(std::launch::async, [&] {
+      std::unique_ptr<Exercise> exercise = lab_->exercise(other_values, case_->data, 1);
+      exercise->consult_reference();
+      return exercise;
+    });
     const auto first = lab_->exercise(case_->problem, case_->data, 0);
     rig_->arrange(first->layout(), state_->workspace_size());
     if (auto finding = first_launch(*first)) return finding;
 
-    const auto second = lab_->exercise(other_values, case_->data, 1);
+    const std::unique_ptr<Exercise> second = upcoming.get();
     const Snapshot reused = state_->run(*rig_, *second, kLeftOver);
     if (auto finding = second->judge(reused)) return explain_second(*finding, *second, reused);
 
