@@ -48,4 +48,8 @@ inline std::string why_no_tma_store(const sdk::Matrix& matrix) {
   return "its rows are " + std::to_string(row_bytes) + " bytes long, which is not a multiple of 16";
 }
 
+inline std::string why_no_tma_store(const TensorDesc& tensor) {
+  return why_no_tma_store(sdk::Matrix::of(tensor));
+}
+
 }  // namespace aicf::tile
