@@ -25,14 +25,14 @@ __global__ void __launch_bounds__(kThreads)
   const uint32_t line = index / quads_per_column;
   const tile::Coordinate origin{int(index % quads_per_column * 4), int(line % out.columns),
                                 int(line / out.columns)};
-  Quad quad{{}, origin, out};
+  Quads<1> quad{{}, origin, 0, out.columns, out};
 
   tile::wait_for_earlier_kernels();
   tile::let_next_kernel_start();
 #pragma unroll 8
   for (int group = lane / kQuadsPerWarp; group < groups; group += kLanesPerQuad) {
-    quad.add(*reinterpret_cast<const float4*>(
-        sums.address<float>({origin.row, origin.column, origin.batch * groups + group})));
+    quad.add(0, *reinterpret_cast<const float4*>(sums.address<float>(
+                    {origin.row, origin.column, origin.batch * groups + group})));
   }
   for (int distance = kQuadsPerWarp; distance < tile::kWarpSize; distance *= 2) {
     for (float& value : quad.values) value += __shfl_xor_sync(~0U, value, distance);

@@ -18,6 +18,7 @@ struct Kernel {
 
 // Each list is compiled in a file of its own, so that they build in parallel.
 std::vector<Kernel> cooperative_kernels();
+std::vector<Kernel> small_kernels();
 std::vector<Kernel> ping_pong_kernels();
 std::vector<Kernel> split_kernels();
 std::vector<Kernel> fp8_and_tf32_kernels();

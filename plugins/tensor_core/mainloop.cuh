@@ -5,6 +5,7 @@
 #include <aicf/tile.cuh>
 
 #include "form.cuh"
+#include "warm_up.cuh"
 
 namespace aicf::tensor_core {
 
@@ -23,39 +24,41 @@ struct Factors {
   tile::TmaLoad b;
   Form form;
   int steps;
-  int trigger;
-  int prefetch_steps;
+  WarmUp a_warm_up;
+  WarmUp b_warm_up;
 
   static Factors of(const Problem& problem, const Tactic& tactic) {
     constexpr int kSize = element_bytes(Config::kInputs);
-    const auto reuse = [&](int bit) {
-      return (tactic.once & bit) != 0 ? tile::Reuse::kOnce
-             : tactic.once & 4        ? tile::Reuse::kOld
-                                      : tile::Reuse::kNormal;
-    };
+    constexpr int kWarmDepth =
+        std::clamp(384 / (Config::kRows + Config::kColumns), 1, 4) * WarmUp::kCacheLine / kSize;
+    const Factor& a = problem.a;
+    const Factor& b = problem.b;
+    const bool a_along_k = a.order == tile::Order::kRowMajor;
+    const bool b_along_k = b.order == tile::Order::kColumnMajor;
     // Blocks side by side need the same rows of a, and blocks under one another the same columns of
     // b.
+    const tile::Sharers of_b{static_cast<uint32_t>(tactic.sharers.rows)};
+    const tile::Sharers of_a{static_cast<uint32_t>(tactic.sharers.columns), of_b.count};
+    const int64_t down = sdk::ceil_div(problem.gemm.m, Config::kRows);
+    const int64_t across = sdk::ceil_div(problem.gemm.n, Config::kColumns);
+    using enum tile::Reuse;
     return {
-        tile::tma_load(problem.a.matrix, {Config::kRows, Config::kDepth, kSize, problem.a.order},
-                       {{uint32_t(tactic.sharers.columns), uint32_t(tactic.sharers.rows)},
-                        reuse(1),
-                        tactic.promo}),
-        tile::tma_load(problem.b.matrix, {Config::kDepth, Config::kColumns, kSize, problem.b.order},
-                       {{uint32_t(tactic.sharers.rows)}, reuse(2), tactic.promo}),
+        tile::tma_load(a.matrix, {Config::kRows, Config::kDepth, kSize, a.order},
+                       {of_a, across <= of_a.count && down > across ? kOnce : kNormal, a_along_k}),
+        tile::tma_load(b.matrix, {Config::kDepth, Config::kColumns, kSize, b.order},
+                       {of_b, down <= of_b.count && across > down ? kOnce : kNormal, b_along_k}),
         Form::of(problem),
         static_cast<int>(sdk::ceil_div(problem.gemm.k, Config::kDepth)),
-        tactic.trigger,
-        tactic.prefetch};
+        {a.matrix, a_along_k, Config::kRows, kWarmDepth},
+        {b.matrix.transposed(), b_along_k, Config::kColumns, kWarmDepth}};
   }
 
-  /// Keeps memory busy while the kernel before this one drains.
-  template <class A, class B>
-  AICF_DEVICE void prefetch(tile::Coordinate origin, Steps range) const {
-#pragma unroll 1
-    for (int step = range.first; step < min(range.last, range.first + prefetch_steps); ++step) {
-      a.prefetch<A>({origin.row, step * Config::kDepth, origin.batch});
-      b.prefetch<B>({step * Config::kDepth, origin.column, origin.batch});
-    }
+  /// The consumer threads call it first, for the tile that they will start with.
+  AICF_DEVICE void warm_up(tile::Coordinate origin, int first_step) const {
+    constexpr int kConsumers = Config::kWarpgroups * tile::kWarpgroupSize;
+    a_warm_up.run(origin.row, first_step * Config::kDepth, origin.batch, threadIdx.x, kConsumers);
+    b_warm_up.run(origin.column, first_step * Config::kDepth, origin.batch, threadIdx.x,
+                  kConsumers);
   }
 
   /// Producer: loads what the tile of the product at `origin` needs.
@@ -63,7 +66,7 @@ struct Factors {
   AICF_DEVICE void load(Pipeline<Config>& pipeline, tile::Coordinate origin, Steps range) const {
 #pragma unroll 1
     for (int step = range.first; step < range.last; ++step) {
-      const auto [stage, barrier] = pipeline.wait_until_empty(sizeof(A) + sizeof(B));
+      const auto [stage, barrier] = pipeline.wait_until_empty(a.bytes + b.bytes);
       a.load(stage.a.template as<A>(), {origin.row, step * Config::kDepth, origin.batch}, barrier);
       b.load(stage.b.template as<B>(), {step * Config::kDepth, origin.column, origin.batch},
              barrier);

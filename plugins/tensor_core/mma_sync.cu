@@ -14,7 +14,7 @@ namespace aicf::tensor_core {
 namespace {
 
 constexpr int kThreads = 4 * tile::kWarpSize;
-constexpr int kStages = 3;  // the most that fit in the 99 KiB of a GeForce
+constexpr int kStages = 3;  // the most of a 128 × 128 tile that fit in the 99 KiB of a GeForce
 
 struct Arguments {
   tile::GlobalMatrix a, b, out;
@@ -27,36 +27,42 @@ template <class A, class B, class Stage, class Accumulator>
 AICF_DEVICE void multiply(const Arguments& arguments, tile::Coordinate origin, Stage* stages,
                           Accumulator& c) {
   const int steps = sdk::ceil_div(arguments.a.columns, A::kColumns);
-  const auto start_loading = [&](int step) {
-    if (step < steps) {
-      Stage& stage = stages[step % kStages];
-      const int k = step * A::kColumns;
-      tile::copy_async<kThreads>(stage.a.template as<A>(), arguments.a,
-                                 {origin.row, k, origin.batch});
-      tile::copy_async<kThreads>(stage.b.template as<B>(), arguments.b,
-                                 {k, origin.column, origin.batch});
-    }
+  // Past the end of K these read nothing.
+  const auto load_a = [&](uint32_t step) {
+    tile::copy_async<kThreads>(stages[step % kStages].a.template as<A>(), arguments.a,
+                               {origin.row, int(step) * A::kColumns, origin.batch});
+  };
+  const auto load_b = [&](uint32_t step) {
+    tile::copy_async<kThreads>(stages[step % kStages].b.template as<B>(), arguments.b,
+                               {int(step) * B::kRows, origin.column, origin.batch});
     tile::commit_copies();
   };
 #pragma unroll 1
-  for (int step = 0; step < kStages - 1; ++step) start_loading(step);
-#pragma unroll 1
-  for (int step = 0; step < steps; ++step) {
-    tile::wait_for_copies<kStages - 2>();
-    start_loading(step + kStages - 1);  // into the stage that every warp has just left
-    Stage& stage = stages[step % kStages];
-    c.add_product(stage.a.template as<A>(), stage.b.template as<B>());
+  for (uint32_t step = 0; step < kStages - 1; ++step) {
+    load_a(step);
+    load_b(step);
   }
+#pragma unroll 1
+  for (uint32_t step = 0; step < steps; ++step) {
+    tile::wait_for_copies<kStages - 2>();
+    Stage& stage = stages[step % kStages];
+    c.add_product(stage.a.template as<A>(), stage.b.template as<B>(), [&](int slice) {
+      if (slice == 1) load_a(step + kStages - 1);  // into the stage that every warp has just left
+      if (slice == 2) load_b(step + kStages - 1);
+    });
+  }
+  tile::wait_for_copies<0>();
 }
 
 template <class Config>
 __global__ void __launch_bounds__(kThreads, 2)
     mma_sync_gemm(const __grid_constant__ Arguments arguments) {
+  constexpr int kRows = Config::kRows / 2;
+  constexpr int kColumns = Config::kColumns / 2;
   auto* stages = tile::SharedMemory().take<Stage<Config>>(kStages);
   const tile::Coordinate origin = arguments.schedule.origin(blockIdx.x);
-  const int warp = threadIdx.x / tile::kWarpSize;
-  tile::WarpAccumulator<Config::kRows / 2, Config::kColumns / 2> c(warp % 2 * Config::kRows / 2,
-                                                                   warp / 2 * Config::kColumns / 2);
+  const uint32_t warp = threadIdx.x / tile::kWarpSize;
+  tile::WarpAccumulator<kRows, kColumns> c(warp % 2 * kRows, warp / 2 * kColumns);
   with_tile_types<Config>(arguments.form, [&]<class A, class B>(A*, B*) {
     multiply<A, B>(arguments, origin, stages, c);
   });
@@ -70,10 +76,9 @@ Kernel mma_sync_kernel() {
     sdk::load_kernel(mma_sync_gemm<Config>, kSharedBytes);
     return 0;
   };
-  const auto launch = [](const sdk::Call& call, const Problem& problem, const Tactic&, int) {
+  const auto launch = [](const sdk::Call& call, const Problem& problem, const Tactic& tactic, int) {
     const sdk::Gemm& gemm = problem.gemm;
-    const tile::Schedule<> schedule({int(gemm.m), int(gemm.n)}, int(gemm.batches),
-                                    {Config::kRows, Config::kColumns});
+    const auto schedule = problem.schedule(tactic);
     const Arguments arguments{tile::global_matrix(problem.a.matrix),
                               tile::global_matrix(problem.b.matrix),
                               tile::global_matrix(gemm.out),

@@ -21,6 +21,11 @@ struct Persistent {
   static constexpr int kTeams = kTakesTurns ? 2 : 1;
   static constexpr int kTeamSize = Config::kWarpgroups / kTeams;
 
+  /// In a team, the first warpgroup finishes kLead stages before the second, so that each one's
+  /// epilogue overlaps with the other's products. With fp8 they already alternate within a stage.
+  static constexpr bool kStaggers = kTeamSize == 2 && Config::kInputs != Inputs::kFp8;
+  static constexpr int kLead = 2;
+
   using Accumulator = tile::Accumulator<Config::kRows / kTeamSize, Config::kColumns>;
 
   /// Two output buffers a warp, unless one leaves room for another stage in a short ring.
@@ -45,17 +50,14 @@ struct Persistent {
   template <class A, class B>
   static AICF_DEVICE void produce(const Arguments& arguments, Pipeline<Config>& pipeline) {
     const auto& [factors, out, epilogue, schedule] = arguments;
-    const Steps all{0, factors.steps};
     tile::Coordinate origin = schedule.origin(tile::cluster_index(), tile::rank_in_cluster());
-    factors.template prefetch<A, B>(origin, all);
     tile::wait_for_earlier_kernels();
-    if (factors.trigger == 0) tile::let_next_kernel_start();
+    tile::let_next_kernel_start();
     for (int job = tile::cluster_index(); job < schedule.jobs();) {
-      factors.template load<A, B>(pipeline, origin, all);
+      factors.template load<A, B>(pipeline, origin, {0, factors.steps});
       job += tile::cluster_count();
       origin = schedule.origin(job, tile::rank_in_cluster());
     }
-    if (factors.trigger == 1) tile::let_next_kernel_start();
     pipeline.finish();
   }
 
@@ -82,9 +84,12 @@ struct Persistent {
       Accumulator c(warpgroup % kTeamSize * Accumulator::kRows);
       multiply<Config>(pipeline, c, arguments.factors.form, steps, [&](int step) {
         if (kTakesTurns && step == steps - 1 && !is_last) turns.pass();
+        if (kStaggers && steps >= 3 * kLead + 6) {
+          if (warpgroup == 0 && step == steps - 1) turns.pass();
+          if (warpgroup == 1 && step == steps - 1 - kLead) turns.wait();
+        }
         if (kStoresLate && step == min(steps - 1, 3)) writer.complete_store();
       });
-      if (is_last && arguments.factors.trigger == 2) tile::let_next_kernel_start();
       store(arguments.epilogue, scale, c, origin, writer);
     }
     writer.finish();
@@ -117,6 +122,10 @@ __global__ void __launch_bounds__(kThreads<Config>, 3 - Config::kWarpgroups)
     arguments.factors.a.map.prefetch();
     arguments.factors.b.map.prefetch();
     if (arguments.out.by_tma) arguments.out.map.prefetch();
+  }
+  if (warpgroup < Config::kWarpgroups) {
+    arguments.factors.warm_up(
+        arguments.schedule.origin(tile::cluster_index(), tile::rank_in_cluster()), 0);
   }
   tile::SharedMemory shared;
   auto* staging = shared.take<typename Gemm::Writer::Staging>(Config::kWarpgroups);
@@ -151,9 +160,7 @@ Kernel persistent_kernel() {
   const auto launch = [](const sdk::Call& call, const Problem& problem, const Tactic& tactic,
                          int resident) {
     const sdk::Gemm& gemm = problem.gemm;
-    const tile::Schedule<> schedule({int(gemm.m), int(gemm.n)}, int(gemm.batches),
-                                    {Config::kRows, Config::kColumns}, tactic.sharers,
-                                    {uint32_t(tactic.band)});
+    const auto schedule = problem.schedule(tactic);
     const typename Persistent<Config>::Arguments arguments{
         Factors<Config>::of(problem, tactic),
         tile::any_store<typename Persistent<Config>::Accumulator>(gemm.out), Epilogue::of(gemm),

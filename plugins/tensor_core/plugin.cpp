@@ -90,7 +90,7 @@ sdk::VariantInfo describe(const Shape& shape) {
 }
 
 void define(sdk::Plugin& plugin) {
-  for (const auto list : {cooperative_kernels, ping_pong_kernels, split_kernels,
+  for (const auto list : {cooperative_kernels, small_kernels, ping_pong_kernels, split_kernels,
                           fp8_and_tf32_kernels, mma_sync_kernels}) {
     for (const Kernel& kernel : list()) plugin.add<TensorCoreGemm>(describe(kernel.shape), kernel);
   }

@@ -37,6 +37,13 @@ sdk::Gemm oriented(const Shape& shape, const sdk::Call& call) {
   return gemm;
 }
 
+bool can_load(const Shape& shape, const sdk::Matrix& matrix, Order order) {
+  const int64_t line = order == Order::kRowMajor ? matrix.columns : matrix.rows;
+  const bool whole_chunks = line * sdk::dtype_size(matrix.dtype) % 16 == 0;
+  return tile::why_no_tma(matrix, order).empty() &&
+         (whole_chunks || shape.strategy != Strategy::kMmaSync);
+}
+
 /// Dense rows that TMA can load. Long rows start on 128-byte lines, which it loads fastest.
 sdk::Matrix padded_rows(sdk::Matrix matrix) {
   const int size = sdk::dtype_size(matrix.dtype);
@@ -74,24 +81,43 @@ std::string obstacle(const Shape& shape, const sdk::Call& call) {
 
 Problem::Problem(const Shape& shape, const sdk::Call& call)
     : gemm(oriented(shape, call)),
-      a(place(gemm.a, Order::kRowMajor, shape.takes_column_major_a(), call.workspace())),
-      b(place(gemm.b, Order::kColumnMajor, shape.takes_row_major_b(), call.workspace())),
-      workspace_(call.workspace()) {}
+      shape_(shape),
+      in_place_(call.in_place()),
+      workspace_(call.workspace()) {
+  a = place(gemm.a, Order::kRowMajor);
+  b = place(gemm.b, Order::kColumnMajor);
+}
 
-Factor Problem::place(const sdk::Matrix& source, Order along_k, bool may_cross_k, void* workspace) {
-  const Order across_k = along_k == Order::kRowMajor ? Order::kColumnMajor : Order::kRowMajor;
-  if (tile::why_no_tma(source, along_k).empty()) return {source, along_k, false};
-  if (may_cross_k && tile::why_no_tma(source, across_k).empty()) return {source, across_k, false};
+Factor Problem::place(const sdk::Matrix& source, Order along_k) {
+  const bool is_a = along_k == Order::kRowMajor;
+  const Order across_k = is_a ? Order::kColumnMajor : Order::kRowMajor;
+  const bool may_cross_k = is_a ? shape_.takes_column_major_a() : shape_.takes_row_major_b();
+  if (can_load(shape_, source, along_k)) return {source, along_k, false};
+  if (may_cross_k && can_load(shape_, source, across_k)) return {source, across_k, false};
 
   // A copy is fastest in the order that the source has.
-  const int64_t stride_across_k =
-      along_k == Order::kRowMajor ? source.row_stride : source.column_stride;
+  const int64_t stride_across_k = is_a ? source.row_stride : source.column_stride;
   const Order order = may_cross_k && stride_across_k == 1 ? across_k : along_k;
   sdk::Matrix copy = padded_rows(order == Order::kRowMajor ? source : source.transposed());
-  copy.data = offset_by(workspace, repacked_bytes);
+  copy.data = offset_by(workspace_, repacked_bytes);
   repacked_bytes += sdk::round_up(
       copy.batches * copy.rows * copy.row_stride * sdk::dtype_size(copy.dtype), AICF_MAX_ALIGNMENT);
   return {order == Order::kRowMajor ? copy : copy.transposed(), order, true};
+}
+
+tile::Schedule<> Problem::schedule(const Tactic& tactic) const {
+  constexpr int kBandRows =
+      2048;  // about the side of the square that one wave of large tiles covers
+  const tile::Extent matrix{static_cast<int>(gemm.m), static_cast<int>(gemm.n)};
+  const tile::BandOrder order{
+      static_cast<uint32_t>(kBandRows / (shape_.rows * tactic.sharers.rows))};
+  tile::Schedule<> result(matrix, static_cast<int>(gemm.batches), {shape_.rows, shape_.columns},
+                          tactic.sharers, order);
+  // Stores need 16-byte boundaries, and a factor that is contiguous across K wants whole lines.
+  const tile::Extent step{a.order == Order::kRowMajor ? 8 : 64,
+                          b.order == Order::kColumnMajor ? 8 : 64};
+  if (!in_place_) result.keep_inside(matrix, step);
+  return result;
 }
 
 sdk::Matrix Problem::partial_sums(int groups) const {

@@ -14,8 +14,8 @@ std::string obstacle(const Shape& shape, const sdk::Call& call);
 /// One factor as the kernel loads it.
 struct Factor {
   sdk::Matrix matrix;  // the caller's, or else a padded copy in the workspace
-  tile::Order order;
-  bool repacked;
+  tile::Order order = tile::Order::kRowMajor;
+  bool repacked = false;
 };
 
 struct Problem {
@@ -27,13 +27,18 @@ struct Problem {
   uint64_t repacked_bytes = 0;
   Factor a, b;
 
+  /// The jobs that cover the product with the kernel's tiles.
+  [[nodiscard]] tile::Schedule<> schedule(const Tactic& tactic) const;
+
   /// The f32 sums of each group of a split K, one after another as batches, after the copies.
   [[nodiscard]] sdk::Matrix partial_sums(int groups) const;
   [[nodiscard]] uint64_t workspace_bytes(const Tactic& tactic) const;
 
  private:
-  Factor place(const sdk::Matrix& source, tile::Order along_k, bool may_cross_k, void* workspace);
+  Factor place(const sdk::Matrix& source, tile::Order along_k);
 
+  Shape shape_;
+  bool in_place_;
   void* workspace_;
 };
 

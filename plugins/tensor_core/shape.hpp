@@ -56,11 +56,6 @@ struct Tactic {
   int splits = 1;        // parts of K that a cluster adds up through shared memory
   int groups = 1;        // parts of K that a second kernel adds up through the workspace
   int blocks_per_sm = 1;
-  int band = 8;
-  int trigger = 1;
-  int prefetch = 4;
-  int once = 0;
-  int promo = 3;
 };
 
 }  // namespace aicf::tensor_core

@@ -27,7 +27,7 @@ struct Split {
     Factors<Config> factors;
     tile::GlobalMatrix out;
     Epilogue epilogue;
-    tile::Schedule<tile::RowOrder> schedule;
+    tile::Schedule<> schedule;
     int splits;
     int groups;
   };
@@ -59,11 +59,9 @@ struct Split {
   template <class A, class B>
   static AICF_DEVICE void produce(const Arguments& arguments, const Share& share,
                                   Pipeline<Config>& pipeline) {
-    arguments.factors.template prefetch<A, B>(share.origin, share.steps);
     tile::wait_for_earlier_kernels();
-    if (arguments.factors.trigger == 0) tile::let_next_kernel_start();
+    tile::let_next_kernel_start();
     arguments.factors.template load<A, B>(pipeline, share.origin, share.steps);
-    if (arguments.factors.trigger == 1) tile::let_next_kernel_start();
   }
 
   static AICF_DEVICE void consume(const Arguments& arguments, const Share& share,
@@ -71,37 +69,41 @@ struct Split {
     Accumulator c(tile::warpgroup_index() * Accumulator::kRows);
     multiply<Config>(pipeline, c, arguments.factors.form, share.steps.last - share.steps.first,
                      [](int) {});
-    if (arguments.factors.trigger == 2) tile::let_next_kernel_start();
     tile::sync_threads(1, kConsumers);  // the sums overwrite the stages
     c.for_each([&](float& value, int row, int column) { sums.columns[column][row] = value; });
   }
 
-  /// The blocks that split K take the tile's quads in turn.
+  /// The blocks that split K take the tile's columns in turn. Each thread keeps to four rows, and
+  /// has several columns in flight, since a read from another block takes long.
   static AICF_DEVICE void add_and_store(const Arguments& arguments, const Share& share,
                                         const Sums& sums) {
     constexpr int kQuadsPerColumn = Config::kRows / 4;
+    constexpr int kColumnsAtOnce = (kConsumers + tile::kWarpSize) / kQuadsPerColumn;
+    constexpr int kInFlight = Config::kColumns > 32 ? 4 : 1;
     const tile::GlobalMatrix& out = arguments.out;
-    const int quads = min(Config::kColumns, out.columns - share.origin.column) * kQuadsPerColumn;
+    const int row = threadIdx.x % kQuadsPerColumn * 4;
+    const int columns = min(Config::kColumns, out.columns - share.origin.column);
+    const int stride = arguments.splits * kColumnsAtOnce;
     const int batch = share.origin.batch * arguments.groups + share.group;
 #pragma unroll 1
-    for (int index = share.split * blockDim.x + threadIdx.x; index < quads;
-         index += arguments.splits * blockDim.x) {
-      const int row = index % kQuadsPerColumn * 4;
-      const int column = index / kQuadsPerColumn;
-      Quad quad{{}, {share.origin.row + row, share.origin.column + column, batch}, out};
-      float4 parts[kMaxCluster];
+    for (int column = share.split * kColumnsAtOnce + threadIdx.x / kQuadsPerColumn;
+         column < columns; column += kInFlight * stride) {
+      Quads<kInFlight> quads{{},
+                             {share.origin.row + row, share.origin.column + column, batch},
+                             stride,
+                             share.origin.column + columns,
+                             out};
+#pragma unroll 2
+      for (int split = 0; split < arguments.splits; ++split) {
 #pragma unroll
-      for (int split = 0; split < kMaxCluster; ++split) {
-        parts[split] = {};
-        if (split < arguments.splits) {
-          parts[split] = tile::load_from_block(&sums.columns[column][row],
-                                               split * share.sharers + share.sharer);
+        for (int i = 0; i < kInFlight; ++i) {
+          quads.add(i,
+                    tile::load_from_block(&sums.columns[min(column + i * stride, columns - 1)][row],
+                                          split * share.sharers + share.sharer));
         }
       }
-#pragma unroll
-      for (const float4& part : parts) quad.add(part);
-      if (!arguments.epilogue.is_empty) arguments.epilogue(quad);
-      quad.store();
+      if (!arguments.epilogue.is_empty) arguments.epilogue(quads);
+      quads.store();
     }
   }
 };
@@ -118,6 +120,7 @@ __global__ void __launch_bounds__(kSplitThreads<Config>, 3 - Config::kWarpgroups
     arguments.factors.b.map.prefetch();
   }
   const typename Gemm::Share share(arguments);
+  if (threadIdx.x < Gemm::kConsumers) arguments.factors.warm_up(share.origin, share.steps.first);
   auto& sums = *tile::SharedMemory().take<typename Gemm::Sums>();
   tile::SharedMemory shared;
   Pipeline<Config> pipeline(shared, Config::kWarpgroups, share.sharers);
@@ -153,9 +156,7 @@ Kernel split_kernel() {
   const auto launch = [](const sdk::Call& call, const Problem& problem, const Tactic& tactic, int) {
     const sdk::Gemm& gemm = problem.gemm;
     const bool grouped = tactic.groups > 1;
-    const tile::Schedule<tile::RowOrder> schedule({int(gemm.m), int(gemm.n)}, int(gemm.batches),
-                                                  {Config::kRows, Config::kColumns},
-                                                  tactic.sharers);
+    const auto schedule = problem.schedule(tactic);
     const typename Split<Config>::Arguments arguments{
         Factors<Config>::of(problem, tactic),
         tile::global_matrix(grouped ? problem.partial_sums(tactic.groups) : gemm.out),

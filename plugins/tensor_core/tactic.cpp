@@ -13,7 +13,6 @@ Choice choose_tactic(const Shape& shape, const Problem& problem, const AicfDevic
     const int64_t parts = std::clamp<int64_t>(device.sm_count / tiles, 1, sdk::ceil_div(steps, 4));
     (parts > 4 && steps > 64 ? tactic.groups : tactic.splits) =
         static_cast<int>(steps > 64 ? parts : std::min<int64_t>(parts, 4));
-    tactic.once = across == 1 ? 1 : 0;
   } else if (shape.strategy != Strategy::kMmaSync && down % 2 == 0 && shape.columns >= shape.rows) {
     tactic.sharers.rows = 2;
   } else if (shape.strategy != Strategy::kMmaSync && across % 2 == 0) {

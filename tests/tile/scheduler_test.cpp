@@ -54,6 +54,15 @@ TEST_CASE("the tiles of one wave form a compact block") {
   CHECK(columns.size() == 8);
 }
 
+TEST_CASE("tiles that are kept inside overlap their neighbours, and still reach the edge") {
+  Schedule<RowOrder> schedule({1500, 100}, 1, {128, 128});
+  CHECK(schedule.origin(11).row == 1408);
+  schedule.keep_inside({1500, 100}, {8, 8});
+  CHECK(schedule.origin(10).row == 1280);
+  CHECK(schedule.origin(11).row == 1376);
+  CHECK(schedule.origin(11).column == 0);
+}
+
 TEST_CASE("blocks with neighbouring ranks lie under one another") {
   const Schedule<> schedule({1024, 1024}, 1, {128, 64}, {2, 2});
   CHECK(schedule.origin(0, 1).row == 128);

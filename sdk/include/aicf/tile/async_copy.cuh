@@ -1,5 +1,6 @@
 // Loads of whole tiles without TMA, for sm_80 and later: all threads of a block copy 16 bytes at a
-// time in the background. Tensors must meet the same rules as for TMA.
+// time in the background. Tensors must meet the rules for TMA, and each line must be a whole number
+// of 16 bytes long, or be padded to that with zeros.
 #pragma once
 
 #include <aicf/tile/global.cuh>
@@ -25,19 +26,25 @@ AICF_DEVICE void copy_async(Tile& tile, const GlobalMatrix& matrix, Coordinate o
   const int column = kByRows ? along : line;
   const int rows_left = matrix.rows - origin.row - row;
   const int columns_left = matrix.columns - origin.column - column;
-  const int bytes =
-      max(0, min(kByRows ? columns_left : rows_left, 16 / int{sizeof(Element)})) * sizeof(Element);
+  const bool chunk_inside = (kByRows ? columns_left : rows_left) > 0;
+  const int lines_left = chunk_inside ? (kByRows ? rows_left : columns_left) : 0;
 
   const uint32_t target = shared_address(&tile) + kLayout.offset(row, column);
-  const Element* source =
-      matrix.address<Element>({origin.row + row, origin.column + column, origin.batch});
+  const int64_t stride = kByRows ? matrix.row_stride : matrix.column_stride;
+  const Element* source = matrix.address<Element>({0, 0, origin.batch}) +
+                          ((kByRows ? origin.row : origin.column) + line) * stride +
+                          ((kByRows ? origin.column : origin.row) + along);
+  // The pointer moves inside the statement, or the compiler would keep every line's in registers.
 #pragma unroll
   for (int step = 0; step < kLayout.lines(); step += kLinesAtOnce) {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(
-                     target + step * kLayout.swizzle_bytes()),
-                 "l"(source), "r"(step < (kByRows ? rows_left : columns_left) ? bytes : 0)
-                 : "memory");
-    source += kLinesAtOnce * (kByRows ? matrix.row_stride : matrix.column_stride);
+    asm volatile(
+        "{ .reg .pred zeros; setp.le.s32 zeros, %2, %3;"
+        "cp.async.cg.shared.global.L2::128B [%1], [%0], 16, zeros;"
+        "add.s64 %0, %0, %4; }"
+        : "+l"(source)
+        : "r"(target + step * kLayout.swizzle_bytes()), "r"(lines_left), "r"(step),
+          "l"(stride * kLinesAtOnce * sizeof(Element))
+        : "memory");
   }
 }
 

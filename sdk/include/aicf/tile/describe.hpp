@@ -14,7 +14,9 @@ namespace aicf::tile {
 struct LoadOptions {
   Sharers sharers{};
   Reuse reuse = Reuse::kNormal;
-  int promo = 3;
+  /// Filling with zeros is slower than loading. With this, lines that lie past the edge in every
+  /// tile are left as they were. That is harmless across K, where they only reach unused results.
+  bool clip_lines = false;
 };
 
 namespace detail {
@@ -30,7 +32,7 @@ inline auto tensor_map_encoder() {
 
 /// Describes boxes of one panel by `lines` rows in a row-major matrix.
 inline TensorMap encode(const sdk::Matrix& matrix, const TileLayout& layout, int lines,
-                        bool as_tf32, int promo = 0) {
+                        bool as_load) {
   static const auto encoder = tensor_map_encoder();
   const int64_t size = layout.element_bytes;
   const int64_t row_bytes =
@@ -44,15 +46,16 @@ inline TensorMap encode(const sdk::Matrix& matrix, const TileLayout& layout, int
   const cuuint32_t steps[] = {1, 1, 1};
   const auto type = size == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
                     : size == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
-                    : as_tf32   ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                    : as_load   ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
                                 : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
   const auto swizzle = layout.swizzle_bytes() == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
                        : layout.swizzle_bytes() == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
                                                       : CU_TENSOR_MAP_SWIZZLE_32B;
   CUtensorMap map;
-  const CUresult result = encoder(&map, type, 3, matrix.data, lengths, strides, box, steps,
-                                  CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-                                  CUtensorMapL2promotion(promo), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  const CUresult result = encoder(
+      &map, type, 3, matrix.data, lengths, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+      swizzle, as_load ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_NONE,
+      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (result != CUDA_SUCCESS) {
     throw sdk::Error(AICF_ERROR,
                      "the driver refused a tensor map, with error " + std::to_string(result));
@@ -85,15 +88,20 @@ inline TmaLoad tma_load(const sdk::Matrix& matrix, const TileLayout& layout,
     detail::refuse_if("its tile does not divide into parts of 8 lines or more", "multicast");
   }
   const auto [count, spacing] = options.sharers;
-  const int part_lines = layout.lines() / static_cast<int>(count);
+  const int64_t present = layout.row_major() ? matrix.rows : matrix.columns;
+  const int64_t needed = count == 1 ? present : sdk::round_up(present, 8 * count);
+  const auto lines = static_cast<int>(options.clip_lines ? std::min<int64_t>(needed, layout.lines())
+                                                         : layout.lines());
+  const int part_lines = lines / static_cast<int>(count);
   uint32_t first_sharers = 0;
   for (uint32_t i = 0; i < count; ++i) first_sharers |= 1U << (i * spacing);
   return {.map = detail::encode(layout.row_major() ? matrix : matrix.transposed(), layout,
-                                part_lines, true, options.promo),
+                                part_lines, true),
           .part_bits = (count - 1) * spacing,
           .lines_per_rank = part_lines / spacing,
           .first_sharers = first_sharers,
           .batch_step = matrix.batch_stride != 0 ? 1 : 0,
+          .bytes = static_cast<uint32_t>(layout.panels() * lines * layout.swizzle_bytes()),
           .reuse = options.reuse};
 }
 

@@ -36,9 +36,9 @@ class Pipeline {
         stages_(shared.take<Stage>(depth_)),
         barriers_(shared.take<Barriers>(depth_)) {
     static_assert(depth_for(kMaxSharedBytes) >= 2, "two stages do not fit in shared memory");
-    if (threadIdx.x < depth_) {
-      barriers_[threadIdx.x].full.initialise(1);
-      barriers_[threadIdx.x].empty.initialise(consumers * 4 * sharers);  // one arrival a warp
+    if (const uint32_t stage = blockDim.x - 1 - threadIdx.x; stage < depth_) {
+      barriers_[stage].full.initialise(1);
+      barriers_[stage].empty.initialise(consumers * 4 * sharers);  // one arrival a warp
       Barrier::publish();
     }
     __syncthreads();

@@ -55,6 +55,15 @@ class Schedule {
         jobs_(grid_.size() * batches),
         order_(order) {}
 
+  /// Moves tiles that reach past the matrix back inside, as far as multiples of `step` allow. TMA
+  /// fills with zeros more slowly than it loads. Some results are then written twice, so the kernel
+  /// must not read the output.
+  AICF_HOST_DEVICE constexpr void keep_inside(Extent matrix, Extent step) {
+    last_ = {sdk::round_up(matrix.rows > tile_.rows ? matrix.rows - tile_.rows : 0, step.rows),
+             sdk::round_up(matrix.columns > tile_.columns ? matrix.columns - tile_.columns : 0,
+                           step.columns)};
+  }
+
   AICF_HOST_DEVICE constexpr int jobs() const { return jobs_; }
   AICF_HOST_DEVICE constexpr int cluster_size() const { return cluster_.size(); }
 
@@ -62,15 +71,18 @@ class Schedule {
   AICF_HOST_DEVICE constexpr Coordinate origin(uint32_t job, uint32_t rank = 0) const {
     const uint32_t per_batch = grid_.size();
     const Coordinate at = order_.tile(job % per_batch, grid_.rows, grid_.columns);
-    const int row = at.row * cluster_.rows + static_cast<int>(rank % cluster_.rows);
-    const int column = at.column * cluster_.columns + static_cast<int>(rank / cluster_.rows);
-    return {row * tile_.rows, column * tile_.columns, static_cast<int>(job / per_batch)};
+    const int row = (at.row * cluster_.rows + static_cast<int>(rank % cluster_.rows)) * tile_.rows;
+    const int column =
+        (at.column * cluster_.columns + static_cast<int>(rank / cluster_.rows)) * tile_.columns;
+    return {row < last_.row ? row : last_.row, column < last_.column ? column : last_.column,
+            static_cast<int>(job / per_batch)};
   }
 
  private:
   Extent tile_;
   Extent cluster_;
   Extent grid_;
+  Coordinate last_{0x7FFFFFFF, 0x7FFFFFFF};  // the furthest that a tile may start
   int jobs_ = 0;
   TileOrder order_;
 };

@@ -17,12 +17,10 @@ struct alignas(64) TensorMap {
   }
 };
 
-/// How long L2 should keep what is loaded. The values are sm_90's encodings of its cache policies.
-enum class Reuse : uint64_t {
-  kNormal = 0x1000000000000000,
-  kOnce = 0x12F0000000000000,
-  kOld = 0x16F0000000000000
-};
+/// How long L2 should keep what is loaded. Use kOnce only for data that no other cluster loads: the
+/// GPU merges requests of different SMs for one line only if they are kNormal.
+/// The values are sm_90's encodings of its cache policies.
+enum class Reuse : uint64_t { kNormal = 0x1000000000000000, kOnce = 0x12F0000000000000 };
 
 /// The blocks of a cluster that need the same tile. Each loads a part, and sends it to all of them.
 struct Sharers {
@@ -37,10 +35,11 @@ struct TmaLoad {
   uint32_t lines_per_rank;  // how far each step in those bits moves the part
   uint32_t first_sharers;   // the sharers of block 0, a bit each
   int batch_step;           // 0 if all batches share one matrix
+  uint32_t bytes;           // that one load brings: sizeof(Tile), unless its lines are clipped
   Reuse reuse;
 
   /// One thread starts loading the tile whose first element is `origin`. What lies past the
-  /// matrix's edge becomes zero, and the barrier always gets sizeof(Tile) bytes.
+  /// matrix's edge becomes zero, and counts toward the barrier too.
   template <class Tile>
   AICF_DEVICE void load(Tile& tile, Coordinate origin, Barrier& barrier) const {
     constexpr TileLayout kLayout = Tile::layout();
@@ -66,17 +65,6 @@ struct TmaLoad {
           "l"(&map), "r"(box.along), "r"(box.line), "r"(box.batch), "r"(barrier.address()),
           "h"(blocks), "l"(cache_policy())
           : "memory");
-    });
-  }
-
-  /// Starts bringing a tile into L2. Since all writes go through L2, this is safe even while an
-  /// earlier kernel may still write the matrix.
-  template <class Tile>
-  AICF_DEVICE void prefetch(Coordinate origin) const {
-    for_each_panel<Tile>(origin, [&](int, Box box) {
-      asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
-                   "r"(box.along), "r"(box.line), "r"(box.batch)
-                   : "memory");
     });
   }
 

@@ -15,15 +15,21 @@ struct Fragment {
   uint32_t quarters[4];
 };
 
+/// The fragment that is `step` from `corner`, where the step is a constant that shares no bits with
+/// the corner. Split so, all of a warp's fragments need only a few registers for their addresses.
 /// `Natural` is the order in which the instruction wants the factor: contiguous along K.
 template <Order Natural, class Tile>
-AICF_DEVICE Fragment load(const Tile& tile, int row, int column) {
+AICF_DEVICE Fragment load(const Tile& tile, Coordinate corner, Coordinate step) {
+  constexpr TileLayout kLayout = Tile::layout();
   const uint32_t quarter = threadIdx.x % kWarpSize / 8;
   const uint32_t line = threadIdx.x % 8;
-  constexpr bool kByRows = Tile::kOrder == Order::kRowMajor;
-  const uint32_t address = shared_address(&tile) +
-                           Tile::layout().offset(row + 8 * (quarter % 2) + (kByRows ? line : 0),
-                                                 column + 8 * (quarter / 2) + (kByRows ? 0 : line));
+  const uint32_t first =
+      shared_address(&tile) +
+      kLayout.offset(corner.row + 8 * (quarter % 2) + (kLayout.row_major() ? line : 0),
+                     corner.column + 8 * (quarter / 2) + (kLayout.row_major() ? 0 : line));
+  const uint32_t distance = kLayout.linear_offset(step.row, step.column);
+  const uint32_t inside_line = distance % kLayout.swizzle_bytes();
+  const uint32_t address = (first ^ inside_line) + (distance - inside_line);
   Fragment fragment;
   auto& [q0, q1, q2, q3] = fragment.quarters;
   if constexpr (Tile::kOrder == Natural) {
@@ -60,33 +66,23 @@ template <int Rows, int Columns>
 class WarpAccumulator {
  public:
   static AICF_HOST_DEVICE constexpr AccumulatorLayout layout() { return {Rows, Columns, 1}; }
-  static_assert(Rows % Patch::kRows == 0 && Columns % Patch::kColumns == 0,
-                "a warp's accumulator has a multiple of 16 rows and of 32 columns");
+  static_assert((Rows == 16 || Rows == 32 || Rows == 64) && (Columns == 32 || Columns == 64),
+                "a warp's accumulator has 16, 32 or 64 rows, and 32 or 64 columns");
 
-  /// It covers the rows of `a` from `first_row` and the columns of `b` from `first_column`.
+  /// It covers the rows of `a` from `first_row` and the columns of `b` from `first_column`, which
+  /// are multiples of its own size.
   AICF_DEVICE WarpAccumulator(int first_row, int first_column)
       : first_row_(first_row), first_column_(first_column) {}
 
-  template <class A, class B>
-  AICF_DEVICE void add_product(const A& a, const B& b) {
+  /// Adds a × b. `meanwhile(slice)` runs while the tensor cores work on each 16 elements of K.
+  template <class A, class B, class Meanwhile>
+  AICF_DEVICE void add_product(const A& a, const B& b, Meanwhile&& meanwhile) {
     static_assert(A::kColumns == B::kRows, "a must have as many columns as b has rows");
 #pragma unroll
-    for (int k = 0; k < A::kColumns; k += 16) {
-      mma::Fragment across[Columns / 16];
-#pragma unroll
-      for (int j = 0; j < Columns / 16; ++j) {
-        across[j] = mma::load<Order::kColumnMajor>(b, k, first_column_ + 16 * j);
-      }
-#pragma unroll
-      for (int i = 0; i < Rows / 16; ++i) {
-        const mma::Fragment down = mma::load<Order::kRowMajor>(a, first_row_ + 16 * i, k);
-#pragma unroll
-        for (int j = 0; j < Columns / 8; ++j) {
-          mma::add_product(values_ + i * (Columns / 2) + 4 * j, down.quarters,
-                           across[j / 2].quarters + 2 * (j % 2),
-                           static_cast<typename A::Element*>(nullptr));
-        }
-      }
+    for (int index = 0; index < A::kColumns / 16; ++index) {
+      const Slice slice = load_slice(a, b, 16 * index);
+      meanwhile(index);
+      add_slice<typename A::Element>(slice);
     }
   }
 
@@ -109,6 +105,37 @@ class WarpAccumulator {
   }
 
  private:
+  struct Slice {
+    mma::Fragment down[Rows / 16];
+    mma::Fragment across[Columns / 16];
+  };
+
+  template <class A, class B>
+  AICF_DEVICE Slice load_slice(const A& a, const B& b, int k) const {
+    Slice slice;
+#pragma unroll
+    for (int i = 0; i < Rows / 16; ++i)
+      slice.down[i] = mma::load<Order::kRowMajor>(a, {first_row_, 0}, {16 * i, k});
+#pragma unroll
+    for (int j = 0; j < Columns / 16; ++j) {
+      slice.across[j] = mma::load<Order::kColumnMajor>(b, {0, first_column_}, {k, 16 * j});
+    }
+    return slice;
+  }
+
+  template <class Element>
+  AICF_DEVICE void add_slice(const Slice& slice) {
+#pragma unroll
+    for (int i = 0; i < Rows / 16; ++i) {
+#pragma unroll
+      for (int j = 0; j < Columns / 8; ++j) {
+        mma::add_product(values_ + i * (Columns / 2) + 4 * j, slice.down[i].quarters,
+                         slice.across[j / 2].quarters + 2 * (j % 2),
+                         static_cast<Element*>(nullptr));
+      }
+    }
+  }
+
   template <class T>
   static AICF_DEVICE void store_pairs(const Patch& patch) {
     const GlobalMatrix& out = patch.out;
