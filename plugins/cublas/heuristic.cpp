@@ -9,13 +9,28 @@ namespace {
 bool is_vector(const sdk::Matrix& scale) { return scale.row_stride + scale.column_stride != 0; }
 
 std::string scale_obstacle(const sdk::Gemm& gemm) {
+  if (std::min(gemm.a_scale.alignment, gemm.b_scale.alignment) < 16) {
+    return "needs scales aligned to 16 bytes";
+  }
   if (!is_vector(gemm.a_scale) && !is_vector(gemm.b_scale)) return "";
   const bool dense = gemm.a_scale.row_stride == 1 && gemm.b_scale.column_stride == 1;
   if (CUBLAS_VERSION < 120900) return "needs cuBLAS 12.9 for scales by row and column";
-  if (!dense || gemm.a_scale.alignment < 16 || gemm.b_scale.alignment < 16) {
-    return "needs both scales per tensor, or both dense vectors aligned to 16 bytes";
-  }
+  if (!dense) return "needs both scales per tensor, or both dense vectors";
   return "";
+}
+
+/// Whether cuBLASLt may round the product to 16 bits before the epilogue. It runs that as a second
+/// kernel on unaligned rows, and with a beta of 1 it may add in place in the output's dtype.
+bool may_round_twice(const sdk::Gemm& gemm, bool in_place) {
+  const auto aligned = [](const sdk::Matrix& matrix) {
+    const Layout layout(matrix);
+    const int64_t lengths = layout.rows | layout.leading_dimension | matrix.batch_stride;
+    return matrix.alignment >= 16 && lengths * sdk::dtype_size(matrix.dtype) % 16 == 0;
+  };
+  const bool fused = gemm.bias.present() || gemm.attr.activation != AICF_ACTIVATION_NONE;
+  return sdk::is_half(gemm.out.dtype) &&
+         ((in_place && gemm.attr.beta == 1) ||
+          (fused && !(aligned(gemm.a) && aligned(gemm.b) && aligned(gemm.out))));
 }
 
 std::string epilogue_obstacle(const sdk::Gemm& gemm) {
@@ -151,6 +166,7 @@ class Heuristic : public sdk::Variant {
     if (auto obstacle = layout_obstacle(gemm); !obstacle.empty()) return sdk::unsupported(obstacle);
     if (auto obstacle = epilogue_obstacle(gemm); !obstacle.empty())
       return sdk::unsupported(obstacle);
+    if (may_round_twice(gemm, call.in_place())) return sdk::unsupported("it would round twice");
     if (sdk::is_fp8(gemm.a.dtype) && call.device().compute_capability < 89) {
       return sdk::unsupported("fp8 needs sm_89");
     }
