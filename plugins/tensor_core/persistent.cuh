@@ -146,7 +146,7 @@ __global__ void __launch_bounds__(kThreads<Config>, 3 - Config::kWarpgroups)
 
 template <class Config>
 sdk::LaunchShape persistent_launch(const Tactic& tactic, int clusters) {
-  const unsigned cluster_size = tactic.sharers.size();
+  const unsigned cluster_size = tactic.cluster_size();
   return {clusters * cluster_size, kThreads<Config>, size_t(shared_bytes(tactic)), cluster_size,
           true};
 }

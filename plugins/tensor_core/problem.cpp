@@ -44,13 +44,12 @@ bool can_load(const Shape& shape, const sdk::Matrix& matrix, Order order) {
          (whole_chunks || shape.strategy != Strategy::kMmaSync);
 }
 
-/// Dense rows that TMA can load. Long rows start on 128-byte lines, which it loads fastest.
+/// Dense rows that TMA can load. All but tiny rows start on 128-byte lines, which it loads fastest.
 sdk::Matrix padded_rows(sdk::Matrix matrix) {
   const int size = sdk::dtype_size(matrix.dtype);
   matrix.alignment = AICF_MAX_ALIGNMENT;
   matrix.column_stride = 1;
-  matrix.row_stride =
-      sdk::round_up(matrix.columns, (matrix.columns * size > 1024 ? 128 : 16) / size);
+  matrix.row_stride = sdk::round_up(matrix.columns, (matrix.columns * size > 64 ? 128 : 16) / size);
   if (matrix.batch_stride == 0) {
     matrix.batches = 1;
   } else {

@@ -48,14 +48,13 @@ struct Config {
   }
 };
 
-/// The largest cluster that every sm_90 GPU can launch.
-constexpr int kMaxCluster = 8;
-
 struct Tactic {
-  tile::Extent sharers;  // neighbouring tiles whose blocks share loads by multicast
-  int splits = 1;        // parts of K that a cluster adds up through shared memory
-  int groups = 1;        // parts of K that a second kernel adds up through the workspace
-  int blocks_per_sm = 1;
+  tile::Extent sharers;   // neighbouring tiles whose blocks share loads by multicast
+  int splits = 1;         // parts of K that a cluster adds up through shared memory
+  int groups = 1;         // parts of K that a second kernel adds up through the workspace
+  int blocks_per_sm = 1;  // two have half the shared memory each
+
+  [[nodiscard]] constexpr int cluster_size() const { return sharers.size() * splits; }
 };
 
 }  // namespace aicf::tensor_core

@@ -141,7 +141,7 @@ __global__ void __launch_bounds__(kSplitThreads<Config>, 3 - Config::kWarpgroups
 
 template <class Config>
 sdk::LaunchShape split_launch(const Tactic& tactic, int clusters) {
-  const unsigned cluster_size = tactic.sharers.size() * tactic.splits;
+  const unsigned cluster_size = tactic.cluster_size();
   return {clusters * cluster_size, kSplitThreads<Config>, size_t(shared_bytes(tactic)),
           cluster_size, true};
 }

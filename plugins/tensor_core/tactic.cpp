@@ -1,6 +1,17 @@
 #include "tactic.hpp"
 
+#include <algorithm>
+#include <limits>
+
+#include "cost_model.hpp"
+
 namespace aicf::tensor_core {
+namespace {
+
+/// Larger clusters won on no shape that was tried, and nor did four blocks at two to an SM.
+int largest_cluster(int blocks_per_sm) { return blocks_per_sm == 1 ? 4 : 2; }
+
+}  // namespace
 
 Choice choose_tactic(const Shape& shape, const Problem& problem, const AicfDeviceInfo& device) {
   const sdk::Gemm& gemm = problem.gemm;
@@ -8,24 +19,32 @@ Choice choose_tactic(const Shape& shape, const Problem& problem, const AicfDevic
   const int64_t across = sdk::ceil_div(gemm.n, shape.columns);
   const int64_t tiles = down * across * gemm.batches;
   const int64_t steps = sdk::ceil_div(gemm.k, shape.depth);
-  Tactic tactic;
-  if (shape.strategy == Strategy::kSplit) {
-    const int64_t parts = std::clamp<int64_t>(device.sm_count / tiles, 1, sdk::ceil_div(steps, 4));
-    (parts > 4 && steps > 64 ? tactic.groups : tactic.splits) =
-        static_cast<int>(steps > 64 ? parts : std::min<int64_t>(parts, 4));
-  } else if (shape.strategy != Strategy::kMmaSync && down % 2 == 0 && shape.columns >= shape.rows) {
-    tactic.sharers.rows = 2;
-  } else if (shape.strategy != Strategy::kMmaSync && across % 2 == 0) {
-    tactic.sharers.columns = 2;
+
+  Choice best{{}, std::numeric_limits<double>::infinity()};
+  const auto consider = [&](const Tactic& tactic) {
+    if (tactic.sharers.rows > down || tactic.sharers.columns > across) return;
+    if (tactic.cluster_size() > largest_cluster(tactic.blocks_per_sm)) return;
+    if (tactic.splits * tactic.groups > steps) return;
+    const double microseconds = estimate_microseconds(shape, problem, tactic, device);
+    if (microseconds < best.microseconds) best = {tactic, microseconds};
+  };
+
+  if (shape.strategy == Strategy::kMmaSync) {
+    consider({.sharers = {}, .blocks_per_sm = 2});
+    return best;
   }
-  const int parts = tactic.splits * tactic.groups;
-  const double step_cycles =
-      (shape.rows * shape.columns / 32.0 + (shape.rows + shape.columns) / 2.0) * shape.depth *
-      element_bytes(shape.inputs) / 128;
-  const auto waves = static_cast<double>(sdk::ceil_div(tiles * parts, device.sm_count));
-  const double finish =
-      shape.strategy == Strategy::kSplit ? 2000 + shape.rows * shape.columns / 4.0 : 500;
-  return {tactic, 3 + waves * (step_cycles * sdk::ceil_div(steps, parts) + finish) / 1700};
+  const bool splits_k = shape.strategy == Strategy::kSplit;
+  const auto groups = static_cast<int>(std::min(device.sm_count / tiles, steps / 4));
+  for (int blocks_per_sm = 1; blocks_per_sm <= (shape.warpgroups == 1 ? 2 : 1); ++blocks_per_sm) {
+    for (const tile::Extent sharers : {tile::Extent{1, 1}, {2, 1}, {1, 2}, {2, 2}, {1, 4}}) {
+      if (sharers.rows > 1 && shape.columns < 64) continue;  // too little of b to be worth sharing
+      for (int splits = 1; splits <= (splits_k ? 4 : 1); ++splits) {
+        consider({sharers, splits, 1, blocks_per_sm});
+      }
+    }
+    if (splits_k && groups > 1) consider({{}, 1, groups, blocks_per_sm});
+  }
+  return best;
 }
 
 }  // namespace aicf::tensor_core

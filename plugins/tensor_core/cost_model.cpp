@@ -1,0 +1,150 @@
+// Time = fixed costs + the slowest of: one SM's tiles, all loads from L2, and all bytes from
+// memory. The constants are in microseconds. They were fitted by least squares to a sweep of every
+// tactic over 138 shapes on an H100, weighted toward each shape's fastest tactics. Only their
+// ratios matter.
+#include "cost_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace aicf::tensor_core {
+namespace {
+
+constexpr double kLaunch = 1.63;
+constexpr double kNoRoomForNextKernel = 0.9;  // which then cannot set itself up during this one
+constexpr double kCluster = 0.16;
+constexpr double kSplit = 0.66;
+constexpr double kAddGroups = 4.5;
+constexpr double kPerGroup = 0.053;
+constexpr double kRepack = 2.0;
+
+// For a tile of 128 × 256, and a stage 128 bytes deep.
+constexpr double kUnitTile = 128 * 256;
+constexpr double kProduct = 0.59;
+constexpr double kStore = 1.15;
+constexpr double kStoreByPatches = 1.4;  // more
+constexpr double kActivation = 2.7;      // more
+constexpr double kSplitStore = 7.3;
+constexpr double kSplitStoreFixed = 0.72;
+
+constexpr double kPerStage = 0.028;
+constexpr double kLoadLatency = 0.92;
+constexpr double kMisalignedLoad = 1.77;  // more, for lines that straddle 32-byte sectors
+
+// Bytes per microsecond.
+constexpr double kIntoOneSm = 177e3;
+constexpr double kFromL2 = 14.7e6;
+constexpr double kFromMemory = 3.02e6;
+constexpr double kRepackRate = 1.3e6;
+
+/// Limits that are close to one another slow each other down.
+double soft_max(double x, double y, double z) {
+  return std::cbrt(x * x * x + y * y * y + z * z * z);
+}
+
+double count(int64_t length, int64_t each) {
+  return static_cast<double>(sdk::ceil_div(length, each));
+}
+
+/// The bytes of one factor in a stage, as they weigh on the SM and on L2.
+struct Load {
+  Load(const sdk::Matrix& matrix, bool along_k, int tile_lines, int sharers, int depth_bytes) {
+    const int64_t lines = std::min<int64_t>(along_k ? tile_lines : sdk::round_up(tile_lines, 64),
+                                            along_k ? matrix.rows : sdk::round_up(matrix.rows, 64));
+    const auto bytes = static_cast<double>(lines * depth_bytes);
+    const double penalty =
+        (along_k ? matrix : matrix.transposed()).rows_aligned_to(32) ? 0 : kMisalignedLoad;
+    into_sm = bytes * (1 + penalty / sharers);
+    from_l2 = bytes * (1 + penalty) / sharers;
+  }
+
+  double into_sm;
+  double from_l2;
+};
+
+double stage_count(const Shape& shape, const Tactic& tactic, const AicfDeviceInfo& device) {
+  const int columns = shape.takes_row_major_b() ? sdk::round_up(shape.columns, 64) : shape.columns;
+  const int64_t staging =
+      shape.strategy == Strategy::kSplit ? 0 : shape.warpgroups * (columns == 192 ? 8192 : 16384);
+  const int64_t bytes = device.shared_memory_per_sm / tactic.blocks_per_sm - 2048 - staging;
+  return static_cast<double>(std::max<int64_t>(
+      2, bytes / ((shape.rows + columns) * shape.depth * element_bytes(shape.inputs))));
+}
+
+double store_time(const Shape& shape, const sdk::Gemm& gemm) {
+  const double tile = shape.rows * shape.columns / kUnitTile;
+  if (shape.strategy == Strategy::kSplit) {
+    return kSplitStoreFixed +
+           kSplitStore * tile * std::min(1.0, static_cast<double>(gemm.n) / shape.columns);
+  }
+  const bool is_long = gemm.c.present() || gemm.attr.activation == AICF_ACTIVATION_GELU;
+  const bool by_patches = is_long || !sdk::is_half(gemm.out.dtype) || !gemm.out.rows_aligned_to(16);
+  const bool activates = gemm.attr.activation > AICF_ACTIVATION_RELU;
+  return tile * (kStore + (by_patches ? kStoreByPatches : 0) + (activates ? kActivation : 0) +
+                 (is_long ? kActivation : 0));
+}
+
+double memory_bytes(const sdk::Gemm& gemm) {
+  double bytes = 0;
+  for (const sdk::Matrix& matrix : {gemm.a, gemm.b, gemm.out}) {
+    bytes += static_cast<double>(matrix.rows) * static_cast<double>(matrix.columns) *
+             static_cast<double>(matrix.batch_stride != 0 ? matrix.batches : 1) *
+             sdk::dtype_size(matrix.dtype);
+  }
+  return bytes;
+}
+
+double fixed_time(const Problem& problem, const Tactic& tactic, bool fills_gpu) {
+  double time = kLaunch + (fills_gpu ? kNoRoomForNextKernel : 0);
+  if (tactic.cluster_size() > 1) time += kCluster;
+  if (tactic.splits > 1) time += kSplit;
+  const auto repacked = static_cast<double>(problem.repacked_bytes);
+  if (repacked > 0) time += kRepack + repacked / kRepackRate;
+  if (tactic.groups > 1) {
+    const auto sums = static_cast<double>(problem.workspace_bytes(tactic)) - repacked;
+    time += kAddGroups + kPerGroup * tactic.groups + sums / kFromMemory;
+  }
+  return time;
+}
+
+}  // namespace
+
+double estimate_microseconds(const Shape& shape, const Problem& problem, const Tactic& tactic,
+                             const AicfDeviceInfo& device) {
+  const sdk::Gemm& gemm = problem.gemm;
+  const int cluster = tactic.cluster_size();
+  const double jobs = count(gemm.m, shape.rows * tactic.sharers.rows) *
+                      count(gemm.n, shape.columns * tactic.sharers.columns) *
+                      static_cast<double>(gemm.batches) * tactic.groups;
+  // SMs come in pairs, in groups of uneven size, so clusters of more than two leave some unused.
+  const int64_t usable_sms = cluster <= 2 ? device.sm_count : device.sm_count * 10 / 11;
+  const double waves =
+      std::ceil(jobs / static_cast<double>(std::max<int64_t>(1, usable_sms / cluster)));
+  const double together = std::min<double>(tactic.blocks_per_sm, waves);
+  const double steps = count(sdk::ceil_div(gemm.k, shape.depth), tactic.splits * tactic.groups);
+
+  const int depth_bytes = shape.depth * element_bytes(shape.inputs);
+  const Load a(problem.a.matrix, problem.a.order == tile::Order::kRowMajor, shape.rows,
+               tactic.sharers.columns, depth_bytes);
+  const Load b(problem.b.matrix.transposed(), problem.b.order == tile::Order::kColumnMajor,
+               shape.columns, tactic.sharers.rows, depth_bytes);
+  const double slowdown = shape.strategy == Strategy::kMmaSync ? 1.8 : 1;
+  const double products =
+      steps *
+      soft_max(slowdown * kProduct * shape.rows * shape.columns / kUnitTile * depth_bytes / 128,
+               kPerStage + (a.into_sm + b.into_sm) / kIntoOneSm,
+               kLoadLatency / ((stage_count(shape, tactic, device) - 1) * together));
+  const double store = store_time(shape, gemm);
+
+  // Ping-pong hides every store but the last, unless two of them take longer than the products.
+  const bool takes_turns = shape.strategy == Strategy::kPingPong;
+  const double per_tile =
+      takes_turns ? std::max(products, products / 2 + store) : products + store / together;
+  const bool fills_gpu =
+      2 * jobs * cluster > static_cast<double>(device.sm_count * tactic.blocks_per_sm);
+  return fixed_time(problem, tactic, fills_gpu) + (takes_turns ? store : 0) +
+         soft_max(waves * per_tile, jobs * cluster * steps * (a.from_l2 + b.from_l2) / kFromL2,
+                  memory_bytes(gemm) / kFromMemory);
+}
+
+}  // namespace aicf::tensor_core
