@@ -221,8 +221,16 @@ class Row {
   float first_loose_;  // kept too, since a thread seldom has more than one
 };
 
+// Left free, ptxas picks few registers, which was measured to pay on sm_90. Elsewhere it spills for
+// it.
+#if __CUDA_ARCH__ == 900
+constexpr int kRowBlocksPerSm = 0;
+#else
+constexpr int kRowBlocksPerSm = 1;
+#endif
+
 template <class Function, class T, RowKind Kind>
-__global__ void __launch_bounds__(kMaxThreads)
+__global__ void __launch_bounds__(kMaxThreads, kRowBlocksPerSm)
     row_kernel(const Function function, const __grid_constant__ RowOperands<T> operands,
                const __grid_constant__ RowLayout layout) {
   extern __shared__ uint4 shared_memory[];
