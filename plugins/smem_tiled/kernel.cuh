@@ -78,10 +78,10 @@ AICF_DEVICE void multiply(LoaderA a, LoaderB b, int64_t k, Stage<Tiling> (&stage
   int current = 0;
 
   // The barrier keeps the compiler from moving the loads down to their stores, a whole step later.
-  const auto pass_panels_on = [&] {
+  const auto pass_panels_on = [&](bool more_follow) {
     a.store(stages[current].a);
     b.store(stages[current].b);
-    if (--loads_left > 0) {
+    if (more_follow) {
       a.load(kDepth);
       b.load(kDepth);
     }
@@ -89,7 +89,7 @@ AICF_DEVICE void multiply(LoaderA a, LoaderB b, int64_t k, Stage<Tiling> (&stage
   };
   a.load(first_depth);
   b.load(first_depth);
-  pass_panels_on();
+  pass_panels_on(--loads_left > 0);
   Fragments<Tiling> fragments[2];
   fragments[0].load(stages[current], 0);
 
@@ -99,7 +99,7 @@ AICF_DEVICE void multiply(LoaderA a, LoaderB b, int64_t k, Stage<Tiling> (&stage
     for (int i = 0; i < kDepth; ++i) {
       if (i == kDepth - 1) {
         current ^= 1;
-        pass_panels_on();
+        pass_panels_on(--loads_left > 0);
       }
       fragments[(i + 1) % 2].load(stages[current], (i + 1) % kDepth);
       accumulator.add_outer_product(fragments[i % 2]);

@@ -23,7 +23,7 @@ class Cast : public sdk::Variant {
   [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
     const TensorDesc& x = call.input(0);
     const TensorDesc& out = call.output();
-    const auto support =
+    auto support =
         engine::support_for_floats(call, sdk::is_fp8(x.dtype) ? out : x, AICF_PRIORITY_TUNED);
     if (support.priority == AICF_UNSUPPORTED || sdk::is_fp8(out.dtype)) return support;
     return engine::support_for_floats(call, out, AICF_PRIORITY_TUNED);

@@ -47,7 +47,7 @@ TEST_CASE("a skipped axis is left out") {
 }
 
 TEST_CASE("the loops visit the same pairs of elements as the shape does, with any strides") {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): repeatable
   for (int trial = 0; trial < 300; ++trial) {
     std::vector<int64_t> shape(random() % 5 + 1);
     std::vector<int64_t> strides[2];

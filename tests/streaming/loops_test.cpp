@@ -8,7 +8,7 @@
 using namespace aicf;
 
 TEST_CASE("a Divisor divides exactly, at every magnitude up to 2^63") {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): repeatable
   const auto any_magnitude = [&] { return static_cast<int64_t>(random() >> (1 + random() % 63)); };
   for (int trial = 0; trial < 3000; ++trial) {
     const int64_t value = trial < 63 ? int64_t{1} << trial : std::max<int64_t>(any_magnitude(), 1);
