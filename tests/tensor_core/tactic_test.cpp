@@ -1,0 +1,157 @@
+#include "plugins/tensor_core/tactic.hpp"
+
+#include <doctest/doctest.h>
+
+#include <random>
+
+#include "ops/problem.hpp"
+
+using namespace aicf;
+using namespace aicf::tensor_core;
+using tile::Order;
+
+namespace {
+
+constexpr Shape kLarge{Strategy::kCooperative, 128, 256, 2};
+constexpr Shape kSmall{Strategy::kCooperative, 64, 64, 1, 128};
+constexpr Shape kPingPong{Strategy::kPingPong, 128, 192, 2};
+constexpr Shape kSplit{Strategy::kSplit, 64, 16, 1, 128};
+constexpr Shape kMmaSync{Strategy::kMmaSync, 128, 128, 1};
+constexpr Shape kTf32{Strategy::kCooperative, 128, 256, 2, 32, Inputs::kTf32};
+
+/// A gemm on a described H100. Nothing here touches the operands' memory.
+class Gemm {
+ public:
+  explicit Gemm(const std::string& operands) : problem_("gemm " + operands) {
+    tensors_.reserve(problem_.operands().size());
+    for (const auto& operand : problem_.operands()) {
+      pointers_.push_back(operand ? &tensors_.emplace_back(operand->desc()) : nullptr);
+    }
+    call_.num_inputs = pointers_.size() - 1;
+    call_.num_outputs = 1;
+    call_.inputs = pointers_.data();
+    call_.outputs = &pointers_.back();
+    call_.attr = problem_.attr();
+    call_.device = &device;
+  }
+
+  [[nodiscard]] sdk::Call call() const { return sdk::Call(call_); }
+  [[nodiscard]] Problem as(const Shape& shape) const { return {shape, call()}; }
+  [[nodiscard]] Choice choice(const Shape& shape) const {
+    return choose_tactic(shape, as(shape), device);
+  }
+  [[nodiscard]] bool prefers(const Shape& shape, const Shape& other) const {
+    return choice(shape).microseconds < choice(other).microseconds;
+  }
+
+  /// Changes a 2-D problem's sizes, with b as a linear layer has it, without needing memory for
+  /// them.
+  Gemm& resize(int64_t m, int64_t n, int64_t k) {
+    layouts_ = {{{m, k, k, 1}, {k, n, 1, k}, {m, n, n, 1}}};
+    for (size_t i = 0; i < layouts_.size(); ++i) {
+      tensors_[i].shape = layouts_[i].data();
+      tensors_[i].stride = layouts_[i].data() + 2;
+    }
+    return *this;
+  }
+
+  AicfDeviceInfo device{
+      AICF_DEVICE_INFO_SIZE, 90, {AICF_DEVICE_CUDA, -1}, "H100", 132, 232448, 233472, 50 << 20};
+
+ private:
+  test::Problem problem_;
+  std::vector<TensorDesc> tensors_;
+  std::vector<const TensorDesc*> pointers_;
+  std::array<std::array<int64_t, 4>, 3> layouts_{};
+  AicfCall call_{};
+};
+
+const char* const kPlain = "bf16:8x8 bf16:8x8.T";
+
+}  // namespace
+
+TEST_CASE("a kernel says why it cannot run a call") {
+  CHECK(obstacle(kLarge, Gemm(kPlain).call()).empty());
+  CHECK(obstacle(kLarge, Gemm("f32:8x8 f32:8x8").call()) == "needs f16 or bf16 inputs");
+  CHECK(obstacle(kTf32, Gemm("f32:8x8 f32:8x8").call()) == "needs f32 inputs and allow_tf32");
+  CHECK(obstacle(kLarge, Gemm("bf16:8x0 bf16:0x8").call()) == "needs k above 0");
+  CHECK(obstacle(kLarge, Gemm(kPlain).resize(int64_t{1} << 31, 8, 8).call()) ==
+        "needs fewer than 2^31 rows, columns and tiles");
+  Gemm on_ampere(kPlain);
+  on_ampere.device.compute_capability = 86;
+  CHECK(obstacle(kLarge, on_ampere.call()) == "needs sm_90a");
+  CHECK(obstacle(kMmaSync, on_ampere.call()).empty());
+}
+
+TEST_CASE("16-bit factors are loaded where they lie, in either order") {
+  const Problem problem = Gemm("f16:64x32.T f16:64x72").as(kLarge);
+  CHECK(problem.a.order == Order::kColumnMajor);
+  CHECK(problem.b.order == Order::kRowMajor);
+  CHECK(problem.repacked_bytes == 0);
+}
+
+TEST_CASE("only a factor that TMA cannot load is repacked, into padded rows in its own order") {
+  const Problem problem = Gemm("bf16:10x64 bf16:64x46").as(kLarge);
+  CHECK_FALSE(problem.a.repacked);
+  CHECK(problem.b.repacked);
+  CHECK(problem.b.order == Order::kRowMajor);
+  CHECK(problem.b.matrix.row_stride == 64);
+  CHECK(problem.repacked_bytes == 64 * 64 * 2);
+}
+
+TEST_CASE("tf32 factors are turned so that they are contiguous along K") {
+  const Problem problem = Gemm("f32:16x32 f32:32x16 allow_tf32=true").as(kTf32);
+  CHECK(problem.b.repacked);
+  CHECK(problem.b.order == Order::kColumnMajor);
+}
+
+TEST_CASE("cp.async gets no row that ends inside a 16-byte chunk, which it would read past") {
+  const Gemm gemm("bf16:8x46@48,1 bf16:46x8");
+  CHECK_FALSE(gemm.as(kLarge).a.repacked);
+  CHECK(gemm.as(kMmaSync).a.repacked);
+}
+
+TEST_CASE("batches that share their weights become rows") {
+  const Problem problem = Gemm("bf16:4x10x64 bf16:32x64.T").as(kLarge);
+  CHECK(problem.gemm.m == 40);
+  CHECK(problem.gemm.batches == 1);
+}
+
+TEST_CASE("a split kernel puts the thin side of the output in its tiles' columns") {
+  CHECK(Gemm(kPlain).resize(3, 4096, 512).as(kSplit).gemm.n == 3);
+  CHECK(Gemm(kPlain).resize(4096, 3, 512).as(kSplit).gemm.n == 3);
+}
+
+TEST_CASE("the model ranks kernels by regime") {
+  Gemm gemm(kPlain);
+  CHECK(gemm.resize(5120, 5120, 5120).prefers(kLarge, kSmall));
+  CHECK(gemm.resize(384, 384, 384).prefers(kSmall, kLarge));
+  CHECK(gemm.resize(2, 1024, 100000).prefers(kSplit, kSmall));
+  CHECK(gemm.choice(kSplit).tactic.splits * gemm.choice(kSplit).tactic.groups > 1);
+  CHECK(Gemm("bf16:8x8 bf16:8x8.T activation=silu")
+            .resize(16384, 6144, 512)
+            .prefers(kPingPong, kLarge));
+}
+
+TEST_CASE("on any shape, each part of K has a stage, and the workspace stays within its bound") {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the cases must repeat
+  const auto length = [&] {
+    return 1 + static_cast<int64_t>(random() % (uint32_t{2} << random() % 17));
+  };
+  Gemm gemm(kPlain);
+  for (int trial = 0; trial < 2000; ++trial) {
+    const int64_t m = length();
+    const int64_t n = length();
+    const int64_t k = length();
+    gemm.resize(m, n, k);
+    for (const Shape& shape :
+         {kLarge, kSmall, kPingPong, kSplit, kMmaSync, Shape{Strategy::kSplit, 128, 128, 2}}) {
+      const auto [tactic, microseconds] = gemm.choice(shape);
+      const auto padded = static_cast<uint64_t>((m + n) * sdk::round_up(k, 64) * 2);
+      const bool holds = std::isfinite(microseconds) && tactic.cluster_size() <= 4 &&
+                         tactic.splits * tactic.groups <= sdk::ceil_div(k, shape.depth) &&
+                         gemm.as(shape).workspace_bytes(tactic) <= padded + (32 << 20);
+      REQUIRE_MESSAGE(holds, m, " x ", n, " x ", k);
+    }
+  }
+}
