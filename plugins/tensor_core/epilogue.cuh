@@ -127,7 +127,7 @@ struct Epilogue {
     }
   }
 
-  /// Every activation but the exact GELU, whose code is too long to unroll.
+  /// Every activation but the exact GELU, whose code is twice as long.
   template <int Count>
   AICF_DEVICE void activate_short(float (&values)[Count]) const {
     if (activation == AICF_ACTIVATION_GELU_TANH) {

@@ -98,6 +98,7 @@ AICF_DEVICE void multiply_and_promote(Pipeline& pipeline, Accumulator& c, int st
   constexpr int kColumns = Accumulator::kColumns;
   constexpr int kWidth =
       kColumns > 192 ? kColumns / 2 : kColumns;  // what the registers have room for
+  static_assert(A::kColumns <= 128, "the op allows 128 products at most between promotions");
   c.clear();
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {

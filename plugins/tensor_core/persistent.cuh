@@ -25,6 +25,9 @@ struct Persistent {
   /// epilogue overlaps with the other's products. With fp8 they already alternate within a stage.
   static constexpr bool kStaggers = kTeamSize == 2 && Config::kInputs != Inputs::kFp8;
   static constexpr int kLead = 2;
+  /// More than the ring holds, so that the first cannot pass twice before the second has waited.
+  static constexpr int kStepsToStagger =
+      Pipeline<Config>::depth_for(tile::kMaxSharedBytes) + 2 * kLead + 1;
 
   using Accumulator = tile::Accumulator<Config::kRows / kTeamSize, Config::kColumns>;
 
@@ -84,7 +87,7 @@ struct Persistent {
       Accumulator c(warpgroup % kTeamSize * Accumulator::kRows);
       multiply<Config>(pipeline, c, arguments.factors.form, steps, [&](int step) {
         if (kTakesTurns && step == steps - 1 && !is_last) turns.pass();
-        if (kStaggers && steps >= 3 * kLead + 6) {
+        if (kStaggers && steps >= kStepsToStagger) {
           if (warpgroup == 0 && step == steps - 1) turns.pass();
           if (warpgroup == 1 && step == steps - 1 - kLead) turns.wait();
         }
