@@ -56,11 +56,11 @@ def chart(rows: list[Row]) -> str:
         return f"{left + width * log(speedup / low) / log(high / low):.1f}"
 
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + width + 70}" height="{bottom + 28}"'
-        ' font-family="sans-serif" font-size="13">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + width + 70}"'
+        f' height="{bottom + 28}" font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
-        f'<text x="12" y="22">Speedup over the best of cuBLAS and cuBLASLt, {escape(rows[0].device)}.'
-        " Dots are cases, and bars are means.</text>",
+        '<text x="12" y="22">Speedup over the best of cuBLAS and cuBLASLt,'
+        f" {escape(rows[0].device)}. Dots are cases, and bars are means.</text>",
     ]
     for tick in (tick for tick in (0.8, 1, 1.25, 1.5, 2, 3, 4, 6, 8) if low <= tick <= high):
         colour = "#222" if tick == 1 else "#ddd"

@@ -15,12 +15,13 @@
 
 /* gemm: out = activation(alpha * (a_scale * a) @ (b_scale * b) + beta * c + bias)
  *
- *   a, b               [..., m, k] and [..., k, n], whose leading dimensions broadcast. Both have
- * one float dtype, or each is an fp8. c, bias            Optional. Each broadcasts to the output,
- * and has the dtype of the output, of a float `a`, or f32. c may alias the output, and is not read
- * when beta is 0. a_scale, b_scale   Optional, f32, for fp8 only. One element, or one for each row
- * of a ([m] or [m, 1]) and for each column of b ([n] or [1, n]). out                [..., m, n] in
- * out_dtype, a float. By default that is a's, and bf16 for fp8.
+ *   a, b      [..., m, k] and [..., k, n], whose leading dimensions broadcast. Both have one float
+ *             dtype, or each is an fp8.
+ *   c, bias   Optional. Each broadcasts to the output, and has the dtype of the output, of a float
+ *             `a`, or f32. c may alias the output, and is not read when beta is 0.
+ *   a_scale,  Optional, f32, for fp8 only. One element, or one for each row of a ([m] or [m, 1])
+ *   b_scale   and for each column of b ([n] or [1, n]).
+ *   out       [..., m, n] in out_dtype, a float. By default that is a's, and bf16 for fp8.
  *
  * Its sizes are batch, m, n and k. alpha and beta are run-time attributes. */
 enum {
