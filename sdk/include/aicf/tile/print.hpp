@@ -84,7 +84,7 @@ inline std::string as_text(const Picture& picture) {
   for (const auto& row : detail::with_headings(picture)) {
     for (const auto& cell : row)
       text += std::string(kWidth - std::min(kWidth, cell.label.size()), ' ') + cell.label;
-    text += "\n";
+    text += '\n';
   }
   return text;
 }

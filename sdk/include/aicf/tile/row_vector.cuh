@@ -28,8 +28,8 @@ class RowVector {
   static AICF_DEVICE void prefetch(const GlobalMatrix& matrix, Coordinate origin) {
     with_type(matrix.type, [&]<class T>(T*) {
       const int column = origin.column + threadIdx.x % kWarpSize * (Columns / kWarpSize);
-      asm volatile("prefetch.global.L1 [%0];" ::"l"(
-          matrix.address<T>(matrix.clamp({0, column, origin.batch}))));
+      const T* element = matrix.address<T>(matrix.clamp({0, column, origin.batch}));
+      asm volatile("prefetch.global.L1 [%0];" ::"l"(element));
     });
   }
 
