@@ -12,7 +12,7 @@ namespace {
 
 constexpr double kLaunch = 1.63;
 constexpr double kNoRoomForNextKernel = 0.9;  // which then cannot set itself up during this one
-constexpr double kCluster = 0.16;
+constexpr double kCluster = 0.4;
 constexpr double kSplit = 0.66;
 constexpr double kAddGroups = 4.5;
 constexpr double kPerGroup = 0.053;
@@ -30,6 +30,8 @@ constexpr double kSplitStoreFixed = 0.72;
 constexpr double kPerStage = 0.028;
 constexpr double kLoadLatency = 0.92;
 constexpr double kMisalignedLoad = 1.77;  // more, for lines that straddle 32-byte sectors
+constexpr double kStreamedLoad =
+    1.6;  // times as much, for a factor over twice as large as the other
 
 // Bytes per microsecond.
 constexpr double kIntoOneSm = 177e3;
@@ -140,10 +142,12 @@ double estimate_microseconds(const Shape& shape, const Problem& problem, const T
   const bool takes_turns = shape.strategy == Strategy::kPingPong;
   const double per_tile =
       takes_turns ? std::max(products, products / 2 + store) : products + store / together;
+  const double from_l2 = a.from_l2 * (gemm.m > 2 * gemm.n ? kStreamedLoad : 1) +
+                         b.from_l2 * (gemm.n > 2 * gemm.m ? kStreamedLoad : 1);
   const bool fills_gpu =
       2 * jobs * cluster > static_cast<double>(device.sm_count * tactic.blocks_per_sm);
   return fixed_time(problem, tactic, fills_gpu) + (takes_turns ? store : 0) +
-         soft_max(waves * per_tile, jobs * cluster * steps * (a.from_l2 + b.from_l2) / kFromL2,
+         soft_max(waves * per_tile, jobs * cluster * steps * from_l2 / kFromL2,
                   memory_bytes(gemm) / kFromMemory);
 }
 

@@ -81,9 +81,18 @@ AICF_DEVICE void multiply_in_place(Pipeline& pipeline, Accumulator& c, int steps
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
     auto& stage = pipeline.wait_until_full();
-    c.add_product(stage.a.template as<A>(), stage.b.template as<B>());
-    c.wait_for_all_but_newest();
-    if (step > 0) pipeline.release();
+    const auto release_previous = [&] {
+      if (step > 0) pipeline.release();
+    };
+    // Large tiles have short rings, so they give a stage back half a step sooner. With small ones,
+    // half a step is too short to hide the wait.
+    if constexpr (Accumulator::kValues > 64) {
+      c.add_product(stage.a.template as<A>(), stage.b.template as<B>(), release_previous);
+    } else {
+      c.add_product(stage.a.template as<A>(), stage.b.template as<B>());
+      c.wait_for_all_but_newest();
+      release_previous();
+    }
     meanwhile(step);
   }
   c.wait();

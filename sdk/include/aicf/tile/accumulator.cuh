@@ -29,28 +29,17 @@ class Accumulator {
   /// Starts adding a × b. The tiles and the values are in use until a `wait` says that it is done.
   template <class A, class B>
   AICF_DEVICE void add_product(const A& a, const B& b) {
-    static_assert(A::kColumns == B::kRows, "a must have as many columns as b has rows");
-    static_assert(A::kRows >= Rows && B::kColumns >= Columns,
-                  "the accumulator is larger than the product of these tiles");
-    constexpr int kElementBytes = sizeof(typename A::Element);
-    constexpr int kDepth = wgmma::kDepthBytes / kElementBytes;
-    using Types = wgmma::Types<typename A::Element, typename B::Element>;
-    using Transposes = wgmma::Transposes<kElementBytes, A::kOrder == Order::kColumnMajor,
-                                         B::kOrder == Order::kRowMajor>;
-    const uint64_t a_start = wgmma::descriptor(a, first_row_, 0);
-    const uint64_t b_start = wgmma::descriptor(b, 0, first_column_);
-    wgmma::fence();
-#pragma unroll
-    for (int k = 0; k < A::kColumns; k += kDepth) {
-#pragma unroll
-      for (int row = 0; row < Rows; row += 64) {
-        wgmma::Instruction<Columns>::template run<Types, Transposes>(
-            values + row / 64 * (Columns / 2), a_start + wgmma::descriptor_step<A>(row, k),
-            b_start + wgmma::descriptor_step<B>(k, 0), k > 0 || started_);
-      }
-    }
-    wgmma::commit();
-    started_ = true;
+    start_product<0, A::kColumns>(a, b);
+  }
+
+  /// The same, but `after_earlier()` runs as soon as all earlier products are done, which is the
+  /// soonest that their tiles can be given back. The tensor cores stay busy meanwhile.
+  template <class A, class B, class Callback>
+  AICF_DEVICE void add_product(const A& a, const B& b, Callback&& after_earlier) {
+    start_product<0, A::kColumns / 2>(a, b);
+    wait_for_all_but_newest();
+    after_earlier();
+    start_product<A::kColumns / 2, A::kColumns>(a, b);
   }
 
   /// Waits for every product but the newest, which keeps the tensor cores busy meanwhile.
@@ -93,6 +82,32 @@ class Accumulator {
   float values[kValues];
 
  private:
+  template <int FirstK, int LastK, class A, class B>
+  AICF_DEVICE void start_product(const A& a, const B& b) {
+    static_assert(A::kColumns == B::kRows, "a must have as many columns as b has rows");
+    static_assert(A::kRows >= Rows && B::kColumns >= Columns,
+                  "the accumulator is larger than the product of these tiles");
+    constexpr int kElementBytes = sizeof(typename A::Element);
+    constexpr int kDepth = wgmma::kDepthBytes / kElementBytes;
+    using Types = wgmma::Types<typename A::Element, typename B::Element>;
+    using Transposes = wgmma::Transposes<kElementBytes, A::kOrder == Order::kColumnMajor,
+                                         B::kOrder == Order::kRowMajor>;
+    const uint64_t a_start = wgmma::descriptor(a, first_row_, 0);
+    const uint64_t b_start = wgmma::descriptor(b, 0, first_column_);
+    wgmma::fence();
+#pragma unroll
+    for (int k = FirstK; k < LastK; k += kDepth) {
+#pragma unroll
+      for (int row = 0; row < Rows; row += 64) {
+        wgmma::Instruction<Columns>::template run<Types, Transposes>(
+            values + row / 64 * (Columns / 2), a_start + wgmma::descriptor_step<A>(row, k),
+            b_start + wgmma::descriptor_step<B>(k, 0), k > 0 || started_);
+      }
+    }
+    wgmma::commit();
+    started_ = true;
+  }
+
   int first_row_;
   int first_column_;
   bool started_ = false;
