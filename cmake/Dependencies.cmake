@@ -18,7 +18,9 @@ aicf_header_library(cli11 CLI/CLI.hpp libcli11-dev)
 aicf_header_library(fmt_headers fmt/format.h libfmt-dev)
 aicf_header_library(json nlohmann/json.hpp nlohmann-json3-dev)
 aicf_header_library(toml_headers toml++/toml.h libtomlplusplus-dev TOML_HEADER_ONLY=0)
-aicf_header_library(xxhash xxhash.h libxxhash-dev XXH_INLINE_ALL)
+# At -Og, GCC cannot honour xxHash's always_inline.
+aicf_header_library(xxhash xxhash.h libxxhash-dev XXH_INLINE_ALL
+                    $<$<CONFIG:Debug>:XXH_NO_INLINE_HINTS=1>)
 
 # toml++'s parser is slow to compile, so it is compiled once.
 add_library(aicf_toml STATIC ${CMAKE_CURRENT_LIST_DIR}/toml.cpp)
