@@ -15,6 +15,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(AICF_PLUGIN_SUBDIR lib/aicf/plugins)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+# Otherwise CMake pads the rpath with empty entries, which mean the working directory, and rewrites
+# it when installing, which changes a plugin's hash and so makes its timings stale.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 
 if(AICF_CUDA)
   if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})

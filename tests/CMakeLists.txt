@@ -4,6 +4,7 @@ add_library(aicf_test_main OBJECT main.cpp)
 target_link_libraries(aicf_test_main PUBLIC aicf_doctest)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+set(CMAKE_BUILD_WITH_INSTALL_RPATH OFF)  # nothing here is installed
 
 # aicf_add_test(NAME SOURCES file... [LIBRARIES target...] [DEPENDS target...] [GPU])
 #

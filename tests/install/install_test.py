@@ -3,8 +3,10 @@
 Usage: install_test.py CMAKE BUILD_FOLDER CC CXX [SANITIZERS]
 """
 
+import filecmp
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -49,6 +51,11 @@ def plugins(*options: str | Path) -> dict[str, str]:
     return {plugin["name"]: plugin["path"] for plugin in listing["plugins"]}
 
 
+def installed_binaries() -> list[Path]:
+    """Relative to the prefix, and so to the build folder too."""
+    return [file.relative_to(PREFIX) for file in [*PREFIX.glob("bin/*"), *PREFIX.rglob("*.so")]]
+
+
 def setUpModule() -> None:
     os.umask(0o022)
     run(CMAKE, "--install", BUILD, "--prefix", WORK / "installed")
@@ -75,6 +82,22 @@ class MovedInstall(unittest.TestCase):
                 self.assertNotIn(str(place), file.read_text(), file)
         for file in [AICF, *PREFIX.rglob("*.so")]:
             self.assertNotIn(BUILD, run("readelf", "--dynamic", file), file)
+
+    def test_installing_changes_no_binary_so_timings_stay_current(self) -> None:
+        for file in installed_binaries():
+            self.assertTrue(filecmp.cmp(BUILD / file, PREFIX / file, shallow=False), file)
+
+    def test_no_binary_of_the_build_takes_libraries_from_the_working_directory(self) -> None:
+        for file in installed_binaries():
+            dynamic = run("readelf", "--dynamic", BUILD / file)
+            for folders in re.findall(r"\(R(?:UN)?PATH\).*\[(.*)\]", dynamic):
+                for folder in folders.split(":"):
+                    self.assertRegex(folder, r"^(/|\$ORIGIN)", file)
+
+        decoy = WORK / "libstdc++.so.6"
+        decoy.write_text("not a library")
+        self.addCleanup(decoy.unlink)
+        self.assertEqual(run(Path(BUILD, "bin/aicf"), "--version"), run(AICF, "--version"))
 
     def test_libaicf_needs_no_plugin_and_no_cuda_library(self) -> None:
         dynamic = run("readelf", "--dynamic", PREFIX / "lib/libaicf.so").splitlines()
