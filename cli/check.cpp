@@ -13,8 +13,8 @@ namespace {
 
 constexpr const char* kDetails =
     R"(Each variant runs in a child process, on seeded cases, against its op's float64 reference and
-the rules of the ABI. What cannot run here is reported as not checked. For a plugin that is named,
-that fails the command.
+the rules of the ABI. What cannot run here is reported as not checked. That fails the command if
+the plugin is named or the variant is picked by --only, or if nothing at all was checked.
 
 Examples:
   aicf check
@@ -38,7 +38,7 @@ class CheckCommand : public Command {
           "A few small cases in exact allocations, as compute-sanitizer needs"},
          {"--junit", &junit_, "FILE", "Also write the report as JUnit XML"},
          {"--allow-unchecked", &options_.allow_unchecked, "",
-          "Succeed although a named plugin has variants that cannot run here"},
+          "Succeed although named variants, or all, cannot run here"},
          {"--timeout", &options_.timeout_seconds, "SECONDS",
           "How long one step may take before it counts as a hang (default: 20)"},
          {"-j,--jobs", &jobs_, "N",

@@ -36,6 +36,21 @@ void validate(const CheckOptions& options) {
     file_named_by(loader::resolve_library_path(file));
 }
 
+void note_if_bare(PluginReport& plugin) {
+  if (plugin.variants.empty() && plugin.findings.empty() && plugin.unchecked.empty()) {
+    plugin.unchecked.emplace_back("it has no variants to check");
+  }
+}
+
+/// A run without one verdict proves nothing, even if no plugin was named.
+void fail_if_nothing_was_checked(CheckReport& report) {
+  if (report.count(Verdict::passed) != 0 || report.count(Verdict::failed) != 0) return;
+  for (PluginReport& plugin : report.plugins) {
+    note_if_bare(plugin);
+    plugin.must_be_checked = true;
+  }
+}
+
 class Checker {
  public:
   Checker(const CheckOptions& options, const ProgressSink& on_progress)
@@ -49,10 +64,7 @@ class Checker {
     for (const std::string& argument : options_.plugins) add_named(argument);
     if (!options_.only.empty()) keep_only_matching();
     for (PluginReport& plugin : plugins_) {
-      if (plugin.variants.empty() && plugin.findings.empty() && plugin.unchecked.empty() &&
-          plugin.must_be_checked) {
-        plugin.unchecked.emplace_back("it has no variants");
-      }
+      if (plugin.must_be_checked) note_if_bare(plugin);
       plugin.must_be_checked = (plugin.must_be_checked || options_.device.starts_with("cuda")) &&
                                !options_.allow_unchecked;
       progress_.total += plugin.variants.size();
@@ -133,6 +145,7 @@ class Checker {
       }
     }
     for (PluginReport& plugin : plugins_) {
+      plugin.must_be_checked = true;  // what a glob picks is named
       plugin.unchecked.clear();
       std::erase_if(plugin.variants, [&](const VariantReport& variant) {
         return std::ranges::none_of(options_.only,
@@ -200,6 +213,7 @@ CheckReport check_plugins(const CheckOptions& options, const ProgressSink& on_pr
   const auto begun = std::chrono::steady_clock::now();
   CheckReport report{.seed = options.seed, .plugins = Checker(options, on_progress).run()};
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - begun).count();
+  if (!options.allow_unchecked) fail_if_nothing_was_checked(report);
   add_reproduce_commands(report, options);
   return report;
 }

@@ -99,6 +99,21 @@ class CheckCommand(unittest.TestCase):
         )
         self.assertEqual(result.returncode, 0)
 
+    def assert_fails_unless_allowed(self, *arguments: str | Path) -> None:
+        result = check(*arguments, "--quick", "--json")
+        self.assertEqual((result.returncode, json.loads(result.stdout)["ok"]), (1, False))
+        self.assertEqual(check(*arguments, "--quick", "--allow-unchecked").returncode, 0)
+
+    def test_a_variant_that_only_picks_must_be_checked(self) -> None:
+        manifest = self.manifest("", "sound", "needs_gpu")
+        self.assert_fails_unless_allowed("--manifest", manifest, "--device=cpu", "--only=*/relu")
+
+    def test_a_run_that_checks_nothing_fails(self) -> None:
+        for text in ("", "[variants.'needs_gpu/relu']\nenabled = false\n"):
+            with self.subTest(text):
+                manifest = self.manifest(text, "needs_gpu")
+                self.assert_fails_unless_allowed("--manifest", manifest, "--device=cpu")
+
     def test_a_plugin_is_found_by_its_name_beside_one_that_crashes(self) -> None:
         manifest = self.manifest("", "init_crashes")
         shutil.copy(GALLERY / "sound.so", self.folder / "renamed.so")
