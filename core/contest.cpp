@@ -20,6 +20,13 @@ void rule_out(Candidate& candidate, Fate fate, std::string reason) {
   candidate.reason = std::move(reason);
 }
 
+/// What tuning holds against a candidate that is chosen all the same.
+std::string caveat_on(const Candidate& chosen) {
+  if (chosen.fate == Fate::kWrong) return ", though it " + chosen.reason;
+  if (chosen.fate == Fate::kStale) return "; its timing is stale, as it has changed since tuning";
+  return "";
+}
+
 int64_t manifest_priority(const Candidate* candidate) {
   return candidate->variant ? candidate->variant->settings().priority : 0;
 }
@@ -256,9 +263,7 @@ std::vector<Candidate> Contest::conclude(const Decision& decision) {
       explain_loss(candidate, decision);
   }
   if (decision.candidate != nullptr) {
-    const bool wrong = decision.candidate->fate == Fate::kWrong;
-    rule_out(*decision.candidate, Fate::kChosen,
-             decision.reason + (wrong ? ", though it " + decision.candidate->reason : ""));
+    rule_out(*decision.candidate, Fate::kChosen, decision.reason + caveat_on(*decision.candidate));
   }
   for (const loader::Skipped& file : registry_->skipped()) {
     using Cause = loader::Skipped::Cause;

@@ -63,6 +63,14 @@ TEST_CASE_FIXTURE(Tuned, "a winner whose fingerprint or content has changed is n
   CHECK(run(kRelu) == "other/usual");
 }
 
+TEST_CASE_FIXTURE(Tuned, "a changed winner that priority picks again is shown to be stale") {
+  tune(kRelu, {{"other/usual", 1}, {"mock/a", 2}});
+  usual.info.fingerprint = "rebuilt";
+  start();
+  CHECK(fate(kRelu, "other/usual") == Mentions{"chosen: gave the highest priority"});
+  CHECK(fate(kRelu, "other/usual") == Mentions{"its timing is stale"});
+}
+
 TEST_CASE_FIXTURE(Tuned, "the next fastest takes over from a winner that is disabled") {
   tune(kRelu, {{"mock/b", 1}, {"other/usual", 3}, {"mock/a", 2}});
   start("[variants.'mock/b']\nenabled = false");
