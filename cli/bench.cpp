@@ -12,7 +12,7 @@ namespace aicf::cli {
 namespace {
 
 void warn_of_faults(const harness::CaseResult& result, const harness::BenchOptions& options) {
-  warn_of_wrong_results(result.problem, result.variants);
+  warn_of_faulty_variants(result.problem, result.variants);
   if (!result.error.empty()) {
     warn(result.error);
   } else if (!result.verified) {

@@ -119,10 +119,12 @@ void print_summary(const harness::Report& report) {
                   : "on " + report.device);
 }
 
-void warn_of_wrong_results(std::string_view problem, std::span<const VariantResult> variants) {
+void warn_of_faulty_variants(std::string_view problem, std::span<const VariantResult> variants) {
   for (const VariantResult& variant : variants) {
     if (variant.standing.outcome == harness::Outcome::wrong) {
       warn(fmt::format("{} is wrong on {}: {}", variant.id, problem, variant.standing.reason));
+    } else if (variant.standing.outcome == harness::Outcome::failed) {
+      warn(fmt::format("{} failed on {}: {}", variant.id, problem, variant.standing.reason));
     }
   }
 }

@@ -16,7 +16,7 @@ void print_summary(const harness::Report& report);
 
 void print_report_json(const harness::Report& report);
 
-void warn_of_wrong_results(std::string_view problem,
-                           std::span<const harness::VariantResult> variants);
+void warn_of_faulty_variants(std::string_view problem,
+                             std::span<const harness::VariantResult> variants);
 
 }  // namespace aicf::cli

@@ -88,7 +88,7 @@ Examples:
         warn(failure);
         continue;
       }
-      warn_of_wrong_results(name, result.raced);
+      warn_of_faulty_variants(name, result.raced);
       if (!common.json) {
         print_line(
             fmt::format("[{}/{}] {}: {}", cases.size(), problems.size(), name, describe(result)));

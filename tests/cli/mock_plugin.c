@@ -24,6 +24,10 @@ static AicfStatus AICF_CALL launch(void* writes_half, const AicfCall* call) {
   for (int32_t i = 0; i < call->inputs[0]->ndim; ++i) count *= call->inputs[0]->shape[i];
   const char* fatal = getenv("MOCK_INTERRUPT_AT_LENGTH");
   if (fatal != NULL && strtoll(fatal, NULL, 10) == count) raise(SIGTERM);
+  if (writes_half != NULL && getenv("MOCK_HALF_FAILS") != NULL) {
+    snprintf(call->message, call->message_size, "MOCK_HALF_FAILS is set");
+    return AICF_ERROR;
+  }
   if (writes_half != NULL) count /= 2;
   for (int64_t i = 0; i < count; ++i) out[i] = x[i] < 0 ? 0 : x[i];
   return AICF_OK;

@@ -92,6 +92,12 @@ class Tuning(Sandbox):
         self.assertEqual(self.json("run relu f32:64 --verify")["variant"], case["variant"])
         self.assertRegex(self.aicf("explain relu f32:64").stdout, r"first/half +wrong")
 
+    def test_a_variant_that_fails_to_launch_gets_a_warning_with_its_reason(self) -> None:
+        self.environment |= {"MOCK_HALF": "1", "MOCK_HALF_FAILS": "1"}
+        for command in ("tune", "bench"):
+            warnings = self.aicf(f"{command} relu f32:64 {QUICK}").stderr
+            self.assertRegex(warnings, r"first/half failed on relu f32:64: .*MOCK_HALF_FAILS")
+
     def test_an_interrupted_run_keeps_its_work_and_resumes(self) -> None:
         self.write("three.toml", workload("f32:8", "f32:16", "f32:32"))
         self.environment["MOCK_INTERRUPT_AT_LENGTH"] = "32"
