@@ -6,10 +6,24 @@
 #include <array>
 
 #include "core/platform/locked_file.hpp"
+#include "formats/error.hpp"
 #include "formats/file.hpp"
 
 namespace aicf::core {
 namespace {
+
+constexpr std::string_view kHeader = "# Recorded by aicf, which adds to this file.\n";
+
+/// Writing the file again would lose its comments and layout, so it must hold none of a person's.
+void require_own_record(std::string_view text, const std::string& path) {
+  if (text.empty()) return;
+  if (!text.starts_with(kHeader)) {
+    formats::reject("{} was not written by recording, so it is left as it is", path);
+  }
+  if (text.find('#', kHeader.size()) != std::string_view::npos) {
+    formats::reject("{} has been given comments, so it is left as it is", path);
+  }
+}
 
 /// A workload file that held such a problem could not be read back.
 bool exceeds_rank_limit(const Problem& problem) {
@@ -62,14 +76,16 @@ std::vector<formats::WorkloadCase> Recorder::take_unwritten() {
 
 void Recorder::merge_into_file(const std::vector<formats::WorkloadCase>& cases) {
   const LockedFile file(path_, LockedFile::Mode::kWrite);
-  std::vector<formats::WorkloadCase> merged = formats::parse_workload(file.read(), path_);
+  const std::string text = file.read();
+  require_own_record(text, path_);
+  std::vector<formats::WorkloadCase> merged = formats::parse_workload(text, path_);
   const size_t room = std::max(merged.size(), kMaxProblems);
   formats::merge_workload(merged, cases);
   if (merged.size() > room) {
     merged.resize(room);
     warn_of_limit();
   }
-  formats::write_file(path_, formats::format_workload(merged));
+  formats::write_file(path_, std::string(kHeader) + formats::format_workload(merged));
 }
 
 void Recorder::flush() noexcept {

@@ -16,7 +16,8 @@
 
 namespace aicf::core {
 
-/// Adds to what the file holds, so that any number of processes and runs can share one.
+/// Adds to an earlier record, so that any number of processes and runs can share one. It changes no
+/// other file.
 class Recorder {
  public:
   /// The most problems that a process records, and that it lets the file grow to.

@@ -25,6 +25,12 @@ struct Recording : Rig {
     return found;
   }
 
+  void record_one_call() {
+    start();
+    run("relu f32:1");
+    stop();
+  }
+
   std::string path = scratch.path("calls.toml");
   ScopedVariable variable{"AICF_RECORD", path};
 };
@@ -78,13 +84,28 @@ TEST_CASE_FIXTURE(Recording, "the record is bounded, with one warning") {
   CHECK(messages().size() == 1);
 }
 
-TEST_CASE_FIXTURE(Recording, "a file that is no workload is left as it is, and calls still work") {
-  scratch.write("calls.toml", "my notes");
+TEST_CASE_FIXTURE(Recording, "an empty file is recorded into, and a later run adds to the record") {
+  scratch.write("calls.toml", "");
+  record_one_call();
+  record_one_call();
+  CHECK(counts() == Counts{{"relu f32:1", 2}});
+}
+
+TEST_CASE_FIXTURE(Recording, "what a person wrote is left as it is, and calls still work") {
+  std::string text;
+  SUBCASE("no workload") { text = "my notes"; }
+  SUBCASE("a workload") { text = "case = [{op = 'relu', inputs = ['f32:8']}]\n"; }
+  SUBCASE("only a comment") { text = "# shapes to come\n"; }
+  SUBCASE("a record with a comment") {
+    record_one_call();
+    text = contents_of(path) + "# the slow one\n";
+  }
+  scratch.write("calls.toml", text);
   start();
   CHECK(run("relu f32:1") == "mock/relu");
   CHECK(run("relu f32:2") == "mock/relu");
   stop();
-  CHECK(contents_of(path) == "my notes");
+  CHECK(contents_of(path) == text);
   CHECK(messages().size() == 1);
 }
 
