@@ -42,9 +42,11 @@ bool broadcasts_to(std::span<const int64_t> shape, std::span<const int64_t> targ
 int resolve_axis(int64_t axis, const TensorDesc& x) {
   const int rank = std::max(x.ndim, 1);
   if (axis >= -rank && axis < rank) return static_cast<int>(axis < 0 ? axis + rank : axis);
-  throw sdk::invalid("axis " + std::to_string(axis) + " is out of range: " + operand_text("x", x) +
-                     ", whose axes are " + std::to_string(-rank) + " to " +
-                     std::to_string(rank - 1));
+  const std::string fault = axis == AICF_ABSENT
+                                ? "it needs an axis"
+                                : "axis " + std::to_string(axis) + " is out of range";
+  throw sdk::invalid(fault + ": " + operand_text("x", x) + ", whose axes are " +
+                     std::to_string(-rank) + " to " + std::to_string(rank - 1));
 }
 
 int64_t axis_length(const TensorDesc& x, int axis) { return x.ndim == 0 ? 1 : x.shape[axis]; }

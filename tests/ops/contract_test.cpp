@@ -129,7 +129,11 @@ TEST_CASE("an axis out of range is refused with the shape") {
   CHECK(refusal("softmax f32:2x3 axis=2") ==
         "axis 2 is out of range: x is f32[2,3], whose axes are -2 to 1");
   CHECK(refusal("reduce f32:2x3 axis=-3") == Mentions{"x is f32[2,3]"});
-  CHECK(refusal("softmax f32:2x3 axis=none") == Mentions{"out of range"});
+}
+
+TEST_CASE("softmax without an axis says that it needs one") {
+  CHECK(refusal("softmax f32:2x3 axis=none") ==
+        "it needs an axis: x is f32[2,3], whose axes are -2 to 1");
 }
 
 TEST_CASE("a norm's parameters have the row's length and dtype") {
