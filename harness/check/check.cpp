@@ -3,6 +3,7 @@
 #include <aicf/sdk/portable.hpp>
 #include <algorithm>
 #include <chrono>
+#include <map>
 #include <mutex>
 
 #include "formats/error.hpp"
@@ -49,6 +50,23 @@ void fail_if_nothing_was_checked(CheckReport& report) {
     note_if_bare(plugin);
     plugin.must_be_checked = true;
   }
+}
+
+/// Only the children know the ops, so this is learnt from their reports.
+void reject_case_that_no_op_takes(const CheckReport& report) {
+  std::map<std::string, std::string> objection_by_op;
+  for (const PluginReport& plugin : report.plugins) {
+    for (const VariantReport& variant : plugin.variants) {
+      std::string& objection = objection_by_op[variant.op];
+      if (variant.case_is_invalid) objection = variant.unchecked_reason;
+    }
+  }
+  std::string objections;
+  for (const auto& [op, objection] : objection_by_op) {
+    if (objection.empty()) return;
+    objections += "\n  " + objection;
+  }
+  if (!objections.empty()) reject("the case is not valid for any op to be checked:{}", objections);
 }
 
 class Checker {
@@ -213,6 +231,7 @@ CheckReport check_plugins(const CheckOptions& options, const ProgressSink& on_pr
   const auto begun = std::chrono::steady_clock::now();
   CheckReport report{.seed = options.seed, .plugins = Checker(options, on_progress).run()};
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - begun).count();
+  reject_case_that_no_op_takes(report);
   if (!options.allow_unchecked) fail_if_nothing_was_checked(report);
   add_reproduce_commands(report, options);
   return report;

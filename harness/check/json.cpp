@@ -103,6 +103,7 @@ VariantReport variant_from(const Json& json) {
           .failed_cases = json.at("failed_cases"),
           .findings = vector_from(json.at("findings"), finding_from),
           .unchecked_reason = json.at("reason"),
+          .case_is_invalid = json.value("case_is_invalid", false),
           .seconds = json.at("seconds")};
 }
 
@@ -182,7 +183,13 @@ Step decode_step(std::string_view text) {
 }
 
 std::string encode(const Finding& finding) { return dump(json_of(finding)); }
-std::string encode(const VariantReport& variant) { return dump(json_of(variant)); }
+
+std::string encode(const VariantReport& variant) {
+  Json json = json_of(variant);
+  json["case_is_invalid"] = variant.case_is_invalid;
+  return dump(json);
+}
+
 std::string encode(const PluginReport& plugin) { return dump(json_of(plugin)); }
 
 Finding decode_finding(std::string_view text) { return finding_from(Json::parse(text)); }

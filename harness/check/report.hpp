@@ -69,6 +69,7 @@ struct VariantReport {
   size_t failed_cases = 0;
   std::vector<Finding> findings{};
   std::string unchecked_reason{};
+  bool case_is_invalid = false;  ///< the reason is that its op refuses the one case that was given
   double seconds = 0;
 
   /// One that ran no case has not passed.

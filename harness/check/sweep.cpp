@@ -122,6 +122,8 @@ VariantReport sweep_variant(Subject& subject, const CheckOptions& options,
     sweep.run(cases_for(subject, options, sink));
   } catch (const sdk::Error& error) {
     report.unchecked_reason = error.what();
+    report.case_is_invalid =
+        !options.problem.empty() && subject.cases() == 0 && error.status() == AICF_INVALID_ARGUMENT;
   }
   report.cases = subject.cases();
   report.failed_cases = sweep.failed_cases();

@@ -130,6 +130,11 @@ class CheckCommand(unittest.TestCase):
         self.assertEqual(result.returncode, 1)
         self.assertIn("[load]", result.stdout)
 
+    def test_a_case_need_be_valid_for_only_one_of_the_ops(self) -> None:
+        result = check("--only=cpu/add", "--only=cpu/relu", "--case=f32:3", "--allow-unchecked")
+        self.assertEqual(result.returncode, 0)
+        self.assertIn("1 passed, 0 failed, 1 not checked", result.stdout)
+
     def test_bad_arguments_are_refused_with_the_cause(self) -> None:
         for arguments, cause in (
             (["./missing.so"], "missing.so"),
@@ -138,6 +143,8 @@ class CheckCommand(unittest.TestCase):
             (["cpu", "--device", "sm_90"], "sm_90"),
             (["cpu", "--timeout", "0"], "timeout"),
             (["cpu", "--case", "f32:x"], "f32:x"),
+            (["cpu", "--only", "cpu/relu", "--case", "f32:3 f32:3"], "one input too many"),
+            (["--only", "*/gemm", "--case", "f32:2x3 f32:4x5", "--allow-unchecked"], "f32[4,5]"),
             (["cpu", "--case", "f32:3", "--data", "loud"], "special"),
         ):
             with self.subTest(arguments):
