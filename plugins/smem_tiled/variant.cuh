@@ -29,7 +29,9 @@ template <class Tiling>
 class TiledGemm : public sdk::Variant {
  public:
   [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
-    return support_for_tiles(gemm_of(call), call.device(), facts_of<Tiling>());
+    sdk::Support support = support_for_tiles(gemm_of(call), call.device(), facts_of<Tiling>());
+    if (call.any_batch() && support.priority != AICF_UNSUPPORTED) return AICF_PRIORITY_GENERIC;
+    return support;
   }
 
   [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {
