@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Turns results of `aicf bench --json` into the performance page's table, and its chart."""
 
 import argparse
@@ -59,8 +60,8 @@ def chart(rows: list[Row]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + width + 70}"'
         f' height="{bottom + 28}" font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
-        '<text x="12" y="22">Speedup over the best of cuBLAS and cuBLASLt,'
-        f" {escape(rows[0].device)}. Dots are cases, and bars are means.</text>",
+        '<text x="12" y="22">Speedup over cuBLAS,'
+        f" {escape(rows[0].device)}. Dots: cases. Bars: means.</text>",
     ]
     for tick in (tick for tick in (0.8, 1, 1.25, 1.5, 2, 3, 4, 6, 8) if low <= tick <= high):
         colour = "#222" if tick == 1 else "#ddd"
@@ -74,7 +75,7 @@ def chart(rows: list[Row]) -> str:
             for speedup in row.speedups
         ]
         parts.append(f'<path d="M{x(row.mean)} {y - 9}v18" stroke="#d9480f" stroke-width="3"/>')
-        parts.append(f'<text x="{left + width + 14}" y="{y + 4}">{row.mean:.2f}x</text>')
+        parts.append(f'<text x="{left + width + 14}" y="{y + 4}">{row.mean:.3f}x</text>')
     return "\n".join([*parts, "</svg>\n"])
 
 
