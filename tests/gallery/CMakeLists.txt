@@ -4,6 +4,9 @@ add_custom_target(aicf_gallery)
 
 aicf_add_plugin(gemm_faults SOURCES gemm_faults.cpp)
 aicf_optimise_lightly(gemm_faults)
+if(AICF_SANITIZE)  # its null read is on purpose, and must crash as it would for a user
+  target_compile_options(gemm_faults PRIVATE -fno-sanitize=null)
+endif()
 add_dependencies(aicf_gallery gemm_faults)
 
 if(AICF_CUDA)
