@@ -23,9 +23,6 @@ class Pipeline {
   static AICF_HOST_DEVICE constexpr uint32_t depth_for(uint32_t bytes) {
     return bytes / kStageBytes < kWarpSize ? bytes / kStageBytes : kWarpSize;
   }
-  static AICF_HOST_DEVICE constexpr uint32_t bytes_for(uint32_t depth) {
-    return depth * kStageBytes;
-  }
 
   /// Takes all the shared memory that is left. Every thread of the block calls this together.
   /// `consumers` warpgroups read each stage. `sharers` neighbouring blocks of a cluster, a power of
@@ -44,8 +41,6 @@ class Pipeline {
     __syncthreads();
     if (sharers > 1) meet_cluster();
   }
-
-  AICF_DEVICE int depth() const { return depth_; }
 
   /// Producer: the next stage. It counts as full when loads have brought `bytes` into it.
   AICF_DEVICE Slot wait_until_empty(uint32_t bytes = sizeof(Stage)) {
