@@ -9,7 +9,8 @@ set(slow_path
   dispatch/graph_hold.cpp dispatch/janitor.cpp dispatch/plan_cache.cpp
   dispatch/plan_table.cpp dispatch/planner.cpp dispatch/recorder.cpp dispatch/workspace.cpp
   dispatch/workspace_supply.cpp
-  platform/locked_file.cpp platform/process.cpp platform/system.cpp
+  platform/child.cpp platform/child_linux.cpp platform/locked_file.cpp platform/process.cpp
+  platform/system_linux.cpp
   tuning/cache.cpp tuning/entry.cpp tuning/nearest.cpp tuning/table.cpp)
 
 add_library(aicf SHARED ${call_path} ${slow_path})

@@ -5,15 +5,18 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/platform/child.hpp"
 #include "formats/text.hpp"
 #include "harness/check/exports.hpp"
-#include "harness/check/process.hpp"
 #include "harness/check/protocol.hpp"
 #include "loader/discovery.hpp"
 #include "loader/locations.hpp"
 
 namespace aicf::harness {
 namespace {
+
+using core::ChildCommand;
+using core::ChildEnd;
 
 // Each step of shrinking a crash takes a new process, which on a GPU is slow.
 constexpr int kShrinkStepsOnCpu = 24;

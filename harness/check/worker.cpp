@@ -2,10 +2,12 @@
 #include <aicf/sdk/call.hpp>
 #include <chrono>
 #include <cstdlib>
+#include <thread>
 
 #include "core/cuda/driver.hpp"
 #include "core/log.hpp"
-#include "harness/check/process.hpp"
+#include "core/platform/child.hpp"
+#include "core/platform/system.hpp"
 #include "harness/check/sweep.hpp"
 #include "harness/check/targets.hpp"
 #include "harness/check/trial.hpp"
@@ -16,7 +18,8 @@
 namespace aicf::harness {
 namespace {
 
-constexpr const char* kCudaDriver = "libcuda.so.1";
+using namespace core::system;
+
 constexpr int kDescribedGpu = 90;
 
 using PluginPointer = std::shared_ptr<const loader::Plugin>;
@@ -26,6 +29,14 @@ std::shared_ptr<const core::Op> op_of(const PluginPointer& plugin, std::string_v
     if (op.descriptor().name == name) return std::make_shared<core::Op>(op.descriptor(), plugin);
   }
   return nullptr;
+}
+
+/// Whether there are no more than `count`, after a moment for those that are ending.
+bool threads_return_to(int count) {
+  for (int tries = 0; tries < 50 && running_threads() > count; ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return running_threads() <= count;
 }
 
 class Worker {
@@ -227,7 +238,7 @@ class Worker {
     try_simpler_cases(subject, job_.options);
   }
 
-  LineToParent parent_;
+  core::LineToParent parent_;
   Job job_;
   loader::Manifest manifest_;
   std::optional<loader::LoadResult> others_;

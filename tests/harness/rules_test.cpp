@@ -1,21 +1,22 @@
 // The parts of the checker that need no plugin.
+#include "core/platform/child.hpp"
 #include "harness/check/arrangement.hpp"
 #include "harness/check/edits.hpp"
 #include "harness/check/error_map.hpp"
-#include "harness/check/process.hpp"
 #include "support.hpp"
 
 namespace aicf::test {
 namespace {
 
 using namespace harness;
+using core::ChildEnd;
 
 std::string resized(const char* tensor, const std::vector<int64_t>& shape) {
   return to_string(reshaped(formats::parse_tensor(tensor), shape));
 }
 
 ChildEnd run_shell(const char* script, std::vector<std::string>& lines, double patience = 60) {
-  return run_child(
+  return core::run_child(
       {{"/bin/sh", "-c", script}, {"GREETING=hello"}, std::chrono::duration<double>(patience)},
       [&](std::string_view line) { lines.emplace_back(line); });
 }
