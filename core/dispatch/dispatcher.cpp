@@ -84,19 +84,23 @@ std::shared_ptr<const Registry> Dispatcher::registry() const {
   const Plan& plan = call.plan();
   if (plan.prepared() == nullptr) return {};
   const Device& device = plan.device();
+  uint64_t needed = call.workspace_size();
+  void* lent = needed != 0 && lender_ != nullptr ? lender_(needed) : nullptr;
+  if (lent != nullptr) needed = 0;
   const DeviceScope scope(device);
   Workspace workspace;
   if (device.is_gpu() && cuda::is_capturing(stream)) {
-    workspace = enter_graph(lane, plan, stream);
-  } else if (call.workspace_size() != 0) {
-    workspace = workspaces_.for_stream(lane, device, stream, call.workspace_size());
+    workspace = enter_graph(lane, plan, stream, needed);
+  } else if (needed != 0) {
+    workspace = workspaces_.for_stream(lane, device, stream, needed);
   }
   plan.record_call();
-  call.launch(stream, workspace.data);
+  call.launch(stream, lent != nullptr ? lent : workspace.data);
   return call.variant_id();
 }
 
-Workspace Dispatcher::enter_graph(Lane& lane, const Plan& plan, Stream stream) {
+Workspace Dispatcher::enter_graph(Lane& lane, const Plan& plan, Stream stream,
+                                  uint64_t workspace_size) {
   const cuda::Capture capture(stream);
   std::shared_ptr<GraphHold> hold = lane.graph_hold(capture.id(), stream).lock();
   if (hold == nullptr) {
@@ -104,9 +108,9 @@ Workspace Dispatcher::enter_graph(Lane& lane, const Plan& plan, Stream stream) {
     lane.graph_hold(capture.id(), stream) = hold;
   }
   hold->keep(plan);
-  if (plan.workspace_size() == 0) return {};
-  if (const uint64_t held = hold->workspace().size; held < plan.workspace_size()) {
-    hold->keep(workspaces_.allocate(lane, plan.device(), stream, plan.workspace_size(), held));
+  if (workspace_size == 0) return {};
+  if (const uint64_t held = hold->workspace().size; held < workspace_size) {
+    hold->keep(workspaces_.allocate(lane, plan.device(), stream, workspace_size, held));
   }
   return hold->workspace();
 }

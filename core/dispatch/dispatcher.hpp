@@ -43,13 +43,19 @@ class Dispatcher {
   /// Drops the cached plans of a class (of all, for "") whose variant would no longer be chosen.
   void reconsider(const std::string& class_key);
 
+  /// Gives workspace for the one launch that is about to be enqueued on this thread, or null to
+  /// leave that to the context. It may throw. It suits a pool that orders reuse on the stream.
+  using WorkspaceLender = void* (*)(uint64_t size);
+  /// Before the first call.
+  void borrow_workspace_from(WorkspaceLender lender) { lender_ = lender; }
+
   [[nodiscard]] size_t cached_plans() const { return cache_.size(); }
   [[nodiscard]] uint64_t workspace_bytes() const { return workspaces_.pool()->bytes_held(); }
 
  private:
   std::string_view run_by_key(Lane& lane, const AicfRequest& request);
   std::string_view launch(Lane& lane, ReadyCall& call, Stream stream);
-  Workspace enter_graph(Lane& lane, const Plan& plan, Stream stream);
+  Workspace enter_graph(Lane& lane, const Plan& plan, Stream stream, uint64_t workspace_size);
 
   [[nodiscard]] bool is_behind(const Lane& lane) const {
     return lane.epoch.load(std::memory_order_relaxed) != epoch_.load(std::memory_order_acquire);
@@ -62,6 +68,7 @@ class Dispatcher {
   std::unique_ptr<Recorder> recorder_;
   std::shared_ptr<Janitor> janitor_;
   WorkspaceSupply workspaces_;
+  WorkspaceLender lender_ = nullptr;
   Planner planner_;
   PlanCache cache_;
   mutable process::Mutex registry_mutex_;
