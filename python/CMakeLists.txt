@@ -1,0 +1,32 @@
+# The package's extension. In a wheel the whole install lies inside the package. The build tree gets
+# the same layout through links, so that PYTHONPATH=build/python imports it.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/aicf)
+nanobind_add_module(aicf_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN aicf
+  native/arguments.cpp native/call.cpp native/framework.cpp native/interpreter.cpp
+  native/module.cpp)
+set_target_properties(aicf_python PROPERTIES
+  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
+target_link_libraries(aicf_python PRIVATE aicf_harness)
+add_dependencies(aicf_python aicf_cli)
+if(NOT MSVC)
+  target_compile_options(aicf_python PRIVATE $<$<CONFIG:Release>:-O2>)
+  set_property(SOURCE native/module.cpp PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+  target_compile_options(nanobind-static PRIVATE -w $<$<CONFIG:Release>:-O1>)
+endif()
+
+file(GLOB entries CONFIGURE_DEPENDS aicf/*.py aicf/*.pyi aicf/py.typed aicf/*/__init__.py)
+list(TRANSFORM entries REPLACE "(/python/aicf/[^/]+)/__init__.py$" "\\1")
+file(MAKE_DIRECTORY ${package})
+foreach(entry IN LISTS entries
+        ITEMS ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_DIR}/lib ${PROJECT_BINARY_DIR}/share)
+  cmake_path(GET entry FILENAME name)
+  cmake_path(RELATIVE_PATH entry BASE_DIRECTORY ${package})
+  file(CREATE_LINK ${entry} ${package}/${name} SYMBOLIC)
+endforeach()
+
+install(TARGETS aicf_python LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)

@@ -1,0 +1,5 @@
+"""`python -m aicf` is the `aicf` command."""
+
+from aicf._command import main
+
+main()

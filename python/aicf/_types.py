@@ -1,0 +1,14 @@
+"""The names that annotations share."""
+
+import os
+from typing import Any, Protocol, TypeVar
+
+
+class Array(Protocol):
+    """A NumPy, PyTorch or CuPy array."""
+
+    def __dlpack_device__(self) -> Any: ...
+
+
+A = TypeVar("A", bound=Array)
+StrPath = str | os.PathLike[str]

@@ -1,0 +1,76 @@
+// Reading and making the arrays of NumPy, PyTorch and CuPy. aicf/_arrays.py says how each does it.
+#pragma once
+
+#include <aicf/abi.h>
+
+#include <memory_resource>
+#include <span>
+#include <string>
+
+#include "python/native/dlpack.hpp"
+#include "python/native/interpreter.hpp"
+
+namespace aicf::python {
+
+/// Which operand an error is about.
+struct OperandName {
+  const char* op;
+  const char* operand;
+
+  /// "gemm: bias"
+  [[nodiscard]] std::string text() const { return std::string(op) + ": " + operand; }
+};
+
+struct Array {
+  TensorDesc tensor{};
+  bool read_only = false;
+  nb::object capsule{};  // keeps an exported array's memory
+};
+
+/// Each lives as long as the process. Every function needs the GIL.
+class Framework {
+ public:
+  /// Throws TypeError if it is no array.
+  static const Framework& of(nb::handle array, OperandName name);
+
+  explicit Framework(nb::handle adapter);
+
+  /// Throws if a kernel that used the array's memory would bypass something that it stands for,
+  /// such as a gradient.
+  void require_plain(nb::handle array, OperandName name) const;
+  /// The shape and strides are copied to `memory`.
+  [[nodiscard]] Array view(nb::handle array, OperandName name,
+                           std::pmr::memory_resource& memory) const;
+  /// A new dense array.
+  [[nodiscard]] nb::object empty(AicfDtype dtype, std::span<const int64_t> shape,
+                                 AicfDevice device) const;
+  [[nodiscard]] Stream current_stream(AicfDevice device) const;
+  void mark_written(nb::handle array) const;
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+ private:
+  std::string name_;
+  const dlpack::ExchangeApi* exchange_ = nullptr;
+  nb::object export_;
+  nb::object empty_;
+  nb::object current_stream_;
+  nb::object mark_written_;
+  nb::object require_plain_;  // None where every array is plain
+  nb::object requires_grad_ = checked(PyUnicode_InternFromString("requires_grad"));
+  nb::object is_neg_ = checked(PyUnicode_InternFromString("is_neg"));
+};
+
+/// When the module is imported.
+void load_adapters();
+
+/// From a name of aicf's or a framework's, or a framework's dtype.
+AicfDtype dtype_of(nb::handle dtype);
+
+/// A str that lives as long as the process.
+nb::handle name_of(AicfDtype dtype);
+
+/// The dtype and shape of anything that has them. Lengths that are no plain ints are unknown.
+Array type_of(nb::handle array, OperandName name, std::pmr::memory_resource& memory);
+
+}  // namespace aicf::python

@@ -1,0 +1,196 @@
+// aicf._native: the process's one context, and what the package asks of it. _native.pyi has the
+// signatures.
+#include <aicf/aicf.h>
+
+#include <utility>
+
+#include "formats/file.hpp"
+#include "formats/workload.hpp"
+#include "harness/race/tuner.hpp"
+#include "python/native/call.hpp"
+
+namespace aicf::python {
+namespace {
+
+using SharedContext = std::shared_ptr<const core::Context>;
+
+/// The GIL guards it. It is never destroyed, since threads may be inside calls at exit.
+struct State {
+  SharedContext context;
+  nb::list recordings;
+};
+State* state = nullptr;
+
+SharedContext make_context(const core::ContextOptions& options) {
+  const GilRelease release;
+  auto made = std::make_shared<const core::Context>(options);
+  lend_workspace_to(*made);
+  return made;
+}
+
+/// A copy, which stays whole if another thread configures a new one.
+SharedContext context() {
+  if (state->context == nullptr) {
+    SharedContext made = make_context({});
+    if (state->context == nullptr) state->context = std::move(made);
+  }
+  return state->context;
+}
+
+std::string path_of(nb::handle path) {
+  if (path.is_none()) return {};
+  PyObject* bytes = nullptr;
+  if (PyUnicode_FSConverter(path.ptr(), &bytes) == 0) throw nb::python_error();
+  return nb::steal<nb::bytes>(bytes).c_str();
+}
+
+formats::ProblemSpec spec_of(nb::handle problem) {
+  std::string_view text = text_of(problem, "a problem");
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  const size_t op_end = std::min(text.find(' '), text.size());
+  return formats::parse_sample(std::string(text.substr(0, op_end)), text.substr(op_end));
+}
+
+nb::object str_or_none(std::string_view text) { return text.empty() ? nb::none() : str_of(text); }
+
+void configure(nb::handle manifest, const nb::list& plugins, nb::handle cache_dir,
+               AicfDeterminism determinism) {
+  core::ContextOptions options{.manifest = path_of(manifest),
+                               .cache_folder = path_of(cache_dir),
+                               .determinism = determinism};
+  for (const nb::handle file : plugins) options.plugin_files.push_back(path_of(file));
+  SharedContext old = std::exchange(state->context, make_context(options));
+  without_gil([&] { old = nullptr; });  // which waits for its queued work
+}
+
+nb::list variants() {
+  const auto registry = context()->registry();
+  nb::list all;
+  for (const auto& variant : registry->variants()) {
+    const AicfKernelVariant& descriptor = variant->descriptor();
+    all.append(nb::make_tuple(str_of(variant->id()), str_of(descriptor.op),
+                              descriptor.device_kind == AICF_DEVICE_CUDA ? "cuda" : "cpu",
+                              variant->settings().enabled));
+  }
+  return all;
+}
+
+/// Runs `body` on a problem that was written down, without the GIL.
+template <class Body>
+auto with_problem(nb::handle text, nb::handle device, Body&& body) {
+  const formats::ProblemSpec spec = spec_of(text);
+  const std::string_view device_name = text_of(device, "device");
+  const SharedContext held = context();
+  const GilRelease release;
+  core::Problem problem = held->registry()->problem(spec, core::Device::parse(device_name));
+  auto result = body(*held, problem);
+  return std::pair(std::move(problem), std::move(result));
+}
+
+nb::tuple explain(nb::handle text, nb::handle device, nb::handle variant) {
+  const std::string_view forced = text_of(variant, "variant");
+  const auto [problem, selection] =
+      with_problem(text, device, [&](const core::Context& held, const core::Problem& given) {
+        return held.explain(given, forced);
+      });
+  nb::list candidates;
+  for (const core::Candidate& candidate : selection.candidates) {
+    candidates.append(nb::make_tuple(str_of(candidate.id), str_of(to_string(candidate.fate)),
+                                     str_of(candidate.reason)));
+  }
+  return nb::make_tuple(str_of(to_string(problem.spec())), str_of(problem.device().name()),
+                        str_or_none(selection.chosen() != nullptr ? selection.chosen()->id : ""),
+                        str_of(to_string(selection.rule)), candidates);
+}
+
+nb::tuple tune(nb::handle text, nb::handle device, double seconds, bool again) {
+  const harness::TuneOptions options{.again = again, .timer = {.seconds = seconds}};
+  harness::validate(options.timer);
+  const auto [problem, result] =
+      with_problem(text, device, [&](const core::Context& held, const core::Problem& given) {
+        return harness::tune(held, given, options);
+      });
+  if (!problem.is_empty()) result.require_winner();
+  const core::Timing* winner = result.entry.find(result.entry.winner);
+  return nb::make_tuple(str_of(to_string(problem.spec())), str_or_none(result.entry.winner),
+                        winner != nullptr ? winner->time_us : 0.0);
+}
+
+template <size_t (core::TuningCache::*Transfer)(const std::string&)>
+size_t transfer_tuning(nb::handle path) {
+  const std::string file = path_of(path);
+  const SharedContext held = context();
+  return without_gil([&] { return (held->tuning().*Transfer)(file); });
+}
+
+nb::list read_workload(nb::handle path) {
+  nb::list problems;
+  for (const formats::WorkloadCase& entry : formats::read_workload(path_of(path))) {
+    problems.append(str_of(to_string(entry.problem)));
+  }
+  return problems;
+}
+
+void write_workload(nb::handle path, const nb::list& problems) {
+  std::vector<formats::WorkloadCase> cases;
+  for (const nb::handle problem : problems) cases.push_back({spec_of(problem)});
+  formats::write_file(path_of(path), formats::format_workload(cases));
+}
+
+nb::object run_and_record(const core::Context& held, RawArguments raw) {
+  return run(held, raw, state->recordings);
+}
+
+/// nanobind would gather variable arguments into a tuple and a dict, which a small call can feel.
+template <nb::object (*Function)(const core::Context&, RawArguments)>
+PyObject* fast_call(PyObject* /*module*/, PyObject* const* values, Py_ssize_t positional,
+                    PyObject* keywords) {
+  try {
+    const RawArguments raw{values, static_cast<size_t>(positional), keywords};
+    return Function(*context(), raw).release().ptr();
+  } catch (const std::exception&) {
+    set_python_error(std::current_exception());
+    return nullptr;
+  }
+}
+
+template <nb::object (*Function)(const core::Context&, RawArguments)>
+PyMethodDef fast_method(const char* name, const char* doc = nullptr) {
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(fast_call<Function>)),
+          METH_FASTCALL | METH_KEYWORDS, doc};
+}
+
+constexpr const char* kRunDoc = R"(run(op, /, *inputs, out=None, variant=None, **named)
+--
+
+Runs any op, built in or added by a plugin, and returns its output.
+
+Inputs go by position or name and attributes by name, where None stands for absent. An op with
+several outputs returns a tuple, and one with none returns None.)";
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  load_adapters();
+  state = new State;
+  nb::register_exception_translator(
+      [](const std::exception_ptr& error, void*) { set_python_error(error); });
+
+  static std::array methods{fast_method<run_and_record>("run", kRunDoc),
+                            fast_method<describe>("describe"), fast_method<infer>("infer"),
+                            PyMethodDef{}};
+  if (PyModule_AddFunctions(module.ptr(), methods.data()) != 0) throw nb::python_error();
+
+  module.attr("version") = aicf_version();
+  module.attr("recordings") = state->recordings;
+  module.def("configure", configure, nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg());
+  module.def("variants", variants);
+  module.def("explain", explain);
+  module.def("tune", tune);
+  module.def("export_tuning", transfer_tuning<&core::TuningCache::export_to>);
+  module.def("import_tuning", transfer_tuning<&core::TuningCache::import_from>);
+  module.def("read_workload", read_workload);
+  module.def("write_workload", write_workload);
+}
+
+}  // namespace aicf::python
