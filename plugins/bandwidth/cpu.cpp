@@ -1,6 +1,6 @@
 // The C library's copy and fill, and a loop that only reads, on one thread or on all.
 #include <aicf/sdk/portable.hpp>
-#include <thread>
+#include <aicf/sdk/thread_pool.hpp>
 
 #include "sweep.hpp"
 
@@ -26,41 +26,38 @@ void sweep_range(const Sweep& sweep, int64_t first, int64_t end) {
 
 class CpuSweep : public sdk::Variant {
  public:
-  explicit CpuSweep(bool threaded) : threaded_(threaded) {}
+  /// With 0 `threads` it takes all.
+  explicit CpuSweep(int threads) : pool_(threads) {}
 
   [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
-    return support_if_contiguous(call, AICF_PRIORITY_GENERIC + (threaded_ ? 1 : 0));
+    return support_if_contiguous(call, AICF_PRIORITY_GENERIC + (pool_.size() > 1 ? 1 : 0));
   }
 
   /// Each thread takes an equal part of what is copied, and of the rest.
   void launch(const sdk::Call& call) const override {
     const Sweep sweep = Sweep::of(call);
-    const int64_t most = threaded_ ? std::max<int64_t>(call.device().sm_count, 1) : 1;
-    const int64_t threads = std::clamp<int64_t>(sweep.longer() / kBytesWorthAThread, 1, most);
-    const auto take_part = [&](int64_t thread) {
+    const auto threads =
+        static_cast<int>(std::clamp<int64_t>(sweep.longer() / kBytesWorthAThread, 1, pool_.size()));
+    pool_.run(threads, threads, [&](int64_t thread, int /*worker*/) {
       for (const auto& [first, end] :
            {std::pair{int64_t{0}, sweep.shorter()}, std::pair{sweep.shorter(), sweep.longer()}}) {
         const int64_t part = sdk::round_up(sdk::ceil_div(end - first, threads), 4096);
         sweep_range(sweep, std::min(first + thread * part, end),
                     std::min(first + (thread + 1) * part, end));
       }
-    };
-    std::vector<std::jthread> others;
-    others.reserve(threads - 1);
-    for (int64_t thread = 1; thread < threads; ++thread) others.emplace_back(take_part, thread);
-    take_part(0);
+    });
   }
 
  private:
-  static constexpr int64_t kBytesWorthAThread = 1 << 20;
-  bool threaded_;
+  static constexpr int64_t kBytesWorthAThread = 1 << 17;
+  mutable sdk::ThreadPool pool_;
 };
 
 }  // namespace
 
 void add_cpu_variants(sdk::Plugin& plugin) {
-  plugin.add<CpuSweep>(info_of("cpu_one_thread", AICF_DEVICE_CPU), false);
-  plugin.add<CpuSweep>(info_of("cpu_all_threads", AICF_DEVICE_CPU), true);
+  plugin.add<CpuSweep>(info_of("cpu_one_thread", AICF_DEVICE_CPU), 1);
+  plugin.add<CpuSweep>(info_of("cpu_all_threads", AICF_DEVICE_CPU), 0);
 }
 
 }  // namespace aicf::bandwidth

@@ -11,7 +11,7 @@ if(NOT COMMAND aicf_add_plugin)
 endif()
 
 aicf_add_plugin(cpu
-  SOURCES plugin.cpp options.cpp thread_pool.cpp instruction_set.cpp
+  SOURCES plugin.cpp options.cpp instruction_set.cpp
           strip.cpp elementwise.cpp rows.cpp reduce.cpp gemm.cpp
   LIBRARIES Threads::Threads aicf_json)
 

@@ -3,10 +3,10 @@
 
 #include <aicf/sdk.hpp>
 #include <aicf/sdk/portable.hpp>
+#include <aicf/sdk/thread_pool.hpp>
 #include <memory>
 
 #include "strip.hpp"
-#include "thread_pool.hpp"
 
 namespace aicf::cpu {
 
@@ -15,7 +15,7 @@ struct Machine {
   Machine(const Kernels& chosen, int threads) : kernels(chosen), pool(threads) {}
 
   const Kernels& kernels;
-  ThreadPool pool;
+  sdk::ThreadPool pool;
 };
 using SharedMachine = std::shared_ptr<Machine>;
 
@@ -35,7 +35,7 @@ class CpuVariant : public sdk::Variant {
   [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override;
 
  protected:
-  [[nodiscard]] ThreadPool& pool() const { return machine_->pool; }
+  [[nodiscard]] sdk::ThreadPool& pool() const { return machine_->pool; }
 
   /// Calls `body` with the Strips of the type that the call computes in.
   template <class Body>

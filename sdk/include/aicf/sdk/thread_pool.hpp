@@ -1,7 +1,10 @@
-#include "thread_pool.hpp"
+// Threads that share the tasks of one launch.
+#pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
+#include <cstdint>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -15,10 +18,10 @@
 #include <unistd.h>
 #endif
 
-namespace aicf::cpu {
-namespace {
+namespace aicf::sdk {
+namespace detail {
 
-int usable_threads() {
+inline int usable_threads() {
 #ifdef __linux__
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
@@ -27,7 +30,7 @@ int usable_threads() {
 }
 
 /// Differs between a parent and the child that it forked.
-int64_t process_id() {
+inline int64_t process_id() {
 #ifdef _WIN32
   return 0;
 #else
@@ -35,7 +38,44 @@ int64_t process_id() {
 #endif
 }
 
-}  // namespace
+}  // namespace detail
+
+/// Its threads start when first needed, start afresh in a forked child, and are joined by its
+/// destructor. They sleep between launches, and nothing waits for them when the process exits.
+class ThreadPool {
+ public:
+  /// `size` counts the calling thread. 0 is as many threads as the process may use.
+  explicit ThreadPool(int size);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  [[nodiscard]] int size() const { return size_; }
+
+  /// Calls `body(task, worker)` for every task, on at most `workers` threads that are numbered from
+  /// 0. While another launch has the pool, the caller does it all. `body` must not throw.
+  template <class Body>
+  void run(int64_t tasks, int workers, const Body& body) {
+    run_job({tasks, workers, &body, [](const void* self, int64_t task, int worker) {
+               (*static_cast<const Body*>(self))(task, worker);
+             }});
+  }
+
+ private:
+  struct Job {
+    int64_t tasks = 0;
+    int workers = 0;
+    const void* body = nullptr;
+    void (*call)(const void* body, int64_t task, int worker) = nullptr;
+  };
+  class Crew;
+
+  void run_job(Job job);
+  Crew& crew();
+
+  int size_;
+  std::atomic<Crew*> crew_ = nullptr;
+};
 
 /// The threads of one process. The caller opens a job with some seats, works on it, closes it, and
 /// then waits only for the helpers that took a seat in time.
@@ -51,7 +91,7 @@ class ThreadPool::Crew {
   }
 
   /// False in a forked child, where the threads are gone and the locks may be held for good.
-  [[nodiscard]] bool is_alive() const { return process_ == process_id(); }
+  [[nodiscard]] bool is_alive() const { return process_ == detail::process_id(); }
 
   /// False if another job is running.
   bool try_run(const Job& job) {
@@ -101,7 +141,7 @@ class ThreadPool::Crew {
     }
   }
 
-  const int64_t process_ = process_id();
+  const int64_t process_ = detail::process_id();
   std::atomic<bool> busy_ = false;
   std::vector<std::thread> helpers_;
   std::atomic<int64_t> next_task_ = 0;
@@ -115,25 +155,25 @@ class ThreadPool::Crew {
   bool stopping_ = false;
 };
 
-ThreadPool::ThreadPool(int size) : size_(size > 0 ? size : usable_threads()) {}
+inline ThreadPool::ThreadPool(int size) : size_(size > 0 ? size : detail::usable_threads()) {}
 
-ThreadPool::~ThreadPool() {
+inline ThreadPool::~ThreadPool() {
   Crew* crew = crew_;
   if (crew != nullptr && crew->is_alive()) delete crew;
 }
 
 /// A parent's crew cannot be destroyed in a child, so it is abandoned.
-ThreadPool::Crew& ThreadPool::crew() {
+inline ThreadPool::Crew& ThreadPool::crew() {
   Crew* current = crew_;
   if (current != nullptr && current->is_alive()) return *current;
   auto fresh = std::make_unique<Crew>();
   return crew_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
 }
 
-void ThreadPool::run_job(Job job) {
+inline void ThreadPool::run_job(Job job) {
   job.workers = static_cast<int>(std::min<int64_t>({job.workers, size_, job.tasks}));
   if (job.workers > 1 && crew().try_run(job)) return;
   for (int64_t task = 0; task < job.tasks; ++task) job.call(job.body, task, 0);
 }
 
-}  // namespace aicf::cpu
+}  // namespace aicf::sdk
