@@ -17,18 +17,15 @@ Row joined(Row row, const Row& more) {
   return row;
 }
 
-const Row kTimeHeadings{"time", "spread", "TFLOP/s", "TB/s", "speedup"};
+Row figure_headings(bool on_gpu) { return joined(harness::time_headings(on_gpu), {"speedup"}); }
 
-Row time_cells(const CaseResult& result, const VariantResult& variant) {
-  const harness::Standing& standing = variant.standing;
-  if (standing.seconds == 0) return Row(kTimeHeadings.size());
+Row figures(const CaseResult& result, const VariantResult& variant) {
   const VariantResult* baseline = result.best(Side::baseline);
-  return {harness::format_seconds(standing.seconds),
-          standing.rounds > 1 ? fmt::format("{:.1f}%", 100 * standing.spread) : "",
-          harness::format_tera(variant.flops / standing.seconds),
-          harness::format_tera(result.bytes / standing.seconds),
-          baseline != nullptr ? fmt::format("{:.3f}", baseline->standing.seconds / standing.seconds)
-                              : ""};
+  const double seconds = variant.standing.seconds;
+  return joined(harness::time_cells(result, variant),
+                {baseline != nullptr && seconds > 0
+                     ? fmt::format("{:.3f}", baseline->standing.seconds / seconds)
+                     : ""});
 }
 
 std::string remarks_on(const CaseResult& result, const VariantResult& variant) {
@@ -52,6 +49,15 @@ Json spread_of(const VariantResult* variant) {
   return known ? Json(variant->standing.spread) : Json();
 }
 
+void add_overheads(Json& json, const VariantResult* variant) {
+  const harness::Overheads overheads =
+      variant != nullptr ? variant->standing.overheads : harness::Overheads();
+  const auto microseconds = [](std::optional<double> s) { return s ? Json(*s * 1e6) : Json(); };
+  json["compile_time_us"] = microseconds(overheads.compile);
+  json["first_call_time_us"] = microseconds(overheads.first_call);
+  json["host_time_us"] = microseconds(overheads.host);
+}
+
 Json to_json(const CaseResult& result) {
   Json sizes = Json::object();
   for (const auto& [name, value] : result.sizes) sizes[name] = value;
@@ -65,25 +71,28 @@ Json to_json(const CaseResult& result) {
                           {"spread", spread_of(&variant)},
                           {"rounds", variant.standing.rounds},
                           {"reason", or_null(variant.standing.reason)}});
+    add_overheads(candidates.back(), &variant);
   }
-  return {{"name", or_null(result.name)},
-          {"problem", result.problem},
-          {"sizes", std::move(sizes)},
-          {"variant", id_of(result.best())},
-          {"time_us", microseconds_of(result.best())},
-          {"spread", spread_of(result.best())},
-          {"bytes", result.bytes},
-          {"flops", result.flops},
-          {"baseline", or_null(result.baseline_plugin)},
-          {"baseline_variant", id_of(result.best(Side::baseline))},
-          {"baseline_time_us", microseconds_of(result.best(Side::baseline))},
-          {"baseline_spread", spread_of(result.best(Side::baseline))},
-          {"speedup", or_null(result.speedup())},
-          {"dispatch_variant", or_null(result.dispatched)},
-          {"dispatch_time_us", microseconds_of(result.find(result.dispatched))},
-          {"verified", result.verified},
-          {"error", or_null(result.error)},
-          {"candidates", std::move(candidates)}};
+  Json json{{"name", or_null(result.name)},
+            {"problem", result.problem},
+            {"sizes", std::move(sizes)},
+            {"variant", id_of(result.best())},
+            {"time_us", microseconds_of(result.best())},
+            {"spread", spread_of(result.best())},
+            {"bytes", result.bytes},
+            {"flops", result.flops},
+            {"baseline", or_null(result.baseline_plugin)},
+            {"baseline_variant", id_of(result.best(Side::baseline))},
+            {"baseline_time_us", microseconds_of(result.best(Side::baseline))},
+            {"baseline_spread", spread_of(result.best(Side::baseline))},
+            {"speedup", or_null(result.speedup())},
+            {"dispatch_variant", or_null(result.dispatched)},
+            {"dispatch_time_us", microseconds_of(result.find(result.dispatched))},
+            {"verified", result.verified},
+            {"error", or_null(result.error)}};
+  add_overheads(json, result.best());
+  json["candidates"] = std::move(candidates);
+  return json;
 }
 
 }  // namespace
@@ -91,25 +100,26 @@ Json to_json(const CaseResult& result) {
 void print_case(const CaseResult& result) {
   print_line(result.title());
   if (result.variants.empty()) return;
-  Table table("lrrrrrl", "  ");
-  table.add(joined({"variant"}, kTimeHeadings));
+  const Row headings = figure_headings(result.on_gpu);
+  Table table("l" + std::string(headings.size(), 'r') + "l", "  ");
+  table.add(joined({"variant"}, headings));
   for (const VariantResult& variant : result.variants) {
     table.add(
-        joined(joined({variant.id}, time_cells(result, variant)), {remarks_on(result, variant)}));
+        joined(joined({variant.id}, figures(result, variant)), {remarks_on(result, variant)}));
   }
   table.print();
 }
 
 void print_summary(const harness::Report& report) {
-  Table table("llrrrrrl");
-  table.add(joined(joined({"case", "best variant"}, kTimeHeadings), {"baseline"}));
+  const Row headings = figure_headings(report.on_gpu());
+  Table table("ll" + std::string(headings.size(), 'r') + "l");
+  table.add(joined(joined({"case", "best variant"}, headings), {"baseline"}));
   for (const CaseResult& result : report.cases) {
     const VariantResult* best = result.best();
     const VariantResult* baseline = result.best(Side::baseline);
-    table.add(best == nullptr
-                  ? Row{result.title(), "none"}
-                  : joined(joined({result.title(), best->id}, time_cells(result, *best)),
-                           {baseline != nullptr ? baseline->id : ""}));
+    table.add(best == nullptr ? Row{result.title(), "none"}
+                              : joined(joined({result.title(), best->id}, figures(result, *best)),
+                                       {baseline != nullptr ? baseline->id : ""}));
   }
   const bool several = report.cases.size() > 1;
   if (several) table.print();

@@ -102,6 +102,7 @@ CaseResult describe(const core::Problem& problem) {
   for (size_t i = 0; i < problem.sizes().size(); ++i) {
     result.sizes.emplace_back(problem.op().sizes()[i]->name, problem.sizes()[i]);
   }
+  result.on_gpu = problem.device().is_gpu();
   result.flops = problem.flops();
   result.bytes = problem.bytes();
   result.verified = problem.op().descriptor().reference != nullptr;
@@ -156,23 +157,26 @@ CaseResult bench(const core::Context& context, const core::Problem& problem,
     return without_a_best(AICF_OK, "it is empty, so there is nothing to time");
 
   const auto registry = context.registry();
-  const core::Selection selection = context.explain(problem);
-  if (selection.chosen() != nullptr) result.dispatched = selection.chosen()->id;
+  // Not `explain`, which would compile the chosen variant before its compile time is taken.
+  const core::Variant* preferred = core::preferred_variant(*registry, problem, context.policy());
+  if (preferred != nullptr) result.dispatched = preferred->id();
   Lineup lineup(*registry, problem, options);
   if (!lineup.has(Side::contenders)) {
     return without_a_best(AICF_NOT_IMPLEMENTED,
                           lineup.anything_fits()
                               ? "--only and --baseline leave no variant for " + problem.describe()
-                              : selection.refusal(problem));
+                              : context.explain(problem).refusal(problem));
   }
 
   for (Runner& runner : lineup.runners) {
-    runner.entrant.followed = runner.variant->id() == result.dispatched;
+    runner.entrant.followed = runner.variant == preferred;
     if (!options.only.empty()) runner.entrant.feared_seconds = 0;  // it was asked for
   }
   result.baseline_plugin = lineup.baseline_plugin;
-  result.variants = ranking(lineup.runners, time_runners(context, lineup.runners, options.timer,
-                                                         /*ties_go_to_earliest=*/false));
+  result.variants = ranking(
+      lineup.runners, time_runners(context, lineup.runners, options.timer, Purpose::reporting));
+  const core::Selection selection = context.explain(problem);  // it passes over one that declines
+  result.dispatched = selection.chosen() != nullptr ? selection.chosen()->id : "";
   if (result.best() == nullptr) {
     return without_a_best(AICF_ERROR, "no variant gave a right result for " + problem.describe());
   }

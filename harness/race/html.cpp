@@ -55,19 +55,16 @@ std::string number_cell(std::string_view text) {
   return fmt::format(R"(<td class="number">{}</td>)", text);
 }
 
-std::string number_headings(std::initializer_list<std::string_view> names) {
+std::string number_cells(const std::vector<std::string>& texts) {
   std::string cells;
-  for (const auto name : names) cells += fmt::format(R"(<th class="number">{}</th>)", name);
+  for (const std::string& text : texts) cells += number_cell(text);
   return cells;
 }
 
-std::string time_cells(const CaseResult& result, const VariantResult& variant) {
-  const Standing& standing = variant.standing;
-  if (standing.seconds == 0) return R"(<td colspan="4"></td>)";
-  return number_cell(format_seconds(standing.seconds)) +
-         number_cell(standing.rounds > 1 ? fmt::format("{:.1f}%", 100 * standing.spread) : "") +
-         number_cell(format_tera(variant.flops / standing.seconds)) +
-         number_cell(format_tera(result.bytes / standing.seconds));
+std::string number_headings(const std::vector<std::string>& names) {
+  std::string cells;
+  for (const auto& name : names) cells += fmt::format(R"(<th class="number">{}</th>)", name);
+  return cells;
 }
 
 /// Bars are logarithmic, so that twice as fast and half as fast are equally long.
@@ -89,7 +86,8 @@ std::string summary(const Report& report) {
                         *mean);
   }
   return text +
-         " Times are medians of interleaved rounds; spread is the interquartile range.</p>\n";
+         " Times are medians of interleaved rounds; spread is the interquartile range. Compile and "
+         "first call are paid once, and are no part of the speedup.</p>\n";
 }
 
 std::string speedup_table(const Report& report) {
@@ -97,6 +95,8 @@ std::string speedup_table(const Report& report) {
   for (const CaseResult& result : report.cases) {
     longest_bar = std::max(longest_bar, std::abs(std::log(result.speedup().value_or(1))));
   }
+  std::vector<std::string> headings = time_headings(report.on_gpu());
+  headings.emplace_back("speedup");
   std::string rows;
   for (const CaseResult& result : report.cases) {
     rows += fmt::format("<tr><td><code>{}</code></td>", escape_html(result.title()));
@@ -105,16 +105,18 @@ std::string speedup_table(const Report& report) {
       rows += fmt::format(R"(<td><code>{}</code>{}<br><code class="faint">{}</code></td>)",
                           escape_html(best->id), result.verified ? "" : " (not verified)",
                           baseline != nullptr ? "against " + escape_html(baseline->id) : "") +
-              time_cells(result, *best) + speedup_cells(result.speedup(), longest_bar);
+              number_cells(time_cells(result, *best)) +
+              speedup_cells(result.speedup(), longest_bar);
     } else {
-      rows += fmt::format(R"(<td colspan="7" class="failed">{}</td>)", escape_html(result.error));
+      rows += fmt::format(R"(<td colspan="{}" class="failed">{}</td>)", headings.size() + 2,
+                          escape_html(result.error));
     }
     rows += "</tr>\n";
   }
   return fmt::format(
       "<h2>Speedups</h2>\n<div class=\"scroll\"><table>\n"
       "<tr><th>case</th><th>best variant</th>{}<th></th></tr>\n{}</table></div>\n",
-      number_headings({"time", "spread", "TFLOP/s", "TB/s", "speedup"}), rows);
+      number_headings(headings), rows);
 }
 
 std::string variant_table(const CaseResult& result) {
@@ -123,7 +125,7 @@ std::string variant_table(const CaseResult& result) {
     const Standing& standing = variant.standing;
     rows += fmt::format(R"(<tr><td><code>{0}</code></td>{1}<td class="{2}">{2}{3}{4}</td></tr>)"
                         "\n",
-                        escape_html(variant.id), time_cells(result, variant),
+                        escape_html(variant.id), number_cells(time_cells(result, variant)),
                         outcome_name(standing.outcome),
                         variant.side == Side::baseline ? " (baseline)" : "",
                         standing.reason.empty() ? "" : ": " + escape_html(standing.reason));
@@ -131,7 +133,7 @@ std::string variant_table(const CaseResult& result) {
   return fmt::format(
       "<details><summary><code>{}</code></summary><div class=\"scroll\"><table>\n"
       "<tr><th>variant</th>{}<th>fate</th></tr>\n{}</table></div></details>\n",
-      escape_html(result.title()), number_headings({"time", "spread", "TFLOP/s", "TB/s"}), rows);
+      escape_html(result.title()), number_headings(time_headings(result.on_gpu)), rows);
 }
 
 }  // namespace

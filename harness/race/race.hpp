@@ -71,12 +71,21 @@ struct Rules {
   uint64_t seed = 0;  ///< of the shuffles
 };
 
+/// What an entrant costs besides its time on the device, in seconds. Empty where not measured.
+struct Overheads {
+  std::optional<double> compile{};  ///< its `prepare`, which compiles or loads the kernel
+  std::optional<double>
+      first_call{};              ///< from its first launch after that, until the result is there
+  std::optional<double> host{};  ///< to enqueue one launch on a GPU
+};
+
 struct Standing {
   Outcome outcome = Outcome::skipped;
   double seconds = 0;  ///< per launch; 0 if it has no time
   double spread = 0;   ///< the interquartile range as a share of the median
   size_t rounds = 0;   ///< behind these figures
   std::string reason;  ///< why it has no time
+  Overheads overheads{};
 };
 
 struct RaceResult {

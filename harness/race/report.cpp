@@ -28,6 +28,8 @@ std::optional<double> CaseResult::speedup() const {
   return theirs->standing.seconds / ours->standing.seconds;
 }
 
+bool Report::on_gpu() const { return std::ranges::any_of(cases, &CaseResult::on_gpu); }
+
 std::optional<double> Report::geomean_speedup() const {
   std::vector<double> speedups;
   for (const CaseResult& result : cases) {
@@ -56,6 +58,29 @@ std::string format_seconds(double seconds) {
                                             : std::pair(1.0, "s");
   const double value = seconds * scale;
   return fmt::format("{:.{}f} {}", value, value < 10 ? 3 : value < 100 ? 2 : 1, unit);
+}
+
+std::vector<std::string> time_headings(bool on_gpu) {
+  if (!on_gpu) return {"compile", "first call", "time", "spread", "TFLOP/s", "TB/s"};
+  return {"compile", "first call", "host time", "GPU time", "spread", "TFLOP/s", "TB/s"};
+}
+
+std::vector<std::string> time_cells(const CaseResult& result, const VariantResult& variant) {
+  const auto cell = [](std::optional<double> seconds) {
+    return seconds ? format_seconds(*seconds) : "";
+  };
+  const Standing& standing = variant.standing;
+  std::vector cells{cell(standing.overheads.compile), cell(standing.overheads.first_call)};
+  if (result.on_gpu) cells.push_back(cell(standing.overheads.host));
+  if (standing.seconds > 0) {
+    cells.insert(cells.end(),
+                 {cell(standing.seconds),
+                  standing.rounds > 1 ? fmt::format("{:.1f}%", 100 * standing.spread) : "",
+                  format_tera(variant.flops / standing.seconds),
+                  format_tera(result.bytes / standing.seconds)});
+  }
+  cells.resize(time_headings(result.on_gpu).size());
+  return cells;
 }
 
 std::string format_tera(double per_second) {

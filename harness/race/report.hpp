@@ -33,6 +33,7 @@ struct CaseResult {
   bool verified = true;                   ///< false if the op has no reference
   Status status = AICF_OK;                ///< not OK if there is no best variant; `error` says why
   std::string error{};
+  bool on_gpu = false;
 
   /// The name, if there is one, and the problem.
   [[nodiscard]] std::string title() const { return name.empty() ? problem : name + ": " + problem; }
@@ -48,6 +49,7 @@ struct Report {
   std::vector<CaseResult> cases;
   double sweep_bytes_per_second = 0;  ///< of a plain sweep of memory; 0 if it was not measured
 
+  [[nodiscard]] bool on_gpu() const;
   /// Over the cases that have a speedup.
   [[nodiscard]] std::optional<double> geomean_speedup() const;
 };
@@ -56,6 +58,10 @@ std::string_view outcome_name(Outcome outcome);
 
 /// Four significant digits and a unit, such as "176.3 us".
 std::string format_seconds(double seconds);
+
+/// The columns that every table of times has: their headings, and one variant's cells.
+std::vector<std::string> time_headings(bool on_gpu);
+std::vector<std::string> time_cells(const CaseResult& result, const VariantResult& variant);
 
 /// A rate in units of 10^12 a second, to three significant digits or more. Empty for zero.
 std::string format_tera(double per_second);

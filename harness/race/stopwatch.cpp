@@ -16,6 +16,7 @@ class CpuStopwatch : public Stopwatch {
       : launcher_(std::move(launcher)), clock_(std::move(clock)) {}
 
   [[nodiscard]] Stream stream() const override { return nullptr; }
+  void wait() override {}
   void rehearse(const Heat& /*heat*/) override {}
 
   std::vector<double> time(std::span<const Heat> heats) override {
@@ -59,6 +60,7 @@ class GpuStopwatch : public Stopwatch {
   ~GpuStopwatch() override { (void)synchronize_(stream()); }
 
   [[nodiscard]] Stream stream() const override { return stream_.get(); }
+  void wait() override { cuda::synchronize(stream()); }
   void rehearse(const Heat& heat) override { graph_of(heat); }
 
   std::vector<double> time(std::span<const Heat> heats) override {
@@ -71,7 +73,7 @@ class GpuStopwatch : public Stopwatch {
       graph_of(heats[i]).launch(stream());
       events_[i + 1].record(stream());
     }
-    cuda::synchronize(stream());
+    wait();
     std::vector<double> seconds(heats.size());
     for (size_t i = 0; i < heats.size(); ++i) {
       seconds[i] = events_[i + 1].microseconds_since(events_[i]) * 1e-6;
@@ -105,15 +107,14 @@ class GpuStopwatch : public Stopwatch {
   std::map<std::pair<size_t, int64_t>, cuda::Graph> graphs_;
 };
 
+}  // namespace
+
 double steady_seconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-}  // namespace
-
 std::unique_ptr<Stopwatch> make_cpu_stopwatch(Launcher launcher, Clock clock) {
-  return std::make_unique<CpuStopwatch>(std::move(launcher),
-                                        clock ? std::move(clock) : steady_seconds);
+  return std::make_unique<CpuStopwatch>(std::move(launcher), std::move(clock));
 }
 
 std::unique_ptr<Stopwatch> make_gpu_stopwatch(Launcher launcher) {

@@ -22,13 +22,16 @@ class Stopwatch {
  public:
   virtual ~Stopwatch() = default;
   [[nodiscard]] virtual Stream stream() const = 0;
+  /// Returns once all that was launched on the stream has finished.
+  virtual void wait() = 0;
   /// Does now whatever can be done for a heat before it runs. `time` does so itself if need be.
   virtual void rehearse(const Heat& heat) = 0;
   /// Runs the heats with no pause between them, and returns the seconds that each took in all.
   virtual std::vector<double> time(std::span<const Heat> heats) = 0;
 };
 
-/// An empty clock stands for the system's steady one.
+double steady_seconds();
+
 std::unique_ptr<Stopwatch> make_cpu_stopwatch(Launcher launcher, Clock clock);
 
 /// Replays each heat as a CUDA graph between two events. The GPU is current for as long as it

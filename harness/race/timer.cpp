@@ -8,11 +8,16 @@
 
 #include "core/cuda/driver.hpp"
 #include "harness/race/operands.hpp"
+#include "harness/race/statistics.hpp"
 
 namespace aicf::harness {
 namespace {
 
 constexpr double kShortestTime = 1e-12;  // a coarse clock may not have moved at all
+// The launches whose host time is taken are too few to fill the GPU's queue, which would block.
+constexpr double kFewestHostLaunches = 5;
+constexpr double kMostHostLaunches = 64;
+constexpr double kHostLaunchesSeconds = 2e-3;
 
 /// Roughly what a kernel takes that was written with no care for speed.
 double careless_seconds(const core::Problem& problem) {
@@ -23,11 +28,15 @@ double careless_seconds(const core::Problem& problem) {
 class DeviceTrack : public Track {
  public:
   DeviceTrack(std::span<const Runner> runners, const TimerOptions& options,
-              uint64_t workspace_limit)
+              uint64_t workspace_limit, Purpose purpose)
       : runners_(runners),
+        clock_(options.clock),
+        launches_directly_(purpose == Purpose::reporting &&
+                           runners.front().problem->device().is_gpu()),
         workspace_limit_(workspace_limit),
         memory_(Memory::of(runners.front().problem->device().id())),
-        ready_(runners.size()) {
+        ready_(runners.size()),
+        overheads_(runners.size()) {
     for (const Runner& runner : runners) {
       operands_.try_emplace(runner.problem, *runner.problem, options.seed,
                             Operands::copies_past_cache(*runner.problem));
@@ -46,12 +55,8 @@ class DeviceTrack : public Track {
     std::vector<double> seconds;
     try {
       seconds = stopwatch_->time(heats);
-    } catch (const sdk::Error& error) {  // the GPU's context is lost, so the race cannot go on
-      std::string ids;
-      for (const Heat& heat : heats) {
-        ids += (ids.empty() ? "" : " or ") + runners_[heat.entrant].variant->id();
-      }
-      throw DeviceLost(fmt::format("{} failed on the device: {}", ids, error.what()));
+    } catch (const sdk::Error& error) {
+      lose_device(heats, error);
     }
     for (size_t i = 0; i < heats.size(); ++i) {
       seconds[i] = std::max(kShortestTime, seconds[i] / static_cast<double>(heats[i].launches));
@@ -68,6 +73,8 @@ class DeviceTrack : public Track {
     }
     const auto copy = static_cast<size_t>((heat.launches - 1) % rotation(heat.entrant));
     prepare(heat.entrant);
+    std::optional<double>& first_call = overheads_[heat.entrant].first_call;
+    if (launches_directly_ && !first_call) first_call = time_whole_call(heat.entrant);
     // Before the poison, so that work which escapes the capture to another stream does not count.
     stopwatch_->rehearse(heat);
 
@@ -76,6 +83,7 @@ class DeviceTrack : public Track {
     const auto attempt = [&]() -> std::optional<Mismatch> {
       operands.data().reset(copy, stream);
       seconds = time({&heat, 1}).front();
+      if (!first_call) first_call = seconds;  // on the CPU, the trial is that very call
       if (runner.problem->op().descriptor().reference == nullptr) return std::nullopt;
       return operands.data().verify(copy, runner.variant->descriptor().precision, stream);
     };
@@ -90,18 +98,73 @@ class DeviceTrack : public Track {
     return seconds;
   }
 
+  /// For an entrant whose race is over.
+  Overheads overheads_of(size_t entrant, const Standing& standing) {
+    Overheads overheads = overheads_[entrant];
+    if (standing.seconds == 0) return {.compile = overheads.compile};
+    if (launches_directly_ && standing.outcome != Outcome::dropped) {
+      overheads.host = time_enqueuing(entrant, standing.seconds);
+    }
+    return overheads;
+  }
+
  private:
   struct Ready {
     std::unique_ptr<core::Prepared> prepared;
     Allocation workspace;
   };
 
+  /// The GPU's context is lost, so the race cannot go on.
+  [[noreturn]] void lose_device(std::span<const Heat> heats, const sdk::Error& error) const {
+    std::string ids;
+    for (const Heat& heat : heats) {
+      ids += (ids.empty() ? "" : " or ") + runners_[heat.entrant].variant->id();
+    }
+    throw DeviceLost(fmt::format("{} failed on the device: {}", ids, error.what()));
+  }
+
+  void wait_for(const Heat& heat) {
+    try {
+      stopwatch_->wait();
+    } catch (const sdk::Error& error) {
+      lose_device({&heat, 1}, error);
+    }
+  }
+
+  double time_whole_call(size_t entrant) {
+    const Heat one{entrant, 1};
+    wait_for(one);
+    const double start = clock_();
+    launch(one, stopwatch_->stream());
+    wait_for(one);
+    return clock_() - start;
+  }
+
+  std::optional<double> time_enqueuing(size_t entrant, double device_seconds) {
+    const Heat one{entrant, 1};
+    std::vector<double> seconds(static_cast<size_t>(
+        std::clamp(kHostLaunchesSeconds / device_seconds, kFewestHostLaunches, kMostHostLaunches)));
+    try {
+      for (double& taken : seconds) {
+        const double start = clock_();
+        launch(one, stopwatch_->stream());
+        taken = clock_() - start;
+      }
+    } catch (const Disqualified&) {  // its race stands, but it has no such time
+      seconds.clear();
+    }
+    wait_for(one);
+    return seconds.empty() ? std::nullopt : std::optional(median(seconds));
+  }
+
   void prepare(size_t entrant) {
     Ready& ready = ready_[entrant];
     if (ready.prepared) return;
     try {
       const Runner& runner = runners_[entrant];
+      const double start = clock_();
       auto prepared = std::make_unique<core::Prepared>(*runner.variant, *runner.problem);
+      overheads_[entrant].compile = clock_() - start;
       ready = {.prepared = nullptr, .workspace = workspace_of(prepared->workspace_size())};
       ready.prepared = std::move(prepared);
     } catch (const sdk::Error& error) {
@@ -143,12 +206,15 @@ class DeviceTrack : public Track {
   }
 
   std::span<const Runner> runners_;
+  Clock clock_;
+  bool launches_directly_;  // outside the stopwatch's graphs, to see what a caller would
   uint64_t workspace_limit_;
   std::unique_ptr<Memory> memory_;
   std::map<const core::Problem*, Operands> operands_;
   Allocation workspace_;
   uint64_t workspace_size_ = 0;
   std::vector<Ready> ready_;
+  std::vector<Overheads> overheads_;
   std::unique_ptr<Stopwatch> stopwatch_;  // its graphs end before all that they use
 };
 
@@ -181,7 +247,7 @@ std::vector<Runner> runners_for(const core::Registry& registry, const core::Prob
 }
 
 RaceResult time_runners(const core::Context& context, std::span<const Runner> runners,
-                        const TimerOptions& options, bool ties_go_to_earliest) {
+                        const TimerOptions& options, Purpose purpose) {
   const core::Device& device = runners.front().problem->device();
   const core::DeviceScope scope(device);
   std::optional<core::cuda::RelaxedCapture> leave_other_captures_alone;
@@ -189,8 +255,13 @@ RaceResult time_runners(const core::Context& context, std::span<const Runner> ru
 
   std::vector<Entrant> entrants;
   for (const Runner& runner : runners) entrants.push_back(runner.entrant);
-  DeviceTrack track(runners, options, context.policy().workspace_limit);
-  return race(entrants, track, {options.seconds, ties_go_to_earliest, options.seed});
+  DeviceTrack track(runners, options, context.policy().workspace_limit, purpose);
+  RaceResult result =
+      race(entrants, track, {options.seconds, purpose == Purpose::choosing, options.seed});
+  for (size_t i = 0; purpose == Purpose::reporting && i < runners.size(); ++i) {
+    result.standings[i].overheads = track.overheads_of(i, result.standings[i]);
+  }
+  return result;
 }
 
 }  // namespace aicf::harness

@@ -14,7 +14,7 @@ namespace aicf::harness {
 struct TimerOptions {
   double seconds = Rules().seconds;  ///< for each problem; see Rules
   uint64_t seed = 0;                 ///< of the inputs and the shuffles
-  Clock clock{};                     ///< for the CPU; empty: the system's
+  Clock clock = steady_seconds;      ///< for all that the host times
 };
 
 /// Throws INVALID_ARGUMENT unless `seconds` is above 0 and at most an hour.
@@ -37,9 +37,14 @@ struct Runner {
 /// The enabled variants that fit, by falling priority and then by id.
 std::vector<Runner> runners_for(const core::Registry& registry, const core::Problem& problem);
 
+enum class Purpose {
+  choosing,  ///< of runners that tie, the earliest wins
+  reporting  ///< the lowest time wins, and Overheads are measured too
+};
+
 /// Races runners whose problems are all on one device, in buffers and a stream of its own. Those on
 /// one problem share its operands. Results are verified if the op has a reference.
 RaceResult time_runners(const core::Context& context, std::span<const Runner> runners,
-                        const TimerOptions& options, bool ties_go_to_earliest);
+                        const TimerOptions& options, Purpose purpose);
 
 }  // namespace aicf::harness

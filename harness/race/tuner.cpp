@@ -95,7 +95,7 @@ void complete(TuneResult& tuned, const core::Context& context,
     return;
   }
 
-  const RaceResult result = time_runners(context, runners, options, /*ties_go_to_earliest=*/true);
+  const RaceResult result = time_runners(context, runners, options, Purpose::choosing);
   tuned.raced = ranking(runners, result);
   if (!incumbent) return record(entry, runners, result, 1);
   const double seconds =

@@ -29,7 +29,8 @@ class OnTheGpu(Sandbox):
         ):
             [case] = self.json(f"bench {problem} --seconds 0.01")["cases"]
             self.assertEqual(case["baseline"], baseline)
-            self.assertGreater(case["speedup"], 0)
+            for figure in ("speedup", "compile_time_us", "first_call_time_us", "host_time_us"):
+                self.assertGreater(case[figure], 0, figure)
             self.assertEqual([c for c in case["candidates"] if c["fate"] == "wrong"], [])
 
     def test_the_tuned_winner_serves(self) -> None:

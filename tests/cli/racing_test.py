@@ -25,6 +25,15 @@ class Benching(Sandbox):
         self.assertAlmostEqual(small["speedup"], small["baseline_time_us"] / small["time_us"])
         self.assertAlmostEqual(report["geomean_speedup"] ** 2, small["speedup"] * large["speedup"])
 
+    def test_what_is_paid_once_is_shown_apart_and_the_cpu_has_no_host_time(self) -> None:
+        self.use_mocks()
+        self.assertRegex(self.aicf(f"bench relu f32:64 {QUICK}").stdout, "compile +first call +time")
+        [case] = self.json(f"bench relu f32:64 {QUICK}")["cases"]
+        for figures in (case, *case["candidates"]):
+            self.assertGreaterEqual(figures["compile_time_us"], 0)
+            self.assertGreater(figures["first_call_time_us"], 0)
+            self.assertIsNone(figures["host_time_us"])
+
     def test_a_wrong_variant_gets_a_warning_and_no_time(self) -> None:
         self.use_mocks()
         self.environment["MOCK_HALF"] = "1"

@@ -39,6 +39,26 @@ TEST_CASE_FIXTURE(Bench, "the speedup is the best outside the baseline over the 
   CHECK(context->tuning().entries(core::TuningSource::kLocal).empty());
 }
 
+TEST_CASE_FIXTURE(Bench, "compiling and the first call are reported apart from a launch's time") {
+  script().ours[0].prepare_microseconds = 70000;
+  script().ours[0].warm_up_microseconds = 900;
+  const harness::CaseResult result = bench();
+  const harness::Standing& quick = result.find("ours/quick")->standing;
+  CHECK(quick.seconds * 1e6 == Approx(50));
+  CHECK(quick.overheads.compile.value_or(0) * 1e6 == Approx(70000));
+  CHECK(quick.overheads.first_call.value_or(0) * 1e6 == Approx(950));
+  CHECK_FALSE(quick.overheads.host);
+  CHECK(result.find("ours/slow")->standing.overheads.compile == 0);
+  CHECK(html_report(harness::Report{"cpu", {result}}) == Mentions{"70.00 ms"});
+}
+
+TEST_CASE_FIXTURE(Bench, "dispatch's choice is not compiled before its compile time is taken") {
+  for (auto& kernel : script().ours) kernel.prepare_microseconds = 70000;
+  const harness::CaseResult result = bench();
+  REQUIRE(result.dispatched.starts_with("ours/"));
+  CHECK(result.find(result.dispatched)->standing.overheads.compile.value_or(0) == Approx(0.07));
+}
+
 TEST_CASE_FIXTURE(Bench, "a baseline that is fastest of all is still not the best variant") {
   script().theirs[0].microseconds = 25;
   const harness::CaseResult result = bench();

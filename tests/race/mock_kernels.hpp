@@ -5,6 +5,7 @@
 #include <aicf/sdk/tensor.hpp>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "core/context.hpp"
 #include "harness/race/timer.hpp"
@@ -19,7 +20,9 @@ struct MockKernel {
   double microseconds = 100;
   Flaw flaw = Flaw::none;
   AicfPriority priority = AICF_PRIORITY_GENERIC;
-  std::string build = "1";  // its fingerprint
+  std::string build = "1";          // its fingerprint
+  double prepare_microseconds = 0;  // the first time, as with a compiler's cache
+  double warm_up_microseconds = 0;  // that its first launch takes longer
 };
 
 /// What the plugins "ours" and "theirs" hold when a context is next made, and what they did.
@@ -46,6 +49,7 @@ class MockRelu : public sdk::Variant {
 
   [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& /*call*/) const override {
     if (kernel_.flaw == Flaw::declines) throw sdk::Error(AICF_NOT_IMPLEMENTED, "not today");
+    if (!std::exchange(compiled_, true)) script().now += kernel_.prepare_microseconds * 1e-6;
     return {};
   }
 
@@ -53,6 +57,7 @@ class MockRelu : public sdk::Variant {
     script().now += kernel_.microseconds * 1e-6;
     script().inputs_seen.insert(call.input(0).data);
     const int earlier = script().launches[kernel_.name]++;
+    if (earlier == 0) script().now += kernel_.warm_up_microseconds * 1e-6;
     const Flaw flaw = kernel_.flaw;
     if (flaw == Flaw::fails && earlier > 3) throw std::runtime_error("out of luck");
     if (flaw == Flaw::wrong_once_timed && earlier > 3) return;
@@ -66,6 +71,7 @@ class MockRelu : public sdk::Variant {
 
  private:
   MockKernel kernel_;
+  mutable bool compiled_ = false;
 };
 
 template <std::vector<MockKernel> Script::* Kernels>
