@@ -6,6 +6,7 @@ constexpr const char* kDetails = R"(Examples:
   aicf list
   aicf run gemm bf16:16x4096 bf16:6144x4096.T bias=bf16:6144
   aicf bench gemm bf16:4096x4096 bf16:4096x4096.T
+  aicf new my_gemm --op gemm
   aicf COMMAND --help
 
 Exit codes: 0 success, 1 a failure, 2 no variant fits, 3 bad arguments or files.)";
@@ -22,7 +23,7 @@ int main(int argc, char** argv) {
   for (const auto make :
        {make_list_command, make_run_command, make_explain_command, make_check_command,
         make_bench_command, make_tune_command, make_cache_show_command, make_cache_export_command,
-        make_cache_import_command, make_cache_clear_command}) {
+        make_cache_import_command, make_cache_clear_command, make_new_command}) {
     program.commands.push_back(make());
   }
   return run_program(program, argc, argv);

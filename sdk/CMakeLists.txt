@@ -10,3 +10,16 @@ include(cmake/AicfAddPlugin.cmake)
 install(TARGETS aicf_sdk EXPORT aicf)
 install(DIRECTORY include/ DESTINATION include)
 install(DIRECTORY cmake/ DESTINATION lib/cmake/aicf)
+install(DIRECTORY templates DESTINATION share/aicf PATTERN README.md EXCLUDE)
+
+# The build tree has them too, so that `aicf new` and its projects work without an install.
+function(aicf_mirror pattern source destination)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/${source}
+       ${source}/${pattern})
+  foreach(file IN LISTS files)
+    configure_file(${source}/${file} ${PROJECT_BINARY_DIR}/${destination}/${file} COPYONLY)
+  endforeach()
+endfunction()
+file(REMOVE_RECURSE ${PROJECT_BINARY_DIR}/share/aicf/templates)
+aicf_mirror(*.in templates share/aicf/templates)
+aicf_mirror(* cmake lib/cmake/aicf)

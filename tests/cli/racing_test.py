@@ -27,7 +27,9 @@ class Benching(Sandbox):
 
     def test_what_is_paid_once_is_shown_apart_and_the_cpu_has_no_host_time(self) -> None:
         self.use_mocks()
-        self.assertRegex(self.aicf(f"bench relu f32:64 {QUICK}").stdout, "compile +first call +time")
+        self.assertRegex(
+            self.aicf(f"bench relu f32:64 {QUICK}").stdout, "compile +first call +time"
+        )
         [case] = self.json(f"bench relu f32:64 {QUICK}")["cases"]
         for figures in (case, *case["candidates"]):
             self.assertGreaterEqual(figures["compile_time_us"], 0)
