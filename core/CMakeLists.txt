@@ -6,9 +6,10 @@ set(slow_path
   barrier.cpp contest.cpp context.cpp inference.cpp log.cpp op.cpp problem.cpp problem_key.cpp
   registry.cpp request.cpp selection.cpp variant.cpp
   cuda/capture.cpp cuda/objects.cpp
-  dispatch/graph_hold.cpp dispatch/janitor.cpp dispatch/plan_cache.cpp
-  dispatch/plan_table.cpp dispatch/planner.cpp dispatch/recorder.cpp dispatch/workspace.cpp
-  dispatch/workspace_supply.cpp
+  dispatch/counters.cpp dispatch/graph_hold.cpp dispatch/janitor.cpp dispatch/outgoing.cpp
+  dispatch/plan_cache.cpp dispatch/plan_table.cpp dispatch/planner.cpp dispatch/recorder.cpp
+  dispatch/workspace.cpp dispatch/workspace_supply.cpp
+  live/source.cpp live/watcher.cpp
   platform/child.cpp platform/child_linux.cpp platform/locked_file.cpp platform/process.cpp
   platform/system_linux.cpp
   tuning/cache.cpp tuning/entry.cpp tuning/nearest.cpp tuning/table.cpp)

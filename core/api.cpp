@@ -23,7 +23,15 @@ ContextOptions options_from(const AicfContextOptions* given) {
                          .cache_folder = raw.cache_dir != nullptr ? raw.cache_dir : "",
                          .ignore_environment = (raw.flags & AICF_CONTEXT_IGNORE_ENVIRONMENT) != 0,
                          .workspace_limit = raw.workspace_limit,
-                         .determinism = raw.determinism};
+                         .determinism = raw.determinism,
+                         .live = (raw.flags & AICF_CONTEXT_LIVE) != 0,
+                         .watch = (raw.flags & AICF_CONTEXT_WATCH) != 0};
+  if (raw.log != nullptr) {
+    options.log = [log = raw.log, self = raw.log_self](AicfLogLevel level, std::string_view text) {
+      log(self, level, std::string(text).c_str());
+    };
+    options.log_level = AICF_LOG_DEBUG;
+  }
   for (uint32_t i = 0; i < raw.num_plugin_files; ++i) {
     const char* file = (&required(raw.plugin_files, "plugin_files"))[i];
     options.plugin_files.emplace_back(&required(file, "one of plugin_files"));
@@ -48,7 +56,9 @@ AicfVariantInfo info_of(const Variant& variant) {
           .flags = variant.descriptor().flags,
           .enabled = variant.settings().enabled,
           .reason = "",
-          .chosen = 0};
+          .chosen = 0,
+          .calls = 0,
+          .failures = 0};
 }
 
 AicfVariantInfo info_of(const Candidate& candidate, const Problem& problem) {
@@ -61,7 +71,16 @@ AicfVariantInfo info_of(const Candidate& candidate, const Problem& problem) {
       .flags = candidate.variant ? candidate.variant->descriptor().flags : 0,
       .enabled = candidate.fate != Fate::kDisabled,
       .reason = candidate.reason.c_str(),
-      .chosen = candidate.fate == Fate::kChosen};
+      .chosen = candidate.fate == Fate::kChosen,
+      .calls = 0,
+      .failures = 0};
+}
+
+AicfVariantInfo with_counts(AicfVariantInfo info, const Context& context) {
+  const CallCounts counts = context.counts_of(info.id);
+  info.calls = counts.calls;
+  info.failures = counts.failures;
+  return info;
 }
 
 }  // namespace
@@ -76,8 +95,23 @@ AicfStatus AICF_CALL aicf_context_create(const AicfContextOptions* options, Aicf
 }
 
 void AICF_CALL aicf_context_destroy(AicfContext* context) {
-  if (process::is_exiting()) return process::abandon(context);
+  if (context == nullptr) return;
+  if (process::is_exiting()) {
+    context_of(context).log().close();
+    return process::abandon(context);
+  }
   delete static_cast<Context*>(context);
+}
+
+AicfStatus AICF_CALL aicf_reload(AicfContext* context) {
+  return status_of([&] {
+    std::string failures;
+    for (const auto& file :
+         static_cast<Context&>(required(context, "the context")).reload().failed) {
+      failures += (failures.empty() ? "" : "\n") + ("skipped " + file.path + ": " + file.reason);
+    }
+    if (!failures.empty()) throw sdk::Error(AICF_ERROR, failures);
+  });
 }
 
 [[gnu::hot]] AicfStatus AICF_CALL aicf_run(AicfContext* context, const AicfRequest* request) {
@@ -130,7 +164,7 @@ AicfStatus AICF_CALL aicf_list(AicfContext* context, AicfVariantVisitor visit, v
     required(visit, "the visitor");
     const auto registry = context_of(context).registry();
     for (const auto& variant : registry->variants()) {
-      const AicfVariantInfo info = info_of(*variant);
+      const AicfVariantInfo info = with_counts(info_of(*variant), context_of(context));
       visit(self, &info);
     }
   });
@@ -144,11 +178,11 @@ AicfStatus AICF_CALL aicf_explain(AicfContext* context, const AicfRequest* reque
     const Problem problem = Problem::of(op, *request);
     const Selection selection = context_of(context).explain(problem, forced_variant(*request));
     for (const Candidate& candidate : selection.candidates) {
-      const AicfVariantInfo info = info_of(candidate, problem);
+      const AicfVariantInfo info = with_counts(info_of(candidate, problem), context_of(context));
       visit(self, &info);
     }
   });
 }
 
-static_assert(AICF_ALLOCATOR_SIZE == 32 && AICF_CONTEXT_OPTIONS_SIZE == 68);
-static_assert(AICF_REQUEST_SIZE == 64 && AICF_VARIANT_INFO_SIZE == 44);
+static_assert(AICF_ALLOCATOR_SIZE == 32 && AICF_CONTEXT_OPTIONS_SIZE == 88);
+static_assert(AICF_REQUEST_SIZE == 64 && AICF_VARIANT_INFO_SIZE == 64);

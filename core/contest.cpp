@@ -267,7 +267,7 @@ std::vector<Candidate> Contest::conclude(const Decision& decision) {
   }
   for (const loader::Skipped& file : registry_->skipped()) {
     using Cause = loader::Skipped::Cause;
-    if (file.cause == Cause::kShadowed) continue;
+    if (file.cause == Cause::kShadowed || file.old_build_serves) continue;
     candidates_.push_back({file.plugin + "/*", nullptr, Fate::kDisabled,
                            (file.cause == Cause::kFailed ? "was skipped: " : "") + file.reason});
   }

@@ -4,6 +4,8 @@
 #include <cstdlib>
 
 #include "core/dispatch/dispatcher.hpp"
+#include "core/live/source.hpp"
+#include "core/live/watcher.hpp"
 #include "formats/error.hpp"
 #include "formats/file.hpp"
 #include "loader/locations.hpp"
@@ -18,44 +20,39 @@ std::string variable(const ContextOptions& options, const char* name) {
 
 std::string first_given(const std::string& a, const std::string& b) { return a.empty() ? b : a; }
 
-loader::Manifest manifest_of(const ContextOptions& options,
-                             const loader::Environment& environment) {
-  if (options.parsed_manifest) return *options.parsed_manifest;
-  const std::string path = first_given(options.manifest, environment.manifest);
-  return path.empty() ? loader::read_default_manifest() : loader::read_manifest(path);
+AicfDeterminism checked(AicfDeterminism level) {
+  if (level < AICF_DETERMINISM_OFF || level > AICF_DETERMINISM_BATCH_INVARIANT) {
+    formats::reject("there is no level of determinism {}", level);
+  }
+  return level;
 }
 
-AicfDeterminism determinism_of(const ContextOptions& options, const loader::Manifest& manifest) {
-  static_assert(static_cast<int>(loader::Determinism::kBatchInvariant) ==
-                AICF_DETERMINISM_BATCH_INVARIANT);
-  if (options.determinism < AICF_DETERMINISM_OFF ||
-      options.determinism > AICF_DETERMINISM_BATCH_INVARIANT) {
-    formats::reject("there is no level of determinism {}", options.determinism);
+void announce(const ReloadReport& report, const Registry& registry, const Log& log) {
+  for (const auto& plugin : registry.plugins()) {
+    const bool added = std::ranges::count(report.added, plugin->name()) != 0;
+    if (!added && std::ranges::count(report.replaced, plugin->name()) == 0) continue;
+    log(AICF_LOG_INFO, fmt::format("{} {} from {} (build {:016x})", added ? "loaded" : "reloaded",
+                                   plugin->name(), plugin->path(), plugin->content_hash()));
   }
-  return std::max(options.determinism, static_cast<AicfDeterminism>(manifest.deterministic));
+  for (const std::string& name : report.removed) log(AICF_LOG_INFO, "removed " + name);
 }
 
 }  // namespace
 
 Context::Context(const ContextOptions& options)
-    : log_(Log(options.log).at_level(variable(options, "AICF_LOG"))) {
+    : log_(Log(options.log, options.log_level).at_level(variable(options, "AICF_LOG"))) {
   const loader::Environment environment =
       options.ignore_environment ? loader::Environment{} : loader::read_environment();
   cache_folder_ = options.cache_folder.empty()
                       ? first_given(environment.cache_folder, loader::default_cache_folder())
                       : formats::absolute_path(options.cache_folder);
 
-  loader::Manifest manifest = manifest_of(options, environment);
-  policy_.determinism = determinism_of(options, manifest);
+  policy_.determinism = checked(options.determinism);
   if (options.workspace_limit != 0) {
     policy_.workspace_limit = std::min(options.workspace_limit, policy_.workspace_limit);
   }
-  loader::LoadResult loaded = loader::load_plugins(manifest, {.files = options.plugin_files,
-                                                              .folders = environment.plugin_path,
-                                                              .linked_in = options.plugins,
-                                                              .cache_folder = cache_folder_,
-                                                              .log = log_});
-  auto registry = std::make_shared<const Registry>(std::move(manifest), std::move(loaded), log_);
+  source_ = std::make_unique<RegistrySource>(options, environment, cache_folder_, log_);
+  auto registry = source_->load(nullptr);
 
   tuning_ = std::make_unique<TuningCache>(
       cache_folder_, registry->manifest().tuning_caches, log_,
@@ -65,9 +62,38 @@ Context::Context(const ContextOptions& options)
   ContextOptions completed = options;
   completed.record_file = first_given(options.record_file, variable(options, "AICF_RECORD"));
   dispatcher_ = std::make_unique<Dispatcher>(std::move(registry), policy_, completed, log_);
+  if (options.watch) watcher_ = std::make_unique<Watcher>(*this);
 }
 
-Context::~Context() = default;
+Context::~Context() {
+  watcher_ = nullptr;
+  dispatcher_ = nullptr;
+  log_.close();  // plans and graphs may keep plugins, which may log
+}
+
+ReloadReport Context::reload() {
+  const std::scoped_lock turn(reload_turn_);
+  std::shared_ptr<const Registry> last = registry();
+  std::shared_ptr<const Registry> next;
+  try {
+    next = source_->load(last.get());
+  } catch (const std::exception& error) {
+    log_(AICF_LOG_ERROR, fmt::format("nothing was reloaded: {}", error.what()));
+    throw;
+  }
+  ReloadReport report = source_->compare(*last, *next);
+  last = nullptr;
+  tuning_->reread(next->manifest().tuning_caches);
+  dispatcher_->publish(next);
+  announce(report, *next, log_);
+  return report;
+}
+
+std::vector<std::string> Context::watched_paths() const { return source_->paths(*registry()); }
+
+CallCounts Context::counts_of(std::string_view variant_id) const {
+  return dispatcher_->counters().of(variant_id);
+}
 
 std::shared_ptr<const Registry> Context::registry() const { return dispatcher_->registry(); }
 

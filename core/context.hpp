@@ -11,11 +11,13 @@
 #include <string_view>
 #include <vector>
 
+#include "core/dispatch/counters.hpp"
 #include "core/log.hpp"
 #include "core/problem.hpp"
 #include "core/registry.hpp"
 #include "core/selection.hpp"
 #include "core/tuning/cache.hpp"
+#include "loader/change_watch.hpp"
 
 /// The C API's handle is a pointer to this base of aicf::core::Context.
 struct AicfContext {};
@@ -23,8 +25,10 @@ struct AicfContext {};
 namespace aicf::core {
 
 class Dispatcher;
+class RegistrySource;
+class Watcher;
 
-/// AicfContextOptions describes the first eight.
+/// AicfContextOptions describes the first ten.
 struct ContextOptions {
   std::string manifest{};
   std::string cache_folder{};
@@ -34,14 +38,26 @@ struct ContextOptions {
   uint64_t workspace_limit = 0;
   std::optional<AicfAllocator> allocator{};
   AicfDeterminism determinism = AICF_DETERMINISM_OFF;
+  bool live = false;
+  bool watch = false;
 
   /// Used in place of a manifest file. `{.bundled = false}` loads only what these options name.
   std::optional<loader::Manifest> parsed_manifest{};
-  loader::Log log{};            // empty: standard error
-  std::string record_file{};    // empty: AICF_RECORD
-  size_t plan_capacity = 4096;  // of the cache of one-shot calls
+  loader::Log log{};                          // empty: standard error
+  AicfLogLevel log_level = AICF_LOG_WARNING;  // unless AICF_LOG is set
+  std::string record_file{};                  // empty: AICF_RECORD
+  size_t plan_capacity = 4096;                // of the cache of one-shot calls
   /// Workspace that no call has used for this long is freed.
   std::chrono::milliseconds idle_time{2000};
+};
+
+/// What a reload did. The names are those of plugins.
+struct ReloadReport {
+  std::vector<std::string> added;
+  std::vector<std::string> replaced;
+  std::vector<std::string> removed;
+  /// Less those that failed in the same way when the context was made.
+  std::vector<loader::Skipped> failed;
 };
 
 /// Every function may be called from several threads at once, and throws sdk::Error.
@@ -57,7 +73,7 @@ class Context : public AicfContext {
   [[nodiscard]] TuningCache& tuning() const { return *tuning_; }
   [[nodiscard]] const Log& log() const { return log_; }
   /// The determinism and workspace limit that are in force.
-  [[nodiscard]] const SelectionPolicy& policy() const { return policy_; }
+  [[nodiscard]] SelectionPolicy policy() const { return policy_.under(*registry()); }
   /// Empty if there is none.
   [[nodiscard]] const std::string& cache_folder() const { return cache_folder_; }
 
@@ -68,14 +84,24 @@ class Context : public AicfContext {
   /// The id is valid while the registry is.
   std::string_view run(const AicfRequest& request) const;
 
+  /// As aicf_reload, but a plugin that fails is only reported. It logs what it did.
+  ReloadReport reload();
+  /// The files and folders whose change calls for a reload, for a loader::ChangeWatch.
+  [[nodiscard]] std::vector<std::string> watched_paths() const;
+
+  [[nodiscard]] CallCounts counts_of(std::string_view variant_id) const;
+
   [[nodiscard]] Dispatcher& dispatcher() const { return *dispatcher_; }
 
  private:
   Log log_;
   std::string cache_folder_;
+  std::unique_ptr<RegistrySource> source_;
+  process::Turnstile reload_turn_;
   std::unique_ptr<TuningCache> tuning_;
   SelectionPolicy policy_;
   std::unique_ptr<Dispatcher> dispatcher_;
+  std::unique_ptr<Watcher> watcher_;
 };
 
 }  // namespace aicf::core

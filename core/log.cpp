@@ -1,17 +1,48 @@
 #include "core/log.hpp"
 
+#include <aicf/sdk/call.hpp>
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdio>
 #include <string>
+#include <thread>
 
+#include "core/platform/process.hpp"
 #include "formats/names.hpp"
 
 namespace aicf::core {
 
+struct Log::Sink {
+  loader::Log function;
+  std::atomic<bool> closed = false;
+  std::atomic<int> inside = 0;
+  process::Hook fork_hook{process::Hook::Event::kInForkedChild, [this] { inside = 0; }};
+
+  bool take(AicfLogLevel level, std::string_view text) {
+    ++inside;
+    const bool open = !closed;
+    if (open) sdk::guarded(nullptr, 0, [&] { function(level, text); });
+    --inside;
+    return open;
+  }
+};
+
+Log::Log(loader::Log sink, AicfLogLevel level) : level_(level) {
+  if (!sink) return;
+  sink_ = std::make_shared<Sink>();
+  sink_->function = std::move(sink);
+}
+
+void Log::close() const {
+  if (sink_ == nullptr) return;
+  sink_->closed = true;
+  while (sink_->inside > 0) std::this_thread::sleep_for(std::chrono::microseconds(100));
+}
+
 void Log::operator()(AicfLogLevel level, std::string_view text) const {
   if (!wants(level)) return;
-  if (sink_) return sink_(level, text);
+  if (sink_ != nullptr && (sink_->take(level, text) || level > AICF_LOG_WARNING)) return;
   const std::string line = "aicf: " + std::string(text) + "\n";  // one write, so threads do not mix
   std::fwrite(line.data(), 1, line.size(), stderr);
 }
@@ -20,9 +51,13 @@ Log Log::at_level(std::string_view name) const {
   if (name.empty()) return *this;
   const std::array<std::string, 4> names{"error", "warning", "info", "debug"};
   const auto found = std::ranges::find(names, name);
-  if (found != names.end()) return Log(sink_, static_cast<AicfLogLevel>(found - names.begin()));
-  warn("AICF_LOG has no level " + formats::quote(name) + formats::suggestion(name, names));
-  return *this;
+  Log log = *this;
+  if (found != names.end()) {
+    log.level_ = static_cast<AicfLogLevel>(found - names.begin());
+  } else {
+    warn("AICF_LOG has no level " + formats::quote(name) + formats::suggestion(name, names));
+  }
+  return log;
 }
 
 }  // namespace aicf::core

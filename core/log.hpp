@@ -3,8 +3,8 @@
 
 #include <aicf/abi.h>
 
+#include <memory>
 #include <string_view>
-#include <utility>
 
 #include "loader/plugin.hpp"
 
@@ -14,8 +14,7 @@ namespace aicf::core {
 class Log {
  public:
   /// Without a sink, each message is a line on standard error that starts with "aicf: ".
-  explicit Log(loader::Log sink = {}, AicfLogLevel level = AICF_LOG_WARNING)
-      : sink_(std::move(sink)), level_(level) {}
+  explicit Log(loader::Log sink = {}, AicfLogLevel level = AICF_LOG_WARNING);
 
   [[nodiscard]] bool wants(AicfLogLevel level) const { return level <= level_; }
   void operator()(AicfLogLevel level, std::string_view text) const;
@@ -24,8 +23,13 @@ class Log {
   /// The same log at the level that AICF_LOG names: error, warning, info or debug.
   [[nodiscard]] Log at_level(std::string_view name) const;
 
+  /// Waits for messages that are in the sink. Later warnings, to any copy, go to standard error.
+  void close() const;
+
  private:
-  loader::Log sink_;
+  struct Sink;
+
+  std::shared_ptr<Sink> sink_;
   AicfLogLevel level_;
 };
 

@@ -36,6 +36,13 @@ SharedPlugin outliving_its_work(SharedPlugin plugin) {
           }};
 }
 
+std::shared_ptr<const Op> op_for(const AicfOpDesc& descriptor, const SharedPlugin& plugin,
+                                 const Registry* last) {
+  auto op = last != nullptr ? last->find_op(descriptor.name) : nullptr;
+  if (op != nullptr && &op->descriptor() == &descriptor) return op;
+  return std::make_shared<Op>(descriptor, plugin);
+}
+
 std::string origin_of(const Op& op) {
   if (op.plugin() == nullptr) return "aicf itself";
   return fmt::format("{} ({})", op.plugin()->name(), op.plugin()->path());
@@ -45,16 +52,16 @@ std::string_view id_of(const std::shared_ptr<const Variant>& variant) { return v
 
 }  // namespace
 
-Registry::Registry(loader::Manifest manifest, loader::LoadResult loaded, const Log& log)
+Registry::Registry(loader::Manifest manifest, loader::LoadResult loaded, const Log& log,
+                   const Registry* last)
     : manifest_(std::move(manifest)), skipped_(std::move(loaded.skipped)) {
   for (const std::string& warning : loaded.warnings) log.warn(warning);
-  for (const AicfOpDesc* op : ops::builtin_ops()) add_op(std::make_shared<Op>(*op, nullptr), log);
-  for (SharedPlugin& loaded_plugin : loaded.plugins) {
+  for (const AicfOpDesc* op : ops::builtin_ops()) add_op(op_for(*op, nullptr, last), log);
+  for (SharedPlugin& given : loaded.plugins) {
+    const bool is_kept = last != nullptr && std::ranges::count(last->plugins(), given) != 0;
     const SharedPlugin& plugin =
-        plugins_.emplace_back(outliving_its_work(std::move(loaded_plugin)));
-    for (const loader::Op& op : plugin->ops()) {
-      add_op(std::make_shared<Op>(op.descriptor(), plugin), log);
-    }
+        plugins_.emplace_back(is_kept ? std::move(given) : outliving_its_work(std::move(given)));
+    for (const loader::Op& op : plugin->ops()) add_op(op_for(op.descriptor(), plugin, last), log);
   }
   add_variants(log);
   for (const loader::Pin& pin : manifest_.pins) check_pin(pin, log);
@@ -156,7 +163,8 @@ const Variant* Registry::find_variant(std::string_view id) const {
 const Variant& Registry::variant(std::string_view id) const {
   if (const Variant* found = find_variant(id)) return *found;
   for (const loader::Skipped& file : skipped_) {
-    if (file.cause != loader::Skipped::Cause::kShadowed && id.starts_with(file.plugin + "/")) {
+    if (file.cause != loader::Skipped::Cause::kShadowed && !file.old_build_serves &&
+        id.starts_with(file.plugin + "/")) {
       throw sdk::Error(AICF_NOT_IMPLEMENTED, fmt::format("{} is not loaded: {}", id, file.reason));
     }
   }

@@ -19,8 +19,10 @@ namespace aicf::core {
 class Registry {
  public:
   /// Warns of all that was skipped or misspelt. Throws INVALID_ARGUMENT for a pin that names an
-  /// unknown size of its op.
-  Registry(loader::Manifest manifest, loader::LoadResult loaded, const Log& log);
+  /// unknown size of its op. Ops that `last` has too are the very same objects, as plans' keys
+  /// need.
+  Registry(loader::Manifest manifest, loader::LoadResult loaded, const Log& log,
+           const Registry* last = nullptr);
 
   [[nodiscard]] const loader::Manifest& manifest() const { return manifest_; }
   /// Sorted by name.

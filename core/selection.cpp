@@ -61,13 +61,21 @@ std::string Selection::refusal(const Problem& problem) const {
   return text;
 }
 
+SelectionPolicy SelectionPolicy::under(const Registry& registry) const {
+  static_assert(static_cast<int>(loader::Determinism::kBatchInvariant) ==
+                AICF_DETERMINISM_BATCH_INVARIANT);
+  const auto in_manifest = static_cast<AicfDeterminism>(registry.manifest().deterministic);
+  return {std::max(determinism, in_manifest), workspace_limit, tuning};
+}
+
 Selection select(const Registry& registry, const Problem& problem, const SelectionPolicy& policy,
                  std::string_view forced) {
   const Variant* forced_variant = forced.empty() ? nullptr : &registry.variant(forced);
   Selection selection{.forced = std::string(forced)};
   if (problem.is_empty()) return selection;
 
-  Contest contest(registry, problem, policy, forced_variant);
+  const SelectionPolicy in_force = policy.under(registry);
+  Contest contest(registry, problem, in_force, forced_variant);
   selection.call_flags = contest.call_flags();
   Contest::Decision decision = contest.decide();
   while (Candidate* candidate = decision.candidate) {
@@ -87,10 +95,12 @@ Selection select(const Registry& registry, const Problem& problem, const Selecti
 }
 
 const Variant* preferred_variant(const Registry& registry, const Problem& problem,
-                                 const SelectionPolicy& policy) {
-  Contest contest(registry, problem, policy, nullptr);
+                                 const SelectionPolicy& policy, const Variant* forced) {
+  const SelectionPolicy in_force = policy.under(registry);
+  Contest contest(registry, problem, in_force, forced);
   const Candidate* candidate = contest.decide().candidate;
-  if (candidate == nullptr || candidate->fate == Fate::kWrong) return nullptr;
+  if (candidate == nullptr || (candidate->fate == Fate::kWrong && forced == nullptr))
+    return nullptr;
   return candidate->variant.get();
 }
 

@@ -77,6 +77,9 @@ struct SelectionPolicy {
   AicfDeterminism determinism = AICF_DETERMINISM_OFF;
   uint64_t workspace_limit = INT64_MAX;
   const TuningCache* tuning = nullptr;
+
+  /// With the determinism of the registry's manifest, if that is stricter.
+  [[nodiscard]] SelectionPolicy under(const Registry& registry) const;
 };
 
 /// Prepares the variant that the rules prefer, or the next if that fails. It launches and times
@@ -86,6 +89,6 @@ Selection select(const Registry& registry, const Problem& problem, const Selecti
 
 /// The variant that `select` would try first; null if there is none. It prepares nothing.
 const Variant* preferred_variant(const Registry& registry, const Problem& problem,
-                                 const SelectionPolicy& policy);
+                                 const SelectionPolicy& policy, const Variant* forced = nullptr);
 
 }  // namespace aicf::core

@@ -1,6 +1,7 @@
 add_library(aicf_loader OBJECT
-  descriptors.cpp discovery.cpp library.cpp loader.cpp locations.cpp manifest.cpp
-  manifest_reader.cpp platform_linux.cpp plugin.cpp unknown_names.cpp)
+  change_watch.cpp descriptors.cpp discovery.cpp file_state.cpp library.cpp library_file.cpp
+  loader.cpp locations.cpp manifest.cpp manifest_reader.cpp plugin.cpp unknown_names.cpp
+  elf_linux.cpp platform_linux.cpp)
 target_link_libraries(aicf_loader
   PUBLIC aicf_formats
   PRIVATE aicf_boost_dll aicf_fmt aicf_xxhash Threads::Threads ${CMAKE_DL_LIBS})

@@ -6,25 +6,20 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
+#include "loader/file_state.hpp"
+#include "loader/library_file.hpp"
+
 namespace aicf::loader {
-
-/// Tells cheaply whether a file has been written since.
-struct FileStamp {
-  uint64_t size = 0;
-  int64_t modified = 0;
-
-  /// All zeros if there is no such file.
-  static FileStamp of(const std::string& path);
-  bool operator==(const FileStamp&) const = default;
-};
 
 /// The library is unloaded when its last owner lets go.
 class Library {
  public:
-  /// Vets the file, opens it and reads its descriptor. Throws INVALID_ARGUMENT with a reason that
-  /// follows "skipped FILE: ". A file that is already open gives the same Library.
+  /// Opens the file and reads its descriptor. Throws INVALID_ARGUMENT with a reason that follows
+  /// "skipped FILE: ". A file that is already open in place gives the same Library.
+  static std::shared_ptr<const Library> open(const LibraryFile& file);
   static std::shared_ptr<const Library> open(const std::string& path);
   static std::shared_ptr<const Library> linked_in(const AicfPlugin* descriptor);
 
@@ -36,21 +31,26 @@ class Library {
   /// The canonical path of the file; for a linked-in plugin, of the program or library it is in.
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] bool is_linked_in() const { return handle_ == nullptr; }
+  [[nodiscard]] bool is_copy() const { return copy_hash_.has_value(); }
   [[nodiscard]] bool changed_on_disk() const { return FileStamp::of(path_) != stamp_; }
 
-  /// XXH3 of the file, read on first use. If the file has changed by then, it is a value that no
-  /// content has, so that old code is never credited to a new file.
+  /// XXH3 of the file. Unless this is a copy, it is read on first use. If the file has changed by
+  /// then, it is a value that no content has, so that old code is never credited to a new file.
   [[nodiscard]] uint64_t content_hash() const;
+
+  /// Whether `path` leads to this library's file, and that still holds the bytes that were loaded.
+  [[nodiscard]] bool is_current_at(const std::string& path) const;
 
  private:
   Library(std::shared_ptr<void> handle, const AicfPlugin* descriptor, std::string path,
-          FileStamp stamp);
+          FileStamp stamp, std::optional<uint64_t> copy_hash = {});
 
   std::shared_ptr<void> handle_;
   const AicfPlugin* original_;
   AicfPlugin descriptor_;
   std::string path_;
   FileStamp stamp_;
+  std::optional<uint64_t> copy_hash_;
   mutable std::once_flag hashed_;
   mutable uint64_t hash_ = 0;
 };

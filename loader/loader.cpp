@@ -4,6 +4,7 @@
 
 #include "formats/error.hpp"
 #include "formats/names.hpp"
+#include "formats/path.hpp"
 #include "loader/discovery.hpp"
 #include "loader/unknown_names.hpp"
 
@@ -13,6 +14,11 @@ namespace {
 using formats::quote;
 using formats::reject;
 using Cause = Skipped::Cause;
+using SharedPlugin = std::shared_ptr<const Plugin>;
+
+std::string options_of(const PluginEntry* entry) {
+  return entry != nullptr ? entry->options_json : "{}";
+}
 
 /// Takes one library after another through: open, admit, start.
 class Loading {
@@ -23,10 +29,18 @@ class Loading {
   }
 
   void load_linked_in(const AicfPlugin* descriptor) {
-    formats::within("cannot load a linked-in plugin", [&] {
-      const std::shared_ptr<const Library> library = Library::linked_in(descriptor);
-      admit(library, {.path = library->path()});
+    const SharedPlugin old = find_serving([&](const Plugin& plugin) {
+      return &plugin.library()->original_descriptor() == descriptor;
     });
+    try {
+      const auto library = old != nullptr ? old->library() : Library::linked_in(descriptor);
+      const Candidate candidate{.path = library->path()};
+      admit(library, candidate, old != nullptr && is_up_to_date(*old, candidate) ? old : nullptr);
+    } catch (const sdk::Error& error) {
+      if (old != nullptr && keep_old_build(old, {.path = old->path()}, error.what())) return;
+      throw sdk::Error(error.status(),
+                       fmt::format("cannot load a linked-in plugin: {}", error.what()));
+    }
   }
 
   void load_file(const Candidate& candidate) {
@@ -35,11 +49,17 @@ class Loading {
         candidate.entry != nullptr ? candidate.entry : entry_named_like(manifest_, candidate.path);
     std::string name = entry != nullptr ? entry->name : library_stem(candidate.path);
     if (skip_if_disabled(candidate, entry)) return;
+    const SharedPlugin old = predecessor_of(candidate);
     try {
-      const std::shared_ptr<const Library> library = Library::open(candidate.path);
+      if (old != nullptr && old->found_at() == candidate.path &&
+          old->library()->is_current_at(candidate.path) && is_up_to_date(*old, candidate)) {
+        return admit(old->library(), candidate, old);
+      }
+      const std::shared_ptr<const Library> library = open(candidate, entry);
       if (candidate.entry == nullptr) name = library->descriptor().name;
-      admit(library, candidate);
+      admit(library, candidate, nullptr);
     } catch (const sdk::Error& error) {
+      if (old != nullptr && keep_old_build(old, candidate, error.what())) return;
       if (candidate.named_by_caller) reject("cannot load {}: {}", candidate.path, error.what());
       skip({candidate.path, error.what(), name, Cause::kFailed});
       if (candidate.entry != nullptr) fail_if_required(*candidate.entry);
@@ -56,28 +76,56 @@ class Loading {
   }
 
  private:
-  void admit(const std::shared_ptr<const Library>& library, const Candidate& candidate) {
+  [[nodiscard]] std::shared_ptr<const Library> open(const Candidate& candidate,
+                                                    const PluginEntry* entry) const {
+    const LibraryFile file = options_.live
+                                 ? LibraryFile::copied(candidate.path, options_.cache_folder)
+                                 : LibraryFile::in_place(candidate.path);
+    if (options_.gate)
+      options_.gate({file, manifest_, entry, candidate.named_by_caller, options_.live});
+    return Library::open(file);
+  }
+
+  /// Starts an instance, unless `running` is one that can go on.
+  void admit(const std::shared_ptr<const Library>& library, const Candidate& candidate,
+             const SharedPlugin& running) {
     const std::string name = library->descriptor().name;
-    const PluginEntry* entry =
-        candidate.entry != nullptr ? candidate.entry : manifest_.find_plugin(name);
+    const PluginEntry* entry = entry_of(name, candidate);
     if (skip_if_disabled(candidate, entry)) return;
     if (const Plugin* earlier = find_loaded(name)) {
-      // One library by another path, such as a hard link.
-      if (&earlier->library()->original_descriptor() == &library->original_descriptor()) return;
+      if (is_same_library(*earlier->library(), *library)) return;
       std::string reason =
           fmt::format("the plugin {} is already loaded from {}", quote(name), earlier->path());
       if (candidate.named_by_caller || library->is_linked_in()) reject("{}", reason);
       return skip({candidate.path, std::move(reason), name, Cause::kShadowed});
     }
-    start(library, entry);
+    add(running != nullptr ? running : start(library, candidate, entry), entry);
   }
 
-  void start(const std::shared_ptr<const Library>& library, const PluginEntry* entry) {
-    const auto plugin = std::make_shared<const Plugin>(
-        library, HostSettings{.options_json = entry != nullptr ? entry->options_json : "{}",
+  /// By another path, such as a hard link.
+  static bool is_same_library(const Library& a, const Library& b) {
+    std::error_code error;
+    return &a.original_descriptor() == &b.original_descriptor() ||
+           (b.is_copy() &&
+            equivalent(formats::to_path(a.path()), formats::to_path(b.path()), error));
+  }
+
+  [[nodiscard]] SharedPlugin start(const std::shared_ptr<const Library>& library,
+                                   const Candidate& candidate, const PluginEntry* entry) {
+    auto plugin = std::make_shared<const Plugin>(
+        library, HostSettings{.options_json = options_of(entry),
                               .manifest_folder = manifest_.folder,
                               .cache_folder = options_.cache_folder,
-                              .log = options_.log});
+                              .log = options_.log,
+                              .found_at = library->is_linked_in() ? "" : candidate.path});
+    if (!library->is_linked_in() && !library->is_copy() && library->changed_on_disk()) {
+      warn(fmt::format("{} has changed, but its old build serves while this process still uses it",
+                       plugin->path()));
+    }
+    return plugin;
+  }
+
+  void add(const SharedPlugin& plugin, const PluginEntry* entry) {
     result_.plugins.push_back(plugin);
     for (const std::string& note : plugin->left_out()) {
       warn(fmt::format("left out of {}: {}", plugin->path(), note));
@@ -86,10 +134,42 @@ class Loading {
       warn(fmt::format("{}: the plugin in {} is named {}, not {}", manifest_.where(entry->line),
                        plugin->path(), quote(plugin->name()), quote(entry->name)));
     }
-    if (!library->is_linked_in() && library->changed_on_disk()) {
-      warn(fmt::format("{} has changed, but its old build serves while this process still uses it",
-                       plugin->path()));
+  }
+
+  [[nodiscard]] const PluginEntry* entry_of(std::string_view name,
+                                            const Candidate& candidate) const {
+    return candidate.entry != nullptr ? candidate.entry : manifest_.find_plugin(name);
+  }
+
+  template <class Matches>
+  [[nodiscard]] SharedPlugin find_serving(const Matches& matches) const {
+    for (const SharedPlugin& plugin : options_.serving) {
+      if (matches(*plugin)) return plugin;
     }
+    return nullptr;
+  }
+
+  /// The plugin that this file is to replace, if any.
+  [[nodiscard]] SharedPlugin predecessor_of(const Candidate& candidate) const {
+    SharedPlugin old =
+        find_serving([&](const Plugin& plugin) { return plugin.found_at() == candidate.path; });
+    if (old != nullptr || candidate.entry == nullptr) return old;
+    return find_serving(
+        [&](const Plugin& plugin) { return plugin.name() == candidate.entry->name; });
+  }
+
+  [[nodiscard]] bool is_up_to_date(const Plugin& plugin, const Candidate& candidate) const {
+    return plugin.options_json() == options_of(entry_of(plugin.name(), candidate)) &&
+           !plugin.watched_files_changed();
+  }
+
+  bool keep_old_build(const SharedPlugin& old, const Candidate& candidate, std::string reason) {
+    if (skip_if_disabled(candidate, entry_of(old->name(), candidate))) return true;
+    if (find_loaded(old->name()) != nullptr) return false;
+    result_.plugins.push_back(old);
+    skip({candidate.path, std::move(reason) + "; the old build goes on serving",
+          std::string(old->name()), Cause::kFailed, true});
+    return true;
   }
 
   bool skip_if_disabled(const Candidate& candidate, const PluginEntry* entry) {

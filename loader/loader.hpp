@@ -3,6 +3,7 @@
 
 #include <aicf/abi.h>
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -12,6 +13,15 @@
 
 namespace aicf::loader {
 
+/// A library that is about to be opened for a new instance.
+struct Applicant {
+  const LibraryFile& file;
+  const Manifest& manifest;
+  const PluginEntry* entry;  // the table that names its path or that its name suggests, or null
+  bool named_by_caller;
+  bool live;
+};
+
 struct LoadOptions {
   /// Libraries to load whatever the manifest says, as with --plugin. Each is required.
   std::vector<std::string> files{};
@@ -19,6 +29,13 @@ struct LoadOptions {
   std::vector<const AicfPlugin*> linked_in{};  // each outranks any file, and must load
   std::string cache_folder{};
   Log log{};
+  /// Libraries are opened as copies, so that their files may be overwritten.
+  bool live = false;
+  /// Keeps a library out by throwing sdk::Error, with a reason that follows "skipped FILE: ".
+  std::function<void(const Applicant&)> gate{};
+  /// The plugins of the last load. One is kept if its library, options and watched files are
+  /// unchanged, or if what should replace it fails.
+  std::vector<std::shared_ptr<const Plugin>> serving{};
 };
 
 struct Skipped {
@@ -31,6 +48,7 @@ struct Skipped {
   std::string reason;  // follows "skipped PATH: "
   std::string plugin;  // its name if that is known, or else what the file's name suggests
   Cause cause = Cause::kFailed;
+  bool old_build_serves = false;
 };
 
 struct LoadResult {

@@ -1,97 +1,31 @@
 #include <dlfcn.h>
-#include <elf.h>
+#include <fcntl.h>
+#include <fmt/core.h>
 #include <link.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
 
 #include <boost/core/demangle.hpp>
+#include <cerrno>
+#include <csignal>
 #include <cstdlib>
-#include <cstring>
-#include <fstream>
-#include <vector>
 
-#include "formats/error.hpp"
-#include "formats/file.hpp"
 #include "loader/platform.hpp"
 
 namespace aicf::loader::platform {
 namespace {
 
-using formats::reject;
-
-/// Reads parts of a file, and refuses any that lies beyond its end.
-class ElfFile {
- public:
-  explicit ElfFile(const std::string& path)
-      : in_(formats::open_file(path)), size_(in_.seekg(0, std::ios::end).tellg()) {}
-
-  [[nodiscard]] uint64_t size() const { return size_; }
-
-  void require(uint64_t offset, uint64_t bytes) const {
-    if (offset > size_ || bytes > size_ - offset) {
-      reject("it is truncated: it ends after {} bytes, before all that its header describes",
-             size_);
-    }
-  }
-
-  template <class Entry>
-  std::vector<Entry> read(uint64_t offset, uint64_t count) {
-    require(offset, count * sizeof(Entry));
-    std::vector<Entry> entries(count);
-    in_.seekg(static_cast<std::streamoff>(offset));
-    in_.read(reinterpret_cast<char*>(entries.data()), count * sizeof(Entry));
-    if (!in_) reject("it could not be read to its end");
-    return entries;
-  }
-
- private:
-  std::ifstream in_;
-  uint64_t size_;
-};
-
-std::string processor_name(Elf64_Half machine) {
-  switch (machine) {
-    case EM_X86_64: return "x86-64";
-    case EM_386: return "x86";
-    case EM_AARCH64: return "AArch64";
-    case EM_ARM: return "ARM";
-    case EM_PPC64: return "PowerPC";
-    case EM_RISCV: return "RISC-V";
-    default: return fmt::format("ELF machine {}", machine);
-  }
-}
-
-const Elf64_Ehdr& own_header() {
-  Dl_info info{};
-  dladdr(&kPathListSeparator, &info);
-  return *static_cast<const Elf64_Ehdr*>(info.dli_fbase);
-}
-
-Elf64_Ehdr read_header(ElfFile& file) {
-  if (file.size() == 0) reject("it is empty");
-  const std::vector<char> magic = file.read<char>(0, std::min<uint64_t>(file.size(), SELFMAG));
-  if (std::memcmp(magic.data(), ELFMAG, magic.size()) != 0) {
-    reject("it is not a shared library for Linux: it has no ELF header");
-  }
-  const Elf64_Ehdr header = file.read<Elf64_Ehdr>(0, 1)[0];
-  const Elf64_Ehdr& own = own_header();
-  if (header.e_machine != own.e_machine || header.e_ident[EI_CLASS] != own.e_ident[EI_CLASS]) {
-    reject("it is for another processor: {}{}, and this is {}",
-           header.e_ident[EI_CLASS] == ELFCLASS32 ? "32-bit " : "",
-           processor_name(header.e_machine), processor_name(own.e_machine));
-  }
-  if (header.e_type != ET_DYN) reject("it is a program or object file, not a shared library");
-  return header;
-}
-
-/// True too if the file has no table of sections to tell by.
-bool mentions(ElfFile& file, const std::vector<Elf64_Shdr>& sections, std::string_view symbol) {
-  for (const Elf64_Shdr& section : sections) {
-    if (section.sh_type != SHT_DYNSYM || section.sh_link >= sections.size()) continue;
-    const Elf64_Shdr& table = sections[section.sh_link];
-    const std::vector<char> names = file.read<char>(table.sh_offset, table.sh_size);
-    return std::string_view(names.data(), names.size()).find(symbol) != std::string_view::npos;
-  }
-  return sections.empty();
+/// These refuse a lease whenever their server has not delegated the file.
+bool is_on_nfs_or_smb(const std::string& path) {
+  constexpr uint32_t kNfs = 0x6969;
+  constexpr uint32_t kCifs = 0xFF534D42;
+  constexpr uint32_t kSmb2 = 0xFE534D42;
+  struct statfs mount{};
+  if (statfs(path.c_str(), &mount) != 0) return false;
+  const auto type = static_cast<uint32_t>(mount.f_type);
+  return type == kNfs || type == kCifs || type == kSmb2;
 }
 
 }  // namespace
@@ -124,15 +58,34 @@ bool is_writable_by_everyone(const std::string& path) {
   return stat(path.c_str(), &status) == 0 && (status.st_mode & S_IWOTH) != 0;
 }
 
-void vet_library(const std::string& path, std::string_view symbol) {
-  ElfFile file(path);
-  const Elf64_Ehdr header = read_header(file);
-  for (const Elf64_Phdr& segment : file.read<Elf64_Phdr>(header.e_phoff, header.e_phnum)) {
-    if (segment.p_filesz != 0) file.require(segment.p_offset, segment.p_filesz);
-  }
-  if (!mentions(file, file.read<Elf64_Shdr>(header.e_shoff, header.e_shnum), symbol)) {
-    reject("it is not a plugin: it does not export {}", symbol);
-  }
+// The kernel grants a read lease only on a file that nobody has open for writing. It would tell of
+// a writer who comes in the meantime by SIGIO, which kills, so it is asked for one that is ignored.
+bool is_open_for_writing(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  if (is_on_nfs_or_smb(path)) return false;
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return false;
+  const bool refused = fcntl(file, F_SETSIG, SIGURG) == 0 &&
+                       fcntl(file, F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN;
+  fcntl(file, F_SETLEASE, F_UNLCK);  // closing would not end it if a child had inherited it
+  close(file);
+  return refused;
+}
+
+uint64_t metadata_mark(const std::string& path) {
+  constexpr uint64_t kOdd = 1'000'000'007;
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return 0;
+  return (status.st_ino * kOdd + status.st_ctim.tv_sec) * kOdd + status.st_ctim.tv_nsec;
+}
+
+bool make_private_code_folder(const std::string& path) {
+  if (mkdir(path.c_str(), S_IRWXU) != 0) return false;
+  struct statvfs mount{};
+  if (statvfs(path.c_str(), &mount) != 0 || (mount.f_flag & ST_NOEXEC) == 0) return true;
+  rmdir(path.c_str());
+  return false;
 }
 
 std::string explain_load_failure(const std::string& path) {

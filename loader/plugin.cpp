@@ -1,5 +1,6 @@
 #include "loader/plugin.hpp"
 
+#include <algorithm>
 #include <array>
 #include <unordered_set>
 
@@ -71,8 +72,15 @@ void Plugin::watch_file(void* self, const char* path) {
   serve([&] {
     const std::scoped_lock lock(plugin.start_mutex_);
     if (path == nullptr || !plugin.starting_) return;
-    plugin.watched_files_.push_back(formats::absolute_path(path, plugin.settings_.manifest_folder));
+    std::string file = formats::absolute_path(path, plugin.settings_.manifest_folder);
+    if (std::ranges::find(plugin.watched_files_, file) != plugin.watched_files_.end()) return;
+    plugin.watched_hashes_.push_back(hash_contents(file));
+    plugin.watched_files_.push_back(std::move(file));
   });
+}
+
+bool Plugin::watched_files_changed() const {
+  return !std::ranges::equal(watched_files_, watched_hashes_, {}, hash_contents);
 }
 
 const void* Plugin::get_extension(void* /*self*/, const char* /*name*/) { return nullptr; }

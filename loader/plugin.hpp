@@ -25,6 +25,7 @@ struct HostSettings {
   std::string manifest_folder{};
   std::string cache_folder{};  // aicf's; the plugin gets a folder of its own within it
   Log log{};
+  std::string found_at{};  // the path by which its library was found, before links were followed
 };
 
 /// Whatever uses its variants or ops shares ownership of it. The last owner shuts the instance
@@ -42,6 +43,7 @@ class Plugin {
   [[nodiscard]] const std::string& path() const { return library_->path(); }
   [[nodiscard]] uint64_t content_hash() const { return library_->content_hash(); }
   [[nodiscard]] const std::string& options_json() const { return settings_.options_json; }
+  [[nodiscard]] const std::string& found_at() const { return settings_.found_at; }
   [[nodiscard]] const std::shared_ptr<const Library>& library() const { return library_; }
 
   [[nodiscard]] std::span<const Variant> variants() const { return variants_; }
@@ -50,6 +52,8 @@ class Plugin {
   [[nodiscard]] std::span<const std::string> left_out() const { return left_out_; }
   /// What `init` named through watch_file.
   [[nodiscard]] std::span<const std::string> watched_files() const { return watched_files_; }
+  /// Whether any of those holds something else than it did then.
+  [[nodiscard]] bool watched_files_changed() const;
 
   /// The instance as the plugin made it, for the checker.
   [[nodiscard]] const AicfInstance& original_instance() const { return *instance_; }
@@ -72,8 +76,9 @@ class Plugin {
   HostSettings settings_;
   std::string plugin_folder_;
   std::string cache_folder_;
-  std::mutex start_mutex_;  // guards the next two while `init` runs, which may use threads
+  std::mutex start_mutex_;  // guards the next three while `init` runs, which may use threads
   std::vector<std::string> watched_files_;
+  std::vector<uint64_t> watched_hashes_;
   bool starting_ = true;
   AicfHost host_{};
   std::unique_ptr<const AicfInstance, Shutdown> instance_;  // ends before all that is above

@@ -1,11 +1,15 @@
 #include "core/dispatch/dispatcher.hpp"
 
+#include <aicf/sdk/call.hpp>
+
 #include "core/cuda/capture.hpp"
 
 namespace aicf::core {
 namespace {
 
 constexpr int kTicksPerIdleTime = 8;
+/// With more old builds loaded than this, a reload does not leave their plans to the janitor.
+constexpr size_t kMaxOutgoingPlugins = 8;
 
 }  // namespace
 
@@ -64,8 +68,11 @@ std::shared_ptr<const Registry> Dispatcher::registry() const {
     return launch(lane, *call, request.stream);
   }
 
-  const SharedPlan plan = cache_.find_or_make(
-      key, [&] { return planner_.make_plan(lane.registry(), request, key, Planner::Data::kReal); });
+  const SharedPlan plan = cache_.find_or_make(key, [&] {
+    SharedPlan made = planner_.make_plan(lane.registry(), request, key, Planner::Data::kReal);
+    if (registry().get() != &lane.registry()) made->dropped = true;  // a reload came between
+    return made;
+  });
   ReadyCall& call = lane.add(plan, request);
   if (plan->dropped) {  // it serves this call alone
     lane.epoch = 0;
@@ -124,11 +131,46 @@ std::unique_ptr<AicfPlan> Dispatcher::make_explicit_plan(const AicfRequest& requ
 }
 
 void Dispatcher::reconsider(const std::string& class_key) {
+  const std::scoped_lock turn(rethink_turn_);
   const std::shared_ptr<const Registry> snapshot = registry();
   cache_.drop([&](const Plan& plan) {
     return (class_key.empty() || plan.problem().class_key() == class_key) &&
            planner_.would_change(*snapshot, plan);
   });
+}
+
+void Dispatcher::publish(std::shared_ptr<const Registry> next) {
+  {
+    const std::scoped_lock turn(rethink_turn_);
+    const std::shared_ptr<const Registry> last = registry();
+    planner_.forget_failures();
+    const std::vector<SharedPlan> successors = successors_under(*next);
+    outgoing_.add(*last, *next);
+    {
+      const std::scoped_lock lock(registry_mutex_);
+      registry_ = next;
+    }
+    cache_.drop([&](const Plan& plan) { return planner_.would_change(*next, plan); }, successors);
+    ++epoch_;
+  }
+  janitor_->wake();
+  outgoing_.end_unused();
+  if (outgoing_.size() <= kMaxOutgoingPlugins) return;
+  janitor_->collect();
+  outgoing_.end_unused();
+}
+
+// Preparing may compile a kernel, which no call should wait for while the old plan can serve.
+std::vector<SharedPlan> Dispatcher::successors_under(const Registry& next) {
+  std::vector<SharedPlan> successors;
+  for (const SharedPlan& plan : cache_.plans()) {
+    const bool keeps_its_key =
+        next.find_op(plan->problem().op().name()) == plan->problem().shared_op();
+    if (!keeps_its_key || !planner_.would_change(next, *plan)) continue;
+    // If there is none, the next call of the problem will say why.
+    sdk::guarded(nullptr, 0, [&] { successors.push_back(planner_.remake(next, *plan)); });
+  }
+  return successors;
 }
 
 void Dispatcher::tidy(Lane& lane) {
@@ -154,7 +196,8 @@ bool Dispatcher::do_chores() {
     const EnteredLane entered(lane.get());
     tidy(*lane);
   }
-  return more;
+  outgoing_.end_unused();
+  return more || outgoing_.size() != 0;
 }
 
 }  // namespace aicf::core

@@ -18,6 +18,7 @@
 #include "core/context.hpp"
 #include "core/dispatch/explicit_plan.hpp"
 #include "core/dispatch/lane.hpp"
+#include "core/dispatch/outgoing.hpp"
 #include "core/dispatch/plan_cache.hpp"
 #include "core/dispatch/planner.hpp"
 #include "core/dispatch/workspace_supply.hpp"
@@ -49,6 +50,11 @@ class Dispatcher {
   /// Before the first call.
   void borrow_workspace_from(WorkspaceLender lender) { lender_ = lender; }
 
+  /// Replaces the registry, and the cached plans that this affects. Each call that starts after it
+  /// has returned gets the new ones.
+  void publish(std::shared_ptr<const Registry> next);
+
+  [[nodiscard]] const Counters& counters() const { return planner_.counters(); }
   [[nodiscard]] size_t cached_plans() const { return cache_.size(); }
   [[nodiscard]] uint64_t workspace_bytes() const { return workspaces_.pool()->bytes_held(); }
 
@@ -60,17 +66,20 @@ class Dispatcher {
   [[nodiscard]] bool is_behind(const Lane& lane) const {
     return lane.epoch.load(std::memory_order_relaxed) != epoch_.load(std::memory_order_acquire);
   }
+  [[nodiscard]] std::vector<SharedPlan> successors_under(const Registry& next);
   void tidy(Lane& lane);
   bool do_chores();
 
   alignas(64) std::atomic<uint64_t> epoch_ = 1;
   Lanes lanes_;
+  OutgoingPlugins outgoing_;
   std::unique_ptr<Recorder> recorder_;
   std::shared_ptr<Janitor> janitor_;
   WorkspaceSupply workspaces_;
   WorkspaceLender lender_ = nullptr;
   Planner planner_;
   PlanCache cache_;
+  process::Turnstile rethink_turn_;  // of those who change what selection would choose
   mutable process::Mutex registry_mutex_;
   std::shared_ptr<const Registry> registry_;
 };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/dispatch/call_key.hpp"
+#include "core/dispatch/counters.hpp"
 #include "core/dispatch/memory_check.hpp"
 #include "core/dispatch/recorder.hpp"
 #include "core/selection.hpp"
@@ -16,13 +17,15 @@ namespace aicf::core {
 class Plan : public std::enable_shared_from_this<Plan> {
  public:
   /// The selection has chosen a variant, unless the problem is empty. `tally` may be null.
-  Plan(const CallKey& key, Problem problem, MemoryCheck check, Selection selection,
-       std::shared_ptr<Recorder::Tally> tally)
-      : key_(key.words().begin(), key.words().end()),
-        hash_(key.hash()),
+  Plan(std::span<const uint64_t> key, uint64_t hash, Problem problem, MemoryCheck check,
+       Selection selection, std::shared_ptr<Recorder::Tally> tally,
+       std::shared_ptr<Counters> counters)
+      : key_(key.begin(), key.end()),
+        hash_(hash),
         memory_check_(std::move(check)),
         prepared_(std::move(selection.prepared)),
         tally_(std::move(tally)),
+        counters_(std::move(counters)),
         forced_(selection.rule == Rule::kForced),
         call_flags_(selection.call_flags),
         problem_(std::move(problem)) {}
@@ -37,10 +40,15 @@ class Plan : public std::enable_shared_from_this<Plan> {
   [[nodiscard]] const MemoryCheck& memory_check() const { return memory_check_; }
   /// Null if the problem is empty.
   [[nodiscard]] const Prepared* prepared() const { return prepared_.get(); }
+  /// Empty if the problem is.
+  [[nodiscard]] std::string_view variant_id() const {
+    return prepared_ ? prepared_->variant().id() : std::string_view();
+  }
   [[nodiscard]] uint64_t workspace_size() const {
     return prepared_ ? prepared_->workspace_size() : 0;
   }
 
+  [[nodiscard]] Counters& counters() const { return *counters_; }
   [[nodiscard]] bool is_recorded() const { return tally_ != nullptr; }
   void record_call() const {
     if (tally_) tally_->count_call();
@@ -61,6 +69,7 @@ class Plan : public std::enable_shared_from_this<Plan> {
   MemoryCheck memory_check_;
   std::unique_ptr<const Prepared> prepared_;
   std::shared_ptr<Recorder::Tally> tally_;
+  std::shared_ptr<Counters> counters_;
   bool forced_;
   uint32_t call_flags_;
   Problem problem_;

@@ -53,7 +53,7 @@ void PlanCache::finish(const std::shared_ptr<Making>& making, const SharedPlan& 
     const std::scoped_lock lock(mutex_);
     std::erase(making_, making);
     if (plan == nullptr) return;
-    if (making->overtaken) {
+    if (making->overtaken || plan->dropped || table_.find(*plan) != nullptr) {
       plan->dropped = true;
       return;
     }
@@ -80,7 +80,8 @@ void PlanCache::mark_least_used() {
   }
 }
 
-void PlanCache::drop(const std::function<bool(const Plan&)>& is_outdated) {
+void PlanCache::drop(const std::function<bool(const Plan&)>& is_outdated,
+                     std::span<const SharedPlan> successors) {
   std::vector<SharedPlan> plans;
   {
     const std::scoped_lock lock(mutex_);
@@ -93,8 +94,16 @@ void PlanCache::drop(const std::function<bool(const Plan&)>& is_outdated) {
     const std::scoped_lock lock(mutex_);
     for (const SharedPlan& plan : plans) plan->dropped = true;
     table_.take_dropped();  // `plans` keeps them alive until the lock is free
+    for (const SharedPlan& plan : successors) {
+      if (table_.plans().size() < capacity_ && table_.find(*plan) == nullptr) table_.insert(plan);
+    }
   }
   on_drop_();
+}
+
+std::vector<SharedPlan> PlanCache::plans() const {
+  const std::scoped_lock lock(mutex_);
+  return table_.plans();
 }
 
 size_t PlanCache::size() const {

@@ -19,11 +19,15 @@ class PlanCache {
 
   /// Of the threads that miss on one key, one calls `make` and the others wait for it. If it
   /// throws, the next one tries. A plan that a drop overtook is returned already marked as dropped.
+  /// One that `make` has marked so is not kept either.
   SharedPlan find_or_make(const CallKey& key, const std::function<SharedPlan()>& make);
 
-  /// Drops the plans for which `is_outdated` holds. It is asked with no lock held.
-  void drop(const std::function<bool(const Plan&)>& is_outdated);
+  /// Drops the plans for which `is_outdated` holds. It is asked with no lock held. In the same step
+  /// it adds the successors whose keys it lacks.
+  void drop(const std::function<bool(const Plan&)>& is_outdated,
+            std::span<const SharedPlan> successors = {});
 
+  [[nodiscard]] std::vector<SharedPlan> plans() const;
   [[nodiscard]] size_t size() const;
 
  private:

@@ -1,6 +1,7 @@
 // Plans by their keys.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -15,12 +16,12 @@ using SharedPlan = std::shared_ptr<const Plan>;
 class PlanTable {
  public:
   [[nodiscard]] const Plan* find(const CallKey& key) const {
-    const uint64_t hash = key.hash();
-    for (uint64_t probe = hash;; ++probe) {
-      const Slot& slot = slots_[probe & (slots_.size() - 1)];
-      if (slot.plan == nullptr || (slot.hash == hash && key.equals(slot.plan->key())))
-        return slot.plan;
-    }
+    return find(key.hash(), [&](const Plan& plan) { return key.equals(plan.key()); });
+  }
+  /// The one with the same key.
+  [[nodiscard]] const Plan* find(const Plan& like) const {
+    return find(like.hash(),
+                [&](const Plan& plan) { return std::ranges::equal(plan.key(), like.key()); });
   }
 
   /// From the oldest.
@@ -35,6 +36,14 @@ class PlanTable {
     uint64_t hash = 0;
     const Plan* plan = nullptr;
   };
+
+  template <class HasKey>
+  [[nodiscard]] const Plan* find(uint64_t hash, const HasKey& has_key) const {
+    for (uint64_t probe = hash;; ++probe) {
+      const Slot& slot = slots_[probe & (slots_.size() - 1)];
+      if (slot.plan == nullptr || (slot.hash == hash && has_key(*slot.plan))) return slot.plan;
+    }
+  }
 
   void index(const Plan& plan);
   void rebuild();

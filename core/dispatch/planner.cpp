@@ -12,9 +12,20 @@ SharedPlan Planner::make_plan(const Registry& registry, const AicfRequest& reque
   Problem problem = Problem::of(registry.op(request.op), request);
   MemoryCheck check_memory(problem);
   if (data == Data::kReal) check_memory(RequestView(problem.op(), request));
+  return plan_for(registry, std::move(problem), std::move(check_memory), forced_variant(request),
+                  key.words(), key.hash());
+}
 
+SharedPlan Planner::remake(const Registry& registry, const Plan& plan) {
+  return plan_for(registry, plan.problem(), plan.memory_check(),
+                  plan.was_forced() ? plan.variant_id() : "", plan.key(), plan.hash());
+}
+
+SharedPlan Planner::plan_for(const Registry& registry, Problem problem, MemoryCheck check_memory,
+                             std::string_view forced, std::span<const uint64_t> key,
+                             uint64_t hash) {
   janitor_->collect_if_behind();
-  Selection selection = select(registry, problem, policy_, forced_variant(request));
+  Selection selection = select(registry, problem, policy_, forced);
   if (selection.chosen() == nullptr && !problem.is_empty()) {
     const bool failed = std::ranges::count(selection.candidates, Fate::kFailed, &Candidate::fate);
     throw sdk::Error(failed ? AICF_ERROR : AICF_NOT_IMPLEMENTED, selection.refusal(problem));
@@ -22,8 +33,8 @@ SharedPlan Planner::make_plan(const Registry& registry, const AicfRequest& reque
   report(problem, selection);
 
   auto tally = recorder_ != nullptr && !problem.is_empty() ? recorder_->tally_of(problem) : nullptr;
-  auto plan = std::make_unique<Plan>(key, std::move(problem), std::move(check_memory),
-                                     std::move(selection), std::move(tally));
+  auto plan = std::make_unique<Plan>(key, hash, std::move(problem), std::move(check_memory),
+                                     std::move(selection), std::move(tally), counters_);
   if (plan->prepared() == nullptr || plan->prepared()->state() == nullptr) return plan;
   return {plan.release(), [janitor = janitor_](const Plan* unused) {
             // As a `const void`, so that the plan does not take this for an owner to share with.
@@ -33,8 +44,23 @@ SharedPlan Planner::make_plan(const Registry& registry, const AicfRequest& reque
 }
 
 bool Planner::would_change(const Registry& registry, const Plan& plan) const {
-  if (plan.prepared() == nullptr || plan.was_forced()) return false;
-  return preferred_variant(registry, plan.problem(), policy_) != &plan.prepared()->variant();
+  const Problem& problem = plan.problem();
+  if (registry.find_op(problem.op().name()) != problem.shared_op()) return true;
+  if (plan.prepared() == nullptr) return false;
+  const bool for_any_batch =
+      policy_.under(registry).determinism == AICF_DETERMINISM_BATCH_INVARIANT;
+  if (for_any_batch != ((plan.call_flags() & AICF_CALL_ANY_BATCH) != 0)) return true;
+
+  const Variant* forced = plan.was_forced() ? registry.find_variant(plan.variant_id()) : nullptr;
+  if (plan.was_forced() && forced == nullptr) return true;
+  const Variant* preferred = preferred_variant(registry, problem, policy_, forced);
+  return preferred == nullptr ||
+         &preferred->descriptor() != &plan.prepared()->variant().descriptor();
+}
+
+void Planner::forget_failures() {
+  const std::scoped_lock lock(mutex_);
+  failed_variants_.clear();
 }
 
 void Planner::report(const Problem& problem, const Selection& selection) {

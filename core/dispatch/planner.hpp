@@ -29,10 +29,20 @@ class Planner {
   SharedPlan make_plan(const Registry& registry, const AicfRequest& request, const CallKey& key,
                        Data data);
 
-  /// Whether selection would now choose another variant for a plan's problem.
+  /// A new plan with the same key. The registry must have the same op.
+  SharedPlan remake(const Registry& registry, const Plan& plan);
+
+  /// Whether a plan's problem would now get another op, variant or instance of its plugin.
   [[nodiscard]] bool would_change(const Registry& registry, const Plan& plan) const;
 
+  /// So that a new build which fails to prepare gets a warning of its own.
+  void forget_failures();
+
+  [[nodiscard]] const Counters& counters() const { return *counters_; }
+
  private:
+  SharedPlan plan_for(const Registry& registry, Problem problem, MemoryCheck check_memory,
+                      std::string_view forced, std::span<const uint64_t> key, uint64_t hash);
   void report(const Problem& problem, const Selection& selection);
   [[nodiscard]] bool is_first_failure(const std::string& variant_id);
 
@@ -40,6 +50,7 @@ class Planner {
   Log log_;
   std::shared_ptr<Janitor> janitor_;
   Recorder* recorder_;
+  std::shared_ptr<Counters> counters_ = std::make_shared<Counters>();
   process::Mutex mutex_;
   std::set<std::string> failed_variants_;
 };

@@ -10,6 +10,7 @@ ReadyCall::ReadyCall(const Plan& plan)
       op_name_(plan.problem().op().name()),
       hazards_(plan.memory_check().hazards()),
       forced_(plan.was_forced()),
+      counts_(plan.counters(), plan.variant_id()),
       attributes_(plan.problem().bound().attributes) {
   const Problem& problem = plan.problem();
   const Op& op = problem.op();

@@ -65,7 +65,13 @@ class alignas(64) ReadyCall {
   void launch(Stream stream, void* workspace) {
     call_.stream = stream;
     call_.workspace = workspace;
-    launcher_(call_);
+    counts_.count_call();
+    try {
+      launcher_(call_);
+    } catch (...) {
+      counts_.count_failure();
+      throw;
+    }
   }
 
   /// For its lane: the call that came after this one last time.
@@ -143,6 +149,7 @@ class alignas(64) ReadyCall {
   cuda::Handle gpu_context_ = nullptr;
   decltype(cuda::Driver::get_current_context) get_current_context_ = nullptr;
   decltype(cuda::Driver::stream_is_capturing) stream_is_capturing_ = nullptr;
+  Counters::Share counts_;
   Launcher launcher_;
   AicfCall call_;
   std::array<char, 512> message_;

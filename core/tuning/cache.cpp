@@ -40,6 +40,7 @@ struct TuningCache::State {
   Listener listener;
   std::atomic<bool> warned = false;
   std::atomic<bool> needs_rewrite = false;
+  std::atomic<bool> has_unsaved = false;  // entries that reading the file again would lose
   std::atomic<bool> has_entries = false;  // spares an untuned program the making of keys
 
   process::Turnstile local_file_turn;  // keeps `local` in the order of the file
@@ -51,14 +52,18 @@ struct TuningCache::State {
     if (!warned.exchange(true)) log.warn(text);
   }
 
-  void read_shipped(const std::string& file) {
-    try {
-      const auto reading = shipped.add(formats::read_file(file, kMaxFileBytes));
-      if (reading.damaged_lines != 0) log.warn(damage_report(file, reading) + ", and are ignored");
-    } catch (const sdk::Error& error) {
-      log.warn(std::string("a shipped tuning cache is ignored: ") + error.what());
+  void read_shipped(std::span<const std::string> files) {
+    TuningTable table;
+    for (const std::string& file : files) {
+      try {
+        const auto reading = table.add(formats::read_file(file, kMaxFileBytes));
+        if (reading.damaged_lines != 0)
+          log.warn(damage_report(file, reading) + ", and are ignored");
+      } catch (const sdk::Error& error) {
+        log.warn(std::string("a shipped tuning cache is ignored: ") + error.what());
+      }
     }
-    if (shipped.size() != 0) has_entries = true;
+    replace(shipped, std::move(table));
   }
 
   void read_local() {
@@ -71,17 +76,17 @@ struct TuningCache::State {
         warn_once(damage_report(path, reading) + "; the next `aicf tune` removes them");
         needs_rewrite = true;
       }
-      replace_local(std::move(table));
+      replace(local, std::move(table));
     } catch (const sdk::Error& error) {
       warn_once(std::string("the tuning cache is ignored: ") + error.what());
     }
   }
 
-  void replace_local(TuningTable table) {
+  void replace(TuningTable& old, TuningTable table) {
     table.index_classes();
     if (table.size() != 0) has_entries = true;
     const std::scoped_lock lock(mutex);
-    std::swap(local, table);
+    std::swap(old, table);
   }
 
   /// Throws if the file cannot be written, by which time the lines serve this process.
@@ -125,9 +130,7 @@ TuningCache::TuningCache(const std::string& folder, std::span<const std::string>
   if (!folder.empty()) state_->path = formats::absolute_path("tuning-1.tsv", folder);
   state_->log = std::move(log);
   state_->listener = std::move(listener);
-  for (const std::string& file : shipped_files) state_->read_shipped(file);
-  state_->shipped.index_classes();
-  state_->read_local();
+  reread(shipped_files);
 }
 
 TuningCache::~TuningCache() = default;
@@ -174,6 +177,7 @@ bool TuningCache::store(const TuningEntry& entry) {
     state_->add_local(to_line(entry) + "\n");
   } catch (const sdk::Error& error) {
     state_->warn_once(std::string("tuning results cannot be saved: ") + error.what());
+    state_->has_unsaved = true;
     saved = false;
   }
   state_->announce(entry.class_key);
@@ -183,6 +187,11 @@ bool TuningCache::store(const TuningEntry& entry) {
 void TuningCache::refresh() {
   state_->read_local();
   state_->announce("");
+}
+
+void TuningCache::reread(std::span<const std::string> shipped_files) {
+  state_->read_shipped(shipped_files);
+  if (!state_->has_unsaved) state_->read_local();
 }
 
 size_t TuningCache::export_to(const std::string& file) {
@@ -203,6 +212,7 @@ size_t TuningCache::import_from(const std::string& file) {
   try {
     state_->add_local(imported.text());
   } catch (const sdk::Error&) {
+    state_->has_unsaved = true;
     state_->announce("");
     throw;
   }
@@ -218,7 +228,7 @@ size_t TuningCache::clear() {
       LockedFile(path(), LockedFile::Mode::kWrite).truncate(0);
     }
     count = state_->local.size();
-    state_->replace_local({});
+    state_->replace(state_->local, {});
   }
   state_->announce("");
   return count;

@@ -47,6 +47,8 @@ class TuningCache {
 
   /// Takes up what other processes have stored since the local file was read.
   void refresh();
+  /// The same, with these as the shipped files from now on. It does not tell the listener.
+  void reread(std::span<const std::string> shipped_files);
 
   // These three throw if a file cannot be read or written, and return a number of entries.
 

@@ -281,6 +281,8 @@ FIELD(AicfContextOptions, num_plugins, 44, 4);
 FIELD(AicfContextOptions, workspace_limit, 48, 8);
 FIELD(AicfContextOptions, allocator, 56, 8);
 FIELD(AicfContextOptions, determinism, 64, 4);
+FIELD(AicfContextOptions, log, 72, 8);
+FIELD(AicfContextOptions, log_self, 80, 8);
 
 FIELD(AicfRequest, struct_size, 0, 4);
 FIELD(AicfRequest, op, 8, 8);
@@ -300,11 +302,15 @@ FIELD(AicfVariantInfo, flags, 24, 4);
 FIELD(AicfVariantInfo, enabled, 28, 4);
 FIELD(AicfVariantInfo, reason, 32, 8);
 FIELD(AicfVariantInfo, chosen, 40, 4);
+FIELD(AicfVariantInfo, calls, 48, 8);
+FIELD(AicfVariantInfo, failures, 56, 8);
 
 VALUE(AICF_DETERMINISM_OFF, 0);
 VALUE(AICF_DETERMINISM_BITWISE, 1);
 VALUE(AICF_DETERMINISM_BATCH_INVARIANT, 2);
 VALUE(AICF_CONTEXT_IGNORE_ENVIRONMENT, 1);
+VALUE(AICF_CONTEXT_LIVE, 2);
+VALUE(AICF_CONTEXT_WATCH, 4);
 
 /* <aicf/tune.h> */
 

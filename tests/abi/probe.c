@@ -39,6 +39,7 @@ FUNCTION(aicf_version);
 FUNCTION(aicf_last_error);
 FUNCTION(aicf_context_create);
 FUNCTION(aicf_context_destroy);
+FUNCTION(aicf_reload);
 FUNCTION(aicf_run);
 FUNCTION(aicf_infer);
 FUNCTION(aicf_plan_create);

@@ -50,7 +50,12 @@ enum {
   AICF_DETERMINISM_BATCH_INVARIANT = 2 /* and a row's bits are the same at any batch size */
 };
 
-enum { AICF_CONTEXT_IGNORE_ENVIRONMENT = 1 /* read no AICF_* variable */ };
+enum {
+  AICF_CONTEXT_IGNORE_ENVIRONMENT = 1, /* read no AICF_* variable */
+  AICF_CONTEXT_LIVE =
+      2, /* run plugins from private copies, so that their files may be overwritten */
+  AICF_CONTEXT_WATCH = 4 /* be live, and reload on a thread of its own when the files change */
+};
 
 typedef struct AicfContextOptions {
   uint32_t struct_size;
@@ -64,8 +69,13 @@ typedef struct AicfContextOptions {
   uint64_t workspace_limit; /* bytes, over all devices, streams, threads and graphs; 0: none */
   const AicfAllocator* allocator; /* null: the device's own allocator */
   AicfDeterminism determinism;
+  /* Receives messages of every level, unless AICF_LOG names one. Null: warnings and errors go to
+   * standard error. It is called on any thread, on several at once, and never after
+   * aicf_context_destroy has returned. It may list variants, but not run, reload or destroy. */
+  void(AICF_CALL* log)(void* log_self, AicfLogLevel level, const char* text);
+  void* log_self;
 } AicfContextOptions;
-#define AICF_CONTEXT_OPTIONS_SIZE AICF_SIZE_THROUGH(AicfContextOptions, determinism)
+#define AICF_CONTEXT_OPTIONS_SIZE AICF_SIZE_THROUGH(AicfContextOptions, log_self)
 
 /* Loads the plugins. `options` may be null. A plugin that fails is skipped with a warning. */
 AICF_API AicfStatus AICF_CALL aicf_context_create(const AicfContextOptions* options,
@@ -74,6 +84,14 @@ AICF_API AicfStatus AICF_CALL aicf_context_create(const AicfContextOptions* opti
 /* Waits for queued work. No other thread may be using the context. Its plans and the graphs that
  * captured its calls stay valid. A process may exit without calling this. Null is ignored. */
 AICF_API void AICF_CALL aicf_context_destroy(AicfContext* context);
+
+/* Reads the manifest, plugins and tuning caches again, and publishes them all at once. Calls on
+ * other threads go on meanwhile, and each that starts after it has returned gets the new state.
+ * Unchanged plugins keep their instances. Explicit plans and graphs keep the builds that they have.
+ *   AICF_INVALID_ARGUMENT  the manifest is bad or a required plugin is missing; nothing has changed
+ *   AICF_ERROR             a plugin failed, and its old build serves on; the rest has taken effect
+ * A file that fails just as it did when the context was made is no error. */
+AICF_API AicfStatus AICF_CALL aicf_reload(AicfContext* context);
 
 /* ---- Calls ---------------------------------------------------------------------------------- */
 
@@ -143,8 +161,12 @@ typedef struct AicfVariantInfo {
   /* From aicf_explain alone: whether it serves, and in plain words by which rule, or why not. */
   const char* reason;
   uint32_t chosen;
+  /* The launches under this id since the context was made, by all builds, and how many of them
+   * failed. Capturing one counts, and replaying it does not. */
+  uint64_t calls;
+  uint64_t failures;
 } AicfVariantInfo;
-#define AICF_VARIANT_INFO_SIZE AICF_SIZE_THROUGH(AicfVariantInfo, chosen)
+#define AICF_VARIANT_INFO_SIZE AICF_SIZE_THROUGH(AicfVariantInfo, failures)
 
 typedef void(AICF_CALL* AicfVariantVisitor)(void* self, const AicfVariantInfo* variant);
 

@@ -12,12 +12,15 @@
 
 #include <aicf/tensor.hpp>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace aicf {
+
+using Log = std::function<void(AicfLogLevel level, std::string_view text)>;
 
 struct ContextOptions {
   std::string manifest{};
@@ -28,6 +31,9 @@ struct ContextOptions {
   uint64_t workspace_limit = 0;
   const AicfAllocator* allocator = nullptr;
   AicfDeterminism determinism = AICF_DETERMINISM_OFF;
+  bool live = false;
+  bool watch = false;
+  Log log{};  // what it throws is ignored
 };
 
 struct CallOptions {
@@ -49,6 +55,8 @@ struct VariantInfo {
   bool enabled;
   bool chosen;         // from `explain` alone
   std::string reason;  // from `explain` alone
+  uint64_t calls;
+  uint64_t failures;
 };
 
 namespace detail {
@@ -88,8 +96,9 @@ struct Gathered {
 
 inline void AICF_CALL gather_variant(void* self, const AicfVariantInfo* info) {
   Gathered<VariantInfo>::add(self, [&] {
-    return VariantInfo{info->id,           info->op,          info->device_kind, info->flags,
-                       info->enabled != 0, info->chosen != 0, info->reason};
+    return VariantInfo{info->id,     info->op,           info->device_kind,
+                       info->flags,  info->enabled != 0, info->chosen != 0,
+                       info->reason, info->calls,        info->failures};
   });
 }
 
@@ -97,6 +106,19 @@ inline void AICF_CALL gather_output(void* self, uint32_t /*output*/, AicfDtype d
                                     const int64_t* shape) {
   Gathered<InferredOutput>::add(
       self, [&] { return InferredOutput{dtype, std::vector<int64_t>(shape, shape + ndim)}; });
+}
+
+inline void AICF_CALL call_log(void* log, AicfLogLevel level, const char* text) noexcept {
+  try {
+    (*static_cast<const Log*>(log))(level, text);
+  } catch (...) {  // NOLINT(bugprone-empty-catch): there is nowhere left to report it
+  }
+}
+
+inline uint32_t flags_of(const ContextOptions& options) {
+  return static_cast<uint32_t>((options.ignore_environment ? AICF_CONTEXT_IGNORE_ENVIRONMENT : 0) |
+                               (options.live ? AICF_CONTEXT_LIVE : 0) |
+                               (options.watch ? AICF_CONTEXT_WATCH : 0));
 }
 
 }  // namespace detail
@@ -160,22 +182,27 @@ class Context {
     std::vector<const char*> files;
     files.reserve(options.plugin_files.size());
     for (const std::string& file : options.plugin_files) files.push_back(file.c_str());
-    const AicfContextOptions raw{
-        AICF_CONTEXT_OPTIONS_SIZE,
-        options.ignore_environment ? uint32_t{AICF_CONTEXT_IGNORE_ENVIRONMENT} : 0,
-        options.manifest.empty() ? nullptr : options.manifest.c_str(),
-        options.cache_dir.empty() ? nullptr : options.cache_dir.c_str(),
-        files.data(),
-        options.plugins.data(),
-        static_cast<uint32_t>(files.size()),
-        static_cast<uint32_t>(options.plugins.size()),
-        options.workspace_limit,
-        options.allocator,
-        options.determinism};
+    auto log = options.log ? std::make_unique<Log>(options.log) : nullptr;
+    const AicfContextOptions raw{AICF_CONTEXT_OPTIONS_SIZE,
+                                 detail::flags_of(options),
+                                 options.manifest.empty() ? nullptr : options.manifest.c_str(),
+                                 options.cache_dir.empty() ? nullptr : options.cache_dir.c_str(),
+                                 files.data(),
+                                 options.plugins.data(),
+                                 static_cast<uint32_t>(files.size()),
+                                 static_cast<uint32_t>(options.plugins.size()),
+                                 options.workspace_limit,
+                                 options.allocator,
+                                 options.determinism,
+                                 log != nullptr ? detail::call_log : nullptr,
+                                 log.get()};
     AicfContext* context = nullptr;
     detail::check(aicf_context_create(&raw, &context));
-    context_.reset(context);
+    context_ = {context, Destroy{std::move(log)}};
   }
+
+  /// Throws if the manifest or a plugin fails. What that would have replaced goes on serving.
+  void reload() const { detail::check(aicf_reload(handle())); }
 
   void run(const char* op, const Operands& inputs, const Operands& outputs,
            const CallOptions& options = {}) const {
@@ -214,6 +241,7 @@ class Context {
 
  private:
   struct Destroy {
+    std::unique_ptr<Log> log;  // it must outlive the context
     void operator()(AicfContext* context) const { aicf_context_destroy(context); }
   };
   std::unique_ptr<AicfContext, Destroy> context_;

@@ -1,0 +1,106 @@
+#include "core/live/source.hpp"
+
+#include <algorithm>
+
+#include "formats/error.hpp"
+#include "formats/file.hpp"
+#include "loader/discovery.hpp"
+#include "loader/platform.hpp"
+
+namespace aicf::core {
+namespace {
+
+std::vector<std::string> absolute_paths(std::vector<std::string> paths) {
+  for (std::string& path : paths) path = formats::absolute_path(path);
+  return paths;
+}
+
+const loader::Plugin* find_plugin(const Registry& registry, std::string_view name) {
+  const auto found = std::ranges::find(registry.plugins(), name, &loader::Plugin::name);
+  return found != registry.plugins().end() ? found->get() : nullptr;
+}
+
+}  // namespace
+
+RegistrySource::RegistrySource(const ContextOptions& options,
+                               const loader::Environment& environment, std::string cache_folder,
+                               Log log)
+    : parsed_manifest_(options.parsed_manifest),
+      given_manifest_(options.manifest.empty() ? environment.manifest : options.manifest),
+      manifest_file_(given_manifest_.empty() ? loader::default_manifest_path()
+                                             : formats::absolute_path(given_manifest_)),
+      options_{.files = absolute_paths(options.plugin_files),
+               .folders = absolute_paths(environment.plugin_path),
+               .linked_in = options.plugins,
+               .cache_folder = std::move(cache_folder),
+               .log = log,
+               .live = options.live || options.watch},
+      log_(std::move(log)) {}
+
+loader::Manifest RegistrySource::read_manifest(bool again) const {
+  if (parsed_manifest_) return *parsed_manifest_;
+  // Cut short at a line's end, a manifest is still valid.
+  if (again && loader::platform::is_open_for_writing(manifest_file_)) {
+    formats::reject("{}: it is still being written", manifest_file_);
+  }
+  if (given_manifest_.empty()) return loader::read_default_manifest();
+  return loader::read_manifest(again ? manifest_file_ : given_manifest_);
+}
+
+std::shared_ptr<const Registry> RegistrySource::load(const Registry* serving) {
+  loader::Manifest manifest = read_manifest(serving != nullptr);
+  loader::LoadOptions options = options_;
+  if (serving != nullptr) {
+    options.live = true;  // the system would hand back the old code for a path that is open
+    options.serving.assign(serving->plugins().begin(), serving->plugins().end());
+  }
+  loader::LoadResult loaded = loader::load_plugins(manifest, options);
+
+  std::set<std::string> warnings;
+  const auto log_if_new = [&](AicfLogLevel level, std::string_view text) {
+    if (!last_warnings_.contains(*warnings.emplace(text).first)) log_(level, text);
+  };
+  auto registry = std::make_shared<const Registry>(std::move(manifest), std::move(loaded),
+                                                   Log(log_if_new, AICF_LOG_DEBUG), serving);
+  last_warnings_ = std::move(warnings);
+  if (serving == nullptr) {
+    skipped_at_start_.assign(registry->skipped().begin(), registry->skipped().end());
+  }
+  return registry;
+}
+
+ReloadReport RegistrySource::compare(const Registry& last, const Registry& next) const {
+  ReloadReport report;
+  for (const auto& plugin : next.plugins()) {
+    const loader::Plugin* old = find_plugin(last, plugin->name());
+    if (old == plugin.get()) continue;
+    (old == nullptr ? report.added : report.replaced).emplace_back(plugin->name());
+  }
+  for (const auto& plugin : last.plugins()) {
+    if (find_plugin(next, plugin->name()) == nullptr) report.removed.emplace_back(plugin->name());
+  }
+  for (const loader::Skipped& file : next.skipped()) {
+    const auto is_same = [&](const loader::Skipped& other) {
+      return other.path == file.path && other.reason == file.reason;
+    };
+    if (file.cause == loader::Skipped::Cause::kFailed &&
+        std::ranges::none_of(skipped_at_start_, is_same)) {
+      report.failed.push_back(file);
+    }
+  }
+  return report;
+}
+
+// The search paths are listed afresh, so that only the libraries in them count.
+std::vector<std::string> RegistrySource::paths(const Registry& serving) const {
+  std::vector<std::string> paths = serving.manifest().tuning_caches;
+  if (!parsed_manifest_) paths.push_back(manifest_file_);
+  loader::Discovery found = loader::discover(serving.manifest(), options_.files, options_.folders);
+  for (loader::Candidate& candidate : found.candidates) paths.push_back(std::move(candidate.path));
+  for (const auto& plugin : serving.plugins()) {
+    paths.insert(paths.end(), plugin->watched_files().begin(), plugin->watched_files().end());
+  }
+  return paths;
+}
+
+}  // namespace aicf::core

@@ -1,0 +1,44 @@
+// Where a context's registries come from: its manifest and plugins, as they are on disk now.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/context.hpp"
+#include "loader/locations.hpp"
+
+namespace aicf::core {
+
+/// Relative paths are resolved once, so the program may change its working directory afterwards.
+class RegistrySource {
+ public:
+  RegistrySource(const ContextOptions& options, const loader::Environment& environment,
+                 std::string cache_folder, Log log);
+
+  /// A registry that shares with `serving` all that is unchanged; that is null the first time. It
+  /// does not repeat the last load's warnings. Throws if the manifest or a required plugin is bad.
+  /// One thread at a time may call it.
+  [[nodiscard]] std::shared_ptr<const Registry> load(const Registry* serving);
+
+  /// What `next` has done to `last`.
+  [[nodiscard]] ReloadReport compare(const Registry& last, const Registry& next) const;
+
+  /// The files and folders on which the next load depends.
+  [[nodiscard]] std::vector<std::string> paths(const Registry& serving) const;
+
+ private:
+  [[nodiscard]] loader::Manifest read_manifest(bool again) const;
+
+  std::optional<loader::Manifest> parsed_manifest_;
+  std::string given_manifest_;  // empty for the default one
+  std::string manifest_file_;
+  loader::LoadOptions options_;
+  Log log_;
+  std::set<std::string> last_warnings_;
+  std::vector<loader::Skipped> skipped_at_start_;
+};
+
+}  // namespace aicf::core

@@ -1,0 +1,38 @@
+// The thread that reloads a context when its files change.
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "core/context.hpp"
+
+namespace aicf::core {
+
+/// It ends when `exit` begins, and a forked child has none.
+class Watcher {
+ public:
+  explicit Watcher(Context& context);
+  /// Waits for a reload that is under way.
+  ~Watcher();
+  Watcher(const Watcher&) = delete;
+  Watcher& operator=(const Watcher&) = delete;
+
+ private:
+  struct Thread {
+    std::mutex mutex;
+    std::condition_variable stop;
+    bool stopping = false;
+    std::thread thread;
+
+    void watch(Context& context);
+    [[nodiscard]] bool sleep();
+  };
+
+  uint32_t generation_;
+  std::unique_ptr<Thread> thread_;
+};
+
+}  // namespace aicf::core

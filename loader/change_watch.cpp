@@ -1,0 +1,41 @@
+#include "loader/change_watch.hpp"
+
+#include <utility>
+
+#include "formats/path.hpp"
+#include "loader/file_state.hpp"
+#include "loader/platform.hpp"
+
+namespace aicf::loader {
+namespace {
+
+constexpr int kMaxRestlessPolls = 20;
+
+}  // namespace
+
+bool ChangeWatch::poll(std::span<const std::string> paths) {
+  std::map<std::string, State> now;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    if (!std::filesystem::is_directory(formats::to_path(path), error)) {
+      now[path] = state_of(path);
+      continue;
+    }
+    now[path] = {.mark = 1};  // a folder's own time moves with files that do not count
+    for (const std::string& entry : entries_of(path)) now[entry] = state_of(entry);
+  }
+  const bool at_rest = now == last_;
+  last_ = std::move(now);
+  if (!at_rest && ++restless_polls_ < kMaxRestlessPolls) return false;
+  return std::exchange(restless_polls_, 0) != 0;
+}
+
+// Closing a file leaves no mark, but makes a library that was refused fit to load.
+ChangeWatch::State ChangeWatch::state_of(const std::string& path) const {
+  const State closed{change_mark(path)};
+  const auto last = last_.find(path);
+  if (last != last_.end() && last->second == closed) return closed;
+  return {closed.mark, platform::is_open_for_writing(path)};
+}
+
+}  // namespace aicf::loader

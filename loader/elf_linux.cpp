@@ -1,0 +1,220 @@
+// The part of platform.hpp that reads and changes ELF files.
+#include <dlfcn.h>
+#include <elf.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <vector>
+
+#include "formats/error.hpp"
+#include "formats/file.hpp"
+#include "loader/platform.hpp"
+
+namespace aicf::loader::platform {
+namespace {
+
+using formats::reject;
+
+/// Reads parts of a file, and refuses any that lies beyond its end.
+class ElfFile {
+ public:
+  explicit ElfFile(const std::string& path)
+      : in_(formats::open_file(path)), size_(in_.seekg(0, std::ios::end).tellg()) {}
+
+  [[nodiscard]] uint64_t size() const { return size_; }
+
+  void require(uint64_t offset, uint64_t bytes) const {
+    if (offset > size_ || bytes > size_ - offset) {
+      reject("it is truncated: it ends after {} bytes, before all that its header describes",
+             size_);
+    }
+  }
+
+  template <class Entry>
+  std::vector<Entry> read(uint64_t offset, uint64_t count) {
+    require(offset, count * sizeof(Entry));
+    std::vector<Entry> entries(count);
+    in_.seekg(static_cast<std::streamoff>(offset));
+    in_.read(reinterpret_cast<char*>(entries.data()), count * sizeof(Entry));
+    if (!in_) reject("it could not be read to its end");
+    return entries;
+  }
+
+ private:
+  std::ifstream in_;
+  uint64_t size_;
+};
+
+std::string processor_name(Elf64_Half machine) {
+  switch (machine) {
+    case EM_X86_64: return "x86-64";
+    case EM_386: return "x86";
+    case EM_AARCH64: return "AArch64";
+    case EM_ARM: return "ARM";
+    case EM_PPC64: return "PowerPC";
+    case EM_RISCV: return "RISC-V";
+    default: return fmt::format("ELF machine {}", machine);
+  }
+}
+
+const Elf64_Ehdr& own_header() {
+  Dl_info info{};
+  dladdr(&kPathListSeparator, &info);
+  return *static_cast<const Elf64_Ehdr*>(info.dli_fbase);
+}
+
+Elf64_Ehdr read_header(ElfFile& file) {
+  if (file.size() == 0) reject("it is empty");
+  const std::vector<char> magic = file.read<char>(0, std::min<uint64_t>(file.size(), SELFMAG));
+  if (std::memcmp(magic.data(), ELFMAG, magic.size()) != 0) {
+    reject("it is not a shared library for Linux: it has no ELF header");
+  }
+  const Elf64_Ehdr header = file.read<Elf64_Ehdr>(0, 1)[0];
+  const Elf64_Ehdr& own = own_header();
+  if (header.e_machine != own.e_machine || header.e_ident[EI_CLASS] != own.e_ident[EI_CLASS]) {
+    reject("it is for another processor: {}{}, and this is {}",
+           header.e_ident[EI_CLASS] == ELFCLASS32 ? "32-bit " : "",
+           processor_name(header.e_machine), processor_name(own.e_machine));
+  }
+  if (header.e_type != ET_DYN) reject("it is a program or object file, not a shared library");
+  return header;
+}
+
+/// True too if the file has no table of sections to tell by.
+bool mentions(ElfFile& file, const std::vector<Elf64_Shdr>& sections, std::string_view symbol) {
+  for (const Elf64_Shdr& section : sections) {
+    if (section.sh_type != SHT_DYNSYM || section.sh_link >= sections.size()) continue;
+    const Elf64_Shdr& table = sections[section.sh_link];
+    const std::vector<char> names = file.read<char>(table.sh_offset, table.sh_size);
+    return std::string_view(names.data(), names.size()).find(symbol) != std::string_view::npos;
+  }
+  return sections.empty();
+}
+
+template <class Entry>
+Entry* find_entry(std::vector<Entry>& entries, auto Entry::* field, int64_t value) {
+  const auto found =
+      std::ranges::find_if(entries, [&](const Entry& entry) { return entry.*field == value; });
+  return found != entries.end() ? &*found : nullptr;
+}
+
+uint64_t file_offset(const std::vector<Elf64_Phdr>& segments, uint64_t address) {
+  for (const Elf64_Phdr& segment : segments) {
+    if (segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_filesz) {
+      return segment.p_offset + (address - segment.p_vaddr);
+    }
+  }
+  reject("it is damaged: its table of names lies outside it");
+}
+
+std::string with_origin(std::string text, const std::string& folder) {
+  for (const std::string_view token : {"${ORIGIN}", "$ORIGIN"}) {
+    for (size_t at = 0; (at = text.find(token, at)) != std::string::npos; at += folder.size()) {
+      if (folder.find_first_of(":$") != std::string::npos) {
+        reject("its $ORIGIN cannot stand for {}, which has a colon or dollar sign in it", folder);
+      }
+      text.replace(at, token.size(), folder);
+    }
+  }
+  return text;
+}
+
+/// Points each entry that uses $ORIGIN at a new name, which it adds to `names`.
+void rename_dependencies(std::vector<Elf64_Dyn>& entries, std::string& names,
+                         const std::string& folder) {
+  const size_t original_size = names.size();
+  for (Elf64_Dyn& entry : entries) {
+    if (entry.d_tag == DT_NULL) break;
+    if (entry.d_tag != DT_RUNPATH && entry.d_tag != DT_RPATH && entry.d_tag != DT_NEEDED) continue;
+    if (entry.d_un.d_val >= original_size) reject("it is damaged: a dependency has no name");
+    const std::string name = &names[entry.d_un.d_val];
+    if (const std::string pinned = with_origin(name, folder); pinned != name) {
+      entry.d_un.d_val = names.size();
+      names += pinned + '\0';
+    }
+  }
+}
+
+/// A read-only segment that lies after all the others, in the file and in memory.
+Elf64_Phdr segment_after(const std::vector<Elf64_Phdr>& segments, uint64_t file_size,
+                         uint64_t size) {
+  constexpr uint64_t kLargestPage = 1 << 16;
+  const auto round_up = [](uint64_t at) { return (at + kLargestPage - 1) & ~(kLargestPage - 1); };
+  uint64_t end = 0;
+  for (const Elf64_Phdr& segment : segments) {
+    if (segment.p_type == PT_LOAD) end = std::max(end, segment.p_vaddr + segment.p_memsz);
+  }
+  return {.p_type = PT_LOAD,
+          .p_flags = PF_R,
+          .p_offset = round_up(file_size),
+          .p_vaddr = round_up(end),
+          .p_paddr = round_up(end),
+          .p_filesz = size,
+          .p_memsz = size,
+          .p_align = static_cast<uint64_t>(sysconf(_SC_PAGESIZE))};
+}
+
+template <class Entries>
+void write_at(std::ostream& out, uint64_t offset, const Entries& entries) {
+  out.seekp(static_cast<std::streamoff>(offset));
+  out.write(reinterpret_cast<const char*>(entries.data()),
+            static_cast<std::streamsize>(entries.size() * sizeof entries[0]));
+}
+
+}  // namespace
+
+void vet_library(const std::string& path, std::string_view symbol) {
+  ElfFile file(path);
+  const Elf64_Ehdr header = read_header(file);
+  for (const Elf64_Phdr& segment : file.read<Elf64_Phdr>(header.e_phoff, header.e_phnum)) {
+    if (segment.p_filesz != 0) file.require(segment.p_offset, segment.p_filesz);
+  }
+  if (!mentions(file, file.read<Elf64_Shdr>(header.e_shoff, header.e_shnum), symbol)) {
+    reject("it is not a plugin: it does not export {}", symbol);
+  }
+}
+
+// The folder's name is longer than "$ORIGIN", so the table of names moves to a new segment at the
+// end of the file, behind the table of segments, which has grown by one.
+void pin_origin(const std::string& copy, const std::string& folder) {
+  ElfFile file(copy);
+  Elf64_Ehdr header = read_header(file);
+  auto segments = file.read<Elf64_Phdr>(header.e_phoff, header.e_phnum);
+  const Elf64_Phdr* dynamic = find_entry(segments, &Elf64_Phdr::p_type, PT_DYNAMIC);
+  if (dynamic == nullptr) return;
+  const uint64_t entries_offset = dynamic->p_offset;
+  auto entries = file.read<Elf64_Dyn>(entries_offset, dynamic->p_filesz / sizeof(Elf64_Dyn));
+  Elf64_Dyn* table = find_entry(entries, &Elf64_Dyn::d_tag, DT_STRTAB);
+  Elf64_Dyn* table_size = find_entry(entries, &Elf64_Dyn::d_tag, DT_STRSZ);
+  if (table == nullptr || table_size == nullptr) reject("it is damaged: it has no table of names");
+
+  const auto old_names =
+      file.read<char>(file_offset(segments, table->d_un.d_ptr), table_size->d_un.d_val);
+  std::string names(old_names.begin(), old_names.end());
+  rename_dependencies(entries, names, folder);
+  if (names.size() == old_names.size()) return;
+
+  const uint64_t segments_size = (segments.size() + 1) * sizeof(Elf64_Phdr);
+  const Elf64_Phdr added = segment_after(segments, file.size(), segments_size + names.size());
+  segments.push_back(added);
+  if (Elf64_Phdr* own = find_entry(segments, &Elf64_Phdr::p_type, PT_PHDR)) {
+    *own = added;
+    own->p_type = PT_PHDR;
+    own->p_filesz = own->p_memsz = segments_size;
+  }
+  header.e_phoff = added.p_offset;
+  ++header.e_phnum;
+  table->d_un.d_ptr = added.p_vaddr + segments_size;
+  table_size->d_un.d_val = names.size();
+
+  std::fstream out(copy, std::ios::in | std::ios::out | std::ios::binary);
+  write_at(out, 0, std::vector{header});
+  write_at(out, entries_offset, entries);
+  write_at(out, added.p_offset, segments);
+  write_at(out, added.p_offset + segments_size, names);
+  if (!out.flush()) throw sdk::Error(AICF_ERROR, "there is no room for a copy of it at " + copy);
+}
+
+}  // namespace aicf::loader::platform
