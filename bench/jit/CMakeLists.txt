@@ -1,0 +1,2 @@
+add_executable(aicf_first_call_bench first_call.cpp)
+target_link_libraries(aicf_first_call_bench PRIVATE aicf CUDA::cudart_static)

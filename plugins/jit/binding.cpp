@@ -1,0 +1,249 @@
+#include "binding.hpp"
+
+#include <aicf/tile/tma_rules.hpp>
+
+namespace aicf::jit {
+namespace {
+
+using Kind = Argument::Kind;
+
+/// A tensor at the rank that its operand is described with.
+struct View {
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;  // 0 where the length is 1
+
+  /// Leading dimensions are added, or merged into the first. Nothing if their strides forbid that.
+  static std::optional<View> of(const TensorDesc& tensor, int rank) {
+    View view;
+    for (int from_end = rank; from_end >= 1; --from_end) {
+      view.shape.push_back(sdk::broadcast_length(tensor, from_end));
+      view.strides.push_back(sdk::broadcast_stride(tensor, from_end));
+    }
+    const bool empty = sdk::element_count(tensor) == 0;
+    int64_t& length = view.shape[0];
+    for (int from_end = rank + 1; from_end <= tensor.ndim; ++from_end) {
+      const int64_t outer = sdk::broadcast_length(tensor, from_end);
+      const int64_t stride = sdk::broadcast_stride(tensor, from_end);
+      if (outer == 1) continue;
+      if (length == 1) view.strides[0] = stride;
+      if (!empty && stride != view.strides[0] * length) return {};
+      length = evaluate("a * b", {{"a", length}, {"b", outer}}).value_or(INT64_MAX);
+    }
+    return view;
+  }
+};
+
+class Binder {
+ public:
+  Binder(const Description& description, const Configuration& configuration, const sdk::Call& call)
+      : d_(description), call_(call), values_(description.fixed_values(configuration)) {}
+
+  Binding bind() {
+    bind_dtype();
+    for (const Operand& operand : d_.operands) bind_operand(operand);
+    bind_remaining_names();
+    for (const std::string& requirement : d_.requirements) {
+      if (value_of(requirement) == 0) decline("needs ", requirement);
+    }
+    bind_launch_shape();
+    for (const Argument& argument : d_.arguments) result_.arguments.push_back(bound(argument));
+    return std::move(result_);
+  }
+
+ private:
+  void bind_dtype() {
+    result_.dtype = d_.dtypes[0];
+    for (const Operand& operand : d_.operands) {
+      const TensorDesc* tensor = operand.in(call_);
+      if (operand.dtype != AICF_DTYPE_NONE || tensor == nullptr) continue;
+      result_.dtype = tensor->dtype;
+      if (std::ranges::count(d_.dtypes, tensor->dtype) != 0) return;
+      Names names;
+      for (const AicfDtype dtype : d_.dtypes) names.emplace_back(sdk::dtype_name(dtype));
+      decline("takes ", join(names, " or "), ", not ", sdk::dtype_name(tensor->dtype));
+    }
+  }
+
+  void bind_operand(const Operand& operand) {
+    const TensorDesc* tensor = operand.in(call_);
+    if (tensor == nullptr && !operand.optional) decline("needs the operand ", operand.name);
+    if (tensor != nullptr && tensor->dtype != operand.dtype_with(result_.dtype)) {
+      decline("needs ", operand.name, " in ", sdk::dtype_name(operand.dtype_with(result_.dtype)));
+    }
+    if (tensor != nullptr) check_layout(operand, *tensor);
+    const std::vector<int64_t> zeros(operand.lengths.size());
+    const View view = tensor != nullptr ? view_of(operand, *tensor) : View{zeros, zeros};
+    for (size_t i = 0; i < zeros.size(); ++i)
+      values_[stride_name(operand.name, i)] = view.strides[i];
+    views_.push_back(view);
+  }
+
+  static void check_layout(const Operand& operand, const TensorDesc& tensor) {
+    if (operand.layout == Layout::kContiguous && tensor.contiguous == 0) {
+      decline("needs ", operand.name, " to be contiguous");
+    }
+    if (tensor.alignment < operand.alignment) {
+      decline("needs ", operand.name, " to start at a multiple of ", operand.alignment, " bytes");
+    }
+    if (operand.layout != Layout::kRowMajor && operand.layout != Layout::kColumnMajor) return;
+    const int dense = operand.layout == Layout::kRowMajor ? 1 : 2;
+    const char* lines = dense == 1 ? "rows" : "columns";
+    if (sdk::broadcast_length(tensor, dense) > 1 && sdk::broadcast_stride(tensor, dense) != 1) {
+      decline("needs ", operand.name, " to be ", dense == 1 ? "row" : "column", "-major");
+    }
+    for (int from_end = 1; from_end <= tensor.ndim; ++from_end) {
+      const int64_t bytes = sdk::broadcast_stride(tensor, from_end) * sdk::dtype_size(tensor.dtype);
+      if (from_end != dense && bytes % operand.alignment != 0) {
+        decline("needs the ", lines, " of ", operand.name, " to start at multiples of ",
+                operand.alignment, " bytes");
+      }
+    }
+  }
+
+  /// An input with fewer lengths than the output broadcasts against it, and so merges nothing: with
+  /// "out: T[m, n]", a bias of shape [n, 1] must not pass for "bias: T[n]".
+  View view_of(const Operand& operand, const TensorDesc& tensor) {
+    const Operand& last = d_.operands.back();
+    const bool broadcasts =
+        !operand.output && last.output && operand.lengths.size() < last.lengths.size();
+    const int rank = static_cast<int>(operand.lengths.size());
+    const std::optional<View> view = View::of(tensor, rank);
+    bool matches = view && !(broadcasts && view->shape[0] != sdk::broadcast_length(tensor, rank));
+    Names wanted;
+    for (int i = 0; i < rank; ++i) {
+      const std::string& length = operand.lengths[i];
+      const bool is_number = Scanner(length).at_number();
+      const bool is_known = is_number || values_.contains(length);
+      wanted.push_back(is_known && !is_number ? cat(length, " = ", value_of(length)) : length);
+      if (matches && !is_known) values_[length] = view->shape[i];
+      matches = matches && value_of(length) == view->shape[i];
+    }
+    if (matches) return *view;
+    if (!view)
+      decline("cannot merge the leading dimensions of ", operand.name, ", given its strides");
+    Names actual;
+    for (const int64_t length : sdk::shape_of(tensor)) actual.push_back(cat(length));
+    decline("needs ", operand.name, " to be [", join(wanted, ", "), "], not [", join(actual, ", "),
+            "]");
+  }
+
+  void bind_remaining_names() {
+    values_["sm_count"] = call_.device().sm_count;
+    for (const Operand& operand : d_.operands) {
+      for (const std::string& length : operand.lengths) values_.emplace(length, 0);  // if absent
+    }
+    if (d_.built_in == nullptr) return;
+    for (const Attribute& attribute : d_.built_in->attributes) {
+      if (attribute.is_integer()) values_[attribute.name] = attribute.integer(call_);
+    }
+  }
+
+  [[nodiscard]] int64_t value_of(const std::string& expression) const {
+    const Value value = evaluate(expression, values_);
+    if (!value) decline(expression, " overflows or divides by zero");
+    return *value;
+  }
+
+  [[nodiscard]] int64_t within(std::string_view what, const std::string& expression, int64_t least,
+                               int64_t most) const {
+    const int64_t value = value_of(expression);
+    if (value < least || value > most) {
+      decline(what, " ", expression, " is ", value, ", and must be from ", least, " to ", most);
+    }
+    return value;
+  }
+
+  void bind_launch_shape() {
+    constexpr int64_t kMostThreads = 1024;
+    for (size_t i = 0; i < d_.grid.size(); ++i) {
+      result_.grid[i] = within("the grid's", d_.grid[i], 1, i == 0 ? INT32_MAX : UINT16_MAX);
+    }
+    int64_t threads = 1;
+    for (size_t i = 0; i < d_.block.size(); ++i) {
+      const int64_t most = std::min<int64_t>(kMostThreads / threads, i == 2 ? 64 : kMostThreads);
+      threads *= result_.block[i] = within("the block's", d_.block[i], 1, most);
+    }
+    result_.shared_bytes =
+        within("shared_memory", d_.shared_memory, 0, call_.device().shared_memory_per_block);
+    result_.workspace_bytes = within("workspace", d_.workspace, 0, INT64_MAX);
+  }
+
+  [[nodiscard]] sdk::Matrix matrix_of(int operand) const {
+    const TensorDesc* tensor = d_.operands[operand].in(call_);
+    if (tensor == nullptr) return {};
+    TensorDesc viewed = *tensor;
+    viewed.data = nullptr;
+    viewed.ndim = static_cast<int32_t>(views_[operand].shape.size());
+    viewed.shape = views_[operand].shape.data();
+    viewed.stride = views_[operand].strides.data();
+    return sdk::Matrix::of(viewed);
+  }
+
+  [[nodiscard]] BoundArgument bound(const Argument& argument) const {
+    BoundArgument result{&argument};
+    if (argument.kind == Kind::kI32) {
+      result.value = within("the argument", argument.expressions[0], INT32_MIN, INT32_MAX);
+    } else if (argument.kind < Kind::kSpan && argument.attribute == nullptr) {
+      result.value = value_of(argument.expressions[0]);
+    } else if (argument.kind == Kind::kSpan) {
+      const TensorDesc* tensor = d_.operands[argument.operand].in(call_);
+      if (tensor == nullptr) return result;
+      result.value = sdk::element_count(*tensor);
+      if (tensor->contiguous == 0) result.stride = views_[argument.operand].strides[0];
+    } else if (argument.kind >= Kind::kMatrix && argument.kind <= Kind::kTmaStore) {
+      result.matrix = matrix_of(argument.operand);
+      if (!result.matrix.present()) return result;
+      const std::string reason =
+          argument.kind == Kind::kTmaLoad ? bind_load(result) : bind_float_matrix(result);
+      if (!reason.empty()) decline("cannot pass ", argument.text, ": ", reason);
+    }
+    return result;
+  }
+
+  // Each of these returns why it cannot, or "".
+
+  std::string bind_load(BoundArgument& load) const {
+    const Names& lengths = load.argument->expressions;
+    const bool by_columns = d_.operands[load.argument->operand].layout == Layout::kColumnMajor;
+    load.tile = {static_cast<int>(within("the tile's", lengths[0], 1, UINT16_MAX)),
+                 static_cast<int>(within("the tile's", lengths[1], 1, UINT16_MAX)),
+                 sdk::dtype_size(load.matrix.dtype),
+                 by_columns ? tile::Order::kColumnMajor : tile::Order::kRowMajor};
+    if (call_.device().compute_capability < 90) return "TMA needs sm_90 or later";
+    if (load.matrix.dtype != AICF_F32 && load.tile.element_bytes > 2) {
+      return "a tile holds f32, or elements of one or two bytes";
+    }
+    if (load.tile.lines() % 8 != 0 || load.tile.lines() > 256) {
+      return "a row-major tile has 8, 16, ... 256 rows, and a column-major tile as many columns";
+    }
+    return tile::why_no_tma(load.matrix, load.tile.order);
+  }
+
+  std::string bind_float_matrix(BoundArgument& bound) const {
+    const sdk::Matrix& matrix = bound.matrix;
+    if (matrix.dtype != AICF_F32 && !sdk::is_half(matrix.dtype))
+      return "it is not f32, f16 or bf16";
+    if (std::max({matrix.rows, matrix.columns, matrix.batches}) > tile::kMaxLength) {
+      return "it has a length of about 2^31 or more";
+    }
+    if (bound.argument->kind == Kind::kMatrix) return "";
+    if (call_.device().compute_capability < 90) return "TMA needs sm_90 or later";
+    bound.value = within("the accumulator's", bound.argument->expressions[0], 32, 256);
+    return tile::why_no_tma_store(matrix);
+  }
+
+  const Description& d_;
+  const sdk::Call& call_;
+  Values values_;
+  std::vector<View> views_;  // one for each operand
+  Binding result_;
+};
+
+}  // namespace
+
+Binding bind(const Description& description, const Configuration& configuration,
+             const sdk::Call& call) {
+  return Binder(description, configuration, call).bind();
+}
+
+}  // namespace aicf::jit

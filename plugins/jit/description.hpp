@@ -1,0 +1,76 @@
+// A kernel's TOML description, read and validated. docs/jit.md specifies the format.
+#pragma once
+
+#include <aicf/sdk/plugin.hpp>
+
+#include "signature.hpp"
+
+namespace aicf::jit {
+
+constexpr size_t kMaxArguments = 64;
+
+enum class Language { kCuda, kPtx, kCubin };
+
+/// "sm_80" is 80. "sm_90a" is exact: it runs on that compute capability alone.
+struct Architecture {
+  int32_t capability = 0;
+  bool exact = false;
+
+  static Architecture parse(std::string_view text);
+  [[nodiscard]] std::string name() const { return cat("sm_", capability, exact ? "a" : ""); }
+};
+
+struct Constant {
+  std::string name;
+  std::vector<int64_t> values;
+  bool is_list = false;
+  bool is_bool = false;
+};
+
+/// One value for each constant.
+struct Configuration {
+  std::string variant_name;
+  std::vector<int64_t> values;
+};
+
+struct Description {
+  std::string path;
+  std::string text;
+  sdk::VariantInfo info;  // its name is the file's, less ".toml"
+  const BuiltInOp* built_in = nullptr;
+  AicfPriority priority = AICF_PRIORITY_GENERIC;
+
+  std::string source;  // relative to the description
+  Language language = Language::kCuda;
+  std::string kernel;
+  Architecture architecture;
+  Names compiler_options;
+  std::vector<Constant> constants;
+  std::vector<Configuration> configurations;
+
+  std::vector<AicfDtype> dtypes;  // of T; one AICF_DTYPE_NONE if there is no T
+  std::vector<Operand> operands;  // inputs, then outputs
+  std::vector<Argument> arguments;
+  // Expressions.
+  Names requirements;
+  Names grid;
+  Names block;
+  std::string shared_memory = "0";
+  std::string workspace = "0";
+
+  // Lines for messages about mistakes that show only later.
+  int64_t source_line = 1;
+  int64_t kernel_line = 1;
+  int64_t arguments_line = 1;
+
+  /// Reads `text`, or rejects it with the path and line. What was read up to then stays.
+  void parse();
+
+  /// The constants, and the values of the op's enums.
+  [[nodiscard]] Values fixed_values(const Configuration& configuration) const;
+};
+
+/// Whether TOML text that has no source beside it looks like a description all the same.
+bool names_a_kernel(std::string_view text);
+
+}  // namespace aicf::jit

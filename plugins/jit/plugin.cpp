@@ -1,0 +1,187 @@
+// Kernels given as CUDA source, PTX or a cubin, each with a TOML description: see docs/jit.md.
+//
+//   init       description.cpp and sources.cpp read the files, and nothing reads them again
+//   supported  binding.cpp matches a problem against the description
+//   prepare    kernel.cpp compiles, or finds the result in the disk cache; variant.cpp loads it
+//   launch     variant.cpp fills in the addresses
+#include <nlohmann/json.hpp>
+
+#include "variant.hpp"
+
+namespace aicf::jit {
+namespace {
+
+struct Options {
+  std::vector<Path> kernel_paths;
+  std::vector<Path> include_paths;
+  std::vector<int32_t> precompile;
+  Path nvrtc;
+  uint64_t cache_mib = 256;
+
+  explicit Options(const AicfHost& host) : base_(to_path(host.manifest_dir)) {
+    const auto given = nlohmann::json::parse(host.options_json);
+    for (const auto& option : given.items()) {
+      choose(option.key(), {"kernel_paths", "include_paths", "precompile", "nvrtc", "cache_mib"},
+             "option");
+      try {
+        read(option.key(), option.value());
+      } catch (const sdk::Error& error) {
+        reject("the option ", option.key(), ": ", error.what());
+      }
+    }
+  }
+
+ private:
+  void read(const std::string& key, const nlohmann::json& value) {
+    if (key == "cache_mib") {
+      if (!value.is_number_unsigned()) reject("it must be a whole number");
+      cache_mib = std::min<uint64_t>(value.get<uint64_t>(), UINT32_MAX);
+    } else if (key == "nvrtc") {
+      if (!value.is_string()) reject("it must be a string");
+      nvrtc = absolute(value.get<std::string>());
+    } else {
+      if (!value.is_array()) reject("it must be a list of strings");
+      for (const auto& item : value) {
+        if (!item.is_string()) reject("it must be a list of strings");
+        const auto text = item.get<std::string>();
+        if (key == "precompile") {
+          precompile.push_back(Architecture::parse(text).capability);
+        } else {
+          (key == "kernel_paths" ? kernel_paths : include_paths).push_back(absolute(text));
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] Path absolute(const std::string& text) const {
+    const char* home = std::getenv("HOME");
+    const bool at_home = home != nullptr && (text == "~" || text.starts_with("~/"));
+    const Path path = base_ / to_path(at_home ? home + text.substr(1) : text);
+    if (!path.is_absolute()) reject(text, " is relative, and there is no manifest to start from");
+    return std::filesystem::weakly_canonical(path);
+  }
+
+  Path base_;
+};
+
+bool is_name(std::string_view name) {
+  return !name.empty() && name.size() <= 64 && std::ranges::all_of(name, [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
+           c == '-' || c == '.';
+  });
+}
+
+/// Manifests, workloads and editors' hidden files may share a folder with descriptions.
+bool is_description(const Path& path) {
+  if (path.extension() != ".toml" || to_utf8(path.filename()).starts_with('.')) return false;
+  for (const char* suffix : {".cu", ".ptx", ".cubin"}) {
+    if (is_file(Path(path).replace_extension(suffix))) return true;
+  }
+  return names_a_kernel(read_file(path).value_or(""));
+}
+
+/// Turns the folders into variants. A mistake costs only the file that it is in.
+class Catalogue {
+ public:
+  explicit Catalogue(sdk::Plugin& plugin) : plugin_(plugin), options_(plugin.host()) {}
+
+  void fill() {
+    if (options_.kernel_paths.empty()) return;
+    const AicfHost& host = plugin_.host();
+    workshop_.reset(new Workshop{host, Compiler(options_.nvrtc, to_path(host.plugin_dir)),
+                                 DiskCache(to_path(host.cache_dir), options_.cache_mib << 20)});
+    for (const Path& folder : options_.kernel_paths) {
+      if (watched_.insert(folder).second) logging_mistakes([&] { add_folder(folder); });
+    }
+    for (const Path& path : watched_) host.watch_file(host.self, to_utf8(path).c_str());
+    for (const Path& path : cuda_files_) {
+      if (watched_.contains(path) || watched_.contains(Path(path).replace_extension(".toml")))
+        continue;
+      workshop_->log(AICF_LOG_WARNING, cat(to_utf8(path), " is not used, since there is no ",
+                                           to_utf8(path.stem()), ".toml beside it"));
+    }
+    if (needs_compiler_ && !workshop_->compiler.absence().empty()) {
+      workshop_->log(AICF_LOG_WARNING, "compiling kernels " + workshop_->compiler.absence());
+    }
+  }
+
+ private:
+  template <class Body>
+  void logging_mistakes(const Body& body) {
+    try {
+      body();
+    } catch (const std::runtime_error& error) {
+      workshop_->log(AICF_LOG_ERROR, error.what());
+    }
+  }
+
+  void add_folder(const Path& folder) {
+    if (!is_directory(folder)) reject("kernel_paths: ", to_utf8(folder), " is not a folder");
+    refuse_if_open_to_all(folder);
+    for (const Path& path : list_folder(folder)) {
+      if (path.extension() == ".cu" && is_file(path)) cuda_files_.push_back(path);
+      if (is_description(path)) logging_mistakes([&] { add_description(path); });
+    }
+  }
+
+  void add_description(const Path& path) {
+    watched_.insert(path);
+    const auto family = std::make_shared<Family>();
+    Description& description = family->description;
+    description.path = to_utf8(path);
+    description.info.name = to_utf8(path.stem());
+    if (!is_name(description.info.name)) {
+      reject(description.path, ": a kernel's name is up to 64 of a-z, A-Z, 0-9, '_', '-' and '.'");
+    }
+    try {
+      description.text = read_code(path);
+      description.parse();
+      family->sources = read_sources(description, path.parent_path());
+    } catch (const sdk::Error& error) {
+      if (!description.info.op.empty()) {
+        claim(description.info.name, description);
+        add_broken_variant(plugin_, description.info, error.what());
+      }
+      throw;
+    }
+    for (const Configuration& configuration : description.configurations) {
+      claim(configuration.variant_name, description);
+      auto kernel = std::make_unique<Kernel>(workshop_, family, configuration);
+      for (const int32_t capability : options_.precompile) kernel->precompile(capability);
+      add_variant(plugin_, std::move(kernel));
+    }
+  }
+
+  Sources read_sources(const Description& description, const Path& folder) {
+    const Path source = folder / to_path(description.source);
+    watched_.insert(source);
+    try {
+      if (description.language == Language::kCubin) return read_cubin(source);
+      if (description.language == Language::kPtx) return read_ptx(source);
+      needs_compiler_ = true;
+      return read_cuda(source, options_.include_paths, watched_);
+    } catch (const sdk::Error& error) {
+      reject(description.path, ":", description.source_line, ": ", error.what());
+    }
+  }
+
+  void claim(const std::string& name, const Description& description) {
+    const auto [owner, is_new] = owners_.emplace(name, description.path);
+    if (!is_new) reject(description.path, " is left out: ", owner->second, " also makes ", name);
+  }
+
+  sdk::Plugin& plugin_;
+  Options options_;
+  std::shared_ptr<Workshop> workshop_;
+  std::set<Path> watched_;
+  std::vector<Path> cuda_files_;
+  std::map<std::string, std::string> owners_;  // of variants' names
+  bool needs_compiler_ = false;
+};
+
+void define(sdk::Plugin& plugin) { Catalogue(plugin).fill(); }
+
+}  // namespace
+}  // namespace aicf::jit
+
+AICF_DEFINE_PLUGIN("jit", "Kernels given as CUDA source, PTX or a cubin", aicf::jit::define)
