@@ -164,7 +164,7 @@ class Reader {
   }
 
   /// What these would bring in could change without the fingerprint changing.
-  static const std::string& checked_option(const std::string& option) {
+  static std::string checked_option(const std::string& option) {
     for (const char* start : {"-I", "--include-path", "-include", "--pre-include"}) {
       if (option.starts_with(start)) reject("use #include, and the plugin's include_paths");
     }

@@ -2,8 +2,8 @@
 """Compiles a Triton kernel to cubins that aicf's jit plugin serves without Python.
 
 DESCRIPTION is a kernel description whose `source` is a Python file, and which has no `block` or
-`shared_memory`. Its `arguments` are those of the kernel that are no tl.constexpr. Its constants give
-the others, and num_warps and num_stages. It needs Triton 3.6 and Python 3.11 or later, and no GPU.
+`shared_memory`. Its constants give the kernel's tl.constexpr parameters, num_warps and num_stages,
+and its `arguments` give the other parameters. It needs Triton 3.6 and Python 3.11, and no GPU.
 """
 
 import argparse

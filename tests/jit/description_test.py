@@ -150,7 +150,8 @@ class Fit(Studio):
                 "add f32:4x6 f32:4x6@12,2": "",
                 "add f16:8 f16:8": "takes f32, not f16",
                 "add f32:4x4.T f32:4x4": "needs a to be contiguous",
-                "add f32:4x4 f32:4x4.T": "cannot merge the leading dimensions of b, given its strides",
+                "add f32:4x4 f32:4x4.T": "cannot merge the leading dimensions of b, given its "
+                "strides",
                 "add f32:4x1 f32:1x4": "needs out to be [n = 4], not [4, 4]",
                 "add f32:4 f32:4 out=@a": "does not run in place",
             }

@@ -144,10 +144,10 @@ class OnTheGpu(Studio):
             """#include <aicf/tile/global.cuh>
             using aicf::tile::GlobalMatrix;
             __global__ void gemm(GlobalMatrix a, GlobalMatrix b, GlobalMatrix bias, T* out,
-                                 float alpha, volatile float* sums) {
+                                 float alpha, float* sums) {
               const int row = blockIdx.y, column = blockIdx.x, at = row * gridDim.x + column;
               sums[at] = 0;
-              for (int i = 0; i < a.columns; ++i) sums[at] = sums[at] + a[{row, i}] * b[{i, column}];
+              for (int i = 0; i < a.columns; ++i) sums[at] += a[{row, i}] * b[{i, column}];
               out[at] = alpha * sums[at] + (bias.data ? bias[{0, column}] : 0);
             }""",
             op="gemm",
