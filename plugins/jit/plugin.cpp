@@ -5,6 +5,7 @@
 //   prepare    kernel.cpp compiles, or finds the result in the disk cache; variant.cpp loads it
 //   launch     variant.cpp fills in the addresses
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "variant.hpp"
 
@@ -91,9 +92,8 @@ class Catalogue {
     workshop_.reset(new Workshop{host, Compiler(options_.nvrtc, to_path(host.plugin_dir)),
                                  DiskCache(to_path(host.cache_dir), options_.cache_mib << 20)});
     for (const Path& folder : options_.kernel_paths) {
-      if (watched_.insert(folder).second) logging_mistakes([&] { add_folder(folder); });
+      if (watch(folder)) logging_mistakes([&] { add_folder(folder); });
     }
-    for (const Path& path : watched_) host.watch_file(host.self, to_utf8(path).c_str());
     for (const Path& path : cuda_files_) {
       if (watched_.contains(path) || watched_.contains(Path(path).replace_extension(".toml")))
         continue;
@@ -106,6 +106,13 @@ class Catalogue {
   }
 
  private:
+  /// False if it is watched already.
+  bool watch(const Path& path) {
+    const bool is_new = watched_.insert(path.lexically_normal()).second;
+    if (is_new) plugin_.host().watch_file(plugin_.host().self, to_utf8(path).c_str());
+    return is_new;
+  }
+
   template <class Body>
   void logging_mistakes(const Body& body) {
     try {
@@ -125,7 +132,7 @@ class Catalogue {
   }
 
   void add_description(const Path& path) {
-    watched_.insert(path);
+    watch(path);
     const auto family = std::make_shared<Family>();
     Description& description = family->description;
     description.path = to_utf8(path);
@@ -154,12 +161,12 @@ class Catalogue {
 
   Sources read_sources(const Description& description, const Path& folder) {
     const Path source = folder / to_path(description.source);
-    watched_.insert(source);
+    watch(source);
     try {
       if (description.language == Language::kCubin) return read_cubin(source);
       if (description.language == Language::kPtx) return read_ptx(source);
       needs_compiler_ = true;
-      return read_cuda(source, options_.include_paths, watched_);
+      return read_cuda(source, options_.include_paths, [&](const Path& path) { watch(path); });
     } catch (const sdk::Error& error) {
       reject(description.path, ":", description.source_line, ": ", error.what());
     }

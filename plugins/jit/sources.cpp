@@ -25,8 +25,8 @@ std::string_view included_name(std::string_view line) {
 
 class Collector {
  public:
-  Collector(const std::vector<Path>& include_paths, std::set<Path>& looked_at)
-      : include_paths_(include_paths), looked_at_(looked_at) {}
+  Collector(const std::vector<Path>& include_paths, const Watch& watch)
+      : include_paths_(include_paths), watch_(watch) {}
 
   Sources collect(const Path& source) {
     add_file(source);
@@ -83,7 +83,7 @@ class Collector {
     }
     for (const Path& folder : folders) {
       const Path path = folder / to_path(name);
-      looked_at_.insert(path);
+      watch_(path);
       if (is_file(path)) return cat("<", add_file(path), ">");
     }
     add_embedded(name);
@@ -91,7 +91,7 @@ class Collector {
   }
 
   const std::vector<Path>& include_paths_;
-  std::set<Path>& looked_at_;
+  const Watch& watch_;
   std::map<Path, std::string> names_;
   Sources sources_;
 };
@@ -131,9 +131,8 @@ Sources single_file(std::string content) {
 
 }  // namespace
 
-Sources read_cuda(const Path& source, const std::vector<Path>& include_paths,
-                  std::set<Path>& looked_at) {
-  return Collector(include_paths, looked_at).collect(source);
+Sources read_cuda(const Path& source, const std::vector<Path>& include_paths, const Watch& watch) {
+  return Collector(include_paths, watch).collect(source);
 }
 
 Sources read_cubin(const Path& source) {

@@ -2,7 +2,7 @@
 // no path to the author's files, so what it compiles is what was hashed, whatever is edited since.
 #pragma once
 
-#include <set>
+#include <functional>
 
 #include "files.hpp"
 
@@ -17,11 +17,12 @@ struct Sources {
   std::string hash;         // of their contents, and of no path
 };
 
+/// Is told of each path before it is looked at, whether or not there is a file.
+using Watch = std::function<void(const Path&)>;
+
 /// Follows #include lines, even those that an #if leaves out. A name that is in none of the folders
-/// and is not embedded is left to NVRTC, as one of CUDA's. Each path that was tried joins
-/// `looked_at`.
-Sources read_cuda(const Path& source, const std::vector<Path>& include_paths,
-                  std::set<Path>& looked_at);
+/// and is not embedded is left to NVRTC, as one of CUDA's.
+Sources read_cuda(const Path& source, const std::vector<Path>& include_paths, const Watch& watch);
 
 /// Rejects a file that is no whole cubin, since the driver is not told its length.
 Sources read_cubin(const Path& source);
