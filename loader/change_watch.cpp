@@ -27,7 +27,10 @@ bool ChangeWatch::poll(std::span<const std::string> paths) {
   const bool at_rest = now == last_;
   last_ = std::move(now);
   if (!at_rest && ++restless_polls_ < kMaxRestlessPolls) return false;
-  return std::exchange(restless_polls_, 0) != 0;
+  if (std::exchange(restless_polls_, 0) == 0) return false;
+  // A writer who has changed nothing also holds a reload up, and must be seen to leave.
+  for (auto& [path, state] : last_) state.open_for_writing |= platform::is_open_for_writing(path);
+  return true;
 }
 
 // Closing a file leaves no mark, but makes a library that was refused fit to load.
