@@ -4,7 +4,8 @@
 #   scripts/test.sh [CTEST OPTION...]   such as -R loader
 #   scripts/test.sh --all               also treats warnings as errors, runs the linters and the check
 #                                       of the folder rules, and repeats the tests and the demo under
-#                                       ASan and UBSan in a build without CUDA or OpenBLAS
+#                                       ASan and UBSan in a build without CUDA or OpenBLAS, and the
+#                                       tests of reloading under ThreadSanitizer
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 
@@ -28,6 +29,8 @@ case ${1:-} in
       configure "$preset" -DAICF_WERROR=ON
       run_tests "$preset" "$@"
     done
+    configure thread -DAICF_WERROR=ON
+    run_tests thread
     say "Running the demo without CUDA or OpenBLAS"
     AICF_PRESET=sanitize scripts/demo.sh
     scripts/lint.sh
