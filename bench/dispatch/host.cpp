@@ -17,7 +17,7 @@ namespace {
 
 struct Idle : sdk::Variant {
   [[nodiscard]] sdk::Support supported(const sdk::Call& /*call*/) const override {
-    return AICF_PRIORITY_GENERIC;
+    return AICF_PRIORITY_SPECIALISED;  // above any bundled variant
   }
   void launch(const sdk::Call& /*call*/) const override {}
 };
@@ -48,13 +48,14 @@ class TemporaryFolder {
                                 ("aicf-bench-" + std::to_string(std::random_device()()));
 };
 
-/// A context with a cache folder of its own.
+/// A context with a cache folder of its own. A watched one also has the bundled plugins to watch.
 struct Setting {
-  explicit Setting(const AicfPlugin& plugin)
+  explicit Setting(const AicfPlugin& plugin, bool watch = false)
       : options{.cache_folder = folder.path(),
                 .plugins = {&plugin},
                 .ignore_environment = true,
-                .parsed_manifest = loader::Manifest{.bundled = false}} {
+                .watch = watch,
+                .parsed_manifest = loader::Manifest{.bundled = watch}} {
     restart();
   }
   void restart() { context = std::make_unique<core::Context>(options); }
@@ -144,16 +145,22 @@ void measure_cached_calls(const Setting& plain, const Setting& tuned) {
            looping("10 variants, 100,000 tuning entries", [&] { gemm(tuned.context.get()); })},
           rounds);
 
+  const Setting live(kIdle<10>, /*watch=*/true);
+  compare("A cached add, and live mode",
+          {looping("without it", [&] { add(plain.context.get()); }),
+           looping("live and watched", [&] { add(live.context.get()); })},
+          rounds);
+
   const auto on_threads = [&](int count) {
     return Contender{fmt::format("{} at once", count), [&, count](int repeats) {
                        std::vector<std::jthread> threads(count);
                        for (std::jthread& thread : threads) {
-                         thread = std::jthread(looping("", [&] { add(plain.context.get()); }).run,
+                         thread = std::jthread(looping("", [&] { add(live.context.get()); }).run,
                                                repeats);
                        }
                      }};
   };
-  compare("A cached add on each of several threads", {on_threads(1), on_threads(2), on_threads(4)},
+  compare("A live add on each of several threads", {on_threads(1), on_threads(2), on_threads(4)},
           {.count = 11, .repeats = 200000});
 }
 
