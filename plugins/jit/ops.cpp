@@ -59,7 +59,7 @@ int64_t Attribute::integer(const sdk::Call& call) const {
 double Attribute::real(const sdk::Call& call) const { return field<double>(call, offset); }
 
 const BuiltInOp* built_in_op(std::string_view name) {
-  if (name.find('.') != std::string_view::npos) return nullptr;
+  if (split(name, '.').size() > 1) return nullptr;
   static const std::vector<BuiltInOp> ops = all_ops();
   Names names;
   for (const BuiltInOp& op : ops) names.push_back(op.name);

@@ -24,7 +24,7 @@ struct BuiltInOp {
   std::vector<Attribute> attributes{};
 };
 
-/// Null for a plugin's op, whose name has a dot. Rejects any other unknown name.
+/// Null for a plugin's op, named vendor.op. Rejects any other unknown name.
 const BuiltInOp* built_in_op(std::string_view name);
 
 }  // namespace aicf::jit

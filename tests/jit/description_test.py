@@ -19,6 +19,7 @@ MISTAKES: list[tuple[dict[str, object], str]] = [
     ({"version": None}, "1: `version` is missing"),
     ({"version": "1"}, '1: version "1": it must be an integer'),
     ({"op": "rellu"}, '2: op "rellu": unknown op `rellu`; did you mean `relu`?'),
+    ({"op": "relu."}, '2: op "relu.": unknown op `relu.`'),
     ({"dtypes": ["fp16"]}, '3: dtypes "fp16": unknown dtype `fp16`; did you mean `f16`?'),
     ({"dtypes": "f16"}, '3: dtypes "f16": it must be a list'),
     ({"dtypes": None}, "1: `dtypes` is missing"),
