@@ -2,7 +2,7 @@ if(NOT TARGET jit)
   return()
 endif()
 
-foreach(suite description compile export gpu)
+foreach(suite description compile fingerprint export gpu)
   aicf_add_python_test(jit_${suite} ${suite}_test.py ${PROJECT_BINARY_DIR})
 endforeach()
 set_tests_properties(jit_gpu PROPERTIES LABELS gpu)

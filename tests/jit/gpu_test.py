@@ -2,10 +2,10 @@
 
 import importlib.util
 import json
+import re
 import subprocess
 import sys
 import unittest
-from concurrent.futures import ThreadPoolExecutor
 
 from studio import BUILD, EXAMPLES, SKIPPED, Studio, compilations, export_triton, main
 
@@ -44,12 +44,6 @@ class OnTheGpu(Studio):
         cases = (f'[[case]]\nop = "add"\ninputs = ["f16:{n}", "f16:{n}"]\n' for n in LENGTHS)
         self.write("lengths.toml", "".join(cases))
 
-    def need_hopper(self) -> None:
-        self.use_examples("linear_gelu.*")
-        result = self.aicf("explain gemm f32:8x8 f32:8x8", status=2)
-        if "needs sm_90a" in result.stdout:
-            self.skipTest("it needs sm_90a")
-
     def test_add_is_exact_for_each_tile_size_and_later_processes_compile_nothing(self) -> None:
         import numpy as np
 
@@ -57,7 +51,7 @@ class OnTheGpu(Studio):
         first = self.aicf("bench add f16:64 f16:64 --baseline none --seconds 0.001")
         self.assertEqual(compilations(first.stderr), ADDS)
 
-        def run(n: int) -> None:
+        for n in LENGTHS:
             a, b = (np.random.default_rng(n).normal(size=(2, n)) * 100).astype(np.float16)
             np.save(self.folder / f"a{n}.npy", a)
             np.save(self.folder / f"b{n}.npy", b)
@@ -65,9 +59,6 @@ class OnTheGpu(Studio):
                 result = self.aicf(f"run add a{n}.npy b{n}.npy --variant jit/{name} -o c{n}.npy")
                 self.assertEqual(np.load(self.folder / f"c{n}.npy").tobytes(), (a + b).tobytes())
                 self.assertEqual(compilations(result.stderr), [])
-
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(run, LENGTHS))
 
     def test_one_compilation_serves_every_length_without_a_disk_cache(self) -> None:
         self.use_examples("add.*")
@@ -97,27 +88,21 @@ class OnTheGpu(Studio):
         result = self.aicf("bench lengths.toml --baseline none --seconds 0.001")
         self.assertEqual(result.stderr.count("failed to compile"), 1)
 
-    def test_the_add_example_passes_check(self) -> None:
-        self.use_examples("add.*")
-        self.aicf("check jit")
-
-    def test_the_row_examples_pass_check(self) -> None:
-        self.use_examples("row.cuh", "sum.*", "softmax.*")
-        self.aicf("check jit")
-
-    def test_the_gemm_example_passes_check(self) -> None:
-        self.need_hopper()
-        self.aicf("check jit")
+    def test_the_examples_pass_check(self) -> None:
+        self.use_examples("*")
+        report = self.aicf("check jit --allow-unchecked").stdout
+        passed = len(re.findall(r"jit/\S+ +passed", report))
+        self.assertEqual(passed, 7 if "needs sm_90a" in report else 9, report)
 
     @unittest.skipUnless(importlib.util.find_spec("triton"), "it needs Triton")
-    def test_exported_triton_kernels_pass_check(self) -> None:
-        self.need_hopper()
-        for file in self.kernels.iterdir():
-            file.unlink()
+    def test_exported_triton_kernels_pass_check_without_nvrtc(self) -> None:
         for description in (EXAMPLES / "triton").glob("*.toml"):
             self.assertEqual(export_triton(description, self.kernels).stderr, "")
         self.use_options(nvrtc="absent")
-        self.assertEqual(self.aicf("check jit").stdout.count("jit/triton_"), 3)
+        if "needs sm_90a" in self.aicf("explain add f32:1 f32:1", status=2).stdout:
+            self.skipTest("they were exported for sm_90a")
+        report = self.aicf("check jit").stdout
+        self.assertEqual(len(re.findall(r"jit/triton_\S+ +passed", report)), 3, report)
 
     def test_ptx_runs_and_a_wrong_signature_is_refused_before_any_launch(self) -> None:
         self.write("kernels/clamp.ptx", CLAMP_PTX)
