@@ -2,20 +2,25 @@
 
 Each round starts a fresh process with empty caches for each side. A side prints the seconds from
 having its tensors on the GPU to having the first sums on the host, and then the seconds per call.
+The aicf package takes part too, if it can be imported.
 """
 
 import argparse
+import functools
+import importlib.util
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 LENGTH = 100003
 BLOCK_N = 1024
+VARIANT = f"jit/add.BLOCK_N-{BLOCK_N}"
 BURSTS = 51
 CALLS_IN_BURST = 200
 FIGURES = (
@@ -25,16 +30,20 @@ FIGURES = (
 )
 
 
-def triton_side() -> None:
+def python_side(side: str) -> None:
     import torch
 
-    sys.path.insert(0, str(EXAMPLES / "triton"))
-    from kernels import add
-
     a, b, out = (torch.ones(LENGTH, dtype=torch.float16).cuda() for _ in range(3))
-    launch = add[(-(-LENGTH // BLOCK_N),)]
+    call: Callable[[], object]
+    if side == "triton":
+        sys.path.insert(0, str(EXAMPLES / "triton"))
+        kernel = importlib.import_module("kernels").add[(-(-LENGTH // BLOCK_N),)]
+        call = functools.partial(kernel, a, b, out, LENGTH, BLOCK_N)
+    else:
+        add = importlib.import_module("aicf").add
+        call = functools.partial(add, a, b, out=out, variant=VARIANT)
     start = time.perf_counter()
-    launch(a, b, out, LENGTH, BLOCK_N)
+    call()
     sums = out.cpu()
     print(time.perf_counter() - start, flush=True)
     assert bool((sums == 2).all())
@@ -43,7 +52,7 @@ def triton_side() -> None:
     for _ in range(BURSTS):
         start = time.perf_counter()
         for _ in range(CALLS_IN_BURST):
-            launch(a, b, out, LENGTH, BLOCK_N)
+            call()
         bursts.append((time.perf_counter() - start) / CALLS_IN_BURST)
         torch.cuda.synchronize()
     print(statistics.median(bursts))
@@ -69,21 +78,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--triton-side", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--side", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.triton_side:
-        triton_side()
+    if options.side:
+        python_side(options.side)
         return
 
     program = options.build / "bin/aicf_first_call_bench"
-    ours, theirs = [], []
-    for _ in range(options.rounds):
-        theirs.append(measure([sys.executable, __file__, "--triton-side"]))
-        ours.append(measure([str(program), f"jit/add.BLOCK_N-{BLOCK_N}", str(LENGTH)]))
-    print(f"{f'median of {options.rounds}':45}{'aicf':>13}{'Triton':>13}  speedup")
-    for index, (name, unit, scale) in enumerate(FIGURES):
-        jit, triton = (scale * statistics.median(r[index] for r in side) for side in (ours, theirs))
-        print(f"{name:45}{jit:10.2f} {unit}{triton:10.2f} {unit}{triton / jit:8.1f}x")
+    sides = {
+        "Triton": [sys.executable, __file__, "--side", "triton"],
+        "aicf from C++": [str(program), VARIANT, str(LENGTH)],
+    }
+    if importlib.util.find_spec("aicf") is not None:
+        sides["aicf from PyTorch"] = [sys.executable, __file__, "--side", "aicf"]
+    rounds = [{side: measure(sides[side]) for side in sides} for _ in range(options.rounds)]
+    for index, (figure, unit, scale) in enumerate(FIGURES):
+        print(f"{figure}, median of {options.rounds}")
+        times = {side: statistics.median(each[side][index] for each in rounds) for side in sides}
+        for side, seconds in times.items():
+            print(f"  {side:20}{scale * seconds:10.2f} {unit}{times['Triton'] / seconds:8.1f}x")
 
 
 if __name__ == "__main__":
