@@ -16,5 +16,6 @@ std::unique_ptr<Command> make_cache_export_command();
 std::unique_ptr<Command> make_cache_import_command();
 std::unique_ptr<Command> make_cache_clear_command();
 std::unique_ptr<Command> make_new_command();
+std::unique_ptr<Command> make_watch_command();
 
 }  // namespace aicf::cli

@@ -1,5 +1,5 @@
 # The checker, the timer and the tuner. Like libaicf, it links no CUDA library.
-file(GLOB sources CONFIGURE_DEPENDS data/*.cpp check/*.cpp race/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS data/*.cpp check/*.cpp race/*.cpp watch/*.cpp)
 add_library(aicf_harness SHARED ${sources})
 add_library(aicf::harness ALIAS aicf_harness)
 set_target_properties(aicf_harness PROPERTIES EXPORT_NAME harness)
@@ -12,7 +12,7 @@ target_link_libraries(aicf_harness
   PRIVATE aicf::sdk aicf_fmt aicf_json Threads::Threads ${CMAKE_DL_LIBS})
 
 if(NOT MSVC)  # only data/ has hot loops, and optimising the checker would double its build time
-  file(GLOB cold_sources check/*.cpp)
+  file(GLOB cold_sources check/*.cpp watch/*.cpp)
   set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Og)
   file(GLOB race_sources race/*.cpp)
   set_source_files_properties(${race_sources} PROPERTIES COMPILE_OPTIONS -O1)

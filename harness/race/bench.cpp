@@ -96,8 +96,8 @@ class Lineup {
   std::optional<core::Problem> sweep_;
 };
 
-CaseResult describe(const core::Problem& problem) {
-  CaseResult result;
+CaseResult describe(const core::Problem& problem, Status status = AICF_OK, std::string error = {}) {
+  CaseResult result{.status = status, .error = std::move(error)};
   result.problem = formats::to_string(problem.spec());
   for (size_t i = 0; i < problem.sizes().size(); ++i) {
     result.sizes.emplace_back(problem.op().sizes()[i]->name, problem.sizes()[i]);
@@ -145,41 +145,43 @@ std::vector<VariantResult> ranking(std::span<const Runner> runners, const RaceRe
   return variants;
 }
 
+CaseResult bench_runners(const core::Context& context, const core::Problem& problem,
+                         std::span<const Runner> runners, const TimerOptions& timer) {
+  CaseResult result = describe(problem);
+  result.variants = ranking(runners, time_runners(context, runners, timer, Purpose::reporting));
+  if (result.best() == nullptr) {
+    result.status = AICF_ERROR;
+    result.error = "no variant gave a right result for " + problem.describe();
+  }
+  return result;
+}
+
 CaseResult bench(const core::Context& context, const core::Problem& problem,
                  const BenchOptions& options) {
-  CaseResult result = describe(problem);
-  const auto without_a_best = [&](Status status, std::string why) {
-    result.status = status;
-    result.error = std::move(why);
-    return result;
-  };
-  if (problem.is_empty())
-    return without_a_best(AICF_OK, "it is empty, so there is nothing to time");
-
+  if (problem.is_empty()) {
+    return describe(problem, AICF_OK, "it is empty, so there is nothing to time");
+  }
   const auto registry = context.registry();
-  // Not `explain`, which would compile the chosen variant before its compile time is taken.
-  const core::Variant* preferred = core::preferred_variant(*registry, problem, context.policy());
-  if (preferred != nullptr) result.dispatched = preferred->id();
   Lineup lineup(*registry, problem, options);
+  CaseResult result;
+  if (lineup.has(Side::contenders)) {
+    // Not `explain`, which would compile its choice before the compile time is taken.
+    const core::Variant* preferred = core::preferred_variant(*registry, problem, context.policy());
+    for (Runner& runner : lineup.runners) {
+      runner.entrant.followed = runner.variant == preferred;
+      if (!options.only.empty()) runner.entrant.feared_seconds = 0;  // it was asked for
+    }
+    result = bench_runners(context, problem, lineup.runners, options.timer);
+    result.baseline_plugin = lineup.baseline_plugin;
+  }
+  const core::Selection selection = context.explain(problem);
   if (!lineup.has(Side::contenders)) {
-    return without_a_best(AICF_NOT_IMPLEMENTED,
-                          lineup.anything_fits()
-                              ? "--only and --baseline leave no variant for " + problem.describe()
-                              : context.explain(problem).refusal(problem));
+    result = describe(problem, AICF_NOT_IMPLEMENTED,
+                      lineup.anything_fits()
+                          ? "--only and --baseline leave no variant for " + problem.describe()
+                          : selection.refusal(problem));
   }
-
-  for (Runner& runner : lineup.runners) {
-    runner.entrant.followed = runner.variant == preferred;
-    if (!options.only.empty()) runner.entrant.feared_seconds = 0;  // it was asked for
-  }
-  result.baseline_plugin = lineup.baseline_plugin;
-  result.variants = ranking(
-      lineup.runners, time_runners(context, lineup.runners, options.timer, Purpose::reporting));
-  const core::Selection selection = context.explain(problem);  // it passes over one that declines
-  result.dispatched = selection.chosen() != nullptr ? selection.chosen()->id : "";
-  if (result.best() == nullptr) {
-    return without_a_best(AICF_ERROR, "no variant gave a right result for " + problem.describe());
-  }
+  if (selection.chosen() != nullptr) result.dispatched = selection.chosen()->id;
   return result;
 }
 

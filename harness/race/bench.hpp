@@ -28,6 +28,10 @@ void validate(const BenchOptions& options, const core::Registry& registry);
 CaseResult bench(const core::Context& context, const core::Problem& problem,
                  const BenchOptions& options);
 
+/// The same for runners that the caller has lined up, of which one at least is a contender.
+CaseResult bench_runners(const core::Context& context, const core::Problem& problem,
+                         std::span<const Runner> runners, const TimerOptions& timer);
+
 /// Bytes a second in a large plain sweep of the device's memory; 0 without the bandwidth plugin.
 double sweep_rate(const core::Context& context, const core::Device& device,
                   const TimerOptions& options);
