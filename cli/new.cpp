@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdlib>
 
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
@@ -83,19 +82,6 @@ std::string cmake_text(std::string_view text) {
   return escaped;
 }
 
-/// What to type to start this program.
-std::string own_command() {
-  const char* variable =
-      std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe): no other thread runs
-  const fs::path command = to_path(core::command_path());
-  const char separator = fs::path::preferred_separator == '/' ? ':' : ';';
-  for (const auto folder : formats::split(variable != nullptr ? variable : "", separator)) {
-    std::error_code unreadable;
-    if (fs::is_regular_file(fs::path(folder) / command.filename(), unreadable)) return "aicf";
-  }
-  return formats::shell_word(core::command_path());
-}
-
 /// Writes all of the files or none.
 void create(const fs::path& folder, const Files& files) {
   std::error_code error;
@@ -153,7 +139,8 @@ class NewCommand : public Command {
                                    {"prefix", cmake_text(core::install_prefix())}},
                         .conditions = {op_, language_}};
     const Files files = templates.project();
-    templates.values["aicf"] = own_command();
+    templates.values["aicf"] =
+        core::command_is_on_path() ? "aicf" : formats::shell_word(core::command_path());
     const std::string steps = templates.part("steps");
     create(folder, files);
 

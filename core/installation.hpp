@@ -6,6 +6,7 @@
 namespace aicf::core {
 
 using loader::bundled_plugin_folder;
+using loader::command_is_on_path;
 using loader::command_path;
 using loader::install_prefix;
 

@@ -1,5 +1,7 @@
 #include "loader/locations.hpp"
 
+#include <algorithm>
+
 #include "formats/file.hpp"
 #include "formats/path.hpp"
 #include "formats/text.hpp"
@@ -34,6 +36,16 @@ std::string default_manifest_path() {
 
 std::string command_path() {
   return install_prefix().append("/bin/aicf").append(platform::kProgramSuffix);
+}
+
+bool command_is_on_path() {
+  const std::filesystem::path name = formats::to_path(command_path()).filename();
+  const std::string folders = platform::environment_variable("PATH");
+  return std::ranges::any_of(formats::split(folders, platform::kPathListSeparator),
+                             [&](auto folder) {
+                               std::error_code unreadable;
+                               return is_regular_file(formats::to_path(folder) / name, unreadable);
+                             });
 }
 
 std::string default_cache_folder() {

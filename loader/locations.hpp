@@ -12,6 +12,8 @@ std::string bundled_plugin_folder();
 std::string default_manifest_path();
 /// The `aicf` command.
 std::string command_path();
+/// Whether a shell finds a program of that name.
+bool command_is_on_path();
 
 /// The user's cache folder for aicf, such as ~/.cache/aicf; empty if the user has no home.
 std::string default_cache_folder();

@@ -6,7 +6,7 @@ add_test(NAME author_uninstall COMMAND ${CMAKE_COMMAND} -E rm -rf ${prefix})
 set_tests_properties(author_install PROPERTIES FIXTURES_SETUP author_prefix)
 set_tests_properties(author_uninstall PROPERTIES FIXTURES_CLEANUP author_prefix)
 
-foreach(suite new templates watch)
+foreach(suite guide new templates watch)
   aicf_add_python_test(author_${suite} ${suite}_test.py ${prefix})
   set_tests_properties(author_${suite} PROPERTIES FIXTURES_REQUIRED author_prefix)
   if(AICF_CUDA)
