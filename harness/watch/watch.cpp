@@ -19,10 +19,11 @@
 namespace aicf::harness {
 namespace {
 
-std::vector<std::string> sources_of(const loader::Plugin& plugin) {
+FileMarks sources_of(const Change& change) {
+  const loader::Plugin& plugin = *change.plugin;
   std::vector<std::string> paths(plugin.watched_files().begin(), plugin.watched_files().end());
   paths.push_back(plugin.path());
-  return paths;
+  return FileMarks(paths);
 }
 
 class Loop {
@@ -64,10 +65,11 @@ class Loop {
     if (is_first && changes.empty() && failures_ == failures) {
       listener_.note("only bundled kernels are loaded; name yours with --plugin or --manifest");
     }
-    std::vector<FileMarks> loaded;
-    for (const Change& change : changes) loaded.emplace_back(sources_of(*change.plugin));
-    std::vector<Change> passed;  // all verdicts come first, since each change races the others
-    for (size_t i = 0; i < changes.size(); ++i) passed.push_back(check(changes[i], loaded[i]));
+    std::vector<FileMarks> loaded(changes.size());
+    std::ranges::transform(changes, loaded.begin(), sources_of);
+    // All verdicts come first, since each change races the others.
+    std::vector<Change> passed(changes.size());
+    for (size_t i = 0; i < changes.size(); ++i) passed[i] = check(changes[i], loaded[i]);
     for (const Change& change : passed) {
       race(change);
       judge_.accept(*registry, change);

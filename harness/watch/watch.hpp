@@ -43,7 +43,8 @@ class WatchListener {
 /// Remembers how some files are now. Folders among the paths do not count.
 class FileMarks {
  public:
-  explicit FileMarks(std::span<const std::string> paths = {});
+  FileMarks() = default;
+  explicit FileMarks(std::span<const std::string> paths);
   [[nodiscard]] bool changed() const;
   void wait_for_change() const;
 

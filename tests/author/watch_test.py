@@ -58,7 +58,7 @@ class OnTheCpu(Watching):
     def setUp(self) -> None:
         super().setUp()
         self.shell("aicf new mine --op relu --lang c")
-        quick_to_check = f"  if (element_count(out) > 100000) return AICF_UNSUPPORTED;\n"
+        quick_to_check = "  if (element_count(out) > 100000) return AICF_UNSUPPORTED;\n"
         self.edit(
             "mine/mine.c", "  if (!out->contiguous)", quick_to_check + "  if (!out->contiguous)"
         )
