@@ -110,7 +110,7 @@ std::unique_ptr<Command> make_cache_show_command() { return std::make_unique<Sho
 std::unique_ptr<Command> make_cache_export_command() {
   return std::make_unique<TransferCommand>(
       Usage{"cache export",
-            "Write all tuned problems to one file to ship",
+            "Write all tuned problems and gate verdicts to one file to ship",
             {},
             "Example:\n  aicf cache export model.aicf-tune\n\n"
             "A manifest then names the file, read-only:\n  tuning_caches = [\"model.aicf-tune\"]"},
@@ -130,7 +130,10 @@ std::unique_ptr<Command> make_cache_import_command() {
 
 std::unique_ptr<Command> make_cache_clear_command() {
   return std::make_unique<TransferCommand>(
-      Usage{"cache clear", "Forget the local entries", {}, "Shipped files are left as they are."},
+      Usage{"cache clear",
+            "Forget the local entries and gate verdicts",
+            {},
+            "Shipped files are left as they are."},
       "", "cleared", [](core::TuningCache& cache, const std::string&) { return cache.clear(); });
 }
 

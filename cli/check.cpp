@@ -43,11 +43,13 @@ class CheckCommand : public Command {
           "How long one step may take before it counts as a hang (default: 20)"},
          {"-j,--jobs", &jobs_, "N",
           "Child processes at a time (default: one for each core, up to 12)"},
-         {"--worker", &job_, "JOB", ""}},
+         {"--worker", &job_, "JOB", ""},
+         {"--gate", &gate_request_, "REQUEST", ""}},
         kDetails};
   }
 
   Status run(const CommonOptions& common) override {
+    if (!gate_request_.empty()) harness::run_gate_child(gate_request_);
     if (!job_.empty()) {
       harness::run_check_worker(job_);
       return AICF_OK;
@@ -80,6 +82,7 @@ class CheckCommand : public Command {
   std::string data_;
   std::string junit_;
   std::string job_;
+  std::string gate_request_;
   uint64_t jobs_ = 0;
 };
 

@@ -6,6 +6,7 @@
 #include "cli/json.hpp"
 #include "cli/session.hpp"
 #include "core/cuda/driver.hpp"
+#include "core/gate/gate.hpp"
 
 namespace aicf::cli {
 namespace {
@@ -51,7 +52,18 @@ Json to_json(const core::Variant& variant) {
           {"in_place", variant.has_flag(AICF_VARIANT_IN_PLACE)}};
 }
 
-Json to_json(const core::Registry& registry) {
+Json quarantine_of(const loader::Plugin& plugin, core::Gate& gate) {
+  Json json = Json::array();
+  for (const auto& [id, reason] : plugin.quarantined()) {
+    json.push_back({{"id", id}, {"reason", reason}, {"live_only", false}});
+  }
+  for (const auto& [id, reason] : gate.objections_to(plugin)) {
+    json.push_back({{"id", id}, {"reason", reason}, {"live_only", true}});
+  }
+  return json;
+}
+
+Json to_json(const core::Registry& registry, core::Gate& gate) {
   Json json{{"plugins", Json::array()}, {"skipped", Json::array()}, {"ops", Json::array()}};
   for (const auto& plugin : registry.plugins()) {
     const Variants variants = variants_in(*plugin, registry);
@@ -60,17 +72,20 @@ Json to_json(const core::Registry& registry) {
                {"path", plugin->path()},    {"available", reason.empty()},
                {"reason", or_null(reason)}, {"variants", Json::array()}};
     for (const core::Variant* variant : variants) entry["variants"].push_back(to_json(*variant));
+    entry["quarantined"] = quarantine_of(*plugin, gate);
     json["plugins"].push_back(std::move(entry));
   }
   for (const loader::Skipped& skipped : registry.skipped()) {
-    json["skipped"].push_back(
-        {{"path", skipped.path}, {"reason", skipped.reason}, {"plugin", or_null(skipped.plugin)}});
+    json["skipped"].push_back({{"path", skipped.path},
+                               {"reason", skipped.reason},
+                               {"plugin", or_null(skipped.plugin)},
+                               {"quarantined", skipped.quarantined}});
   }
   for (const auto& op : registry.ops()) json["ops"].push_back(op->name());
   return json;
 }
 
-void print(const core::Registry& registry) {
+void print(const core::Registry& registry, core::Gate& gate) {
   for (const auto& plugin : registry.plugins()) {
     const Variants variants = variants_in(*plugin, registry);
     print_line(fmt::format("{}{}{}", plugin->name(), plugin->description().empty() ? "" : ": ",
@@ -80,6 +95,11 @@ void print(const core::Registry& registry) {
       print_line("  unavailable: " + reason);
     }
     for (const std::string& sentence : plugin->left_out()) print_line("  " + sentence);
+    for (const auto& variant : plugin->quarantined())
+      print_line("  quarantined: " + variant.reason);
+    for (const auto& variant : gate.objections_to(*plugin)) {
+      print_line("  quarantined in live mode: " + variant.reason);
+    }
     Table table("llll", "  ");
     for (const core::Variant* variant : variants) {
       table.add({variant->id(), variant->descriptor().op, needs_gpu(variant) ? "cuda" : "cpu",
@@ -99,7 +119,7 @@ class ListCommand : public Command {
  public:
   Usage usage() override {
     return {"list",
-            "Show the plugins and variants, and why any file was skipped",
+            "Show the plugins and variants, and why any was skipped or quarantined",
             {},
             R"(Examples:
   aicf list
@@ -109,7 +129,9 @@ class ListCommand : public Command {
   Status run(const CommonOptions& common) override {
     if (!common.device.empty()) core::Device::parse(common.device);
     const core::Context context(context_options(common));
-    common.json ? print_json(to_json(*context.registry())) : print(*context.registry());
+    const auto registry = context.registry();
+    core::Gate gate(registry->manifest(), {.cache_folder = context.cache_folder()});
+    common.json ? print_json(to_json(*registry, gate)) : print(*registry, gate);
     return AICF_OK;
   }
 };

@@ -4,11 +4,12 @@ set(call_path
   dispatch/memory_check.cpp dispatch/ready_call.cpp)
 set(slow_path
   barrier.cpp contest.cpp context.cpp inference.cpp log.cpp op.cpp problem.cpp problem_key.cpp
-  registry.cpp request.cpp selection.cpp variant.cpp
+  line_format.cpp registry.cpp request.cpp selection.cpp variant.cpp
   cuda/capture.cpp cuda/objects.cpp
   dispatch/counters.cpp dispatch/graph_hold.cpp dispatch/janitor.cpp dispatch/outgoing.cpp
   dispatch/plan_cache.cpp dispatch/plan_table.cpp dispatch/planner.cpp dispatch/recorder.cpp
   dispatch/workspace.cpp dispatch/workspace_supply.cpp
+  gate/examiner.cpp gate/gate.cpp gate/request.cpp gate/verdict.cpp gate/verdict_store.cpp
   live/source.cpp live/watcher.cpp
   platform/child.cpp platform/child_linux.cpp platform/locked_file.cpp platform/process.cpp
   platform/system_linux.cpp
@@ -19,7 +20,11 @@ add_library(aicf::aicf ALIAS aicf)
 set_target_properties(aicf PROPERTIES SOVERSION 1)
 target_compile_features(aicf INTERFACE cxx_std_20)
 target_compile_definitions(aicf PRIVATE AICF_BUILDING_LIBRARY)
-set_property(SOURCE api.cpp PROPERTY COMPILE_DEFINITIONS AICF_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE api.cpp gate/gate.cpp PROPERTY COMPILE_DEFINITIONS AICF_VERSION="${PROJECT_VERSION}")
+file(GLOB bundled RELATIVE ${PROJECT_SOURCE_DIR}/plugins ${PROJECT_SOURCE_DIR}/plugins/*/CMakeLists.txt)
+list(TRANSFORM bundled REPLACE "/.*" "")
+list(JOIN bundled "," bundled)
+set_property(SOURCE gate/gate.cpp APPEND PROPERTY COMPILE_DEFINITIONS AICF_BUNDLED_PLUGINS="${bundled}")
 target_include_directories(aicf PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
   $<INSTALL_INTERFACE:include>)

@@ -66,6 +66,7 @@ Context::Context(const ContextOptions& options)
 }
 
 Context::~Context() {
+  source_->close();
   watcher_ = nullptr;
   dispatcher_ = nullptr;
   log_.close();  // plans and graphs may keep plugins, which may log

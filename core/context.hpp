@@ -43,6 +43,7 @@ struct ContextOptions {
 
   /// Used in place of a manifest file. `{.bundled = false}` loads only what these options name.
   std::optional<loader::Manifest> parsed_manifest{};
+  std::optional<loader::GateLevel> gate{};    // outranks the manifest's
   loader::Log log{};                          // empty: standard error
   AicfLogLevel log_level = AICF_LOG_WARNING;  // unless AICF_LOG is set
   std::string record_file{};                  // empty: AICF_RECORD

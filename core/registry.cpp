@@ -162,6 +162,14 @@ const Variant* Registry::find_variant(std::string_view id) const {
 
 const Variant& Registry::variant(std::string_view id) const {
   if (const Variant* found = find_variant(id)) return *found;
+  for (const SharedPlugin& plugin : plugins_) {
+    const auto found =
+        std::ranges::find(plugin->quarantined(), id, &loader::QuarantinedVariant::id);
+    if (found != plugin->quarantined().end()) {
+      throw sdk::Error(AICF_NOT_IMPLEMENTED,
+                       fmt::format("{} is quarantined: {}", id, found->reason));
+    }
+  }
   for (const loader::Skipped& file : skipped_) {
     if (file.cause != loader::Skipped::Cause::kShadowed && !file.old_build_serves &&
         id.starts_with(file.plugin + "/")) {

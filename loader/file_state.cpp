@@ -70,7 +70,8 @@ uint64_t hash_contents(const std::string& path) {
   if (!fs::is_directory(to_path(path), error)) return hash_if_file(path);
   std::string listing;
   for (const std::string& entry : entries_of(path)) {
-    listing += entry + '\0' + std::to_string(hash_if_file(entry)) + '\0';
+    listing +=
+        to_utf8(to_path(entry).filename()) + '\0' + std::to_string(hash_if_file(entry)) + '\0';
   }
   return hash_bytes(listing);
 }

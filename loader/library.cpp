@@ -77,7 +77,6 @@ std::shared_ptr<const Library> Library::open(const LibraryFile& file) {
   handle->library.load(to_path(file.file_to_open()), error,
                        boost::dll::load_mode::rtld_now | boost::dll::load_mode::rtld_local);
   if (error) reject("{}", platform::explain_load_failure(file.file_to_open()));
-  file.remove_copy();
 
   const auto copy_hash = file.is_copy() ? std::optional(file.content_hash()) : std::nullopt;
   std::shared_ptr<const Library> library(

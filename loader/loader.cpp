@@ -37,7 +37,9 @@ class Loading {
       const Candidate candidate{.path = library->path()};
       admit(library, candidate, old != nullptr && is_up_to_date(*old, candidate) ? old : nullptr);
     } catch (const sdk::Error& error) {
-      if (old != nullptr && keep_old_build(old, {.path = old->path()}, error.what())) return;
+      if (old != nullptr &&
+          keep_old_build(old, {.path = old->path()}, {old->path(), error.what(), ""}))
+        return;
       throw sdk::Error(error.status(),
                        fmt::format("cannot load a linked-in plugin: {}", error.what()));
     }
@@ -55,14 +57,24 @@ class Loading {
           old->library()->is_current_at(candidate.path) && is_up_to_date(*old, candidate)) {
         return admit(old->library(), candidate, old);
       }
-      const std::shared_ptr<const Library> library = open(candidate, entry);
+      const LibraryFile file = options_.live
+                                   ? LibraryFile::copied(candidate.path, options_.cache_folder)
+                                   : LibraryFile::in_place(candidate.path);
+      if (options_.gate != nullptr) options_.gate->admit_library(file, candidate);
+      const std::shared_ptr<const Library> library = Library::open(file);
       if (candidate.entry == nullptr) name = library->descriptor().name;
-      admit(library, candidate, nullptr);
+      admit(library, candidate, nullptr, &file);
+      file.remove_copy();
+    } catch (const Quarantine& error) {
+      if (candidate.entry == nullptr && !error.plugin.empty()) name = error.plugin;
+      fail(candidate, old,
+           {.path = candidate.path,
+            .reason = error.what(),
+            .plugin = name,
+            .quarantined = true,
+            .sources = error.sources});
     } catch (const sdk::Error& error) {
-      if (old != nullptr && keep_old_build(old, candidate, error.what())) return;
-      if (candidate.named_by_caller) reject("cannot load {}: {}", candidate.path, error.what());
-      skip({candidate.path, error.what(), name, Cause::kFailed});
-      if (candidate.entry != nullptr) fail_if_required(*candidate.entry);
+      fail(candidate, old, {candidate.path, error.what(), name});
     }
   }
 
@@ -76,19 +88,16 @@ class Loading {
   }
 
  private:
-  [[nodiscard]] std::shared_ptr<const Library> open(const Candidate& candidate,
-                                                    const PluginEntry* entry) const {
-    const LibraryFile file = options_.live
-                                 ? LibraryFile::copied(candidate.path, options_.cache_folder)
-                                 : LibraryFile::in_place(candidate.path);
-    if (options_.gate)
-      options_.gate({file, manifest_, entry, candidate.named_by_caller, options_.live});
-    return Library::open(file);
+  void fail(const Candidate& candidate, const SharedPlugin& old, Skipped skipped) {
+    if (old != nullptr && keep_old_build(old, candidate, skipped)) return;
+    if (candidate.named_by_caller) reject("cannot load {}: {}", candidate.path, skipped.reason);
+    skip(std::move(skipped));
+    if (candidate.entry != nullptr) fail_if_required(*candidate.entry);
   }
 
   /// Starts an instance, unless `running` is one that can go on.
   void admit(const std::shared_ptr<const Library>& library, const Candidate& candidate,
-             const SharedPlugin& running) {
+             const SharedPlugin& running, const LibraryFile* file = nullptr) {
     const std::string name = library->descriptor().name;
     const PluginEntry* entry = entry_of(name, candidate);
     if (skip_if_disabled(candidate, entry)) return;
@@ -99,7 +108,7 @@ class Loading {
       if (candidate.named_by_caller || library->is_linked_in()) reject("{}", reason);
       return skip({candidate.path, std::move(reason), name, Cause::kShadowed});
     }
-    add(running != nullptr ? running : start(library, candidate, entry), entry);
+    add(running != nullptr ? running : start(library, candidate, entry, file), entry);
   }
 
   /// By another path, such as a hard link.
@@ -111,13 +120,19 @@ class Loading {
   }
 
   [[nodiscard]] SharedPlugin start(const std::shared_ptr<const Library>& library,
-                                   const Candidate& candidate, const PluginEntry* entry) {
-    auto plugin = std::make_shared<const Plugin>(
+                                   const Candidate& candidate, const PluginEntry* entry,
+                                   const LibraryFile* file) {
+    auto plugin = std::make_shared<Plugin>(
         library, HostSettings{.options_json = options_of(entry),
                               .manifest_folder = manifest_.folder,
                               .cache_folder = options_.cache_folder,
                               .log = options_.log,
                               .found_at = library->is_linked_in() ? "" : candidate.path});
+    if (options_.gate != nullptr && file != nullptr) {
+      const SharedPlugin old =
+          find_serving([&](const Plugin& other) { return other.name() == plugin->name(); });
+      options_.gate->admit_instance(*file, *plugin, old.get());
+    }
     if (!library->is_linked_in() && !library->is_copy() && library->changed_on_disk()) {
       warn(fmt::format("{} has changed, but its old build serves while this process still uses it",
                        plugin->path()));
@@ -129,6 +144,9 @@ class Loading {
     result_.plugins.push_back(plugin);
     for (const std::string& note : plugin->left_out()) {
       warn(fmt::format("left out of {}: {}", plugin->path(), note));
+    }
+    for (const QuarantinedVariant& variant : plugin->quarantined()) {
+      warn(fmt::format("quarantined in {}: {}", plugin->path(), variant.reason));
     }
     if (entry != nullptr && entry->name != plugin->name()) {
       warn(fmt::format("{}: the plugin in {} is named {}, not {}", manifest_.where(entry->line),
@@ -163,12 +181,14 @@ class Loading {
            !plugin.watched_files_changed();
   }
 
-  bool keep_old_build(const SharedPlugin& old, const Candidate& candidate, std::string reason) {
+  bool keep_old_build(const SharedPlugin& old, const Candidate& candidate, Skipped skipped) {
     if (skip_if_disabled(candidate, entry_of(old->name(), candidate))) return true;
     if (find_loaded(old->name()) != nullptr) return false;
     result_.plugins.push_back(old);
-    skip({candidate.path, std::move(reason) + "; the old build goes on serving",
-          std::string(old->name()), Cause::kFailed, true});
+    skipped.reason += "; the old build goes on serving";
+    skipped.plugin = old->name();
+    skipped.old_build_serves = true;
+    skip(std::move(skipped));
     return true;
   }
 

@@ -3,24 +3,15 @@
 
 #include <aicf/abi.h>
 
-#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "loader/gate.hpp"
 #include "loader/manifest.hpp"
 #include "loader/plugin.hpp"
 
 namespace aicf::loader {
-
-/// A library that is about to be opened for a new instance.
-struct Applicant {
-  const LibraryFile& file;
-  const Manifest& manifest;
-  const PluginEntry* entry;  // the table that names its path or that its name suggests, or null
-  bool named_by_caller;
-  bool live;
-};
 
 struct LoadOptions {
   /// Libraries to load whatever the manifest says, as with --plugin. Each is required.
@@ -31,8 +22,7 @@ struct LoadOptions {
   Log log{};
   /// Libraries are opened as copies, so that their files may be overwritten.
   bool live = false;
-  /// Keeps a library out by throwing sdk::Error, with a reason that follows "skipped FILE: ".
-  std::function<void(const Applicant&)> gate{};
+  Gate* gate = nullptr;
   /// The plugins of the last load. One is kept if its library, options and watched files are
   /// unchanged, or if what should replace it fails.
   std::vector<std::shared_ptr<const Plugin>> serving{};
@@ -49,6 +39,8 @@ struct Skipped {
   std::string plugin;  // its name if that is known, or else what the file's name suggests
   Cause cause = Cause::kFailed;
   bool old_build_serves = false;
+  bool quarantined = false;
+  std::vector<std::string> sources{};  // of a quarantined plugin: files whose change may cure it
 };
 
 struct LoadResult {

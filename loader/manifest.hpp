@@ -3,6 +3,7 @@
 
 #include <aicf/abi.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -61,6 +62,10 @@ struct Pin {
 /// Each level promises all that those before it do.
 enum class Determinism { kOff, kBitwise, kBatchInvariant };
 
+/// How far a new library is examined before it serves. Each level does all that those before it do.
+enum class GateLevel { kOff, kLoad, kCheck };
+constexpr std::array<std::string_view, 3> kGateLevelNames{"off", "load", "check"};
+
 /// A default-constructed one is an empty file's.
 struct Manifest {
   std::string path{};    // as it was given, for messages
@@ -69,6 +74,8 @@ struct Manifest {
   bool discover = true;
   bool bundled = true;
   Determinism deterministic = Determinism::kOff;
+  std::optional<GateLevel> gate{};           // empty: kCheck in live mode, and else kLoad
+  double gate_timeout = 20;                  // seconds
   std::vector<std::string> tuning_caches{};  // read-only
   std::vector<PluginEntry> plugins{};        // these three in the file's order
   std::vector<VariantRule> variants{};

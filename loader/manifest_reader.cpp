@@ -1,5 +1,6 @@
 // From TOML to a Manifest.
 #include <algorithm>
+#include <cmath>
 
 #include "formats/error.hpp"
 #include "formats/file.hpp"
@@ -34,6 +35,26 @@ Determinism read_determinism(const TomlValue& value) {
   }
   if (!value.is_bool()) value.reject_type(R"(false, true or "batch_invariant")");
   return value.as_bool() ? Determinism::kBitwise : Determinism::kOff;
+}
+
+GateLevel read_gate(const TomlValue& value) {
+  constexpr const char* kExpected = R"("off", "load" or "check")";
+  if (!value.is_string()) value.reject_type(kExpected);
+  const auto found = std::ranges::find(kGateLevelNames, value.as_string());
+  if (found == kGateLevelNames.end()) {
+    reject("{}: 'gate' must be {}, not {}", value.where(), kExpected, quote(value.as_string()));
+  }
+  return static_cast<GateLevel>(found - kGateLevelNames.begin());
+}
+
+double read_seconds(const TomlValue& value) {
+  if (!value.is_integer() && !value.is_real()) value.reject_type("a number of seconds");
+  const double seconds =
+      value.is_real() ? value.as_real() : static_cast<double>(value.as_integer());
+  if (!(seconds > 0) || !std::isfinite(seconds)) {
+    reject("{}: {} must be a finite number above 0", value.where(), quote(value.key()));
+  }
+  return seconds;
 }
 
 PluginEntry read_plugin(const TomlValue& table, const std::string& folder) {
@@ -98,8 +119,8 @@ Pin read_pin(const TomlValue& table) {
 Manifest parse_manifest(std::string_view text, const std::string& path) {
   const TomlValue top = TomlValue::parse(text, path);
   top.check_version();
-  top.allow_keys({"version", "search_paths", "discover", "bundled", "deterministic",
-                  "tuning_caches", "plugins", "variants", "pin"});
+  top.allow_keys({"version", "search_paths", "discover", "bundled", "deterministic", "gate",
+                  "gate_timeout", "tuning_caches", "plugins", "variants", "pin"});
 
   const std::string folder = formats::folder_of(path);
   Manifest manifest{.path = path, .folder = folder};
@@ -112,6 +133,8 @@ Manifest parse_manifest(std::string_view text, const std::string& path) {
   if (const auto bundled = top.find("bundled")) manifest.bundled = bundled->as_bool();
   if (const auto level = top.find("deterministic"))
     manifest.deterministic = read_determinism(*level);
+  if (const auto level = top.find("gate")) manifest.gate = read_gate(*level);
+  if (const auto limit = top.find("gate_timeout")) manifest.gate_timeout = read_seconds(*limit);
   if (const auto plugins = top.find("plugins")) {
     for (const TomlValue& table : plugins->as_table()) {
       manifest.plugins.push_back(read_plugin(table, folder));

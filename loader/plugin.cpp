@@ -41,7 +41,9 @@ Plugin::Plugin(std::shared_ptr<const Library> library, HostSettings settings)
     : library_(std::move(library)),
       settings_(std::move(settings)),
       instance_(nullptr, Shutdown{library_->descriptor().shutdown}) {
-  if (!library_->is_linked_in()) plugin_folder_ = formats::folder_of(path());
+  if (settings_.plugin_folder.empty() && !library_->is_linked_in()) {
+    settings_.plugin_folder = formats::folder_of(path());
+  }
   if (!settings_.cache_folder.empty()) {
     cache_folder_ =
         formats::absolute_path(fmt::format("plugins/{}", name()), settings_.cache_folder);
@@ -51,7 +53,7 @@ Plugin::Plugin(std::shared_ptr<const Library> library, HostSettings settings)
            .abi_minor = AICF_ABI_MINOR,
            .options_json = settings_.options_json.c_str(),
            .manifest_dir = settings_.manifest_folder.c_str(),
-           .plugin_dir = plugin_folder_.c_str(),
+           .plugin_dir = settings_.plugin_folder.c_str(),
            .cache_dir = cache_folder_.c_str(),
            .self = this,
            .log = log,
@@ -75,12 +77,19 @@ void Plugin::watch_file(void* self, const char* path) {
     std::string file = formats::absolute_path(path, plugin.settings_.manifest_folder);
     if (std::ranges::find(plugin.watched_files_, file) != plugin.watched_files_.end()) return;
     plugin.watched_hashes_.push_back(hash_contents(file));
+    if (plugin.settings_.on_watch) plugin.settings_.on_watch(file, plugin.watched_hashes_.back());
     plugin.watched_files_.push_back(std::move(file));
   });
 }
 
 bool Plugin::watched_files_changed() const {
   return !std::ranges::equal(watched_files_, watched_hashes_, {}, hash_contents);
+}
+
+void Plugin::quarantine(QuarantinedVariant variant) {
+  if (std::erase_if(variants_, [&](const Variant& other) { return other.id == variant.id; }) != 0) {
+    quarantined_.push_back(std::move(variant));
+  }
 }
 
 const void* Plugin::get_extension(void* /*self*/, const char* /*name*/) { return nullptr; }

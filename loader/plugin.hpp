@@ -26,6 +26,15 @@ struct HostSettings {
   std::string cache_folder{};  // aicf's; the plugin gets a folder of its own within it
   Log log{};
   std::string found_at{};  // the path by which its library was found, before links were followed
+  /// For an instance in the gate's child: the folder of the original of the copy that it opened,
+  /// and whom to tell of each watched path and its hash.
+  std::string plugin_folder{};
+  std::function<void(const std::string& path, uint64_t hash)> on_watch{};
+};
+
+struct QuarantinedVariant {
+  std::string id;
+  std::string reason;  // a sentence that names it
 };
 
 /// Whatever uses its variants or ops shares ownership of it. The last owner shuts the instance
@@ -50,6 +59,9 @@ class Plugin {
   [[nodiscard]] std::span<const Op> ops() const { return ops_; }
   /// A sentence for each variant or op that was left out because it needs a newer host.
   [[nodiscard]] std::span<const std::string> left_out() const { return left_out_; }
+  /// Takes a variant out of `variants`, before the plugin is shared.
+  void quarantine(QuarantinedVariant variant);
+  [[nodiscard]] std::span<const QuarantinedVariant> quarantined() const { return quarantined_; }
   /// What `init` named through watch_file.
   [[nodiscard]] std::span<const std::string> watched_files() const { return watched_files_; }
   /// Whether any of those holds something else than it did then.
@@ -74,7 +86,6 @@ class Plugin {
 
   std::shared_ptr<const Library> library_;
   HostSettings settings_;
-  std::string plugin_folder_;
   std::string cache_folder_;
   std::mutex start_mutex_;  // guards the next three while `init` runs, which may use threads
   std::vector<std::string> watched_files_;
@@ -85,6 +96,7 @@ class Plugin {
   std::vector<Variant> variants_;
   std::vector<Op> ops_;
   std::vector<std::string> left_out_;
+  std::vector<QuarantinedVariant> quarantined_;
 };
 
 }  // namespace aicf::loader

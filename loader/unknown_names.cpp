@@ -18,6 +18,7 @@ std::vector<std::string> variant_ids(const LoadResult& loaded) {
   std::vector<std::string> ids;
   for (const auto& plugin : loaded.plugins) {
     for (const Variant& variant : plugin->variants()) ids.push_back(variant.id);
+    for (const QuarantinedVariant& variant : plugin->quarantined()) ids.push_back(variant.id);
   }
   return ids;
 }

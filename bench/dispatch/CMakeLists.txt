@@ -1,7 +1,11 @@
-add_executable(aicf_dispatch_bench main.cpp host.cpp measure.cpp)
+add_executable(aicf_dispatch_bench main.cpp host.cpp measure.cpp startup.cpp)
 target_link_libraries(aicf_dispatch_bench PRIVATE aicf aicf_fmt Threads::Threads)
 target_compile_options(aicf_dispatch_bench PRIVATE
   $<$<AND:$<CONFIG:Release>,$<COMPILE_LANG_AND_ID:CXX,GNU,Clang>>:-O2>)
+
+aicf_add_plugin(startup_plugin SOURCES startup_plugin.cpp)
+set_target_properties(startup_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+add_dependencies(aicf_dispatch_bench startup_plugin aicf_cli)
 
 if(AICF_CUDA)
   target_sources(aicf_dispatch_bench PRIVATE gpu.cpp add.cu)

@@ -9,11 +9,16 @@
 
 int main(int argc, char** argv) try {
   const std::string_view part = argc > 1 ? argv[1] : "";
-  if (argc > 2 || (!part.empty() && part != "host" && part != "gpu")) {
-    std::puts("Usage: aicf_dispatch_bench [host|gpu]\n\nMeasures the host time of dispatch.");
+  if (argc > 2 || (!part.empty() && part != "host" && part != "gpu" && part != "startup")) {
+    std::puts(
+        "Usage: aicf_dispatch_bench [host|gpu|startup]\n\nMeasures the host time of dispatch.");
     return part == "--help" ? AICF_OK : AICF_INVALID_ARGUMENT;
   }
   fmt::print("CPU: {}\n", aicf::core::Device::cpu().model());
+  if (part == "startup") {
+    aicf::bench::measure_startup();
+    return AICF_OK;
+  }
   if (part != "gpu") aicf::bench::measure_host();
   if (part == "host") return AICF_OK;
 #ifdef AICF_BENCH_GPU

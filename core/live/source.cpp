@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/gate/gate.hpp"
 #include "formats/error.hpp"
 #include "formats/file.hpp"
 #include "loader/discovery.hpp"
@@ -35,6 +36,7 @@ RegistrySource::RegistrySource(const ContextOptions& options,
                .cache_folder = std::move(cache_folder),
                .log = log,
                .live = options.live || options.watch},
+      gate_level_(options.gate),
       log_(std::move(log)) {}
 
 loader::Manifest RegistrySource::read_manifest(bool again) const {
@@ -54,6 +56,13 @@ std::shared_ptr<const Registry> RegistrySource::load(const Registry* serving) {
     options.live = true;  // the system would hand back the old code for a path that is open
     options.serving.assign(serving->plugins().begin(), serving->plugins().end());
   }
+  const auto usual_level = options.live ? loader::GateLevel::kCheck : loader::GateLevel::kLoad;
+  Gate gate(manifest, {.level = gate_level_.value_or(manifest.gate.value_or(usual_level)),
+                       .cache_folder = options.cache_folder,
+                       .plugin_files = options.files,
+                       .log = log_,
+                       .cancelled = [this] { return closing_ || process::is_exiting(); }});
+  options.gate = &gate;
   loader::LoadResult loaded = loader::load_plugins(manifest, options);
 
   std::set<std::string> warnings;
@@ -99,6 +108,9 @@ std::vector<std::string> RegistrySource::paths(const Registry& serving) const {
   for (loader::Candidate& candidate : found.candidates) paths.push_back(std::move(candidate.path));
   for (const auto& plugin : serving.plugins()) {
     paths.insert(paths.end(), plugin->watched_files().begin(), plugin->watched_files().end());
+  }
+  for (const loader::Skipped& file : serving.skipped()) {
+    paths.insert(paths.end(), file.sources.begin(), file.sources.end());
   }
   return paths;
 }

@@ -1,6 +1,7 @@
 // Where a context's registries come from: its manifest and plugins, as they are on disk now.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <set>
@@ -29,6 +30,9 @@ class RegistrySource {
   /// The files and folders on which the next load depends.
   [[nodiscard]] std::vector<std::string> paths(const Registry& serving) const;
 
+  /// Ends the gate's children, now and from now on, so that a load under way ends soon.
+  void close() { closing_ = true; }
+
  private:
   [[nodiscard]] loader::Manifest read_manifest(bool again) const;
 
@@ -36,6 +40,8 @@ class RegistrySource {
   std::string given_manifest_;  // empty for the default one
   std::string manifest_file_;
   loader::LoadOptions options_;
+  std::optional<loader::GateLevel> gate_level_;
+  std::atomic<bool> closing_ = false;
   Log log_;
   std::set<std::string> last_warnings_;
   std::vector<loader::Skipped> skipped_at_start_;

@@ -5,6 +5,7 @@
 #include <aicf/sdk/call.hpp>
 #include <atomic>
 
+#include "core/gate/verdict_store.hpp"
 #include "core/platform/locked_file.hpp"
 #include "core/platform/process.hpp"
 #include "core/tuning/table.hpp"
@@ -18,15 +19,6 @@ constexpr uint64_t kMaxFileBytes = uint64_t{4} << 30;
 /// The local file is rewritten when more lines than this, and more than half, no longer count.
 constexpr size_t kTolerableWaste = 64;
 
-/// A writer that was killed may have left half a line, which would spoil the next one.
-void drop_unfinished_line(LockedFile& file) {
-  if (file.size() == 0 || file.read(file.size() - 1) == "\n") return;
-  const std::string text = file.read();
-  const size_t start = text.rfind('\n') + 1;  // 0 if there is no line break
-  if (parse_line_head(std::string_view(text).substr(start))) return file.append("\n");
-  file.truncate(start);
-}
-
 std::string damage_report(const std::string& path, const TuningTable::Reading& reading) {
   return fmt::format("{}: {} of its {} lines are damaged or of another version", path,
                      reading.damaged_lines, reading.damaged_lines + reading.sound_lines);
@@ -35,6 +27,7 @@ std::string damage_report(const std::string& path, const TuningTable::Reading& r
 }  // namespace
 
 struct TuningCache::State {
+  std::string folder;
   std::string path;
   Log log;
   Listener listener;
@@ -47,6 +40,7 @@ struct TuningCache::State {
   mutable process::Mutex mutex;
   TuningTable local;
   TuningTable shipped;
+  std::vector<std::string> shipped_files;
 
   void warn_once(const std::string& text) {
     if (!warned.exchange(true)) log.warn(text);
@@ -64,6 +58,13 @@ struct TuningCache::State {
       }
     }
     replace(shipped, std::move(table));
+    const std::scoped_lock lock(mutex);
+    shipped_files.assign(files.begin(), files.end());
+  }
+
+  [[nodiscard]] VerdictStore verdicts() const {
+    const std::scoped_lock lock(mutex);
+    return {folder, shipped_files, log};
   }
 
   void read_local() {
@@ -100,8 +101,7 @@ struct TuningCache::State {
     }
     if (path.empty()) throw sdk::Error(AICF_ERROR, "there is no cache folder; set AICF_CACHE_DIR");
     LockedFile file(path, LockedFile::Mode::kWrite);
-    drop_unfinished_line(file);
-    file.append(lines);
+    append_lines(file, kTuningTag, lines);
     // The lines are safe by now, so a rewrite that fails loses nothing.
     if (needs_rewrite.exchange(false)) sdk::guarded(nullptr, 0, [&] { rewrite(file); });
   }
@@ -128,6 +128,7 @@ TuningCache::TuningCache(const std::string& folder, std::span<const std::string>
                          Log log, Listener listener)
     : state_(std::make_unique<State>()) {
   if (!folder.empty()) state_->path = formats::absolute_path("tuning-1.tsv", folder);
+  state_->folder = folder;
   state_->log = std::move(log);
   state_->listener = std::move(listener);
   reread(shipped_files);
@@ -198,13 +199,14 @@ size_t TuningCache::export_to(const std::string& file) {
   TuningTable merged;
   merged.add(state_->text_of(TuningSource::kShipped));
   merged.add(state_->text_of(TuningSource::kLocal));
-  formats::write_file(file, merged.text());
+  formats::write_file(file, merged.text() + state_->verdicts().export_text());
   return merged.size();
 }
 
 size_t TuningCache::import_from(const std::string& file) {
   TuningTable imported;
-  const auto reading = imported.add(formats::read_file(file, kMaxFileBytes));
+  const std::string text = formats::read_file(file, kMaxFileBytes);
+  const auto reading = imported.add(text);
   if (reading.damaged_lines != 0) {
     if (reading.sound_lines == 0) formats::reject("{}: it is no tuning file of version 1", file);
     state_->log.warn(damage_report(file, reading) + ", and are left out");
@@ -217,6 +219,7 @@ size_t TuningCache::import_from(const std::string& file) {
     throw;
   }
   state_->announce("");
+  state_->verdicts().import_text(text);
   return imported.size();
 }
 
@@ -231,6 +234,7 @@ size_t TuningCache::clear() {
     state_->replace(state_->local, {});
   }
   state_->announce("");
+  state_->verdicts().clear();
   return count;
 }
 

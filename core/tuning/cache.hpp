@@ -51,6 +51,7 @@ class TuningCache {
   void reread(std::span<const std::string> shipped_files);
 
   // These three throw if a file cannot be read or written, and return a number of entries.
+  // They do the same to the gate's verdicts, which are not counted.
 
   /// Writes the shipped and local entries, the local one where both have a problem, as one file.
   size_t export_to(const std::string& file);

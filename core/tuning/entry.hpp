@@ -12,6 +12,8 @@ namespace aicf::core {
 class Problem;
 class Variant;
 
+constexpr std::string_view kTuningTag = "aicf-tuning-1";
+
 /// One candidate of a race.
 struct Timing {
   std::string id;

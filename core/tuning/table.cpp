@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "core/gate/verdict.hpp"
+
 namespace aicf::core {
 namespace {
 
@@ -24,6 +26,7 @@ TuningTable::Reading TuningTable::add(std::string_view text) {
   }
   Reading reading;
   for_each_line(text, [&](std::string_view line) {
+    if (line.starts_with(kVerdictTag)) return;
     const std::optional<TuningEntry> head = parse_line_head(line);
     if (head) put(*head, line);
     ++(head ? reading.sound_lines : reading.damaged_lines);

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/line_format.hpp"
 #include "core/tuning/entry.hpp"
 #include "core/tuning/nearest.hpp"
 
@@ -21,7 +22,8 @@ class TuningTable {
     size_t damaged_lines = 0;
   };
 
-  /// Adds the lines of a file. An entry replaces an earlier one of its device and key.
+  /// Adds the lines of a file. An entry replaces an earlier one of its device and key. The
+  /// gate's verdicts, which share a shipped file, are passed over.
   Reading add(std::string_view text);
   /// Builds the indices that `nearest` would otherwise build when it first needs them.
   void index_classes();
@@ -64,15 +66,5 @@ class TuningTable {
   std::unordered_map<std::string, Class> classes_;
   size_t lines_added_ = 0;
 };
-
-/// Calls `visit` with each line that is not blank.
-template <class Visit>
-void for_each_line(std::string_view text, Visit&& visit) {
-  while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
-    if (!line.empty() && line != "\r") visit(line);
-  }
-}
 
 }  // namespace aicf::core

@@ -58,7 +58,7 @@ void reject_case_that_no_op_takes(const CheckReport& report) {
   for (const PluginReport& plugin : report.plugins) {
     for (const VariantReport& variant : plugin.variants) {
       std::string& objection = objection_by_op[variant.op];
-      if (variant.case_is_invalid) objection = variant.unchecked_reason;
+      if (variant.obstacle == Obstacle::invalid_case) objection = variant.unchecked_reason;
     }
   }
   std::string objections;

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "harness/check/report.hpp"
+#include "loader/plugin.hpp"
 
 namespace aicf::harness {
 
@@ -24,6 +26,8 @@ struct CheckOptions {
   bool allow_unchecked = false;
   double timeout_seconds = 20;  ///< for each call into a plugin
   size_t jobs = 0;              ///< child processes at a time; 0: as the cores allow
+  /// Given by the gate: what its host gives the plugin, in place of what the manifest says.
+  std::optional<loader::HostSettings> for_gate{};
 };
 
 /// Counts of variants.
@@ -40,5 +44,7 @@ CheckReport check_plugins(const CheckOptions& options, const ProgressSink& on_pr
 
 /// The whole life of a child, which is started as `aicf check --worker JOB`.
 void run_check_worker(const std::string& job);
+/// The whole life of `aicf check --gate REQUEST`.
+[[noreturn]] void run_gate_child(const std::string& text);
 
 }  // namespace aicf::harness

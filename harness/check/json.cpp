@@ -87,6 +87,7 @@ Json json_of(const VariantReport& variant) {
   return {{"id", variant.id},
           {"op", variant.op},
           {"device", variant.on_gpu ? "cuda" : "cpu"},
+          {"fingerprint", variant.fingerprint},
           {"verdict", name_of(variant.verdict())},
           {"reason", variant.unchecked_reason},
           {"cases", variant.cases},
@@ -99,11 +100,12 @@ VariantReport variant_from(const Json& json) {
   return {.id = json.at("id"),
           .op = json.at("op"),
           .on_gpu = json.at("device") == "cuda",
+          .fingerprint = json.at("fingerprint"),
           .cases = json.at("cases"),
           .failed_cases = json.at("failed_cases"),
           .findings = vector_from(json.at("findings"), finding_from),
           .unchecked_reason = json.at("reason"),
-          .case_is_invalid = json.value("case_is_invalid", false),
+          .obstacle = json.value("obstacle", Obstacle::none),
           .seconds = json.at("seconds")};
 }
 
@@ -122,6 +124,20 @@ Json path_json(const std::string& path) { return std::vector<uint8_t>(path.begin
 std::string path_from(const Json& json) {
   const std::vector<uint8_t> bytes = json;
   return {bytes.begin(), bytes.end()};
+}
+
+Json json_of(const std::optional<loader::HostSettings>& settings) {
+  if (!settings) return nullptr;
+  return Json::array({settings->options_json, path_json(settings->manifest_folder),
+                      path_json(settings->cache_folder), path_json(settings->plugin_folder)});
+}
+
+std::optional<loader::HostSettings> settings_from(const Json& json) {
+  if (json.is_null()) return std::nullopt;
+  return loader::HostSettings{.options_json = json.at(0),
+                              .manifest_folder = path_from(json.at(1)),
+                              .cache_folder = path_from(json.at(2)),
+                              .plugin_folder = path_from(json.at(3))};
 }
 
 }  // namespace
@@ -151,7 +167,8 @@ std::string encode(const Job& job) {
                {"data", options.data},
                {"path", path_json(job.path)},
                {"manifest", path_json(options.manifest)},
-               {"extra_files", extra_files}});
+               {"extra_files", extra_files},
+               {"for_gate", json_of(options.for_gate)}});
 }
 
 Job decode_job(std::string_view text) {
@@ -165,7 +182,8 @@ Job decode_job(std::string_view text) {
                       .seed = json.at("seed"),
                       .quick = json.at("quick"),
                       .problem = json.at("case"),
-                      .data = json.at("data")}};
+                      .data = json.at("data"),
+                      .for_gate = settings_from(json.at("for_gate"))}};
 }
 
 // Steps come by the thousand, and only the last is ever read, so they are plain text.
@@ -186,7 +204,7 @@ std::string encode(const Finding& finding) { return dump(json_of(finding)); }
 
 std::string encode(const VariantReport& variant) {
   Json json = json_of(variant);
-  json["case_is_invalid"] = variant.case_is_invalid;
+  json["obstacle"] = variant.obstacle;
   return dump(json);
 }
 

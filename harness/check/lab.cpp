@@ -13,11 +13,11 @@ constexpr uint64_t kLargestWorkspace = uint64_t{1} << 33;
 
 }  // namespace
 
-Lab::Lab(Subject& subject, uint64_t seed, bool quick)
+Lab::Lab(Subject& subject, uint64_t seed, bool without_guards)
     : subject_(&subject),
       scope_(subject.device()),
       seed_(seed),
-      guard_(quick ? 0 : kGuardBytes),
+      guard_(without_guards ? 0 : kGuardBytes),
       captures_(on_gpu()) {}
 
 Rig& Lab::rig(size_t index) {

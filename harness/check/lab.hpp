@@ -12,7 +12,7 @@ namespace aicf::harness {
 class Lab {
  public:
   /// Makes the subject's device current while it lives.
-  Lab(Subject& subject, uint64_t seed, bool quick);
+  Lab(Subject& subject, uint64_t seed, bool without_guards);
 
   [[nodiscard]] Subject& subject() const { return *subject_; }
   [[nodiscard]] const core::Variant& variant() const { return subject_->variant(); }

@@ -57,19 +57,24 @@ struct Finding {
   std::vector<std::string> map{};    ///< where the wrong elements lie: a caption, then rows
   std::vector<std::string> notes{};  ///< clues, such as a change that makes the case pass
   std::string reproduce{};           ///< a shell command
+  bool killed_from_outside = false;  ///< a crash that was no fault of the plugin's
 };
 
 enum class Verdict { passed, failed, not_checked };
+
+/// Why a variant was not checked, where that is known to lie with it or with the options.
+enum class Obstacle { none, no_op, no_reference, no_case, invalid_case };
 
 struct VariantReport {
   std::string id{};
   std::string op{};
   bool on_gpu = false;
+  std::string fingerprint{};
   size_t cases = 0;
   size_t failed_cases = 0;
   std::vector<Finding> findings{};
   std::string unchecked_reason{};
-  bool case_is_invalid = false;  ///< the reason is that its op refuses the one case that was given
+  Obstacle obstacle = Obstacle::none;
   double seconds = 0;
 
   /// One that ran no case has not passed.

@@ -45,6 +45,7 @@ Finding death_of(const ChildEnd& end, const std::string& fault, const Step& step
     finding.message = "the GPU faulted, which ruins the CUDA context: " + fault;
   } else {
     finding.message = doing + " " + end.describe();
+    finding.killed_from_outside = end.killed_from_outside();
     if (doing == "supported" || doing == "prepare") {
       finding.notes.push_back(doing + " is given no tensor data, and must not read any");
     }
@@ -144,6 +145,7 @@ std::vector<Finding> check_variants(const std::string& path, std::span<VariantRe
     result.id = variant.id;
     result.op = variant.op;
     result.on_gpu = variant.on_gpu;
+    if (result.fingerprint.empty()) result.fingerprint = variant.fingerprint;
     variant = std::move(result);
     variants = variants.subspan(1);
     on_verdict(variant);
@@ -160,7 +162,7 @@ std::vector<Finding> check_variants(const std::string& path, std::span<VariantRe
       if (death) findings.push_back(*death);
       while (!variants.empty()) conclude({.unchecked_reason = "the plugin did not start"});
     } else if (variants.size() == job.variants.size() || death->rule == Rule::hang) {
-      if (death->rule == Rule::crash && !death->problem.empty()) {
+      if (death->rule == Rule::crash && !death->problem.empty() && !options.for_gate) {
         death = shrink_crash(job, variants.front().on_gpu, *death);
       }
       transcript.pending.push_back(*death);

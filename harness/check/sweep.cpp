@@ -97,6 +97,11 @@ class Sweep {
   size_t failed_cases_ = 0;
 };
 
+/// No tool watches the gate's memory, so its quick check keeps the guard bands.
+Lab lab_for(Subject& subject, const CheckOptions& options) {
+  return {subject, options.seed, options.quick && !options.for_gate};
+}
+
 std::vector<Case> cases_for(Subject& subject, const CheckOptions& options,
                             const FindingSink& sink) {
   if (!options.problem.empty()) {
@@ -116,18 +121,21 @@ std::vector<Case> cases_for(Subject& subject, const CheckOptions& options,
 VariantReport sweep_variant(Subject& subject, const CheckOptions& options,
                             const FindingSink& sink) {
   VariantReport report;
-  Lab lab(subject, options.seed, options.quick);
+  Lab lab = lab_for(subject, options);
   Sweep sweep(lab, sink);
   try {
     sweep.run(cases_for(subject, options, sink));
   } catch (const sdk::Error& error) {
     report.unchecked_reason = error.what();
-    report.case_is_invalid =
-        !options.problem.empty() && subject.cases() == 0 && error.status() == AICF_INVALID_ARGUMENT;
+    if (!options.problem.empty() && subject.cases() == 0 &&
+        error.status() == AICF_INVALID_ARGUMENT) {
+      report.obstacle = Obstacle::invalid_case;
+    }
   }
   report.cases = subject.cases();
   report.failed_cases = sweep.failed_cases();
   if (report.cases == 0 && report.unchecked_reason.empty()) {
+    report.obstacle = Obstacle::no_case;
     report.unchecked_reason =
         subject.refusal().empty()
             ? "no case was found that it accepts; give it samples"
@@ -137,7 +145,7 @@ VariantReport sweep_variant(Subject& subject, const CheckOptions& options,
 }
 
 void try_simpler_cases(Subject& subject, const CheckOptions& options) {
-  Lab lab(subject, options.seed, options.quick);
+  Lab lab = lab_for(subject, options);
   const Case trial{subject.parse(options.problem), options.data};
   for (const Simplification& step : simplifications(subject, trial)) run_trial(lab, step.trial);
 }

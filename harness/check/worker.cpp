@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/cuda/driver.hpp"
+#include "core/gate/gate.hpp"
 #include "core/log.hpp"
 #include "core/platform/child.hpp"
 #include "core/platform/system.hpp"
@@ -24,6 +25,12 @@ constexpr int kDescribedGpu = 90;
 
 using PluginPointer = std::shared_ptr<const loader::Plugin>;
 
+struct Uncheckable : sdk::Error {
+  Uncheckable(Obstacle cause, const std::string& reason)
+      : sdk::Error(AICF_NOT_IMPLEMENTED, reason), obstacle(cause) {}
+  Obstacle obstacle;
+};
+
 std::shared_ptr<const core::Op> op_of(const PluginPointer& plugin, std::string_view name) {
   for (const loader::Op& op : plugin->ops()) {
     if (op.descriptor().name == name) return std::make_shared<core::Op>(op.descriptor(), plugin);
@@ -41,7 +48,7 @@ bool threads_return_to(int count) {
 
 class Worker {
  public:
-  explicit Worker(Job job) : job_(std::move(job)), manifest_(manifest_for(job_.options)) {}
+  explicit Worker(Job job) : job_(std::move(job)) {}
 
   void run() {
     try {
@@ -72,23 +79,30 @@ class Worker {
     send(topic::plugin, encode(PluginReport{.findings = {finding}}));
   }
 
-  [[nodiscard]] static std::string cache_folder() {
+  [[nodiscard]] std::string cache_folder() const {
+    if (job_.options.for_gate) return job_.options.for_gate->cache_folder;
     const std::string folder = loader::read_environment().cache_folder;
     return folder.empty() ? loader::default_cache_folder() : folder;
+  }
+
+  [[nodiscard]] loader::HostSettings settings_for(std::string_view name) const {
+    if (job_.options.for_gate) return *job_.options.for_gate;
+    const loader::Manifest manifest = manifest_for(job_.options);
+    const loader::PluginEntry* entry = entry_for(manifest, job_.path, name);
+    return {.options_json = entry != nullptr ? entry->options_json : "{}",
+            .manifest_folder = manifest.folder,
+            .cache_folder = cache_folder()};
   }
 
   [[nodiscard]] PluginPointer start() const {
     announce("loading");
     const auto library = loader::Library::open(job_.path);
-    const loader::PluginEntry* entry = entry_for(manifest_, job_.path, library->descriptor().name);
+    loader::HostSettings settings = settings_for(library->descriptor().name);
+    settings.log = [](AicfLogLevel level, std::string_view text) {
+      if (core::Log().wants(level)) core::Log()(level, text);
+    };
     announce("init");
-    return std::make_shared<const loader::Plugin>(
-        library, loader::HostSettings{.options_json = entry != nullptr ? entry->options_json : "{}",
-                                      .manifest_folder = manifest_.folder,
-                                      .cache_folder = cache_folder(),
-                                      .log = [](AicfLogLevel level, std::string_view text) {
-                                        if (core::Log().wants(level)) core::Log()(level, text);
-                                      }});
+    return std::make_shared<const loader::Plugin>(library, std::move(settings));
   }
 
   /// The instance that remains when another has come and gone beside it.
@@ -112,18 +126,28 @@ class Worker {
                       "symbols, which the version script of aicf_add_plugin() hides"}});
   }
 
+  /// Through a gate, so that the crash of another is not put down to this one.
+  void load_others() {
+    const auto show_progress = [this] {
+      announce("loading the other plugins, for its op");
+      return false;
+    };
+    show_progress();
+    const loader::Manifest manifest = manifest_for(job_.options);
+    core::Gate gate(manifest, {.cache_folder = cache_folder(), .cancelled = show_progress});
+    others_ = loader::load_plugins(manifest, {.files = job_.options.extra_files,
+                                              .folders = loader::read_environment().plugin_path,
+                                              .cache_folder = cache_folder(),
+                                              .gate = &gate});
+  }
+
   /// Other plugins are loaded only when one of them must define the op. Null if none does.
   std::shared_ptr<const core::Op> find_op(const PluginPointer& plugin, std::string_view name) {
     for (const AicfOpDesc* op : ops::builtin_ops()) {
       if (op->name == name) return std::make_shared<core::Op>(*op, nullptr);
     }
     if (auto op = op_of(plugin, name)) return op;
-    if (!others_) {
-      announce("loading the other plugins, for its op");
-      others_ = loader::load_plugins(manifest_, {.files = job_.options.extra_files,
-                                                 .folders = loader::read_environment().plugin_path,
-                                                 .cache_folder = cache_folder()});
-    }
+    if (!others_) load_others();
     for (const PluginPointer& other : others_->plugins) {
       if (auto op = op_of(other, name)) return op;
     }
@@ -145,9 +169,9 @@ class Worker {
     const KernelVariant& variant = loaded.descriptor;
     const std::shared_ptr<const core::Op> op = find_op(plugin, variant.op);
     const std::string its_op = std::string("its op ") + variant.op;
-    if (!op) throw sdk::Error(AICF_NOT_IMPLEMENTED, "no plugin defines " + its_op);
+    if (!op) throw Uncheckable(Obstacle::no_op, "no plugin defines " + its_op);
     if (op->descriptor().reference == nullptr) {
-      throw sdk::Error(AICF_NOT_IMPLEMENTED, its_op + " has no reference");
+      throw Uncheckable(Obstacle::no_reference, its_op + " has no reference");
     }
     const core::Device& device = variant.device_kind == AICF_DEVICE_CPU ? core::Device::cpu()
                                  : on_gpu ? gpu()
@@ -171,7 +195,8 @@ class Worker {
     for (const loader::Variant& variant : plugin->variants()) {
       listing.variants.push_back({.id = variant.id,
                                   .op = variant.descriptor.op,
-                                  .on_gpu = variant.descriptor.device_kind == AICF_DEVICE_CUDA});
+                                  .on_gpu = variant.descriptor.device_kind == AICF_DEVICE_CUDA,
+                                  .fingerprint = variant.descriptor.fingerprint});
     }
     send(topic::plugin, encode(listing));
     announce("shutdown");
@@ -223,6 +248,10 @@ class Worker {
         result = sweep_variant(subject, job_.options, [this](const Finding& finding) {
           send(topic::finding, encode(finding));
         });
+        result.fingerprint = subject.variant().descriptor().fingerprint;
+      } catch (const Uncheckable& error) {
+        result.unchecked_reason = error.what();
+        result.obstacle = error.obstacle;
       } catch (const sdk::Error& error) {
         result.unchecked_reason = error.what();
       }
@@ -240,7 +269,6 @@ class Worker {
 
   core::LineToParent parent_;
   Job job_;
-  loader::Manifest manifest_;
   std::optional<loader::LoadResult> others_;
   const char* circumstance_ = "beside another instance, ";  // of a failure to start
 };

@@ -61,7 +61,7 @@ class Studio(Sandbox):
         lines = [
             f"{k} = {json.dumps(v)}\n" for k, v in ({"kernel_paths": ["kernels"]} | options).items()
         ]
-        head = f"bundled = false\n[plugins.jit]\npath = {library}\n[plugins.jit.options]\n"
+        head = f"gate = 'off'\nbundled = false\n[plugins.jit]\npath = {library}\n[plugins.jit.options]\n"
         self.use_manifest(head + "".join(lines))
 
     def use_examples(self, *patterns: str) -> None:

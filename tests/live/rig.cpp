@@ -86,7 +86,8 @@ LiveRig::LiveRig(const std::string& first_build) {
 }
 
 void LiveRig::manifest(const std::string& more) const {
-  const std::string text = "bundled = false\nsearch_paths = ['plugins']\n" + more;
+  const std::string text =
+      "bundled = false\nsearch_paths = ['plugins']\ngate = '" + gate + "'\n" + more;
   fs::rename(write("next.toml", text), path("manifest.toml"));
 }
 

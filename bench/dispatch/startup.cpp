@@ -1,0 +1,88 @@
+// What the gate adds to making a context, once its verdicts are remembered.
+#include <fmt/core.h>
+
+#include <random>
+
+#include "core/context.hpp"
+#include "formats/file.hpp"
+#include "formats/path.hpp"
+#include "loader/locations.hpp"
+#include "loader/platform.hpp"
+#include "measure.hpp"
+
+namespace aicf::bench {
+namespace {
+
+namespace fs = std::filesystem;
+using formats::to_utf8;
+using loader::GateLevel;
+
+/// A temporary folder of plugins that differ in their names alone.
+class Site {
+ public:
+  Site(size_t count, size_t padding)
+      : count_(count),
+        folder_(fs::temp_directory_path() / fmt::format("aicf-bench-{}", std::random_device()())) {
+    const std::string suffix(loader::platform::kLibrarySuffix);
+    std::string bytes =
+        formats::read_file(loader::install_prefix() + "/bench/startup_plugin" + suffix, 1 << 30);
+    bytes.append(padding, '\0');
+    size_ = bytes.size();
+    const size_t place = bytes.find("startup_000");
+    create_directory(folder_);
+    permissions(folder_, fs::perms::owner_all);
+    for (size_t index = 0; index < count; ++index) {
+      const std::string name = fmt::format("startup_{:03}", index);
+      const fs::path file = folder_ / (name + suffix);
+      formats::write_file(to_utf8(file), bytes.replace(place, name.size(), name));
+      permissions(file, fs::perms::owner_all);
+    }
+  }
+  Site(const Site&) = delete;
+  Site& operator=(const Site&) = delete;
+  ~Site() {
+    std::error_code ignored;
+    remove_all(folder_, ignored);
+  }
+
+  /// The contexts are destroyed outside the timed stretch.
+  void compare_levels(bool live) const {
+    std::optional<core::Context> context;
+    const auto start = [&](GateLevel level) {
+      context.reset();
+      context.emplace(core::ContextOptions{
+          .cache_folder = to_utf8(folder_ / "cache"),
+          .ignore_environment = true,
+          .live = live,
+          .parsed_manifest = loader::Manifest{
+              .search_paths = {to_utf8(folder_)}, .bundled = false, .gate = level}});
+      if (context->registry()->variants().size() != 4 * count_) {
+        throw std::runtime_error("not all plugins were admitted");
+      }
+    };
+    const GateLevel level = live ? GateLevel::kCheck : GateLevel::kLoad;
+    compare(fmt::format("{} plugins of {} KiB{}", count_, size_ >> 10, live ? ", live" : ""),
+            {looping("gate off", [&] { start(GateLevel::kOff); }),
+             looping("verdicts remembered", [&] { start(level); })},
+            {.count = 11, .repeats = 1, .settle = [&] { context.reset(); }});
+  }
+
+ private:
+  size_t count_;
+  size_t size_ = 0;
+  fs::path folder_;
+};
+
+}  // namespace
+
+void measure_startup() {
+  // The second size is that of a plugin which holds the CUDA runtime.
+  for (const size_t padding : {0, 1 << 20}) {
+    for (const size_t count : {10, 100}) {
+      const Site site(count, padding);
+      for (const bool live : {false, true}) site.compare_levels(live);
+    }
+  }
+}
+
+}  // namespace aicf::bench

@@ -1,0 +1,41 @@
+#include "core/cuda/objects.hpp"
+#include "host.hpp"
+
+namespace aicf::test {
+namespace {
+
+TEST_CASE("a correct GPU plugin passes, and its verdict names the GPU") {
+  Host host;
+  host.drop_bytes(built_library("examples/leaky_relu"));
+  const std::string serving = host.start(kLive);
+  CHECK(serving == Mentions{"leaky_relu/"});
+  CHECK(serving != Mentions{"|"});
+  CHECK(contents_of(host.path("cache/verdicts-1.tsv")) ==
+        Mentions{core::Device::parse("cuda").model() + "\tpassed"});
+  CHECK(host.start(kLive) == serving);
+  CHECK(!host.examined());
+}
+
+TEST_CASE("a kernel that faults the GPU is quarantined, and the host's GPU still works") {
+  const core::DeviceScope scope(core::Device::parse("cuda"));
+  Host host;
+  host.drop_bytes(built_library("tests/gallery/cuda_faults"));
+  CHECK(host.start(kLive) == Mentions{"failed the quick check: [crash] the GPU faulted"});
+  host.start(kLive);
+  CHECK(!host.examined());
+  CHECK_NOTHROW(core::cuda::synchronize_device());
+}
+
+TEST_CASE("a GPU that cannot be had leaves no verdict") {
+  const core::DeviceScope scope(core::Device::parse("cuda"));
+  Host host;
+  host.drop_bytes(built_library("examples/leaky_relu"));
+  {
+    const ScopedVariable hidden("CUDA_VISIBLE_DEVICES", "");  // from children alone, by now
+    CHECK(host.start(kLive) == Mentions{"the gate could not decide"});
+  }
+  CHECK(host.start(kLive) != Mentions{"|"});
+}
+
+}  // namespace
+}  // namespace aicf::test

@@ -1,0 +1,145 @@
+/* A relu plugin whose fault a test writes into a copy of its file, after "FAULT=". Options that
+ * hold the name of a fault have the same effect. With the fault "jit", it has a variant for each of
+ * the files first.src and second.src beside the manifest, and each of those holds a fault. */
+#include <aicf/abi.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef _WIN32
+#include <windows.h>
+#else
+#include <unistd.h>
+#endif
+
+enum { kTextSize = 128 };
+
+char suspect_fault[kTextSize] = "FAULT=none";
+
+typedef struct Kernel {
+  AicfKernelVariant variant;
+  char faults[2 * kTextSize];
+  char source[kTextSize];
+} Kernel;
+
+typedef struct Instance {
+  AicfInstance instance;
+  Kernel kernels[2];
+  const AicfKernelVariant* variants[2];
+} Instance;
+
+/* Crashes, hangs or dies, if `faults` has that for this step, as in "init_hangs". */
+static void step(const char* faults, const char* name) {
+  const char* fault = strstr(faults, name);
+  if (fault == NULL) return;
+  fault += strlen(name);
+  if (strncmp(fault, "crashes", 7) == 0) abort();
+  if (strncmp(fault, "exits", 5) == 0) _Exit(0);
+#ifdef _WIN32
+  if (strncmp(fault, "hangs", 5) == 0) Sleep(INFINITE);
+  if (strncmp(fault, "is_killed", 9) == 0) TerminateProcess(GetCurrentProcess(), CONTROL_C_EXIT);
+#else
+  while (strncmp(fault, "hangs", 5) == 0) pause();
+  if (strncmp(fault, "is_killed", 9) == 0) raise(SIGKILL);
+#endif
+}
+
+static AicfPriority AICF_CALL supported(void* user_data, const AicfCall* call) {
+  const Kernel* kernel = user_data;
+  const AicfTensorDesc* x = call->inputs[0];
+  if (x->dtype == AICF_F32 && x->contiguous && call->outputs[0]->contiguous &&
+      strstr(kernel->faults, "takes_nothing") == NULL) {
+    return AICF_PRIORITY_GENERIC;
+  }
+  snprintf(call->message, call->message_size, "needs something else");
+  return AICF_UNSUPPORTED;
+}
+
+static AicfStatus AICF_CALL launch(void* user_data, const AicfCall* call) {
+  const Kernel* kernel = user_data;
+  const float* x = call->inputs[0]->data;
+  float* out = call->outputs[0]->data;
+  const int is_wrong = strstr(kernel->faults, "wrong") != NULL;
+  int64_t count = 1;
+  step(kernel->faults, "launch_");
+  if (getenv("SUSPECT_LACKS_MEMORY") != NULL) {
+    snprintf(call->message, call->message_size, "out of memory");
+    return AICF_ERROR;
+  }
+  for (int dim = 0; dim < call->inputs[0]->ndim; ++dim) count *= call->inputs[0]->shape[dim];
+  for (int64_t i = 0; i < count; ++i) out[i] = x[i] < 0 && !is_wrong ? 0 : x[i];
+  if (strstr(kernel->faults, "overruns") != NULL) out[count] = 0;
+  return AICF_OK;
+}
+
+static AicfStatus AICF_CALL infer(void* user_data, const AicfCall* call, AicfInference* result) {
+  (void)user_data;
+  result->set_output(result->self, 0, AICF_F32, call->inputs[0]->ndim, call->inputs[0]->shape);
+  return AICF_OK;
+}
+
+static const AicfOperandDesc x_operand = {AICF_OPERAND_DESC_SIZE, AICF_ROLE_IN, "x", 0};
+static const AicfOperandDesc out_operand = {AICF_OPERAND_DESC_SIZE, AICF_ROLE_OUT, "out", 0};
+static const AicfOperandDesc* const operands[] = {&x_operand, &out_operand};
+static const AicfOpDesc own_op = {.struct_size = AICF_OP_DESC_SIZE,
+                                  .name = "suspect.relu",
+                                  .num_operands = 2,
+                                  .operands = operands,
+                                  .infer = infer};
+static const AicfOpDesc* const ops[] = {&own_op};
+
+static void read_source(const AicfHost* host, const char* name, char* text) {
+  char path[4096];
+  snprintf(path, sizeof path, "%s/%s.src", host->manifest_dir, name);
+  host->watch_file(host->self, path);
+  FILE* file = fopen(path, "rb");
+  if (file == NULL) return;
+  text[fread(text, 1, kTextSize - 1, file)] = '\0';
+  fclose(file);
+}
+
+static AicfStatus AICF_CALL init(const AicfHost* host, const AicfInstance** instance, char* message,
+                                 uint64_t message_size) {
+  const char* const names[] = {"first", "second"};
+  const int has_own_op = strstr(suspect_fault, "own_op") != NULL;
+  Instance* made = strstr(suspect_fault, "declines") == NULL ? calloc(1, sizeof *made) : NULL;
+  if (made == NULL) {
+    snprintf(message, message_size, "no licence");
+    return AICF_ERROR;
+  }
+  for (int i = 0; i < 2; ++i) {
+    Kernel* kernel = &made->kernels[i];
+    if (strstr(suspect_fault, "jit") != NULL) read_source(host, names[i], kernel->source);
+    snprintf(kernel->faults, sizeof kernel->faults, "%.60s %.60s %.60s", suspect_fault,
+             host->options_json, kernel->source);
+    step(kernel->faults, "init_");
+    kernel->variant = (AicfKernelVariant){.struct_size = AICF_KERNEL_VARIANT_SIZE,
+                                          .name = names[i],
+                                          .op = has_own_op ? own_op.name : "relu",
+                                          .fingerprint = kernel->source,
+                                          .user_data = kernel,
+                                          .supported = supported,
+                                          .launch = launch};
+    made->variants[i] = &kernel->variant;
+  }
+  made->instance = (AicfInstance){.struct_size = AICF_INSTANCE_SIZE,
+                                  .num_variants = 2,
+                                  .variants = made->variants,
+                                  .num_ops = has_own_op,
+                                  .ops = ops};
+  *instance = &made->instance;
+  return AICF_OK;
+}
+
+static void AICF_CALL shut_down(const AicfInstance* instance) {
+  step(suspect_fault, "shutdown_");
+  free((void*)instance);
+}
+
+const AicfPlugin* AICF_CALL aicf_plugin_entry(void) {
+  static const AicfPlugin plugin = {
+      AICF_PLUGIN_SIZE, AICF_ABI_MAJOR, AICF_ABI_MINOR, "suspect", NULL, init, shut_down, NULL};
+  step(suspect_fault, "entry_");
+  return &plugin;
+}
