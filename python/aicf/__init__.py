@@ -1,7 +1,7 @@
 """The fastest correct kernel behind one call, on NumPy, PyTorch and CuPy arrays."""
 
 from aicf._command import CheckReport, check, prefix
-from aicf._context import Variant, configure, variants
+from aicf._context import Variant, configure, reload, variants
 from aicf._native import run
 from aicf._native import version as __version__
 from aicf._ops import (
@@ -57,6 +57,7 @@ __all__ = [
     "read_workload",
     "record",
     "reduce",
+    "reload",
     "relu",
     "rms_norm",
     "run",

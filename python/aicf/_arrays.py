@@ -126,7 +126,9 @@ def torch_framework() -> Framework:
     def require_plain(tensor: Any, name: str) -> None:
         if tensor.is_neg():
             raise ValueError(f"{name} is negated lazily; pass its resolve_neg()")
-        if torch.is_grad_enabled():
+        if tensor.data_ptr() == tensor.storage_offset() * tensor.itemsize and tensor.numel():
+            raise ValueError(f"{name} has no memory: it is fake, or its storage was freed")
+        if tensor.requires_grad and torch.is_grad_enabled():
             raise ValueError(
                 f"{name} requires grad, which this call would lose; "
                 "use aicf.torch, torch.no_grad() or detach()"

@@ -20,6 +20,8 @@ class Variant:
     op: str
     device: str  # "cpu" or "cuda"
     enabled: bool
+    calls: int
+    failures: int
 
 
 def configure(
@@ -28,11 +30,15 @@ def configure(
     plugins: Iterable[StrPath] = (),
     cache_dir: StrPath | None = None,
     deterministic: bool | Literal["batch_invariant"] = False,
+    live: bool = False,
+    watch: bool = False,
 ) -> None:
     """Loads the plugins afresh, for all threads. If that fails, the old ones go on serving.
 
     `plugins` are library files to load besides the manifest's. What is left out takes its default,
-    as in a process that never calls this: AICF_MANIFEST and AICF_CACHE_DIR apply.
+    as in a process that never calls this: AICF_MANIFEST and AICF_CACHE_DIR apply. With `live`,
+    plugins run from private copies, so that their files may be overwritten. `watch` implies it, and
+    reloads on each change.
     """
     if deterministic not in DETERMINISM:
         raise ValueError(
@@ -42,7 +48,9 @@ def configure(
         raise TypeError("plugins must be a list of files, not a str")
     manifest = None if manifest is None else absolute(manifest)
     files = [absolute(file) for file in plugins]
-    _native.configure(manifest, files, cache_dir, DETERMINISM[deterministic])
+    _native.configure(
+        manifest, files, cache_dir, DETERMINISM[deterministic], bool(live), bool(watch)
+    )
     command_options[:] = [f"--plugin={file}" for file in files]
     if manifest is not None:
         command_options.append(f"--manifest={manifest}")
@@ -50,6 +58,15 @@ def configure(
 
 def absolute(path: StrPath) -> str:
     return os.path.join(os.getcwd(), os.path.expanduser(path))
+
+
+def reload() -> None:
+    """Takes up the manifest and the plugins as they are now, while other threads go on calling.
+
+    A bad manifest raises ValueError, and changes nothing. A plugin that fails raises RuntimeError:
+    its old build goes on serving, and the other changes take effect.
+    """
+    _native.reload()
 
 
 def variants() -> list[Variant]:

@@ -75,8 +75,8 @@ Home view_given_arrays(Request& request, Use use) {
     const AicfOperandDesc& operand = request.op().operand(slot);
     const OperandName name = request.arguments().name_of(slot);
     const Framework& framework = Framework::of(given, name);
-    if (use == Use::kRun) framework.require_plain(given, name);
     const Array& array = request.view(slot, framework, given);
+    if (use == Use::kRun) framework.require_plain(given, array.tensor.data, name);
     if (array.read_only && is_written(operand)) {
       raise(PyExc_ValueError, name.text() + " is read-only");
     }

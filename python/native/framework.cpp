@@ -151,11 +151,13 @@ Framework::Framework(nb::handle adapter)
   if (api->major_version == dlpack::kMajorVersion && api->view != nullptr) exchange_ = api;
 }
 
-void Framework::require_plain(nb::handle array, OperandName name) const {
+void Framework::require_plain(nb::handle array, const void* data, OperandName name) const {
   if (require_plain_.is_none()) return;
-  // Nearly every tensor has neither flag, and is spared the call into Python.
+  // Nearly every tensor is spared the call into Python. A view of one that has no memory, such as a
+  // fake or a freed one, has its bare offset as its address.
+  const bool may_be_an_offset = reinterpret_cast<uintptr_t>(data) < uintptr_t{1} << 36;
   PyObject* self = array.ptr();
-  if (checked(PyObject_GetAttr(self, requires_grad_.ptr())).is(Py_False) &&
+  if (!may_be_an_offset && checked(PyObject_GetAttr(self, requires_grad_.ptr())).is(Py_False) &&
       checked(PyObject_VectorcallMethod(is_neg_.ptr(), &self, 1, nullptr)).is(Py_False)) {
     return;
   }

@@ -35,9 +35,8 @@ class Framework {
 
   explicit Framework(nb::handle adapter);
 
-  /// Throws if a kernel that used the array's memory would bypass something that it stands for,
-  /// such as a gradient.
-  void require_plain(nb::handle array, OperandName name) const;
+  /// Throws unless the array is just the values at `data`. It may also stand for a gradient, say.
+  void require_plain(nb::handle array, const void* data, OperandName name) const;
   /// The shape and strides are copied to `memory`.
   [[nodiscard]] Array view(nb::handle array, OperandName name,
                            std::pmr::memory_resource& memory) const;

@@ -2,6 +2,7 @@
 // signatures.
 #include <aicf/aicf.h>
 
+#include <aicf/sdk/call.hpp>
 #include <utility>
 
 #include "formats/file.hpp"
@@ -12,7 +13,7 @@
 namespace aicf::python {
 namespace {
 
-using SharedContext = std::shared_ptr<const core::Context>;
+using SharedContext = std::shared_ptr<core::Context>;
 
 /// The GIL guards it. It is never destroyed, since threads may be inside calls at exit.
 struct State {
@@ -23,7 +24,7 @@ State* state = nullptr;
 
 SharedContext make_context(const core::ContextOptions& options) {
   const GilRelease release;
-  auto made = std::make_shared<const core::Context>(options);
+  auto made = std::make_shared<core::Context>(options);
   lend_workspace_to(*made);
   return made;
 }
@@ -54,23 +55,33 @@ formats::ProblemSpec spec_of(nb::handle problem) {
 nb::object str_or_none(std::string_view text) { return text.empty() ? nb::none() : str_of(text); }
 
 void configure(nb::handle manifest, const nb::list& plugins, nb::handle cache_dir,
-               AicfDeterminism determinism) {
+               AicfDeterminism determinism, bool live, bool watch) {
   core::ContextOptions options{.manifest = path_of(manifest),
                                .cache_folder = path_of(cache_dir),
-                               .determinism = determinism};
+                               .determinism = determinism,
+                               .live = live,
+                               .watch = watch};
   for (const nb::handle file : plugins) options.plugin_files.push_back(path_of(file));
   SharedContext old = std::exchange(state->context, make_context(options));
   without_gil([&] { old = nullptr; });  // which waits for its queued work
 }
 
+void reload() {
+  const SharedContext held = context();
+  const Status status = without_gil([&] { return aicf_reload(held.get()); });
+  if (status != AICF_OK) throw sdk::Error(status, aicf_last_error());
+}
+
 nb::list variants() {
-  const auto registry = context()->registry();
+  const SharedContext held = context();
+  const auto registry = held->registry();
   nb::list all;
   for (const auto& variant : registry->variants()) {
     const AicfKernelVariant& descriptor = variant->descriptor();
+    const core::CallCounts counts = held->counts_of(variant->id());
     all.append(nb::make_tuple(str_of(variant->id()), str_of(descriptor.op),
                               descriptor.device_kind == AICF_DEVICE_CUDA ? "cuda" : "cpu",
-                              variant->settings().enabled));
+                              variant->settings().enabled, counts.calls, counts.failures));
   }
   return all;
 }
@@ -183,7 +194,9 @@ NB_MODULE(_native, module) {
 
   module.attr("version") = aicf_version();
   module.attr("recordings") = state->recordings;
-  module.def("configure", configure, nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg());
+  module.def("configure", configure, nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg(),
+             nb::arg(), nb::arg());
+  module.def("reload", reload);
   module.def("variants", variants);
   module.def("explain", explain);
   module.def("tune", tune);
