@@ -13,9 +13,13 @@ set(AICF_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "GPUs that portable kernel
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 
-foreach(folder abi sdk formats loader ops core harness cli plugins bench examples)
+foreach(folder abi sdk formats loader ops core harness cli plugins)
   add_subdirectory(${folder})
 endforeach()
+if(NOT SKBUILD)  # a wheel holds neither
+  add_subdirectory(bench)
+  add_subdirectory(examples)
+endif()
 if(AICF_PYTHON_PACKAGE)
   add_subdirectory(python)
 endif()

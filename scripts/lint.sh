@@ -17,12 +17,13 @@ if ((${#files[@]} == 0)); then
   mapfile -d '' files < <(git ls-files -z --cached --others --exclude-standard)
 fi
 
-native=() python=() failed=()
+native=() python=() typed=() failed=()
 for file in "${files[@]}"; do
   [[ -f $file ]] || continue
   case $file in
     *.c | *.h | *.cpp | *.hpp | *.cu | *.cuh) native+=("$file") ;;
-    *.py | *.pyi) python+=("$file") ;;
+    *tests/python/test_*.py | *tests/python/conftest.py) python+=("$file") ;;
+    *.py | *.pyi) python+=("$file") typed+=("$file") ;;
   esac
 done
 
@@ -36,7 +37,9 @@ check "folder rules" python scripts/check_folders.py . build/link_edges.txt
 if ((${#python[@]})); then
   check "ruff check" ruff check --quiet "${python[@]}"
   check "ruff format" ruff format --quiet --diff "${python[@]}"
-  check mypy mypy "${python[@]}"
+fi
+if ((${#typed[@]})); then
+  check mypy mypy "${typed[@]}"
 fi
 if ((${#native[@]})); then
   check clang-format clang-format --dry-run --Werror "${native[@]}"

@@ -23,6 +23,9 @@ has_package() {
     ninja-build) has_command ninja ;;
     abigail-tools) has_command abidiff ;;
     python3-venv) python3 -c 'import ensurepip, venv' 2>/dev/null ;;
+    python3-dev)
+      python3 -c 'import sysconfig; open(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null
+      ;;
     doctest-dev) has_header doctest/doctest.h ;;
     libboost-dev) has_header boost/dll/shared_library.hpp ;;
     libclang-rt-dev) compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" >/dev/null ;;
@@ -58,15 +61,19 @@ install_build_packages() {
   install_packages libopenblas-dev || echo "Going on without OpenBLAS and the blas plugin." >&2
 }
 
+# make_environment FOLDER REQUIREMENTS: a virtual environment, made again when those change.
+make_environment() {
+  cmp -s "$2" "$1/requirements.txt" && return
+  install_packages git python3 python3-venv
+  say "Installing $2 in $1"
+  python3 -m venv --clear "$1"
+  "$1/bin/pip" install -q --disable-pip-version-check --no-compile -r "$2"
+  cp "$2" "$1/requirements.txt"
+}
+
 # Puts the pinned linters, and a Python with NumPy, first on the PATH.
 use_tools() {
-  if ! cmp -s scripts/requirements.txt "$TOOLS_FOLDER/requirements.txt"; then
-    install_packages git python3 python3-venv
-    say "Installing the linters in $TOOLS_FOLDER"
-    python3 -m venv --clear "$TOOLS_FOLDER"
-    "$TOOLS_FOLDER/bin/pip" install -q --disable-pip-version-check -r scripts/requirements.txt
-    cp scripts/requirements.txt "$TOOLS_FOLDER"
-  fi
+  make_environment "$TOOLS_FOLDER" scripts/requirements.txt
   PATH=$TOOLS_FOLDER/bin:$PATH
 }
 

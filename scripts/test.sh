@@ -2,10 +2,10 @@
 # Builds aicf and runs its tests. Those that need a GPU show as skipped where there is none.
 #
 #   scripts/test.sh [CTEST OPTION...]   such as -R loader
-#   scripts/test.sh --all               also treats warnings as errors, runs the linters and the check
-#                                       of the folder rules, and repeats the tests and the demo under
-#                                       ASan and UBSan in a build without CUDA or OpenBLAS, and the
-#                                       tests of reloading under ThreadSanitizer
+#   scripts/test.sh --all               also tests the Python package, treats warnings as errors, runs
+#                                       the linters, and repeats the tests and the demo under ASan
+#                                       and UBSan in a build without CUDA or OpenBLAS, and the tests
+#                                       of reloading under ThreadSanitizer
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 
@@ -23,8 +23,10 @@ case ${1:-} in
   --all)
     shift
     install_build_packages
-    install_packages clang abigail-tools
+    install_packages clang abigail-tools python3 python3-dev
+    make_environment "$PWD/.venv-tests" tests/python/requirements.txt
     use_tools
+    configure release -DAICF_PYTHON_PACKAGE=ON -DPython_EXECUTABLE="$PWD/.venv-tests/bin/python"
     for preset in release sanitize; do
       configure "$preset" -DAICF_WERROR=ON
       run_tests "$preset" "$@"

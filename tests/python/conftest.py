@@ -1,0 +1,71 @@
+"""Run these with PYTHONPATH=build/python."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+import torch
+
+import aicf
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a GPU")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.umask(0o022)  # aicf refuses plugins that everyone can write to
+    os.environ["AICF_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def build():
+    """The build folder that the package comes from."""
+    return (aicf.prefix() / "lib").resolve().parent
+
+
+@pytest.fixture
+def configure(tmp_path):
+    """aicf.configure for one test, with an empty cache, and with the manifest given as text."""
+
+    def configure(manifest=None, **options):
+        if manifest is not None:
+            options["manifest"] = tmp_path / "manifest.toml"
+            options["manifest"].write_text(manifest)
+        aicf.configure(**{"cache_dir": tmp_path / "cache", **options})
+
+    yield configure
+    aicf.configure()
+
+
+@pytest.fixture
+def probe(build, configure):
+    file = build / "tests/python/probe_1.so"
+    configure(plugins=[file])
+    return file
+
+
+@pytest.fixture
+def python():
+    """Runs a program in a new interpreter, which must end well, and gives what it printed."""
+
+    def python(program, *arguments):
+        command = [sys.executable, "-c", textwrap.dedent(program), *arguments]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+        assert (result.returncode, result.stderr) == (0, "")
+        return result.stdout.strip()
+
+    return python

@@ -1,0 +1,90 @@
+// Ops with what no built-in one has. It is built twice, with BUILD as 1 and 2.
+#include <aicf/sdk.hpp>
+#include <aicf/sdk/op.hpp>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <numeric>
+#include <thread>
+
+using namespace aicf::sdk;
+
+namespace {
+
+struct SplitAttr {
+  uint32_t struct_size = sizeof(SplitAttr);
+  AicfIntList terms{};
+};
+constexpr SplitAttr kDefaults;
+
+/// first = x + BUILD + the sum of the terms, and second = x + shift.
+struct Split {
+  void infer(const Call& call, Inference& result) const {
+    for (const uint32_t output : {0, 1}) {
+      result.set_output(call.input(0).dtype, shape_of(call.input(0)), output);
+    }
+  }
+};
+
+struct OnAnything : Variant {
+  [[nodiscard]] Support supported(const Call& /*call*/) const override {
+    return AICF_PRIORITY_GENERIC;
+  }
+};
+
+struct SplitKernel : OnAnything {
+  static constexpr size_t kWorkspaceBytes = 1 << 20;
+
+  [[nodiscard]] uint64_t query_workspace(const Call& /*call*/) const override {
+    return kWorkspaceBytes;
+  }
+
+  void launch(const Call& call) const override {
+    if (reinterpret_cast<uintptr_t>(call.workspace()) % AICF_MAX_ALIGNMENT != 0) {
+      throw Error(AICF_ERROR, "the workspace is not aligned");
+    }
+    std::memset(call.workspace(), 0xff, kWorkspaceBytes);
+    const AicfIntList terms = call.attr(kDefaults).terms;
+    const double sum = std::accumulate(terms.values, terms.values + terms.count, double{BUILD});
+    const double shift = call.optional_input(1) != nullptr ? load(call.input(1), 0) : 0;
+    for (int64_t i = 0; i < element_count(call.input(0)); ++i) {
+      store(call.output(0), i, load(call.input(0), i) + sum);
+      store(call.output(1), i, load(call.input(0), i) + shift);
+    }
+  }
+};
+
+/// Sets flags[0], and waits until another thread sets flags[1]. It fails if flags[1] is negative.
+struct Meet {
+  void infer(const Call& /*call*/, Inference& /*result*/) const {}
+};
+
+struct MeetKernel : OnAnything {
+  void launch(const Call& call) const override {
+    auto* flags = static_cast<int32_t*>(call.input(0).data);
+    const std::atomic_ref answer(flags[1]);
+    std::atomic_ref(flags[0]).store(1);
+    for (int waits = 0; answer == 0 && waits < 20000; ++waits) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    if (answer <= 0) throw Error(AICF_ERROR, "nobody came");
+  }
+};
+
+void define(Plugin& plugin) {
+  plugin.add_op(make_op(
+      Split{}, {.name = "probe.split",
+                .operands = {{"x"},
+                             {"shift", AICF_ROLE_IN, AICF_OPERAND_OPTIONAL | AICF_OPERAND_HOST},
+                             {"first", AICF_ROLE_OUT},
+                             {"second", AICF_ROLE_OUT}},
+                .attrs = {{"terms", AICF_ATTR_INT_LIST, offsetof(SplitAttr, terms)}},
+                .default_attr = &kDefaults}));
+  plugin.add<SplitKernel>({.name = "split", .op = "probe.split", .understands = "shift terms"});
+  plugin.add_op(make_op(Meet{}, {.name = "probe.meet", .operands = {{"flags", AICF_ROLE_IN_OUT}}}));
+  plugin.add<MeetKernel>({.name = "meet", .op = "probe.meet"});
+}
+
+}  // namespace
+
+AICF_DEFINE_PLUGIN("probe", "Ops for the tests of the Python package", define)
