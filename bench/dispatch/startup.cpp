@@ -36,6 +36,7 @@ class Site {
       const fs::path file = folder_ / (name + suffix);
       formats::write_file(to_utf8(file), bytes.replace(place, name.size(), name));
       permissions(file, fs::perms::owner_all);
+      last_write_time(file, last_write_time(file) - std::chrono::minutes(1));  // not just built
     }
   }
   Site(const Site&) = delete;

@@ -34,6 +34,15 @@ bool is_bundled(const std::string& path) {
          equivalent(to_path(path).parent_path(), to_path(loader::bundled_plugin_folder()), error);
 }
 
+/// What the loader will give the plugin of that name in this file; empty if it will not start it.
+std::string options_for(std::string_view name, const loader::Candidate& candidate,
+                        const loader::Manifest& manifest) {
+  const loader::PluginEntry* entry =
+      candidate.entry != nullptr ? candidate.entry : manifest.find_plugin(name);
+  if (entry == nullptr) return "{}";
+  return entry->enabled || candidate.named_by_caller ? entry->options_json : "";
+}
+
 /// The name of one GPU of each model.
 std::map<std::string, std::string> gpus_by_model() {
   std::map<std::string, std::string> gpus;
@@ -45,10 +54,10 @@ std::map<std::string, std::string> gpus_by_model() {
 }
 
 /// One for each variant and each kind of device here that could run it, sorted by that.
-std::vector<GateVerdict> keys_of(const loader::Plugin& plugin) {
+std::vector<GateVerdict> keys_of(const loader::Plugin& plugin, uint64_t content_hash) {
   std::vector<GateVerdict> keys;
   for (const loader::Variant& variant : plugin.variants()) {
-    GateVerdict key{.content_hash = plugin.content_hash(),
+    GateVerdict key{.content_hash = content_hash,
                     .checker = kChecker,
                     .level = GateLevel::kCheck,
                     .name = variant.id,
@@ -119,6 +128,10 @@ GateRequest Gate::request_for(const loader::LibraryFile& file) const {
           .other_files = settings_.plugin_files};
 }
 
+uint64_t Gate::hash_of(const loader::LibraryFile& file) {
+  return file.is_copy() ? file.content_hash() : store_.hash_of(file.path());
+}
+
 std::vector<GateVerdict> Gate::remembered(uint64_t content_hash, GateLevel level) {
   std::vector<GateVerdict> verdicts = store_.about(content_hash);
   std::erase_if(verdicts, [&](const GateVerdict& verdict) {
@@ -137,21 +150,11 @@ void Gate::remember(const loader::LibraryFile& file, std::span<const GateVerdict
 
 void Gate::admit_library(const loader::LibraryFile& file, const loader::Candidate& candidate) {
   if (settings_.level == GateLevel::kOff) return;
-  GateRequest request = request_for(file);
-  request.level = GateLevel::kLoad;
-  // Which table applies depends on the plugin's own name, which only the child will learn.
-  if (candidate.entry != nullptr) request.options.emplace_back("*", candidate.entry->options_json);
-  for (const loader::PluginEntry& entry : manifest_->plugins) {
-    const bool starts = entry.enabled || candidate.named_by_caller;
-    if (candidate.entry == nullptr && (!starts || entry.options_json != "{}")) {
-      request.options.emplace_back(entry.name, starts ? entry.options_json : "");
-    }
-  }
-  if (is_bundled(file.path()) && request.options_of(loader::library_stem(file.path())) == "{}") {
+  if (is_bundled(file.path()) &&
+      options_for(loader::library_stem(file.path()), candidate, *manifest_) == "{}") {
     return;
   }
-
-  const GateVerdict verdict = verdict_on_library(file, request);
+  const GateVerdict verdict = verdict_on_library(file, candidate);
   // An `init` that declines does no harm, and here it can log its reasons.
   if (verdict.outcome == Outcome::kPassed || verdict.outcome == Outcome::kDeclined) return;
   if (verdict.outcome == Outcome::kRefused) formats::reject("{}", verdict.reason);
@@ -162,25 +165,39 @@ void Gate::admit_library(const loader::LibraryFile& file, const loader::Candidat
   throw loader::Quarantine(why_kept_out(verdict), verdict.name, std::move(sources));
 }
 
-GateVerdict Gate::verdict_on_library(const loader::LibraryFile& file, const GateRequest& request) {
+GateVerdict Gate::verdict_on_library(const loader::LibraryFile& file,
+                                     const loader::Candidate& candidate) {
   const auto is_unchanged = [&](const GateSource& source) {
     return source.hash ==
            loader::hash_contents(formats::absolute_path(source.path, manifest_->folder));
   };
-  const uint64_t content_hash = file.content_hash();
+  const auto options_hash = [&](const GateVerdict& verdict) {
+    return loader::hash_bytes(options_for(verdict.name, candidate, *manifest_));
+  };
+  const uint64_t content_hash = hash_of(file);
   for (GateVerdict& verdict : remembered(content_hash, GateLevel::kLoad)) {
-    if (verdict.options_hash == loader::hash_bytes(request.options_of(verdict.name)) &&
+    if (verdict.options_hash == options_hash(verdict) &&
         std::ranges::all_of(verdict.sources, is_unchanged) &&
         (verdict.gpu.empty() || verdict.gpu == first_gpu_model())) {
       return std::move(verdict);
     }
   }
 
+  GateRequest request = request_for(file);
+  request.level = GateLevel::kLoad;
+  // Which table applies depends on the plugin's own name, which only the child will learn.
+  if (candidate.entry != nullptr) request.options.emplace_back("*", candidate.entry->options_json);
+  for (const loader::PluginEntry& entry : manifest_->plugins) {
+    std::string options = options_for(entry.name, candidate, *manifest_);
+    if (options != request.options_of(entry.name)) {
+      request.options.emplace_back(entry.name, std::move(options));
+    }
+  }
   settings_.log(AICF_LOG_INFO, "gate: opening " + file.path() + " in a child process");
   GateVerdict verdict = Examiner(request, settings_.cancelled).open_library();
   verdict.content_hash = content_hash;
   verdict.checker = kChecker;
-  verdict.options_hash = loader::hash_bytes(request.options_of(verdict.name));
+  verdict.options_hash = options_hash(verdict);
   if (verdict.outcome == Outcome::kFailed) verdict.gpu = first_gpu_model();
   remember(file, {&verdict, 1});
   return verdict;
@@ -202,9 +219,10 @@ void Gate::admit_instance(const loader::LibraryFile& file, loader::Plugin& plugi
     verdicts.push_back(verdict);
   };
 
-  const std::vector<GateVerdict> known = remembered(plugin.content_hash(), GateLevel::kCheck);
+  const uint64_t hash = plugin.library()->changed_on_disk() ? plugin.content_hash() : hash_of(file);
+  const std::vector<GateVerdict> known = remembered(hash, GateLevel::kCheck);
   std::vector<GateVerdict> unknown;
-  for (GateVerdict& key : keys_of(plugin)) {
+  for (GateVerdict& key : keys_of(plugin, hash)) {
     const GateVerdict* verdict = find_like(key, known);
     verdict != nullptr ? take(*verdict) : unknown.push_back(std::move(key));
   }
@@ -253,7 +271,7 @@ std::vector<loader::QuarantinedVariant> Gate::objections_to(const loader::Plugin
   std::vector<loader::QuarantinedVariant> objections;
   const std::vector<GateVerdict> known = remembered(plugin.content_hash(), GateLevel::kCheck);
   if (known.empty()) return objections;
-  for (const GateVerdict& key : keys_of(plugin)) {
+  for (const GateVerdict& key : keys_of(plugin, plugin.content_hash())) {
     const GateVerdict* verdict = find_like(key, known);
     if (verdict != nullptr && !may_serve(*verdict)) {
       objections.push_back({key.name, why_kept_out(*verdict)});

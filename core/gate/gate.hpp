@@ -34,11 +34,12 @@ class Gate final : public loader::Gate {
 
  private:
   [[nodiscard]] GateRequest request_for(const loader::LibraryFile& file) const;
+  [[nodiscard]] uint64_t hash_of(const loader::LibraryFile& file);
   /// Those that this checker gave at a level, and that the time limit does not put in doubt.
   [[nodiscard]] std::vector<GateVerdict> remembered(uint64_t content_hash, loader::GateLevel level);
   void remember(const loader::LibraryFile& file, std::span<const GateVerdict> verdicts);
   [[nodiscard]] GateVerdict verdict_on_library(const loader::LibraryFile& file,
-                                               const GateRequest& request);
+                                               const loader::Candidate& candidate);
   /// Checks variants of one device, and stops at a verdict that `settles` the plugin's fate.
   [[nodiscard]] std::vector<GateVerdict> check(
       const loader::LibraryFile& file, const loader::Plugin& plugin,

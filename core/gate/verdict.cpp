@@ -49,10 +49,4 @@ std::optional<GateVerdict> parse_verdict(std::string_view line) {
   return known && fields->sound() ? std::optional(std::move(verdict)) : std::nullopt;
 }
 
-std::string_view content_hash_field(std::string_view line) {
-  Fields fields(line.substr(std::min(kVerdictTag.size(), line.size())));
-  fields.raw();
-  return fields.raw();
-}
-
 }  // namespace aicf::core

@@ -55,7 +55,4 @@ std::string to_line(const GateVerdict& verdict);
 /// Empty if the line is damaged or of another version.
 std::optional<GateVerdict> parse_verdict(std::string_view line);
 
-/// The field of a line that holds its content hash. The line is not validated.
-std::string_view content_hash_field(std::string_view line);
-
 }  // namespace aicf::core

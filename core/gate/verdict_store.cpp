@@ -1,6 +1,7 @@
 #include "core/gate/verdict_store.hpp"
 
 #include <aicf/sdk/call.hpp>
+#include <chrono>
 #include <fstream>
 #include <unordered_set>
 #include <utility>
@@ -9,12 +10,24 @@
 #include "core/platform/locked_file.hpp"
 #include "formats/file.hpp"
 #include "formats/path.hpp"
+#include "loader/file_state.hpp"
 
 namespace aicf::core {
 namespace {
 
 /// Beyond this, the older half of the local file is forgotten.
 constexpr uint64_t kMaxLocalBytes = uint64_t{1} << 20;
+
+constexpr std::string_view kNoteTag = "aicf-file-1";
+/// A younger file could be written again within the same tick of the file system's clock.
+constexpr std::chrono::seconds kSettled(3);
+
+/// The field after the checksum: a verdict's content hash, or a note's mark.
+std::string_view first_field(std::string_view line) {
+  Fields fields(line.substr(std::min(line.find('\t'), line.size())));
+  fields.raw();
+  return fields.raw();
+}
 
 /// Those lines alone, since a shipped file may be large.
 std::string verdicts_in(const std::string& file) {
@@ -65,17 +78,39 @@ void VerdictStore::read_once() {
 }
 
 void VerdictStore::index(std::string text) {
-  for_each_line(texts_.emplace_back(std::move(text)), [&](std::string_view line) {
-    lines_by_hash_[content_hash_field(line)].push_back(line);
-  });
+  for_each_line(texts_.emplace_back(std::move(text)),
+                [&](std::string_view line) { lines_by_hash_[first_field(line)].push_back(line); });
+}
+
+std::span<const std::string_view> VerdictStore::lines_under(uint64_t hash) {
+  read_once();
+  const auto found = lines_by_hash_.find(hash_text(hash));
+  return found != lines_by_hash_.end() ? found->second : std::span<const std::string_view>();
+}
+
+uint64_t VerdictStore::hash_of(const std::string& file) {
+  const uint64_t mark = loader::change_mark(file);
+  for (const std::string_view line : lines_under(mark)) {
+    std::optional<Fields> note = unseal_line(kNoteTag, line);
+    if (note && note->hash() == mark && note->text() == file) return note->hash();
+  }
+  const auto long_ago = std::filesystem::file_time_type::clock::now() - kSettled;
+  const uint64_t hash = loader::hash_file(file);
+  std::error_code error;
+  if (last_write_time(formats::to_path(file), error) < long_ago && !error &&
+      loader::change_mark(file) == mark) {
+    std::string fields;
+    append_fields(fields, {hash_text(mark), file, hash_text(hash)});
+    const std::string line = seal_line(kNoteTag, fields) + "\n";
+    index(line);
+    sdk::guarded(nullptr, 0, [&] { save(line); });
+  }
+  return hash;
 }
 
 std::vector<GateVerdict> VerdictStore::about(uint64_t content_hash) {
-  read_once();
   std::vector<GateVerdict> verdicts;
-  const auto found = lines_by_hash_.find(hash_text(content_hash));
-  if (found == lines_by_hash_.end()) return verdicts;
-  for (const std::string_view line : found->second) {
+  for (const std::string_view line : lines_under(content_hash)) {
     std::optional<GateVerdict> verdict = parse_verdict(line);
     if (verdict && verdict->is_lasting()) verdicts.push_back(std::move(*verdict));
   }

@@ -25,6 +25,10 @@ class VerdictStore {
   /// Keeps those that last. If the file cannot be written, that costs one warning.
   void remember(std::span<const GateVerdict> verdicts);
 
+  /// A file's content hash. A note of it is kept while the file's place, size and times stay as
+  /// they are, since hashing a large library takes longer than loading it.
+  [[nodiscard]] uint64_t hash_of(const std::string& file);
+
   /// All verdicts, as lines to ship.
   [[nodiscard]] std::string export_text();
 
@@ -37,6 +41,7 @@ class VerdictStore {
  private:
   void read_once();
   void index(std::string text);
+  [[nodiscard]] std::span<const std::string_view> lines_under(uint64_t hash);
   void save(const std::string& lines) const;
 
   std::string path_;
@@ -44,7 +49,7 @@ class VerdictStore {
   Log log_;
   bool has_read_ = false;
   bool has_warned_ = false;
-  std::deque<std::string> texts_;  // verdict lines alone, in rising rank
+  std::deque<std::string> texts_;  // in rising rank
   std::unordered_map<std::string_view, std::vector<std::string_view>> lines_by_hash_;
 };
 

@@ -2,6 +2,7 @@
 
 #include "core/gate/gate.hpp"
 #include "core/line_format.hpp"
+#include "formats/path.hpp"
 #include "host.hpp"
 
 namespace aicf::test {
@@ -23,6 +24,20 @@ TEST_CASE("a library that dies at any point of its life is quarantined, and that
     host.drop("none");
     CHECK(host.start() == kBothServe);
   }
+}
+
+TEST_CASE(
+    "a library whose hash was noted is examined again, though its size and age are the same") {
+  namespace fs = std::filesystem;
+  Host host;
+  const auto long_ago = fs::file_time_type::clock::now() - std::chrono::hours(1);
+  fs::last_write_time(formats::to_path(host.drop("none")), long_ago);
+  host.start();
+  CHECK(contents_of(host.path("cache/verdicts-1.tsv")) == Mentions{"aicf-file-1"});
+  CHECK(host.start() == kBothServe);
+  CHECK(!host.examined());
+  fs::last_write_time(formats::to_path(host.drop("init_crashes")), long_ago);
+  CHECK(host.start() == Mentions{"`init` crashed"});
 }
 
 TEST_CASE("a hang is remembered until the time limit is raised") {
