@@ -6,8 +6,6 @@
 #include "core/context.hpp"
 #include "formats/file.hpp"
 #include "formats/path.hpp"
-#include "loader/locations.hpp"
-#include "loader/platform.hpp"
 #include "measure.hpp"
 
 namespace aicf::bench {
@@ -23,9 +21,8 @@ class Site {
   Site(size_t count, size_t padding)
       : count_(count),
         folder_(fs::temp_directory_path() / fmt::format("aicf-bench-{}", std::random_device()())) {
-    const std::string suffix(loader::platform::kLibrarySuffix);
-    std::string bytes =
-        formats::read_file(loader::install_prefix() + "/bench/startup_plugin" + suffix, 1 << 30);
+    const fs::path build = fs::canonical("/proc/self/exe").parent_path().parent_path();
+    std::string bytes = formats::read_file(to_utf8(build / "bench/startup_plugin.so"), 1 << 30);
     bytes.append(padding, '\0');
     size_ = bytes.size();
     const size_t place = bytes.find("startup_000");
@@ -33,7 +30,7 @@ class Site {
     permissions(folder_, fs::perms::owner_all);
     for (size_t index = 0; index < count; ++index) {
       const std::string name = fmt::format("startup_{:03}", index);
-      const fs::path file = folder_ / (name + suffix);
+      const fs::path file = folder_ / (name + ".so");
       formats::write_file(to_utf8(file), bytes.replace(place, name.size(), name));
       permissions(file, fs::perms::owner_all);
       last_write_time(file, last_write_time(file) - std::chrono::minutes(1));  // not just built
