@@ -125,6 +125,7 @@ class Loop {
     return {.manifest = options_.check.manifest,
             .plugin_files = options_.check.extra_files,
             .live = true,
+            .gate = loader::GateLevel::kLoad,  // the full check follows
             .log = [this](AicfLogLevel /*level*/, std::string_view text) {
               const std::scoped_lock lock(log_mutex_);
               log_.emplace_back(text);
