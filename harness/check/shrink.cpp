@@ -125,7 +125,7 @@ Finding shrink(Lab& lab, Case trial, Finding finding) {
     clues.clear();
     for (Simplification& step : simplifications(lab.subject(), trial)) {
       if (std::chrono::steady_clock::now() > end) break;
-      Outcome outcome = run_trial(lab, step.trial);
+      TrialResult outcome = run_trial(lab, step.trial);
       if (outcome.finding && is_same_fault(outcome.finding->rule, finding.rule)) {
         trial = std::move(step.trial);
         finding = std::move(*outcome.finding);
@@ -136,7 +136,7 @@ Finding shrink(Lab& lab, Case trial, Finding finding) {
     }
   }
   if (finding.rule == Rule::values && trial.data == DataKind::noise) {
-    const Outcome outcome = run_trial(lab, {trial.problem, DataKind::unit});
+    const TrialResult outcome = run_trial(lab, {trial.problem, DataKind::unit});
     if (outcome.ran && !outcome.finding) clues.emplace_back("on inputs between 0 and 1");
   }
   for (const std::string& clue : clues) finding.notes.push_back("it passes " + clue);

@@ -31,7 +31,7 @@ class Sweep {
   /// Goes on after a failure, since other cases may show other faults.
   void run(std::span<const Case> cases) {
     for (const Case& trial : cases) {
-      const Outcome outcome = run_trial(*lab_, trial);
+      const TrialResult outcome = run_trial(*lab_, trial);
       if (outcome.ran) lab_->subject().count_case();
       if (outcome.ran && !outcome.finding && first_passed_ == nullptr) first_passed_ = &trial;
       if (!outcome.finding) continue;

@@ -186,7 +186,7 @@ class Trial {
   Rig* rig_;
 };
 
-Outcome run_checks(Lab& lab, const Case& trial) {
+TrialResult run_checks(Lab& lab, const Case& trial) {
   const core::Problem other_values = with_other_runtime_values(trial.problem);
   if (auto finding = check_purity(lab.subject(), trial.problem, other_values)) {
     return {.finding = finding};
@@ -219,9 +219,9 @@ void throw_if_faulted(const Lab& lab) {
 
 }  // namespace
 
-Outcome run_trial(Lab& lab, const Case& trial) {
+TrialResult run_trial(Lab& lab, const Case& trial) {
   lab.subject().begin(trial);
-  Outcome outcome;
+  TrialResult outcome;
   try {
     outcome = run_checks(lab, trial);
   } catch (const sdk::Error&) {

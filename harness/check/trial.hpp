@@ -7,7 +7,7 @@
 
 namespace aicf::harness {
 
-struct Outcome {
+struct TrialResult {
   bool ran = true;  ///< false if `prepare` declined the problem, or the op has no data for it
   std::optional<Finding> finding{};
 };
@@ -18,6 +18,6 @@ struct GpuFault : std::runtime_error {
 };
 
 /// Throws GpuFault, and sdk::Error if the op's own functions or the machine fail.
-Outcome run_trial(Lab& lab, const Case& trial);
+TrialResult run_trial(Lab& lab, const Case& trial);
 
 }  // namespace aicf::harness
