@@ -23,7 +23,7 @@ using Files = std::map<std::string, std::string>;
 
 constexpr size_t kLongestName = 64;
 
-constexpr const char* kDetails =
+constexpr const char* kNewDetails =
     R"(The project has a working kernel, the problems to race it on, and a README with the next steps.
 No file that exists is ever changed.
 
@@ -120,7 +120,7 @@ class NewCommand : public Command {
              {"--op", &op_, "OP", "A built-in op, such as gemm or softmax (default: add)"},
              {"--lang", &language_, "LANG",
               "cuda, jit, cpp or c (default: cuda if there is a GPU, else cpp)"}},
-            kDetails};
+            kNewDetails};
   }
 
   Status run(const CommonOptions& common) override {

@@ -21,7 +21,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr const char* kDetails =
+constexpr const char* kWatchDetails =
     R"(It watches the plugins, the sources of the jit plugin and the manifest, and builds nothing itself.
 Each variant that changes is checked in full. If it passes, it races its own last good build, and
 the incumbent: the fastest other variant. Without problems, it races on one of its samples.
@@ -123,7 +123,7 @@ class WatchCommand : public Command {
     options.push_back({"--timeout", &timeout_, "SECONDS",
                        "How long one step may take before it counts as a hang (default: 20)"});
     options.push_back({"--worker", &is_worker_, "", ""});
-    return {"watch", "On each rebuild: check, race and report", options, kDetails};
+    return {"watch", "On each rebuild: check, race and report", options, kWatchDetails};
   }
 
   Status run(const CommonOptions& common) override {

@@ -39,6 +39,7 @@ if(AICF_NVTX_INCLUDE_DIR)
   set_property(SOURCE launcher.cpp PROPERTY COMPILE_DEFINITIONS AICF_HAS_NVTX)
 endif()
 
+set_property(SOURCE ${call_path} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT MSVC)
   set_property(SOURCE ${slow_path} PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
   set_property(SOURCE ${call_path} PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

@@ -11,6 +11,8 @@ target_link_libraries(aicf_harness
   PUBLIC aicf
   PRIVATE aicf::sdk aicf_fmt aicf_json Threads::Threads ${CMAKE_DL_LIBS})
 
+file(GLOB hot_sources data/*.cpp)
+set_source_files_properties(${hot_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT MSVC)  # only data/ has hot loops, and optimising the checker would double its build time
   file(GLOB cold_sources check/*.cpp watch/*.cpp)
   set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Og)

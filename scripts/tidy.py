@@ -8,6 +8,7 @@ lines, so those of .cu files are rewritten.
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -53,10 +54,22 @@ def tidy(entry: dict[str, str]) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
 
 
+def files_of(entry: dict[str, str]) -> list[Path]:
+    """One, unless it is a unit that cmake/Unity.cmake has made of several."""
+    file = Path(entry["file"]).resolve()
+    if file.parent.name != "unity":
+        return [file]
+    return [(file.parent / name).resolve() for name in re.findall('"(.*)"', file.read_text())]
+
+
 def main(build: str, *files: str) -> int:
     database = json.loads(Path(build, "compile_commands.json").read_text())
     wanted = {Path(file).resolve() for file in files}
-    by_file = {Path(entry["file"]).resolve(): entry for entry in reversed(database)}
+    by_file = {
+        file: entry | {"file": str(file)}
+        for entry in reversed(database)
+        for file in files_of(entry)
+    }
     entries = [by_file[file] for file in sorted(wanted & by_file.keys())]
     failures = 0
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -10,8 +10,6 @@
 namespace aicf::test {
 namespace {
 
-constexpr const char* kRelu = "relu f32:64";
-
 struct Single : Rig {
   /// Much quicker than a problem that is written down.
   void run_length(int64_t length) const {

@@ -19,6 +19,8 @@
 
 namespace aicf::test {
 
+constexpr const char* kRelu = "relu f32:64";
+
 /// A variant that does what a test tells it to, and counts what it is asked.
 struct Mock {
   std::string plugin;

@@ -8,7 +8,6 @@ namespace {
 
 using core::Rule;
 
-constexpr const char* kRelu = "relu f32:64";
 constexpr uint32_t kInvariant = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_BATCH_INVARIANT;
 
 sdk::Support decline(const sdk::Call& /*call*/) { return sdk::unsupported("needs sm_90a"); }

@@ -16,8 +16,6 @@ namespace {
 using core::Rule;
 using core::TuningSource;
 
-constexpr const char* kRelu = "relu f32:64";
-
 struct Tuned : Rig {
   Tuned() { start(); }
 

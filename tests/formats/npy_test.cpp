@@ -42,7 +42,7 @@ Values values_of(const std::string& file, const std::string& prefix = "",
   return values;
 }
 
-std::string refusal(const std::string& file, const std::string& prefix = "") {
+std::string npy_refusal(const std::string& file, const std::string& prefix = "") {
   return refusal_of([&] { values_of(file, prefix); });
 }
 
@@ -58,7 +58,7 @@ TEST_CASE("each version of the format is read") {
   for (const int version : {1, 2, 3}) {
     CHECK(values_of(npy(dict("|u1", "3,"), "\1\2\3", version)) == Values{1, 2, 3});
   }
-  CHECK(refusal(npy(dict("|u1", ""), "\1", 4)) == Mentions{"version 4.0"});
+  CHECK(npy_refusal(npy(dict("|u1", ""), "\1", 4)) == Mentions{"version 4.0"});
 }
 
 TEST_CASE("Fortran order and .T give the right element at each position") {
@@ -88,36 +88,36 @@ TEST_CASE("raw bits take their type from the front, which never converts") {
   }
   CHECK(values_of(npy(dict("|u1", "1,"), "<"), "f8e4m3:") == Values{1.5});
   CHECK(values_of(npy(dict("<f1", "1,"), "<"), "f8e5m2:") == Values{1});
-  CHECK(refusal(npy(dict("|V2", "1,"), "ab")) == Mentions{"as in bf16:FILE.npy"});
-  CHECK(refusal(npy(dict("<f2", "1,"), "ab"), "bf16:") == Mentions{"it holds f16, not bf16"});
+  CHECK(npy_refusal(npy(dict("|V2", "1,"), "ab")) == Mentions{"as in bf16:FILE.npy"});
+  CHECK(npy_refusal(npy(dict("<f2", "1,"), "ab"), "bf16:") == Mentions{"it holds f16, not bf16"});
 }
 
 TEST_CASE("a file cut at any byte is refused") {
   const std::string file = npy(dict("<f4", "2,"), "12345678");
-  CHECK(refusal("") == Mentions{"a.npy: it is empty"});
+  CHECK(npy_refusal("") == Mentions{"a.npy: it is empty"});
   for (size_t length = 1; length < file.size(); ++length) {
-    CHECK(refusal(file.substr(0, length)) == Mentions{"a.npy: it is truncated"});
+    CHECK(npy_refusal(file.substr(0, length)) == Mentions{"a.npy: it is truncated"});
   }
 }
 
 TEST_CASE("what is not an array of numbers is refused with the reason") {
-  CHECK(refusal(npy(dict("|O", "1,"), "pickle..")) == Mentions{"Python objects"});
-  CHECK(refusal(npy(dict("<c8", "1,"), "12345678")) == Mentions{"'<c8' is not one of aicf's"});
-  CHECK(refusal(npy("{'descr': [('x', '<f4')]}")) == Mentions{"structured array"});
-  CHECK(refusal("PK\3\4 and so on") == Mentions{".npz"});
-  CHECK(refusal("1,2,3\n4,5,6\n") == Mentions{"not a .npy file"});
-  CHECK(refusal(npy("{'descr': '<f4'}")) == Mentions{"lacks"});
-  CHECK(refusal(npy(dict("<f4", "-1,"))) == Mentions{"expected a length"});
-  CHECK(refusal(npy(dict("<f4", "0,") + "x")) == Mentions{"expected nothing more"});
+  CHECK(npy_refusal(npy(dict("|O", "1,"), "pickle..")) == Mentions{"Python objects"});
+  CHECK(npy_refusal(npy(dict("<c8", "1,"), "12345678")) == Mentions{"'<c8' is not one of aicf's"});
+  CHECK(npy_refusal(npy("{'descr': [('x', '<f4')]}")) == Mentions{"structured array"});
+  CHECK(npy_refusal("PK\3\4 and so on") == Mentions{".npz"});
+  CHECK(npy_refusal("1,2,3\n4,5,6\n") == Mentions{"not a .npy file"});
+  CHECK(npy_refusal(npy("{'descr': '<f4'}")) == Mentions{"lacks"});
+  CHECK(npy_refusal(npy(dict("<f4", "-1,"))) == Mentions{"expected a length"});
+  CHECK(npy_refusal(npy(dict("<f4", "0,") + "x")) == Mentions{"expected nothing more"});
 }
 
 TEST_CASE("a header beyond the limits is refused before anything is allocated") {
   std::string ones;
   for (int i = 0; i < 65; ++i) ones += "1,";
-  CHECK(refusal(npy(dict("|u1", ones), "a")) == Mentions{"its rank is 65"});
-  CHECK(refusal("\x93NUMPY\2\0\xFF\xFF\xFF\xFF"s) == Mentions{"the limit is 65536"});
-  CHECK(refusal(npy(dict("<f8", "4294967296, 4294967296"))) == Mentions{"overflows"});
-  CHECK(refusal(npy(dict("<f8", "1000000, 1000000"))) == Mentions{"takes 8000000000000 bytes"});
+  CHECK(npy_refusal(npy(dict("|u1", ones), "a")) == Mentions{"its rank is 65"});
+  CHECK(npy_refusal("\x93NUMPY\2\0\xFF\xFF\xFF\xFF"s) == Mentions{"the limit is 65536"});
+  CHECK(npy_refusal(npy(dict("<f8", "4294967296, 4294967296"))) == Mentions{"overflows"});
+  CHECK(npy_refusal(npy(dict("<f8", "1000000, 1000000"))) == Mentions{"takes 8000000000000 bytes"});
 }
 
 TEST_CASE("a file that changes between its header and its data is refused") {

@@ -19,7 +19,7 @@ std::string shortest(const std::string& line) {
   return to_sample(unbind(bound(line), sample_op()));
 }
 
-std::string refusal(const std::string& line) {
+std::string problem_refusal(const std::string& line) {
   return aicf::test::refusal_of([&] { bound(line); });
 }
 
@@ -53,14 +53,16 @@ TEST_CASE("an alias takes the layout of the input at the end of its chain") {
 }
 
 TEST_CASE("a missing, extra, repeated or misspelt operand is named") {
-  CHECK(refusal("f32:1") == "the input 'b' is missing; test.op takes: a b [c=...] [bias=...]");
-  CHECK(refusal("f32:1 f32:2 f32:3") == Mentions{"'f32:3' is one input too many"});
-  CHECK(refusal("f32:1 f32:1 c=f32:1 c=f32:1") == Mentions{"'c' of test.op is given twice"});
-  CHECK(refusal("f32:1 f32:1 bais=f32:1") == Mentions{"did you mean 'bias'?"});
-  CHECK(refusal("f32:1 f32:1 out=a") == Mentions{"'out' is an operand of test.op"});
-  CHECK(refusal("f32:1 f32:1 out=x.npy") == Mentions{"takes a layout, not a file"});
+  CHECK(problem_refusal("f32:1") ==
+        "the input 'b' is missing; test.op takes: a b [c=...] [bias=...]");
+  CHECK(problem_refusal("f32:1 f32:2 f32:3") == Mentions{"'f32:3' is one input too many"});
+  CHECK(problem_refusal("f32:1 f32:1 c=f32:1 c=f32:1") ==
+        Mentions{"'c' of test.op is given twice"});
+  CHECK(problem_refusal("f32:1 f32:1 bais=f32:1") == Mentions{"did you mean 'bias'?"});
+  CHECK(problem_refusal("f32:1 f32:1 out=a") == Mentions{"'out' is an operand of test.op"});
+  CHECK(problem_refusal("f32:1 f32:1 out=x.npy") == Mentions{"takes a layout, not a file"});
   for (const char* line : {"@b @a", "f32:1 @b", "f32:1 @c", "f32:1 @out out=f32:1"}) {
-    CHECK(refusal(line) == Mentions{"does not lead to an input"});
+    CHECK(problem_refusal(line) == Mentions{"does not lead to an input"});
   }
 }
 
@@ -82,7 +84,7 @@ TEST_CASE("every type of attribute is read from text") {
 
 TEST_CASE("a bad attribute is refused with its name and the nearest valid one") {
   const auto refused = [](const char* words) {
-    return refusal(std::string("f32:1 f32:1 ") + words);
+    return problem_refusal(std::string("f32:1 f32:1 ") + words);
   };
   CHECK(refused("alpah=2") == "test.op has no attribute 'alpah'; did you mean 'alpha'?");
   CHECK(refused("mode=rleu") ==

@@ -9,7 +9,7 @@ using Lengths = std::vector<int64_t>;
 
 namespace {
 
-std::string refusal(const std::string& text) {
+std::string tensor_refusal(const std::string& text) {
   return refusal_of([&] { parse_tensor(text); });
 }
 
@@ -63,34 +63,34 @@ TEST_CASE("printing gives the shortest form that reads back the same") {
 }
 
 TEST_CASE("bad syntax is refused with the operand and the cause") {
-  CHECK(refusal("bf61:4") == "operand 'bf61:4': unknown dtype 'bf61'; did you mean 'bf16'?");
-  CHECK(refusal("4x4") == Mentions{"expected DTYPE:SHAPE"});
-  CHECK(refusal("") == Mentions{"expected DTYPE:SHAPE"});
+  CHECK(tensor_refusal("bf61:4") == "operand 'bf61:4': unknown dtype 'bf61'; did you mean 'bf16'?");
+  CHECK(tensor_refusal("4x4") == Mentions{"expected DTYPE:SHAPE"});
+  CHECK(tensor_refusal("") == Mentions{"expected DTYPE:SHAPE"});
   for (const char* text : {"f32:", "f32:4x", "f32:4,4", "f32:4.5", "f32:4x4.t", "f32:4x4.T.T"}) {
-    CHECK(refusal(text) == Mentions{"expected a shape such as 16x4096"});
+    CHECK(tensor_refusal(text) == Mentions{"expected a shape such as 16x4096"});
   }
-  CHECK(refusal("f32:-4") == Mentions{"the length -4 is negative"});
-  CHECK(refusal("f32:4+-1") == Mentions{"the offset -1 is negative"});
-  CHECK(refusal("i4:4+1") == Mentions{"in the middle of a byte"});
-  CHECK(refusal("f32:4.T") == Mentions{".T needs two dimensions"});
-  CHECK(refusal("f32:4x4@1") == Mentions{"2 dimensions but 1 strides"});
-  CHECK(refusal("f32:4%4294967296") == Mentions{"out of range"});
+  CHECK(tensor_refusal("f32:-4") == Mentions{"the length -4 is negative"});
+  CHECK(tensor_refusal("f32:4+-1") == Mentions{"the offset -1 is negative"});
+  CHECK(tensor_refusal("i4:4+1") == Mentions{"in the middle of a byte"});
+  CHECK(tensor_refusal("f32:4.T") == Mentions{".T needs two dimensions"});
+  CHECK(tensor_refusal("f32:4x4@1") == Mentions{"2 dimensions but 1 strides"});
+  CHECK(tensor_refusal("f32:4%4294967296") == Mentions{"out of range"});
 }
 
 TEST_CASE("rank is limited to 64") {
   CHECK(parse_tensor(ones(64)).shape.size() == 64);
-  CHECK(refusal(ones(65)) == Mentions{"its rank is 65, and the limit is 64"});
-  CHECK(refusal(ones(100000)).size() < 300);
+  CHECK(tensor_refusal(ones(65)) == Mentions{"its rank is 65, and the limit is 64"});
+  CHECK(tensor_refusal(ones(100000)).size() < 300);
 }
 
 TEST_CASE("a size that overflows is refused, however it comes about") {
   CHECK(parse_tensor("u8:9223372036854775807").shape[0] == INT64_MAX);
-  CHECK(refusal("f32:99999999999999999999") == Mentions{"out of range"});
+  CHECK(tensor_refusal("f32:99999999999999999999") == Mentions{"out of range"});
   for (const char* text :
        {"f32:4294967296x4294967296", "f32:2305843009213693952", "f32:4294967296x4294967296@0,0",
         "f32:0x4294967296x4294967296", "f32:3@4611686018427387904", "u8:2@-9223372036854775808",
         "f32:1+9223372036854775807", "u8:2x2@9223372036854775000,-9223372036854775000"}) {
-    CHECK(refusal(text) == Mentions{"overflows"});
+    CHECK(tensor_refusal(text) == Mentions{"overflows"});
   }
 }
 

@@ -12,7 +12,7 @@ std::vector<WorkloadCase> parse(const std::string& text) {
   return parse_workload(text, "/w/a.toml");
 }
 
-std::string refusal(const std::string& text) {
+std::string workload_refusal(const std::string& text) {
   return refusal_of([&] { parse(text); });
 }
 
@@ -52,16 +52,19 @@ TEST_CASE("CRLF, a byte-order mark, inline tables and dotted keys give the same 
 }
 
 TEST_CASE("a mistake in a workload is refused with its line") {
-  CHECK(refusal(relu_with("atrs = {}")) ==
+  CHECK(workload_refusal(relu_with("atrs = {}")) ==
         "/w/a.toml:4: unknown key 'atrs'; did you mean 'attrs'?");
-  CHECK(refusal("[[cases]]") == Mentions{":1: unknown key 'cases'; did you mean 'case'?"});
-  CHECK(refusal("[case]") == Mentions{"as [[case]] makes"});
-  CHECK(refusal("\n[[case]]\ninputs = []") == Mentions{":2: this case needs the key 'op'"});
-  CHECK(refusal("[[case]]\nop = 'a'\ninputs = [\n'f32:4x']") == Mentions{":4: operand 'f32:4x'"});
-  CHECK(refusal("[[case]]\nop = 'a'\ninputs = [4]") == Mentions{"each element of 'inputs'"});
-  CHECK(refusal(relu_with("count = 0")) == Mentions{":4: 'count' must be at least 1"});
-  CHECK(refusal(relu_with("attrs.a.b = 1")) == Mentions{":4: 'a' must be a number"});
-  CHECK(refusal("version = 2\nnew = 1") == Mentions{"has version 2"});
+  CHECK(workload_refusal("[[cases]]") == Mentions{":1: unknown key 'cases'; did you mean 'case'?"});
+  CHECK(workload_refusal("[case]") == Mentions{"as [[case]] makes"});
+  CHECK(workload_refusal("\n[[case]]\ninputs = []") ==
+        Mentions{":2: this case needs the key 'op'"});
+  CHECK(workload_refusal("[[case]]\nop = 'a'\ninputs = [\n'f32:4x']") ==
+        Mentions{":4: operand 'f32:4x'"});
+  CHECK(workload_refusal("[[case]]\nop = 'a'\ninputs = [4]") ==
+        Mentions{"each element of 'inputs'"});
+  CHECK(workload_refusal(relu_with("count = 0")) == Mentions{":4: 'count' must be at least 1"});
+  CHECK(workload_refusal(relu_with("attrs.a.b = 1")) == Mentions{":4: 'a' must be a number"});
+  CHECK(workload_refusal("version = 2\nnew = 1") == Mentions{"has version 2"});
 }
 
 TEST_CASE("a workload beyond the size limit is refused") {

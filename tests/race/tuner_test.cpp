@@ -179,7 +179,7 @@ TEST_CASE_FIXTURE(Tuning, "aicf_tune on an in-place call leaves the caller's dat
   std::vector<float> data{-1, 2, -3, 4, -5, 6, -7, 8};
   const std::vector<float> before = data;
   const Tensor tensor(data.data(), AICF_F32, {8});
-  const Operands operands{tensor};
+  const aicf::Operands operands{tensor};
   const AicfRequest request = detail::request("relu", operands, operands, {});
   const AicfTuneOptions options{AICF_TUNE_OPTIONS_SIZE, 0, 0.001};
 
@@ -192,7 +192,7 @@ TEST_CASE_FIXTURE(Tuning, "aicf_tune on an in-place call leaves the caller's dat
 TEST_CASE_FIXTURE(Tuning, "aicf_tune says what is wrong with a call") {
   open();
   const Tensor tensor(nullptr, AICF_F32, {8});
-  const Operands operands{tensor};
+  const aicf::Operands operands{tensor};
   const AicfRequest request = detail::request("relu", operands, operands, {});
   const AicfTuneOptions negative{AICF_TUNE_OPTIONS_SIZE, 0, -1};
   CHECK(aicf_tune(nullptr, &request, nullptr) == AICF_INVALID_ARGUMENT);
