@@ -105,7 +105,10 @@ bool sinks_plugin(const GateVerdict& verdict, const loader::Plugin& plugin,
   if (plugin.watched_files().empty()) return verdict.outcome == Outcome::kFailed;
   return serving != nullptr &&
          std::ranges::any_of(serving->variants(), [&](const loader::Variant& old) {
-           return old.id == verdict.name && old.descriptor.fingerprint != verdict.fingerprint;
+           if (old.id == verdict.name) return old.descriptor.fingerprint != verdict.fingerprint;
+           // One variant NAME stands in for a family NAME.* whose description has a mistake.
+           return old.id.starts_with(verdict.name + ".") &&
+                  std::ranges::count(plugin.variants(), old.id, &loader::Variant::id) == 0;
          });
 }
 

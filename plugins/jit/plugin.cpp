@@ -145,10 +145,8 @@ class Catalogue {
       description.parse();
       family->sources = read_sources(description, path.parent_path());
     } catch (const sdk::Error& error) {
-      if (!description.info.op.empty()) {
-        claim(description.info.name, description);
-        add_broken_variant(plugin_, description.info, error.what());
-      }
+      claim(description.info.name, description);
+      add_broken_variant(plugin_, description.info, error.what());
       throw;
     }
     for (const Configuration& configuration : description.configurations) {

@@ -256,7 +256,7 @@ void add_variant(sdk::Plugin& plugin, std::unique_ptr<Kernel> kernel) {
 void add_broken_variant(sdk::Plugin& plugin, const sdk::VariantInfo& info,
                         const std::string& mistake) {
   plugin.add<BrokenVariant>({.name = info.name,
-                             .op = info.op,
+                             .op = info.op.empty() ? "jit.unreadable" : info.op,
                              .device = AICF_DEVICE_CUDA,
                              .fingerprint = hash_of({mistake})},
                             mistake);

@@ -80,6 +80,7 @@ class Mistakes(Studio):
         self.add_kernel("two words")
         self.write("kernels/lonely.cu", "")
         log = self.aicf("explain relu f32:8", status=2).stderr
+        self.assertRegex(self.aicf("list --device cpu").stdout, r"jit/syntax +jit\.unreadable")
         for message in (
             "wide.toml:1: the file is UTF-16",
             "syntax.toml:2: ",
