@@ -21,6 +21,12 @@ const loader::Plugin* find_plugin(const Registry& registry, std::string_view nam
   return found != registry.plugins().end() ? found->get() : nullptr;
 }
 
+bool loses_a_plugin(const Registry& serving, const loader::LoadResult& loaded) {
+  return std::ranges::any_of(serving.plugins(), [&](const auto& plugin) {
+    return std::ranges::count(loaded.plugins, plugin->name(), &loader::Plugin::name) == 0;
+  });
+}
+
 }  // namespace
 
 RegistrySource::RegistrySource(const ContextOptions& options,
@@ -64,6 +70,7 @@ std::shared_ptr<const Registry> RegistrySource::load(const Registry* serving) {
                        .cancelled = [this] { return closing_ || process::is_exiting(); }});
   options.gate = &gate;
   loader::LoadResult loaded = loader::load_plugins(manifest, options);
+  if (serving != nullptr && loses_a_plugin(*serving, loaded)) require_folders(manifest);
 
   std::set<std::string> warnings;
   const auto log_if_new = [&](AicfLogLevel level, std::string_view text) {
@@ -76,6 +83,14 @@ std::shared_ptr<const Registry> RegistrySource::load(const Registry* serving) {
     skipped_at_start_.assign(registry->skipped().begin(), registry->skipped().end());
   }
   return registry;
+}
+
+// A misspelt or unmounted folder must not pass for one whose plugins were removed.
+void RegistrySource::require_folders(const loader::Manifest& manifest) const {
+  const loader::Discovery found = loader::discover(manifest, options_.files, options_.folders);
+  for (const std::string& problem : found.warnings) {
+    if (!last_warnings_.contains(problem)) formats::reject("{}", problem);
+  }
 }
 
 ReloadReport RegistrySource::compare(const Registry& last, const Registry& next) const {

@@ -35,6 +35,7 @@ class RegistrySource {
 
  private:
   [[nodiscard]] loader::Manifest read_manifest(bool again) const;
+  void require_folders(const loader::Manifest& manifest) const;
 
   std::optional<loader::Manifest> parsed_manifest_;
   std::string given_manifest_;  // empty for the default one

@@ -1,11 +1,34 @@
 #include "core/live/watcher.hpp"
 
 #include <aicf/sdk/call.hpp>
+#include <algorithm>
 
 #include "core/platform/process.hpp"
 #include "loader/change_watch.hpp"
 
 namespace aicf::core {
+namespace {
+
+/// When to try a failed reload again. Its cure may be no change to a watched file: a busy GPU
+/// becomes free, or a library arrives that only the refused manifest names.
+class Retry {
+ public:
+  [[nodiscard]] bool is_due() { return polls_left_ != 0 && --polls_left_ == 0; }
+
+  void note(bool files_changed, bool succeeded) {
+    wait_ = files_changed ? kFirstWait : std::min(2 * wait_, kLongestWait);
+    polls_left_ = succeeded ? 0 : wait_;
+  }
+
+ private:
+  static constexpr int kFirstWait = 10;  // in polls
+  static constexpr int kLongestWait = 600;
+
+  int wait_ = kFirstWait;
+  int polls_left_ = 0;
+};
+
+}  // namespace
 
 Watcher::Watcher(Context& context)
     : generation_(process::generation()), thread_(std::make_unique<Thread>()) {
@@ -27,12 +50,16 @@ Watcher::~Watcher() {
 
 void Watcher::Thread::watch(Context& context) {
   loader::ChangeWatch changes;
+  Retry retry;
   while (sleep()) {
     const process::ExitDelay delay;
     if (process::is_exiting()) return;
-    sdk::guarded(nullptr, 0, [&] {  // a reload logs its own failure
-      if (changes.poll(context.watched_paths())) context.reload();
-    });
+    bool changed = false;
+    sdk::guarded(nullptr, 0, [&] { changed = changes.poll(context.watched_paths()); });
+    if (!changed && !retry.is_due()) continue;
+    bool succeeded = false;  // a reload logs its own failure
+    sdk::guarded(nullptr, 0, [&] { succeeded = context.reload().failed.empty(); });
+    retry.note(changed, succeeded);
   }
 }
 

@@ -125,6 +125,15 @@ TEST_CASE("a plugin comes and goes with its file") {
   CHECK(rig.serving() == "minus");
 }
 
+TEST_CASE("a search path that has gone or is misspelt takes no plugin away") {
+  LiveRig rig;
+  rig.start();
+  SUBCASE("gone") { fs::rename(rig.path("plugins"), rig.path("elsewhere")); }
+  SUBCASE("misspelt") { rig.write("manifest.toml", "bundled = false\nsearch_paths = ['plugnis']"); }
+  CHECK(rig.try_reload().starts_with("3: cannot look for plugins in"));
+  CHECK(rig.serving() == "plus");
+}
+
 TEST_CASE("a context that is not live reloads a file that was replaced") {
   LiveRig rig;
   rig.options.live = false;
@@ -306,6 +315,17 @@ TEST_CASE("the watcher sees the manifest, new libraries and watched files") {
   rig.manifest("[plugins");
   CHECK(eventually([&] { return rig.logged("nothing was reloaded") != 0; }));
   CHECK(rig.serving() == "minus");
+}
+
+TEST_CASE("the watcher takes up a refused manifest once the library that it requires has come") {
+  LiveRig rig;
+  rig.options.watch = true;
+  fs::remove(rig.path("plugins/swap.so"));
+  rig.start();
+  rig.manifest("[plugins.swap]\npath = 'later/swap'\nrequired = true");
+  CHECK(eventually([&] { return rig.logged("nothing was reloaded") != 0; }));
+  rig.write("later/swap.so", build_file("minus"));
+  CHECK(eventually([&] { return rig.serving() == "minus"; }));
 }
 
 // The sanitizers do not let the child of a threaded process start threads.
