@@ -273,6 +273,30 @@ TEST_CASE_FIXTURE(Tuned, "eight writers lose no finished entry, though each is k
   CHECK(messages().empty());
 }
 
+TEST_CASE_FIXTURE(Tuned, "a reload takes up what another context tuned, and what is shipped now") {
+  const std::string shipped = scratch.write("shipped.tsv", "");
+  start("tuning_caches = ['" + shipped + "']");
+  REQUIRE(run(kRelu) == "other/usual");
+  const core::Context other(options);
+  other.tuning().store(entry(kRelu, {{"mock/b", 1}, {"mock/a", 2}}));
+  SUBCASE("local") {}
+  SUBCASE("shipped") {
+    other.tuning().export_to(shipped);
+    other.tuning().clear();
+  }
+  CHECK(run(kRelu) == "other/usual");
+  context->reload();
+  CHECK(run(kRelu) == "mock/b");
+}
+
+TEST_CASE_FIXTURE(Tuned, "a reload keeps entries that could not be saved") {
+  options.cache_folder = scratch.write("a file", "") + "/cache";
+  start();
+  CHECK_FALSE(context->tuning().store(entry(kRelu, {{"mock/b", 1}, {"mock/a", 2}})));
+  context->reload();
+  CHECK(run(kRelu) == "mock/b");
+}
+
 TEST_CASE_FIXTURE(Tuned, "the file does not grow as one problem is tuned again and again") {
   for (int i = 0; i < 500; ++i) store_length(1);
   CHECK(std::ranges::count(file(), '\n') < 70);

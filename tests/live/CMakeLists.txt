@@ -19,6 +19,7 @@ add_dependencies(live_rig ${builds})
 
 # It has the gate off, so that the thread preset need not build the command.
 aicf_add_test(live SOURCES reload_test.cpp swap_test.cpp LIBRARIES live_rig)
+aicf_add_test(live_gate SOURCES gate_test.cpp LIBRARIES live_rig DEPENDS aicf_cli)
 
 if(AICF_CUDA)
   foreach(kind plus minus)

@@ -97,7 +97,7 @@ TEST_CASE("200 swaps with work in flight on four streams, and a graph from befor
   CHECK(cuda::free_memory() >= free_early);
   CHECK(late.descriptors == early.descriptors);
   CHECK(late.mappings - early.mappings < 50);
-  MESSAGE("the heap grew by ", late.heap_bytes - early.heap_bytes, " bytes");
+  CHECK(late.heap_bytes - early.heap_bytes < 180 * 1024);  // a registry has some 10,000
 
   graph.reset();
   CHECK(comes_to_have_builds(1));

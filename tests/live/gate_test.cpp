@@ -1,0 +1,35 @@
+// Plugins that only a child process can show to be bad, dropped in while other threads call.
+#include "rig.hpp"
+
+namespace aicf::test {
+namespace {
+
+TEST_CASE("a crashing, hanging or wrong plugin costs no call") {
+  LiveRig rig;
+  rig.gate = "check";
+  rig.manifest();
+  rig.start();
+  Load load(8, "plus", [&](int thread) { return rig.serving(64 + thread); });
+  const auto drop_in = [&](const char* kind, const char* reason) {
+    CAPTURE(kind);
+    rig.install(kind);
+    const std::string error = rig.try_reload();
+    CHECK(error == Mentions{reason});
+    CHECK(error == Mentions{"the old build goes on serving"});
+    load.wait_for_a_checked_call();
+  };
+  drop_in("crashing", "crashed");
+  drop_in("wrong", "swap/relu");
+  rig.manifest("gate_timeout = 2");
+  drop_in("hanging", "2 s");
+  CHECK(rig.logged("prepare wrong") == 0);
+
+  rig.manifest();
+  load.swap_to("minus", [&] {
+    rig.install("minus");
+    CHECK(rig.try_reload() == "");
+  });
+}
+
+}  // namespace
+}  // namespace aicf::test
