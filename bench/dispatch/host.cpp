@@ -161,7 +161,7 @@ void measure_cached_calls(const Setting& plain, const Setting& tuned) {
                      }};
   };
   compare("A live add on each of several threads", {on_threads(1), on_threads(2), on_threads(4)},
-          {.count = 11, .repeats = 200000});
+          {.count = 31, .repeats = 400000});
 }
 
 void measure_tuning_caches(Setting& plain, Setting& small, Setting& large) {
