@@ -252,24 +252,29 @@ def test_leaves_what_it_cannot_stand_in_for():
         def forward(self, x):
             return functional.linear(x, self.weight.tril())
 
+    class Doubled(nn.Linear):
+        def __call__(self, x):
+            return 2 * super().__call__(x)
+
+    class Final(nn.Linear):
+        def __init_subclass__(cls):
+            raise TypeError("it is final")
+
     patched = nn.Linear(2, 2)
     patched.forward = lambda x: x
-    normed = nn.utils.parametrizations.weight_norm(nn.Linear(2, 2))
-    complex_ = nn.Linear(2, 2, dtype=torch.complex64)
-    report = accelerate(
-        nn.Sequential(
-            Masked(2, 2), patched, normed, nn.LazyLinear(2), nn.LayerNorm((2, 2)), complex_
-        )
-    )
+    reasons = {
+        "aicf has no op for Masked": Masked(2, 2),
+        "its class has its own __call__": Doubled(2, 2),
+        "its class acts on being subclassed": Final(2, 2),
+        "its forward was replaced": patched,
+        "it is parametrized": nn.utils.parametrizations.weight_norm(nn.Linear(2, 2)),
+        "its parameters are not made yet": nn.LazyLinear(2),
+        "it normalises over several axes": nn.LayerNorm((2, 2)),
+        "its parameters are torch.complex64": nn.Linear(2, 2, dtype=torch.complex64),
+    }
+    report = accelerate(nn.Sequential(*reasons.values()))
     assert report.replaced == {}
-    assert [report.left[name] for name in "012345"] == [
-        "aicf has no op for Masked",
-        "its forward was replaced",
-        "it is parametrized",
-        "its parameters are not made yet",
-        "it normalises over several axes",
-        "its parameters are torch.complex64",
-    ]
+    assert [report.left[str(i)] for i in range(len(reasons))] == list(reasons)
 
 
 class Formula(nn.Module):

@@ -89,6 +89,8 @@ def obstacle(module: nn.Module) -> str:
         return "it is parametrized"
     if any(getattr(type(module), f, None) is not getattr(nn.Module, f, None) for f in COPYING):
         return "its class copies itself in its own way"
+    if any("__init_subclass__" in vars(base) for base in type(module).__mro__[:-1]):
+        return "its class acts on being subclassed"
     return ""
 
 
@@ -100,6 +102,8 @@ def layer_for(module: Any) -> Layer | str:
             return f"its parameters are {type(parameter).__name__}"
         if parameter.dtype not in FLOATS:
             return f"its parameters are {parameter.dtype}"
+    if type(module).__call__ is not nn.Module.__call__:
+        return "its class has its own __call__"
     if kind == "NonDynamicallyQuantizableLinear":
         return "MultiheadAttention reads its weight and never calls it"
     if forward is nn.Linear.forward:

@@ -50,11 +50,15 @@ def source_of(function: Any) -> Source | None:
     """None unless the source is at hand, and compiles to the very code that is running."""
     if not isinstance(function, FunctionType):
         return None
-    code = function.__code__
     try:
-        module = ast.parse("".join(inspect.findsource(code)[0]))
+        return find_source(function)
     except (OSError, SyntaxError):
         return None
+
+
+def find_source(function: FunctionType) -> Source | None:
+    code = function.__code__
+    module = ast.parse("".join(inspect.findsource(code)[0]))
     module.body = [
         node
         for node in module.body
