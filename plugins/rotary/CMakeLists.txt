@@ -1,8 +1,13 @@
 if(NOT COMMAND aicf_add_plugin)  # built alone, against an installed aicf
   cmake_minimum_required(VERSION 3.22)
-  project(aicf_rotary LANGUAGES CXX CUDA)
+  project(aicf_rotary LANGUAGES CXX)
   find_package(aicf REQUIRED)
-  set(AICF_CUDA ON)
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    enable_language(CUDA)
+    set(AICF_CUDA ON)
+  endif()
 endif()
 
 aicf_add_plugin(rotary TUNED SOURCES plugin.cpp)
