@@ -86,7 +86,8 @@ def print_kernels(graph: torch.cuda.CUDAGraph) -> None:
     """Kernels that overlap are each counted whole."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         replay_us(graph, 1)
-    for kernel in sorted(profile.key_averages(), key=lambda k: -k.device_time_total)[:20]:
+    kernels = [event for event in profile.key_averages() if event.device_time_total > 0]
+    for kernel in sorted(kernels, key=lambda event: -event.device_time_total):
         print(
             f"  {kernel.device_time_total / 2:8.1f} us {kernel.count // 2:4}x  {kernel.key[:140]}"
         )
@@ -100,7 +101,9 @@ def race(name: str, with_compile: bool, profile: bool) -> bool:
     aicf.torch.accelerate(sides["aicf"])
     if with_compile:
         torch.compiler.reset()
-        sides["compile"] = torch.compile(eager, dynamic=False)
+        # Launch shapes are timed in this run, since an earlier one may have shared the GPU.
+        options = {"autotune_local_cache": False}
+        sides["compile"] = torch.compile(eager, dynamic=False, options=options)
     tokens = torch.randint(eager.config.vocab_size, (case.batch, case.tokens), device="cuda")
     graphs = {side: capture(lambda m=model: m(tokens)[0]) for side, model in sides.items()}  # type: ignore[misc]
 

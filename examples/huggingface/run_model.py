@@ -29,7 +29,7 @@ TOLERANCES = {"f32": 1e-4, "f16": 1e-2, "bf16": 5e-2}
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model", help="a name on the hub, or a folder")
-    parser.add_argument("--prompt", default="The fastest way to multiply two matrices is")
+    parser.add_argument("--prompt", default="When the old lighthouse keeper opened the door, he")
     parser.add_argument("--tokens", type=int, default=50, help="how many to generate")
     parser.add_argument(
         "--device", choices=["cpu", "cuda"], help="by default, a GPU if there is one"
