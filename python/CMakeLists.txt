@@ -8,7 +8,7 @@ find_package(nanobind CONFIG REQUIRED)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/aicf)
 nanobind_add_module(aicf_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN aicf
   native/arguments.cpp native/call.cpp native/framework.cpp native/interpreter.cpp
-  native/module.cpp)
+  native/module.cpp native/output_memo.cpp)
 set_target_properties(aicf_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
 target_link_libraries(aicf_python PRIVATE aicf_harness)

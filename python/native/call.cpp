@@ -6,6 +6,7 @@
 
 #include "core/dispatch/dispatcher.hpp"
 #include "core/inference.hpp"
+#include "python/native/output_memo.hpp"
 
 namespace aicf::python {
 namespace {
@@ -97,12 +98,13 @@ Home view_given_arrays(Request& request, Use use) {
 nb::object make_missing_outputs(Request& request, const Home& home) {
   const size_t first = request.op().inputs().size();
   const size_t count = request.op().outputs().size();
-  core::Inference inferred;
+  Layouts layouts;
   const auto output = [&](size_t i) {
     if (const nb::handle given = request.arguments().operand(first + i)) return nb::borrow(given);
-    if (inferred.outputs.empty()) inferred = request.infer();
-    const auto& [dtype, shape] = inferred.outputs[i];
-    nb::object array = home.framework->empty(dtype, shape, home.device);
+    if (layouts == nullptr) {
+      layouts = output_layouts(request.arguments().op(), request.get(), request.memory());
+    }
+    nb::object array = home.framework->empty((*layouts)[i], home.device);
     request.view(first + i, *home.framework, array);
     return array;
   };
@@ -139,7 +141,7 @@ class Launch {
     const GilRelease::Pause pause(release_);
     constexpr uintptr_t kSlack = AICF_MAX_ALIGNMENT - 1;
     const std::array length{static_cast<int64_t>(size + kSlack)};
-    workspace_ = home_.framework->empty(AICF_U8, length, home_.device);
+    workspace_ = home_.framework->empty({AICF_U8, length}, home_.device);
     std::pmr::monotonic_buffer_resource memory;
     void* data = home_.framework->view(workspace_, {"aicf", "the workspace"}, memory).tensor.data;
     return reinterpret_cast<void*>((reinterpret_cast<uintptr_t>(data) + kSlack) & ~kSlack);

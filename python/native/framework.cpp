@@ -2,6 +2,7 @@
 
 #include <aicf/sdk/dtype.hpp>
 #include <algorithm>
+#include <bit>
 #include <list>
 #include <unordered_map>
 #include <vector>
@@ -124,6 +125,16 @@ void load_adapters() {
   }
 }
 
+DenseLayout::DenseLayout(AicfDtype element, std::span<const int64_t> lengths)
+    : dtype(name_of(element)),
+      shape(checked(PyTuple_New(std::ssize(lengths)))),
+      strides(checked(PyTuple_New(std::ssize(lengths)))) {
+  for_dense_strides(element, lengths, [&](size_t i, int64_t stride) {
+    set_item(shape, i, lengths[i]);
+    set_item(strides, i, stride);
+  });
+}
+
 const Framework& Framework::of(nb::handle array, OperandName name) {
   auto& known = adapters->framework_by_object;
   if (const auto found = known.find(array.type().ptr()); found != known.end()) {
@@ -187,7 +198,10 @@ Array Framework::view(nb::handle array, OperandName name, std::pmr::memory_resou
   int64_t* shape = set_rank(tensor, given.ndim, memory);
   int64_t* strides = std::copy_n(given.shape, given.ndim, shape);
   if (given.strides != nullptr) {
-    std::copy_n(given.strides, given.ndim, strides);
+    // CuPy divides a negative stride's bytes by the element's size as if they were unsigned.
+    const int spare_bits = std::countr_zero(static_cast<unsigned>(sdk::dtype_size(tensor.dtype)));
+    std::transform(given.strides, given.strides + given.ndim, strides,
+                   [&](int64_t stride) { return stride << spare_bits >> spare_bits; });
   } else {
     for_dense_strides(tensor.dtype, {shape, strides},
                       [&](size_t i, int64_t stride) { strides[i] = stride; });
@@ -195,16 +209,9 @@ Array Framework::view(nb::handle array, OperandName name, std::pmr::memory_resou
   return result;
 }
 
-nb::object Framework::empty(AicfDtype dtype, std::span<const int64_t> shape,
-                            AicfDevice device) const {
-  const nb::object lengths = checked(PyTuple_New(std::ssize(shape)));
-  const nb::object strides = checked(PyTuple_New(std::ssize(shape)));
-  for_dense_strides(dtype, shape, [&](size_t i, int64_t stride) {
-    set_item(lengths, i, shape[i]);
-    set_item(strides, i, stride);
-  });
+nb::object Framework::empty(const DenseLayout& layout, AicfDevice device) const {
   const nb::object gpu = device.kind == AICF_DEVICE_CUDA ? nb::int_(device.index) : nb::object();
-  return call(empty_, lengths, strides, name_of(dtype), gpu ? nb::handle(gpu) : Py_None);
+  return call(empty_, layout.shape, layout.strides, layout.dtype, gpu ? nb::handle(gpu) : Py_None);
 }
 
 Stream Framework::current_stream(AicfDevice device) const {

@@ -27,6 +27,15 @@ struct Array {
   nb::object capsule{};  // keeps an exported array's memory
 };
 
+/// What a framework is told to make an array from.
+struct DenseLayout {
+  DenseLayout(AicfDtype element, std::span<const int64_t> lengths);
+
+  nb::handle dtype;
+  nb::object shape;
+  nb::object strides;
+};
+
 /// Each lives as long as the process. Every function needs the GIL.
 class Framework {
  public:
@@ -40,9 +49,7 @@ class Framework {
   /// The shape and strides are copied to `memory`.
   [[nodiscard]] Array view(nb::handle array, OperandName name,
                            std::pmr::memory_resource& memory) const;
-  /// A new dense array.
-  [[nodiscard]] nb::object empty(AicfDtype dtype, std::span<const int64_t> shape,
-                                 AicfDevice device) const;
+  [[nodiscard]] nb::object empty(const DenseLayout& layout, AicfDevice device) const;
   [[nodiscard]] Stream current_stream(AicfDevice device) const;
   void mark_written(nb::handle array) const;
 

@@ -82,6 +82,17 @@ def test_a_forced_variant_that_does_not_fit_is_an_error_and_no_fallback():
         aicf.reduce(np.ones(9), variant="cpu/reduce_columns")
 
 
+def test_calls_that_differ_in_one_thing_get_their_own_outputs():
+    for _ in range(2):
+        for rows in range(300):
+            x = np.ones((rows, 2), np.float32)
+            assert aicf.reduce(x, axis=0).shape == (2,)
+            assert aicf.reduce(x, axis=1).shape == (rows,)
+            assert aicf.run("relu", x).shape == (rows, 2)
+            assert aicf.run("reduce", x).shape == ()
+            assert aicf.run("reduce", x.astype(np.float64)).dtype == np.float64
+
+
 def test_inference_carries_unknown_lengths():
     tokens = TensorType("bf16", (None, 7, 64))
     weight = torch.empty(64, 32, dtype=torch.bfloat16, device="meta")

@@ -150,6 +150,8 @@ def gemm(case, op):
         exact, size = exact + f64(named["bias"]), size + f64(named["bias"]).abs()
     exact = ACTIVATIONS[named["activation"]](exact)
     slack = (8 + math.sqrt(k)) * size
+    if fp8 and case.device == "cuda":  # the op's contract: tensor cores keep 14 of f32's 24 bits
+        slack += 2**10 * math.sqrt(min(k, 128)) * size
     case.check(op, [a, b], exact, slack=slack, dtype=dtype, out_dtype=dtype, **named)
 
 
