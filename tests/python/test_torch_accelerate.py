@@ -185,6 +185,12 @@ def test_a_deep_copy_stays_accelerated_and_a_pickle_does_not_need_aicf(block):
     assert_same(torch.load(io.BytesIO(file.getvalue()), weights_only=False), block[1], x)
 
 
+def test_a_layer_can_be_parametrized_afterwards(block):
+    for model in block:
+        nn.utils.parametrize.register_parametrization(model.mlp.up, "weight", nn.Tanh())
+    assert_same(copy.deepcopy(block[0]), block[1], torch.randn(4, 8))
+
+
 def test_a_result_made_without_grad_can_join_a_graph_in_place(block):
     with torch.no_grad():
         features = block[0].mlp.up(torch.randn(2, 3, 8))
@@ -267,6 +273,7 @@ def test_leaves_what_it_cannot_stand_in_for():
         "its class has its own __call__": Doubled(2, 2),
         "its class acts on being subclassed": Final(2, 2),
         "its forward was replaced": patched,
+        "it uses in_proj_weight, in_proj_bias itself": nn.MultiheadAttention(2, 1),
         "it is parametrized": nn.utils.parametrizations.weight_norm(nn.Linear(2, 2)),
         "its parameters are not made yet": nn.LazyLinear(2),
         "it normalises over several axes": nn.LayerNorm((2, 2)),

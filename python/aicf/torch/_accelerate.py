@@ -72,6 +72,8 @@ def accelerate(model: nn.Module) -> Report:
             else:
                 module.__class__ = layer_class(module.__class__, layer)
                 report.replaced[name] = str(layer)
+        elif own := [key for key, _ in module.named_parameters(recurse=False)]:
+            report.left[name] = f"it uses {', '.join(own)} itself"
     # Children come first, since what a parent can fuse depends on them.
     parents = [name for name, module in modules.items() if module._modules and not obstacle(module)]
     fusions = {name: fuse(modules[name]) for name in reversed(parents)}
@@ -220,16 +222,12 @@ def subclass(cls: Any, **members: object) -> Any:
 
     def deep_copy(self: nn.Module, memo: dict[int, Any]) -> nn.Module:
         twin = memo[id(self)] = object.__new__(type(self))
-        twin.__setstate__(copy.deepcopy(state_of(self), memo))
+        twin.__setstate__(copy.deepcopy(cls.__getstate__(self), memo))
         return twin
 
     def reduce(self: nn.Module, _protocol: int) -> tuple[object, ...]:
-        return copyreg._reconstructor, (cls, object, None), state_of(self)  # type: ignore[attr-defined]
+        return copyreg._reconstructor, (cls, object, None), cls.__getstate__(self)  # type: ignore[attr-defined]
 
     names = {name: getattr(cls, name) for name in ("__module__", "__qualname__", "__doc__")}
     copying = {"__deepcopy__": deep_copy, "__reduce_ex__": reduce}
     return type(cls)(cls.__name__, (cls,), {**names, **copying, **members, "_aicf_original": cls})
-
-
-def state_of(module: nn.Module) -> object:
-    return module.__getstate__()
