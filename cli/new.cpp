@@ -128,6 +128,10 @@ class NewCommand : public Command {
     const fs::path folder = to_path(formats::absolute_path(place_));
     const std::string name = to_utf8(folder.filename());
     require_usable(name);
+    if (op_.find('.') != std::string::npos) {
+      reject("only built-in ops have templates; docs/plugins.md shows how to add one like {}",
+             quote(op_));
+    }
     require_one_of(op_, built_in_ops(), "op");
     if (language_.empty()) language_ = core::Device::parse(common.device).is_gpu() ? "cuda" : "cpp";
     require_one_of(language_, {"c", "cpp", "cuda", "jit"}, "language");

@@ -19,8 +19,10 @@ std::string one_line(const Json& json) {
 }
 
 harness::Verdict verdict_of(const harness::CheckReport& report) {
-  if (report.count(harness::Verdict::failed) != 0) return harness::Verdict::failed;
-  return report.ok() ? harness::Verdict::passed : harness::Verdict::not_checked;
+  for (const auto verdict : {harness::Verdict::failed, harness::Verdict::not_checked}) {
+    if (report.count(verdict) != 0) return verdict;
+  }
+  return harness::Verdict::passed;
 }
 
 /// The best of a race's baseline, and how the new build compares with it.

@@ -147,6 +147,7 @@ class Loop {
     listener_.checking(change);
     CheckOptions options = options_.check;
     options.plugins = {change.plugin->path()};
+    options.allow_unchecked = true;  // there is no exit code, and what is not checked is not raced
     std::erase_if(options.extra_files, [&](const std::string& file) {
       return loader::resolve_library_path(file) == change.plugin->path();
     });
