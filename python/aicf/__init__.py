@@ -1,5 +1,8 @@
 """The fastest correct kernel behind one call, on NumPy, PyTorch and CuPy arrays."""
 
+import importlib as _importlib
+import typing as _typing
+
 from aicf._command import CheckReport, check, prefix
 from aicf._context import Variant, configure, reload, variants
 from aicf._native import run
@@ -68,3 +71,10 @@ __all__ = [
     "variants",
     "write_workload",
 ]
+
+if not _typing.TYPE_CHECKING:  # where it would make every misspelt name valid
+
+    def __getattr__(name: str) -> object:
+        if name == "torch":
+            return _importlib.import_module("aicf.torch")
+        raise AttributeError(f"module 'aicf' has no attribute {name!r}")

@@ -146,6 +146,11 @@ def torch_framework() -> Framework:
     )
 
 
+def pytorch_is_capturing() -> bool:
+    torch = sys.modules.get("torch")
+    return bool(torch and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+
+
 def framework_of(array_type: type) -> Framework | None:
     for module, base, make in (
         ("torch", "Tensor", torch_framework),

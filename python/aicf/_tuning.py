@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from aicf import _native
+from aicf._arrays import pytorch_is_capturing
 from aicf._types import Array, StrPath
 
 
@@ -83,7 +84,10 @@ def tune(
     The problem and device are given as for `explain`. It works in buffers of its own, and waits for
     the device. `again` also retimes variants whose stored times are current.
     """
-    return Tuned(*_native.tune(*locate(problem, inputs, named, device), seconds, again))
+    text, where = locate(problem, inputs, named, device)
+    if where != "cpu" and pytorch_is_capturing():
+        raise ValueError(f"{text} cannot be tuned while the stream is capturing")
+    return Tuned(*_native.tune(text, where, seconds, again))
 
 
 @contextlib.contextmanager

@@ -112,6 +112,11 @@ def test_importing_it_imports_no_framework(python):
     assert python(program) == "set()"
 
 
+def test_the_pytorch_part_is_imported_when_it_is_named():
+    assert aicf.__getattr__("torch") is sys.modules["aicf.torch"]
+    assert not hasattr(aicf, "tensorflow")
+
+
 def without_memory(offset):
     tensor = torch.ones(4)[offset:]
     tensor.untyped_storage().resize_(0)

@@ -54,6 +54,16 @@ def test_graphs_replay_side_by_side_even_after_their_context_has_gone(configure)
         assert [total.item() for total in sums] == [LONG * 2 ** (turn + 1 + i) for i in range(2)]
 
 
+def test_tuning_is_refused_in_a_capture_and_leaves_it_whole():
+    x, graph = torch.ones(8, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        with pytest.raises(ValueError, match="capturing"):
+            aicf.tune("add", x, x)
+        y = aicf.add(x, x)
+    graph.replay()
+    assert y.tolist() == [2] * 8
+
+
 def test_arrays_on_two_devices_are_refused():
     on_gpu = torch.ones(2, device="cuda")
     for on_cpu in (torch.ones(2), torch.ones(2).pin_memory(), np.ones(2, np.float32)):
