@@ -52,7 +52,9 @@ def gelu(
 
 
 def cast(x: A, dtype: object = None, *, out: A | None = None, variant: str | None = None) -> A:
-    """A copy of x in `dtype`, by default its own. With `out`, it copies into any layout."""
+    """A copy of x in `dtype`, by default that of `out` or else its own."""
+    if dtype is None:
+        dtype = getattr(out, "dtype", None)
     return run("cast", x, dtype=dtype, out=out, variant=variant)
 
 

@@ -56,7 +56,8 @@ std::string_view text_of(nb::handle text, std::string_view what) {
 }
 
 nb::object str_of(std::string_view text) {
-  return checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+  return checked(
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
 std::string printed(nb::handle value) {

@@ -59,6 +59,10 @@ def test_a_dtype_has_many_spellings(dtype):
     assert aicf.cast(np.ones(2), dtype).dtype == np.float16
 
 
+def test_a_cast_takes_its_dtype_from_its_output():
+    assert aicf.cast(np.array([2049.0]), out=np.empty(1, np.float16)).tolist() == [2048]
+
+
 @pytest.mark.parametrize("make", [np.ones, torch.ones])
 def test_a_call_keeps_no_reference(make, probe):
     x = make(4)
