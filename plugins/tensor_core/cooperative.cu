@@ -1,4 +1,4 @@
-// Large tiles for two warpgroups, in widths that let most shapes fill their last wave.
+// Large tiles, in sizes that let most shapes fill a wave.
 #include "persistent.cuh"
 
 namespace aicf::tensor_core {
@@ -6,6 +6,7 @@ namespace aicf::tensor_core {
 std::vector<Kernel> cooperative_kernels() {
   using enum Strategy;
   return {
+      persistent_kernel<Config<kCooperative, 192, 128, 3>>(),
       persistent_kernel<Config<kCooperative, 128, 256, 2>>(),
       persistent_kernel<Config<kCooperative, 128, 224, 2>>(),
       persistent_kernel<Config<kCooperative, 128, 192, 2>>(),

@@ -1,7 +1,7 @@
 // Time = fixed costs + the slowest of: one SM's tiles, all loads from L2, and all bytes from
-// memory. The constants are in microseconds. They were fitted by least squares to a sweep of every
-// tactic over 138 shapes on an H100, weighted toward each shape's fastest tactics. Only their
-// ratios matter.
+// memory. The constants are in microseconds, and only their ratios matter. They come from timing
+// the plausible tactics of some hundreds of bf16 shapes, and searching for values with which the
+// model picks fast ones. So they need not be any one thing's true cost.
 #include "cost_model.hpp"
 
 #include <algorithm>
@@ -10,34 +10,38 @@
 namespace aicf::tensor_core {
 namespace {
 
-constexpr double kLaunch = 1.63;
-constexpr double kNoRoomForNextKernel = 0.9;  // which then cannot set itself up during this one
-constexpr double kCluster = 0.4;
-constexpr double kSplit = 0.66;
-constexpr double kAddGroups = 4.5;
-constexpr double kPerGroup = 0.053;
-constexpr double kRepack = 2.0;
+constexpr double kLaunch = 1.7;
+constexpr double kNoRoomForNextKernel = 0.853;  // which then cannot set itself up during this one
+constexpr double kShareB = 0.217;
+constexpr double kShareA = 0.0559;
+constexpr double kSplit = 0.188;
+constexpr double kAddGroups = 2.69;
+constexpr double kPerGroup = 0.0221;
+constexpr double kRepack = 1.54;
 
 // For a tile of 128 × 256, and a stage 128 bytes deep.
 constexpr double kUnitTile = 128 * 256;
-constexpr double kProduct = 0.59;
-constexpr double kStore = 1.15;
-constexpr double kStoreByPatches = 1.4;  // more
-constexpr double kActivation = 2.7;      // more
-constexpr double kSplitStore = 7.3;
-constexpr double kSplitStoreFixed = 0.72;
+constexpr double kProduct = 0.603;
+constexpr double kStore = 1.62;
+constexpr double kAddend = 2.31;  // more
+constexpr double kRelay = 2.11;
+constexpr double kStoreByPatches = 1.39;  // more
+constexpr double kActivation = 3.66;      // more
+constexpr double kSplitStore = 10.4;
+constexpr double kSplitStoreFixed = 0.929;
+constexpr double kSplitEpilogue = 5.89;  // more
 
-constexpr double kPerStage = 0.028;
-constexpr double kLoadLatency = 0.92;
-constexpr double kMisalignedLoad = 1.77;  // more, for lines that straddle 32-byte sectors
+constexpr double kPerStage = 0.0241;
+constexpr double kLoadLatency = 0.765;
+constexpr double kMisalignedLoad = 2.31;  // more, for lines that straddle 32-byte sectors
 constexpr double kStreamedLoad =
-    1.6;  // times as much, for a factor over twice as large as the other
+    2.62;  // times as much, for a factor over twice as large as the other
 
 // Bytes per microsecond.
-constexpr double kIntoOneSm = 177e3;
-constexpr double kFromL2 = 14.7e6;
-constexpr double kFromMemory = 3.02e6;
-constexpr double kRepackRate = 1.3e6;
+constexpr double kIntoOneSm = 2.25e5;
+constexpr double kFromL2 = 2.06e7;
+constexpr double kFromMemory = 4.6e6;
+constexpr double kRepackRate = 1.45e6;
 
 /// Limits that are close to one another slow each other down.
 double soft_max(double x, double y, double z) {
@@ -50,14 +54,15 @@ double count(int64_t length, int64_t each) {
 
 /// The bytes of one factor in a stage, as they weigh on the SM and on L2.
 struct Load {
-  Load(const sdk::Matrix& matrix, bool along_k, int tile_lines, int sharers, int depth_bytes) {
+  Load(const sdk::Matrix& matrix, bool along_k, int tile_lines, int sharers, int depth_bytes,
+       bool pairs_up = false) {
     const int64_t lines = std::min<int64_t>(along_k ? tile_lines : sdk::round_up(tile_lines, 64),
                                             along_k ? matrix.rows : sdk::round_up(matrix.rows, 64));
     const auto bytes = static_cast<double>(lines * depth_bytes);
     const double penalty =
         (along_k ? matrix : matrix.transposed()).rows_aligned_to(32) ? 0 : kMisalignedLoad;
     into_sm = bytes * (1 + penalty / sharers);
-    from_l2 = bytes * (1 + penalty) / sharers;
+    from_l2 = bytes * (pairs_up && penalty == 0 ? 0.5 : (1 + penalty) / sharers);
   }
 
   double into_sm;
@@ -67,7 +72,9 @@ struct Load {
 double stage_count(const Shape& shape, const Tactic& tactic, const AicfDeviceInfo& device) {
   const int columns = shape.takes_row_major_b() ? sdk::round_up(shape.columns, 64) : shape.columns;
   const int64_t staging =
-      shape.strategy == Strategy::kSplit ? 0 : shape.warpgroups * (columns == 192 ? 8192 : 16384);
+      shape.strategy == Strategy::kSplit
+          ? 0
+          : shape.warpgroups * (columns == 192 || shape.rows == 192 ? 8192 : 16384);
   const int64_t bytes = device.shared_memory_per_sm / tactic.blocks_per_sm - 2048 - staging;
   return static_cast<double>(std::max<int64_t>(
       2, bytes / ((shape.rows + columns) * shape.depth * element_bytes(shape.inputs))));
@@ -75,15 +82,16 @@ double stage_count(const Shape& shape, const Tactic& tactic, const AicfDeviceInf
 
 double store_time(const Shape& shape, const sdk::Gemm& gemm) {
   const double tile = shape.rows * shape.columns / kUnitTile;
-  if (shape.strategy == Strategy::kSplit) {
-    return kSplitStoreFixed +
-           kSplitStore * tile * std::min(1.0, static_cast<double>(gemm.n) / shape.columns);
-  }
-  const bool is_long = gemm.c.present() || gemm.attr.activation == AICF_ACTIVATION_GELU;
-  const bool by_patches = is_long || !sdk::is_half(gemm.out.dtype) || !gemm.out.rows_aligned_to(16);
   const bool activates = gemm.attr.activation > AICF_ACTIVATION_RELU;
+  if (shape.strategy == Strategy::kSplit) {
+    const bool has_epilogue = gemm.c.present() || gemm.bias.present() || activates;
+    return kSplitStoreFixed + (kSplitStore + (has_epilogue ? kSplitEpilogue : 0)) * tile *
+                                  std::min(1.0, static_cast<double>(gemm.n) / shape.columns);
+  }
+  const bool is_long = !has_short_epilogue(gemm);
+  const bool by_patches = is_long || !sdk::is_half(gemm.out.dtype) || !gemm.out.rows_aligned_to(16);
   return tile * (kStore + (by_patches ? kStoreByPatches : 0) + (activates ? kActivation : 0) +
-                 (is_long ? kActivation : 0));
+                 (is_long ? kActivation : 0) + (gemm.c.present() ? kAddend : 0));
 }
 
 double memory_bytes(const sdk::Gemm& gemm) {
@@ -98,7 +106,8 @@ double memory_bytes(const sdk::Gemm& gemm) {
 
 double fixed_time(const Problem& problem, const Tactic& tactic, bool fills_gpu) {
   double time = kLaunch + (fills_gpu ? kNoRoomForNextKernel : 0);
-  if (tactic.cluster_size() > 1) time += kCluster;
+  if (tactic.sharers.rows > 1) time += kShareB;
+  if (tactic.sharers.columns > 1) time += kShareA;
   if (tactic.splits > 1) time += kSplit;
   const auto repacked = static_cast<double>(problem.repacked_bytes);
   if (repacked > 0) time += kRepack + repacked / kRepackRate;
@@ -111,6 +120,14 @@ double fixed_time(const Problem& problem, const Tactic& tactic, bool fills_gpu) 
 
 }  // namespace
 
+int clusters_at_one_block_per_sm(const Tactic& tactic, const AicfDeviceInfo& device) {
+  // SMs come in pairs, in groups of uneven size, so clusters of more than two leave some unused.
+  const int cluster = tactic.cluster_size();
+  const auto sms = static_cast<int>(device.sm_count);
+  if (cluster <= 2) return std::max(1, sms / cluster);
+  return std::max(1, (cluster % 2 == 0 ? sms * 10 / 11 : sms * 9 / 10) / cluster);
+}
+
 double estimate_microseconds(const Shape& shape, const Problem& problem, const Tactic& tactic,
                              const AicfDeviceInfo& device) {
   const sdk::Gemm& gemm = problem.gemm;
@@ -118,24 +135,26 @@ double estimate_microseconds(const Shape& shape, const Problem& problem, const T
   const double jobs = count(gemm.m, shape.rows * tactic.sharers.rows) *
                       count(gemm.n, shape.columns * tactic.sharers.columns) *
                       static_cast<double>(gemm.batches) * tactic.groups;
-  // SMs come in pairs, in groups of uneven size, so clusters of more than two leave some unused.
-  const int64_t usable_sms = cluster <= 2 ? device.sm_count : device.sm_count * 10 / 11;
-  const double waves =
-      std::ceil(jobs / static_cast<double>(std::max<int64_t>(1, usable_sms / cluster)));
+  const double waves = tactic.relays
+                           ? problem.relay(tactic).waves()
+                           : std::ceil(jobs / clusters_at_one_block_per_sm(tactic, device));
   const double together = std::min<double>(tactic.blocks_per_sm, waves);
   const double steps = count(sdk::ceil_div(gemm.k, shape.depth), tactic.splits * tactic.groups);
 
   const int depth_bytes = shape.depth * element_bytes(shape.inputs);
+  // Neighbouring blocks take tiles under one another. Their loads of b then cost L2 as little as if
+  // they were shared, without a cluster.
+  const bool pairs_up = cluster == 1 && gemm.m > 2 * shape.rows;
   const Load a(problem.a.matrix, problem.a.order == tile::Order::kRowMajor, shape.rows,
                tactic.sharers.columns, depth_bytes);
   const Load b(problem.b.matrix.transposed(), problem.b.order == tile::Order::kColumnMajor,
-               shape.columns, tactic.sharers.rows, depth_bytes);
+               shape.columns, tactic.sharers.rows, depth_bytes, pairs_up);
+  const double tile = shape.rows * shape.columns / kUnitTile;
   const double slowdown = shape.strategy == Strategy::kMmaSync ? 1.8 : 1;
   const double products =
-      steps *
-      soft_max(slowdown * kProduct * shape.rows * shape.columns / kUnitTile * depth_bytes / 128,
-               kPerStage + (a.into_sm + b.into_sm) / kIntoOneSm,
-               kLoadLatency / ((stage_count(shape, tactic, device) - 1) * together));
+      steps * soft_max(slowdown * kProduct * tile * depth_bytes / 128,
+                       kPerStage + (a.into_sm + b.into_sm) / kIntoOneSm,
+                       kLoadLatency / ((stage_count(shape, tactic, device) - 1) * together));
   const double store = store_time(shape, gemm);
 
   // Ping-pong hides every store but the last, unless two of them take longer than the products.
@@ -147,6 +166,7 @@ double estimate_microseconds(const Shape& shape, const Problem& problem, const T
   const bool fills_gpu =
       2 * jobs * cluster > static_cast<double>(device.sm_count * tactic.blocks_per_sm);
   return fixed_time(problem, tactic, fills_gpu) + (takes_turns ? store : 0) +
+         (tactic.relays ? kRelay * tile : 0) +
          soft_max(waves * per_tile, jobs * cluster * steps * from_l2 / kFromL2,
                   memory_bytes(gemm) / kFromMemory);
 }

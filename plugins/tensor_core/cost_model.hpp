@@ -5,6 +5,9 @@
 
 namespace aicf::tensor_core {
 
+/// How many clusters run at once if each block has an SM to itself.
+int clusters_at_one_block_per_sm(const Tactic& tactic, const AicfDeviceInfo& device);
+
 double estimate_microseconds(const Shape& shape, const Problem& problem, const Tactic& tactic,
                              const AicfDeviceInfo& device);
 

@@ -8,6 +8,9 @@
 #include <aicf/tile/describe_global.hpp>
 #include <aicf/tile/row_vector.cuh>
 
+#include "addend.cuh"
+#include "problem.hpp"
+
 namespace aicf::tensor_core {
 
 struct Epilogue {
@@ -26,8 +29,7 @@ struct Epilogue {
     const auto varies = [](const sdk::Matrix& scale) {
       return scale.row_stride != 0 || scale.column_stride != 0;
     };
-    const bool is_short = !gemm.reads_c() && gemm.bias.row_stride == 0 &&
-                          gemm.attr.activation != AICF_ACTIVATION_GELU;
+    const bool is_short = has_short_epilogue(gemm);
     const bool scales = gemm.attr.alpha != 1 || gemm.a_scale.present() || gemm.b_scale.present();
     return {.a_scale = tile::global_matrix(gemm.a_scale),
             .b_scale = tile::global_matrix(gemm.b_scale),
@@ -38,7 +40,7 @@ struct Epilogue {
             .activation = gemm.attr.activation,
             .is_short = is_short,
             .scales_vary = varies(gemm.a_scale) || varies(gemm.b_scale),
-            .is_empty = is_short && !scales && !gemm.bias.present() &&
+            .is_empty = is_short && !scales && !gemm.reads_c() && !gemm.bias.present() &&
                         gemm.attr.activation == AICF_ACTIVATION_NONE};
   }
 
@@ -66,6 +68,13 @@ struct Epilogue {
     activate_short(values.values);
   }
 
+  /// Starts bringing in what `apply_short` will read.
+  template <class Accumulator>
+  AICF_DEVICE void prefetch(tile::Coordinate corner) const {
+    if (bias.data != nullptr) tile::RowVector<Accumulator::kColumns>::prefetch(bias, corner);
+    if (c.data != nullptr && is_short) Addend<Accumulator>::prefetch(c, corner);
+  }
+
   /// The usual epilogues of a linear layer, unrolled over a whole accumulator whose first element
   /// is at `corner`. It rounds exactly as the general form does. `scale` is scale_at any place.
   template <bool MayHaveScales, class Accumulator>
@@ -78,6 +87,7 @@ struct Epilogue {
 #pragma unroll
       for (int i = 0; i < Accumulator::kValues; ++i) values[i] = __fmul_rn(values[i], scale);
     }
+    if (c.data != nullptr) Addend<Accumulator>::add(sums, beta, c, corner);
     if (bias.data != nullptr) {
       RowVector(bias, corner).template for_each<Accumulator::kValues>([&](int i, float term) {
         values[i] += term;

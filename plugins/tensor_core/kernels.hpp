@@ -12,8 +12,7 @@ struct Kernel {
   /// Loads it on the current device, and returns how many clusters of this tactic fit there at
   /// once.
   int (*load)(const Tactic& tactic);
-  void (*launch)(const sdk::Call& call, const Problem& problem, const Tactic& tactic,
-                 int resident_clusters);
+  void (*launch)(const sdk::Call& call, const Problem& problem, const Tactic& tactic);
 };
 
 // Each list is compiled in a file of its own, so that they build in parallel.

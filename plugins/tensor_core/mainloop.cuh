@@ -12,12 +12,6 @@ namespace aicf::tensor_core {
 template <class Config>
 using Pipeline = tile::Pipeline<Stage<Config>>;
 
-/// Stages [first, last) along K.
-struct Steps {
-  int first;
-  int last;
-};
-
 template <class Config>
 struct Factors {
   tile::TmaLoad a;
@@ -108,7 +102,6 @@ AICF_DEVICE void multiply_and_promote(Pipeline& pipeline, Accumulator& c, int st
   constexpr int kWidth =
       kColumns > 192 ? kColumns / 2 : kColumns;  // what the registers have room for
   static_assert(A::kColumns <= 128, "the op allows 128 products at most between promotions");
-  c.clear();
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
     auto& stage = pipeline.wait_until_full();
@@ -124,8 +117,8 @@ AICF_DEVICE void multiply_and_promote(Pipeline& pipeline, Accumulator& c, int st
   }
 }
 
-/// Consumer: c = the product of the next `steps` stages. `meanwhile(step)` runs after each has
-/// begun.
+/// Consumer: adds the product of the next `steps` stages to c, which with fp8 must have values.
+/// `meanwhile(step)` runs after each has begun.
 template <class Config, class Accumulator, class Meanwhile>
 AICF_DEVICE void multiply(Pipeline<Config>& pipeline, Accumulator& c, const Form& form, int steps,
                           Meanwhile&& meanwhile) {
@@ -139,11 +132,11 @@ AICF_DEVICE void multiply(Pipeline<Config>& pipeline, Accumulator& c, const Form
   });
 }
 
-/// One producer warp follows the consumers. Two consumers need more registers than an even share,
-/// and registers change hands by whole warpgroups.
+/// One producer warp follows the consumers. Several consumers need more registers than an even
+/// share, and registers change hands by whole warpgroups.
 template <class Config>
-constexpr int kThreads =
-    Config::kWarpgroups == 2 ? 3 * tile::kWarpgroupSize : tile::kWarpgroupSize + tile::kWarpSize;
+constexpr int kThreads = Config::kWarpgroups * tile::kWarpgroupSize +
+                         (Config::kWarpgroups > 1 ? tile::kWarpgroupSize : tile::kWarpSize);
 
 /// A block's share of an SM's shared memory, of which each block also costs 1 KiB.
 constexpr int shared_bytes(const Tactic& tactic) {

@@ -3,13 +3,17 @@
 //
 //   global ──TMA──► stage ring ──wgmma──► accumulator ──epilogue──► shared ──TMA──► global
 //
-// Cooperative: the warpgroups each take half of a tile's rows. It has the largest tiles, which load
+// Cooperative: the warpgroups each take 64 of a tile's rows. It has the largest tiles, which load
 //              the least for each product. A plain store hides behind the next tile's products.
-// Ping-pong:   the warpgroups take whole tiles in turn, so any epilogue hides behind the other's
+// Ping-pong:   two warpgroups take whole tiles in turn, so any epilogue hides behind the other's
 //              products. That pays when K is short or the epilogue is long.
+//
+// With either, relay.hpp lets idle blocks help with the last wave of tiles.
 #pragma once
 
+#include "baton.cuh"
 #include "epilogue.cuh"
+#include "itinerary.cuh"
 #include "kernels.hpp"
 #include "mainloop.cuh"
 
@@ -25,9 +29,9 @@ struct Persistent {
   /// epilogue overlaps with the other's products. With fp8 they already alternate within a stage.
   static constexpr bool kStaggers = kTeamSize == 2 && Config::kInputs != Inputs::kFp8;
   static constexpr int kLead = 2;
+  static constexpr int kLastLead = 3;  // it need not leave stages free for a next tile
   /// More than the ring holds, so that the first cannot pass twice before the second has waited.
-  static constexpr int kStepsToStagger =
-      Pipeline<Config>::depth_for(tile::kMaxSharedBytes) + 2 * kLead + 1;
+  static constexpr int kStepsToStagger = Pipeline<Config>::depth_for(tile::kMaxSharedBytes) + 1;
 
   using Accumulator = tile::Accumulator<Config::kRows / kTeamSize, Config::kColumns>;
 
@@ -37,69 +41,90 @@ struct Persistent {
                                                                    sizeof(tile::StripBuffer));
   }
   static constexpr int kBuffers = depth_with(2) < 5 && depth_with(1) > depth_with(2) ? 1 : 2;
+  static_assert(!kStaggers || depth_with(kBuffers) > kLastLead);
   using Writer = tile::TileWriter<Accumulator, kBuffers>;
 
-  /// Whether registers are left to hold a finished tile during the next one's products.
-  static constexpr bool kStoresLate =
-      !kTakesTurns && Accumulator::kValues <= 128 && Config::kInputs != Inputs::kFp8;
+  /// These take spare registers, and shorten the gap between two tiles. Ping-pong has no such gap.
+  static constexpr bool kLooksAhead = !kTakesTurns && Config::kInputs != Inputs::kFp8;
+  static constexpr bool kStoresLate = kLooksAhead && kTeamSize > 1;
+
+  static constexpr bool kRelays = Config::shape().can_relay();
 
   struct Arguments {
     Factors<Config> factors;
+    Itinerary itinerary;
     tile::TileStore out;
     Epilogue epilogue;
-    tile::Schedule<> schedule;
+    BatonSpace batons;
+
+    AICF_DEVICE Baton<Accumulator> baton(const Leg& leg) const {
+      const int job = leg.job - itinerary.relay.first_relayed_job();
+      const int tile = job * itinerary.schedule.cluster_size() + tile::rank_in_cluster();
+      return Baton<Accumulator>(batons, tile, 4 * kTeamSize);
+    }
   };
 
   template <class A, class B>
-  static AICF_DEVICE void produce(const Arguments& arguments, Pipeline<Config>& pipeline) {
-    const auto& [factors, out, epilogue, schedule] = arguments;
-    tile::Coordinate origin = schedule.origin(tile::cluster_index(), tile::rank_in_cluster());
+  static AICF_DEVICE void produce(const Arguments& arguments, Pipeline<Config>& pipeline,
+                                  Stop stop) {
     tile::wait_for_earlier_kernels();
     tile::let_next_kernel_start();
-    for (int job = tile::cluster_index(); job < schedule.jobs();) {
-      factors.template load<A, B>(pipeline, origin, {0, factors.steps});
-      job += tile::cluster_count();
-      origin = schedule.origin(job, tile::rank_in_cluster());
+    for (int index = 1;; ++index) {
+      arguments.factors.template load<A, B>(pipeline, stop.origin, stop.leg.steps);
+      const Relay::Route route = arguments.itinerary.route();
+      if (index == route.size()) break;
+      stop = arguments.itinerary.stop_for(route[index]);
     }
     pipeline.finish();
   }
 
   static AICF_DEVICE void consume(const Arguments& arguments, Pipeline<Config>& pipeline,
-                                  Writer writer, int warpgroup) {
-    const auto& schedule = arguments.schedule;
-    const int steps = arguments.factors.steps;
-    const int team = warpgroup / kTeamSize;
+                                  StopsAhead ahead, Writer writer, int warpgroup) {
+    const Itinerary& itinerary = arguments.itinerary;
+    const int stops = itinerary.route().size();
     const tile::Turns turns(warpgroup);
     tile::wait_for_earlier_kernels();
     const float scale = arguments.epilogue.scale_at({});
 
-    for (int job = tile::cluster_index() + team * tile::cluster_count(); job < schedule.jobs();
-         job += kTeams * tile::cluster_count()) {
-      const tile::Coordinate origin = schedule.origin(job, tile::rank_in_cluster());
-      const bool is_last = job + tile::cluster_count() >= schedule.jobs();
-      if (arguments.epilogue.bias.data != nullptr) {
-        tile::RowVector<Config::kColumns>::prefetch(arguments.epilogue.bias, origin);
+    for (int index = warpgroup / kTeamSize; index < stops; index += kTeams) {
+      const auto [leg, origin] =
+          kLooksAhead ? ahead.next(itinerary, index) : itinerary.stop_for(itinerary.route()[index]);
+      const int steps = leg.steps.count();
+      const bool is_last = index == stops - 1;
+      const bool finishes = !kRelays || leg.steps.last == arguments.factors.steps;
+      Accumulator c(warpgroup % kTeamSize * Accumulator::kRows);
+      if (finishes && !arguments.epilogue.is_empty) {
+        arguments.epilogue.template prefetch<Accumulator>(
+            {origin.row + c.first_row(), origin.column, origin.batch});
       }
-      if (kTakesTurns && job != tile::cluster_index()) {
-        pipeline.skip(steps);
+      if (kRelays && leg.steps.first > 0) {
+        arguments.baton(leg).take_over(c, leg.steps.first);
+      } else if (Config::kInputs == Inputs::kFp8) {
+        c.clear();
+      }
+      if (kTakesTurns && index > 0) {
+        pipeline.skip(itinerary.route()[index - 1].steps.count());
         turns.wait();
       }
-      Accumulator c(warpgroup % kTeamSize * Accumulator::kRows);
+      const int lead = is_last ? kLastLead : kLead;
+      const int meets_at = steps < kStepsToStagger + 2 * lead ? -1 : steps - 1 - warpgroup * lead;
       multiply<Config>(pipeline, c, arguments.factors.form, steps, [&](int step) {
         if (kTakesTurns && step == steps - 1 && !is_last) turns.pass();
-        if (kStaggers && steps >= kStepsToStagger) {
-          if (warpgroup == 0 && step == steps - 1) turns.pass();
-          if (warpgroup == 1 && step == steps - 1 - kLead) turns.wait();
-        }
-        if (kStoresLate && step == min(steps - 1, 3)) writer.complete_store();
+        if (kStaggers && step == meets_at) warpgroup == 0 ? turns.pass() : turns.wait();
+        if (kStoresLate && step % 2 == 1) writer.continue_store();
       });
-      store(arguments.epilogue, scale, c, origin, writer);
+      if (kStoresLate) writer.complete_store();
+      if (finishes) {
+        store(arguments.epilogue, scale, c, origin, writer, is_last);
+      } else {
+        arguments.baton(leg).hand_on(c, leg.steps.last);
+      }
     }
     writer.finish();
   }
 
   static AICF_DEVICE void store(const Epilogue& epilogue, float scale, Accumulator& c,
-                                tile::Coordinate origin, Writer& writer) {
+                                tile::Coordinate origin, Writer& writer, bool is_last) {
     if (epilogue.is_short && !epilogue.is_empty) {
       const tile::Coordinate corner{origin.row + c.first_row(), origin.column, origin.batch};
       epilogue.apply_short<Config::kInputs == Inputs::kFp8>(c, corner, scale);
@@ -108,7 +133,7 @@ struct Persistent {
       writer.store_by_patches(c, origin, [&](tile::Patch& patch) {
         if (!epilogue.is_short) epilogue(patch);
       });
-    } else if (kStoresLate) {
+    } else if (kStoresLate && !is_last) {
       writer.start_store(c, origin);
     } else {
       writer.store_by_tma(c, origin);
@@ -117,7 +142,7 @@ struct Persistent {
 };
 
 template <class Config>
-__global__ void __launch_bounds__(kThreads<Config>, 3 - Config::kWarpgroups)
+__global__ void __launch_bounds__(kThreads<Config>, Config::kWarpgroups == 1 ? 2 : 1)
     persistent_gemm(const __grid_constant__ typename Persistent<Config>::Arguments arguments) {
   using Gemm = Persistent<Config>;
   const int warpgroup = tile::warpgroup_index();
@@ -126,24 +151,24 @@ __global__ void __launch_bounds__(kThreads<Config>, 3 - Config::kWarpgroups)
     arguments.factors.b.map.prefetch();
     if (arguments.out.by_tma) arguments.out.map.prefetch();
   }
-  if (warpgroup < Config::kWarpgroups) {
-    arguments.factors.warm_up(
-        arguments.schedule.origin(tile::cluster_index(), tile::rank_in_cluster()), 0);
-  }
   tile::SharedMemory shared;
   auto* staging = shared.take<typename Gemm::Writer::Staging>(Config::kWarpgroups);
-  Pipeline<Config> pipeline(shared, Gemm::kTeamSize, arguments.schedule.cluster_size());
+  StopsAhead ahead;
+  Pipeline<Config> pipeline(shared, Gemm::kTeamSize, arguments.itinerary.schedule.cluster_size(),
+                            [&] { ahead.look_from(arguments.itinerary, 0); });
+  const Stop first = ahead[0];
 
   if (warpgroup == Config::kWarpgroups) {
-    if (Config::kWarpgroups == 2) tile::give_up_registers();
+    if (Config::kWarpgroups > 1) tile::give_up_registers();
     if (tile::elect_one_thread()) {
       with_tile_layouts<Config>(arguments.factors.form, [&]<class A, class B>(A*, B*) {
-        Gemm::template produce<A, B>(arguments, pipeline);
+        Gemm::template produce<A, B>(arguments, pipeline, first);
       });
     }
   } else {
-    if (Config::kWarpgroups == 2) tile::take_more_registers();
-    Gemm::consume(arguments, pipeline, {arguments.out, staging[warpgroup]}, warpgroup);
+    arguments.factors.warm_up(first.origin, first.leg.steps.first);
+    if constexpr (Config::kWarpgroups > 1) tile::take_more_registers<Config::kWarpgroups>();
+    Gemm::consume(arguments, pipeline, ahead, {arguments.out, staging[warpgroup]}, warpgroup);
   }
 }
 
@@ -160,17 +185,17 @@ Kernel persistent_kernel() {
     sdk::load_kernel(persistent_gemm<Config>, tile::kMaxSharedBytes);
     return sdk::resident_clusters(persistent_gemm<Config>, persistent_launch<Config>(tactic, 1));
   };
-  const auto launch = [](const sdk::Call& call, const Problem& problem, const Tactic& tactic,
-                         int resident) {
-    const sdk::Gemm& gemm = problem.gemm;
-    const auto schedule = problem.schedule(tactic);
-    const typename Persistent<Config>::Arguments arguments{
+  const auto launch = [](const sdk::Call& call, const Problem& problem, const Tactic& tactic) {
+    using Gemm = Persistent<Config>;
+    const Relay relay = problem.relay(tactic);
+    const typename Gemm::Arguments arguments{
         Factors<Config>::of(problem, tactic),
-        tile::any_store<typename Persistent<Config>::Accumulator>(gemm.out), Epilogue::of(gemm),
-        schedule};
+        {problem.schedule(tactic), relay},
+        tile::any_store<typename Gemm::Accumulator>(problem.gemm.out),
+        Epilogue::of(problem.gemm),
+        problem.batons(relay.relayed_jobs() * tactic.cluster_size())};
     sdk::launch_kernel(call, persistent_gemm<Config>,
-                       persistent_launch<Config>(tactic, std::min(schedule.jobs(), resident)),
-                       arguments);
+                       persistent_launch<Config>(tactic, relay.clusters()), arguments);
   };
   return {Config::shape(), load, launch};
 }

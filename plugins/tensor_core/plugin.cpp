@@ -10,7 +10,6 @@ namespace {
 
 struct Plan : sdk::Prepared {
   Tactic tactic;
-  int resident_clusters = 0;
 };
 
 /// Maps 1 µs ... 100 s to a place in a priority band, in steps of 0.2%: the faster, the higher.
@@ -37,7 +36,7 @@ class TensorCoreGemm : public sdk::Variant {
     const Problem problem(kernel_.shape, call);
     auto plan = std::make_unique<Plan>();
     plan->tactic = choose_tactic(kernel_.shape, problem, call.device()).tactic;
-    plan->resident_clusters = kernel_.load(plan->tactic);
+    plan->tactic.resident_clusters = kernel_.load(plan->tactic);
     if (problem.repacked_bytes != 0) load_repack();
     return plan;
   }
@@ -50,7 +49,7 @@ class TensorCoreGemm : public sdk::Variant {
     const auto& plan = call.prepared<Plan>();
     const Problem problem(kernel_.shape, call);
     repack(call, problem);
-    kernel_.launch(call, problem, plan.tactic, plan.resident_clusters);
+    kernel_.launch(call, problem, plan.tactic);
   }
 
  private:
@@ -64,13 +63,16 @@ std::string name_of(const Shape& shape) {
          std::to_string(shape.columns) + kInputs.at(static_cast<size_t>(shape.inputs));
 }
 
-/// Problems that reach several waves of tiles, a split K, and rows that need repacking.
+/// Problems that reach several waves of tiles, a relay with a residual, a split K, and rows that
+/// need repacking.
 std::vector<std::string> samples_for(Inputs inputs) {
   const std::string dtype = inputs == Inputs::kHalf  ? "bf16:"
                             : inputs == Inputs::kFp8 ? "f8e4m3:"
                                                      : "f32:";
   const std::string attributes = inputs == Inputs::kTf32 ? " allow_tf32=true" : "";
+  const std::string residual = inputs == Inputs::kTf32 ? " c=f32:2100x2296" : " c=bf16:2100x2296";
   return {dtype + "2560x256 " + dtype + "4096x256.T" + attributes,
+          dtype + "2100x2048 " + dtype + "2296x2048.T" + residual + attributes,
           dtype + "16x4096 " + dtype + "2048x4096.T" + attributes,
           dtype + "96x32768 " + dtype + "32768x128" + attributes,
           dtype + "300x333 " + dtype + "333x501" + attributes};

@@ -78,6 +78,14 @@ std::string obstacle(const Shape& shape, const sdk::Call& call) {
   return "";
 }
 
+bool has_short_epilogue(const sdk::Gemm& gemm) {
+  const sdk::Matrix& c = gemm.c;
+  const bool c_is_in_whole_pieces =
+      sdk::is_half(c.dtype) && c.column_stride == 1 && c.rows_aligned_to(16) && c.columns % 8 == 0;
+  return (!c.present() || c_is_in_whole_pieces) && gemm.bias.row_stride == 0 &&
+         gemm.attr.activation != AICF_ACTIVATION_GELU;
+}
+
 Problem::Problem(const Shape& shape, const sdk::Call& call)
     : gemm(oriented(shape, call)),
       shape_(shape),
@@ -119,6 +127,21 @@ tile::Schedule<> Problem::schedule(const Tactic& tactic) const {
   return result;
 }
 
+Relay Problem::relay(const Tactic& tactic) const {
+  Relay result(schedule(tactic).jobs(), static_cast<int>(sdk::ceil_div(gemm.k, shape_.depth)),
+               tactic.resident_clusters);
+  // In ping-pong, one warpgroup's sums change hands behind the other's products.
+  const bool is_hidden = shape_.strategy == Strategy::kPingPong;
+  if (tactic.relays) result.balance(is_hidden ? RelayCosts{1, 1, 5} : RelayCosts{6, 3, 6});
+  return result;
+}
+
+BatonSpace Problem::batons(int tiles) const {
+  const uint64_t sums = sizeof(float) * tiles * shape_.rows * shape_.columns;
+  return {static_cast<float*>(offset_by(workspace_, repacked_bytes)),
+          static_cast<uint64_t*>(offset_by(workspace_, repacked_bytes + sums))};
+}
+
 sdk::Matrix Problem::partial_sums(int groups) const {
   const int64_t column_stride = sdk::round_up(gemm.m, 4);
   return {.data = offset_by(workspace_, repacked_bytes),
@@ -132,6 +155,11 @@ sdk::Matrix Problem::partial_sums(int groups) const {
 }
 
 uint64_t Problem::workspace_bytes(const Tactic& tactic) const {
+  if (tactic.relays) {
+    const uint64_t each =
+        sizeof(float) * shape_.rows * shape_.columns + sizeof(uint64_t) * shape_.warpgroups * 4;
+    return repacked_bytes + each * relay(tactic).relayed_jobs() * tactic.cluster_size();
+  }
   if (tactic.groups == 1) return repacked_bytes;
   const sdk::Matrix sums = partial_sums(tactic.groups);
   return repacked_bytes + sums.batches * sums.batch_stride * sizeof(float);

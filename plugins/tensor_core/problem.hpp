@@ -4,6 +4,7 @@
 #include <aicf/sdk/gemm.hpp>
 #include <string>
 
+#include "relay.hpp"
 #include "shape.hpp"
 
 namespace aicf::tensor_core {
@@ -18,6 +19,15 @@ struct Factor {
   bool repacked = false;
 };
 
+/// Whether the epilogue is one of those that a persistent kernel has unrolled.
+bool has_short_epilogue(const sdk::Gemm& gemm);
+
+/// For each tile that changes hands: its sums, and a flag for each warp.
+struct BatonSpace {
+  float* sums;
+  uint64_t* flags;
+};
+
 struct Problem {
   Problem(const Shape& shape, const sdk::Call& call);
 
@@ -29,6 +39,10 @@ struct Problem {
 
   /// The jobs that cover the product with the kernel's tiles.
   [[nodiscard]] tile::Schedule<> schedule(const Tactic& tactic) const;
+  /// Which cluster of a persistent kernel does which of them.
+  [[nodiscard]] Relay relay(const Tactic& tactic) const;
+  /// Where the accumulators of that many tiles change hands, after the copies.
+  [[nodiscard]] BatonSpace batons(int tiles) const;
 
   /// The f32 sums of each group of a split K, one after another as batches, after the copies.
   [[nodiscard]] sdk::Matrix partial_sums(int groups) const;

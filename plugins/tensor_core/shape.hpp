@@ -31,6 +31,9 @@ struct Shape {
   AICF_HOST_DEVICE constexpr bool takes_row_major_b() const {
     return inputs == Inputs::kHalf && columns >= 64;
   }
+  AICF_HOST_DEVICE constexpr bool can_relay() const {
+    return strategy != Strategy::kSplit && warpgroups == 2;
+  }
 };
 
 /// A Shape as a type, which is what a kernel is compiled for.
@@ -49,10 +52,12 @@ struct Config {
 };
 
 struct Tactic {
-  tile::Extent sharers;   // neighbouring tiles whose blocks share loads by multicast
-  int splits = 1;         // parts of K that a cluster adds up through shared memory
-  int groups = 1;         // parts of K that a second kernel adds up through the workspace
-  int blocks_per_sm = 1;  // two have half the shared memory each
+  tile::Extent sharers;       // neighbouring tiles whose blocks share loads by multicast
+  int splits = 1;             // parts of K that a cluster adds up through shared memory
+  int groups = 1;             // parts of K that a second kernel adds up through the workspace
+  int blocks_per_sm = 1;      // two have half the shared memory each
+  bool relays = false;        // idle clusters help with the last wave
+  int resident_clusters = 1;  // that fit on the GPU at once: a guess, until the kernel is loaded
 
   [[nodiscard]] constexpr int cluster_size() const { return sharers.size() * splits; }
 };

@@ -1,4 +1,4 @@
-// Tiles for one warpgroup, for products too small to give every SM a large tile.
+// Small tiles, for products too small to give every SM a large tile.
 #include "persistent.cuh"
 
 namespace aicf::tensor_core {
@@ -6,8 +6,9 @@ namespace aicf::tensor_core {
 std::vector<Kernel> small_kernels() {
   using enum Strategy;
   return {
+      persistent_kernel<Config<kCooperative, 128, 96, 2>>(),
       persistent_kernel<Config<kCooperative, 64, 128, 1>>(),
-      persistent_kernel<Config<kCooperative, 64, 96, 1, 128>>(),
+      persistent_kernel<Config<kCooperative, 64, 96, 1>>(),
       persistent_kernel<Config<kCooperative, 64, 64, 1, 128>>(),
   };
 }

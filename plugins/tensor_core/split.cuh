@@ -30,22 +30,29 @@ struct Split {
     tile::Schedule<> schedule;
     int splits;
     int groups;
+    int steps_in_each = factors.steps / (splits * groups);
+    int longer_parts = factors.steps % (splits * groups);
+
+    AICF_DEVICE int first_step(int part) const {
+      return part * steps_in_each + min(part, longer_parts);
+    }
   };
 
   /// What one block does. Blocks that share loads have neighbouring ranks.
   struct Share {
-    AICF_DEVICE explicit Share(const Arguments& arguments)
-        : sharers(arguments.schedule.cluster_size()),
-          sharer(tile::rank_in_cluster() % sharers),
-          split(tile::rank_in_cluster() / sharers),
-          group(tile::cluster_index() / arguments.schedule.jobs()),
-          origin(arguments.schedule.origin(tile::cluster_index() % arguments.schedule.jobs(),
-                                           sharer)) {
-      const int parts = arguments.splits * arguments.groups;
+    static AICF_DEVICE Share of(const Arguments& arguments) {
+      const uint32_t sharers = arguments.schedule.cluster_size();
+      const uint32_t split = tile::quotient(tile::rank_in_cluster(), sharers);
+      const uint32_t sharer = tile::rank_in_cluster() - split * sharers;
+      const uint32_t group = tile::quotient(tile::cluster_index(), arguments.schedule.jobs());
+      const uint32_t job = tile::cluster_index() - group * arguments.schedule.jobs();
       const int part = group * arguments.splits + split;
-      const int each = arguments.factors.steps / parts;
-      const int longer = arguments.factors.steps % parts;
-      steps = {part * each + min(part, longer), (part + 1) * each + min(part + 1, longer)};
+      return {sharers,
+              sharer,
+              split,
+              group,
+              arguments.schedule.origin(job, sharer),
+              {arguments.first_step(part), arguments.first_step(part + 1)}};
     }
 
     uint32_t sharers;
@@ -67,8 +74,8 @@ struct Split {
   static AICF_DEVICE void consume(const Arguments& arguments, const Share& share,
                                   Pipeline<Config>& pipeline, Sums& sums) {
     Accumulator c(tile::warpgroup_index() * Accumulator::kRows);
-    multiply<Config>(pipeline, c, arguments.factors.form, share.steps.last - share.steps.first,
-                     [](int) {});
+    if (Config::kInputs == Inputs::kFp8) c.clear();
+    multiply<Config>(pipeline, c, arguments.factors.form, share.steps.count(), [](int) {});
     tile::sync_threads(1, kConsumers);  // the sums overwrite the stages
     c.for_each([&](float& value, int row, int column) { sums.columns[column][row] = value; });
   }
@@ -119,13 +126,14 @@ __global__ void __launch_bounds__(kSplitThreads<Config>, 3 - Config::kWarpgroups
     arguments.factors.a.map.prefetch();
     arguments.factors.b.map.prefetch();
   }
-  const typename Gemm::Share share(arguments);
-  if (threadIdx.x < Gemm::kConsumers) arguments.factors.warm_up(share.origin, share.steps.first);
   auto& sums = *tile::SharedMemory().take<typename Gemm::Sums>();
   tile::SharedMemory shared;
-  Pipeline<Config> pipeline(shared, Config::kWarpgroups, share.sharers);
+  typename Gemm::Share share;
+  Pipeline<Config> pipeline(shared, Config::kWarpgroups, arguments.schedule.cluster_size(),
+                            [&] { share = Gemm::Share::of(arguments); });
 
   if (tile::warpgroup_index() < Config::kWarpgroups) {
+    arguments.factors.warm_up(share.origin, share.steps.first);
     Gemm::consume(arguments, share, pipeline, sums);
   } else if (tile::elect_one_lane()) {
     with_tile_layouts<Config>(arguments.factors.form, [&]<class A, class B>(A*, B*) {
@@ -153,7 +161,7 @@ Kernel split_kernel() {
     load_add_groups();
     return sdk::resident_clusters(split_gemm<Config>, split_launch<Config>(tactic, 1));
   };
-  const auto launch = [](const sdk::Call& call, const Problem& problem, const Tactic& tactic, int) {
+  const auto launch = [](const sdk::Call& call, const Problem& problem, const Tactic& tactic) {
     const sdk::Gemm& gemm = problem.gemm;
     const bool grouped = tactic.groups > 1;
     const auto schedule = problem.schedule(tactic);

@@ -21,10 +21,11 @@ Choice choose_tactic(const Shape& shape, const Problem& problem, const AicfDevic
   const int64_t steps = sdk::ceil_div(gemm.k, shape.depth);
 
   Choice best{{}, std::numeric_limits<double>::infinity()};
-  const auto consider = [&](const Tactic& tactic) {
+  const auto consider = [&](Tactic tactic) {
     if (tactic.sharers.rows > down || tactic.sharers.columns > across) return;
     if (tactic.cluster_size() > largest_cluster(tactic.blocks_per_sm)) return;
     if (tactic.splits * tactic.groups > steps) return;
+    tactic.resident_clusters = clusters_at_one_block_per_sm(tactic, device) * tactic.blocks_per_sm;
     const double microseconds = estimate_microseconds(shape, problem, tactic, device);
     if (microseconds < best.microseconds) best = {tactic, microseconds};
   };
@@ -41,6 +42,7 @@ Choice choose_tactic(const Shape& shape, const Problem& problem, const AicfDevic
       for (int splits = 1; splits <= (splits_k ? 4 : 1); ++splits) {
         consider({sharers, splits, 1, blocks_per_sm});
       }
+      if (shape.can_relay()) consider({.sharers = sharers, .relays = true});
     }
     if (splits_k && groups > 1) consider({{}, 1, groups, blocks_per_sm});
   }

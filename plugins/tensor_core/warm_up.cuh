@@ -1,6 +1,6 @@
-// While the kernel before this one drains, and this one sets up its pipeline, memory would idle. So
-// each block starts by asking L2 for the first bytes that it will load. That is safe even if they
-// are still being written, since all writes go through L2.
+// While the kernel before this one drains, memory would idle. So a block that starts early asks L2
+// for the first bytes that it will load. That is safe even if they are still being written, since
+// all writes go through L2.
 #pragma once
 
 #include <aicf/tile/layout.hpp>

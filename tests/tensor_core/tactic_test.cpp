@@ -133,6 +133,33 @@ TEST_CASE("the model ranks kernels by regime") {
             .prefers(kPingPong, kLarge));
 }
 
+TEST_CASE("idle blocks help with a last wave that is nearly empty, and not with a full one") {
+  Gemm gemm(kPlain);
+  const Tactic tactic = gemm.resize(19 * 128, 14 * 192, 8192).choice(kPingPong).tactic;
+  CHECK(tactic.relays);
+  CHECK(gemm.as(kPingPong).relay(tactic).waves() < 2.4);
+  CHECK(gemm.as(kPingPong).workspace_bytes(tactic) > 2 * sizeof(float) * 128 * 192);
+  CHECK_FALSE(gemm.resize(12 * 128, 22 * 192, 8192).choice(kPingPong).tactic.relays);
+}
+
+TEST_CASE("a residual takes the short epilogue only where it lies in whole 16-byte pieces") {
+  const auto is_short = [](const std::string& c) {
+    return has_short_epilogue(Gemm("bf16:16x8 bf16:24x8.T " + c).as(kLarge).gemm);
+  };
+  CHECK(is_short("c=bf16:16x24"));
+  CHECK(is_short("c=bf16:16x24@32,1 beta=2"));
+  CHECK_FALSE(is_short("c=bf16:16x24@28,1"));
+  CHECK_FALSE(is_short("c=bf16:24x16.T"));
+  CHECK_FALSE(is_short("c=f32:16x24"));
+}
+
+TEST_CASE("the estimate does not depend on the value of beta, which may change at each launch") {
+  const auto estimate = [](const std::string& beta) {
+    return Gemm("bf16:8x8 bf16:8x8.T c=bf16:8x8 beta=" + beta).choice(kLarge).microseconds;
+  };
+  CHECK(estimate("0") == estimate("2"));
+}
+
 TEST_CASE("on any shape, each part of K has a stage, and the workspace stays within its bound") {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the cases must repeat
   const auto length = [&] {
@@ -145,7 +172,7 @@ TEST_CASE("on any shape, each part of K has a stage, and the workspace stays wit
     const int64_t k = length();
     gemm.resize(m, n, k);
     for (const Shape& shape :
-         {kLarge, kSmall, kPingPong, kSplit, kMmaSync, Shape{Strategy::kSplit, 128, 128, 2}}) {
+         {kLarge, kSmall, kPingPong, kSplit, kMmaSync, Shape{Strategy::kSplit, 64, 64, 1}}) {
       const auto [tactic, microseconds] = gemm.choice(shape);
       const auto padded = static_cast<uint64_t>((m + n) * sdk::round_up(k, 64) * 2);
       const bool holds = std::isfinite(microseconds) && tactic.cluster_size() <= 4 &&

@@ -69,3 +69,17 @@ TEST_CASE("blocks with neighbouring ranks lie under one another") {
   CHECK(schedule.origin(0, 1).column == 0);
   CHECK(schedule.origin(0, 2).column == 64);
 }
+
+TEST_CASE("a quotient is exact on both sides of each multiple, however large") {
+  for (const uint32_t divisor : {1U, 3U, 7U, 66U, 1000U, 65521U, (1U << 20) - 1, 3U << 29}) {
+    uint32_t wrong = 0;
+    for (uint64_t multiple = divisor; multiple < (1U << 22); multiple += divisor) {
+      const auto value = static_cast<uint32_t>(multiple);
+      if (quotient(value, divisor) != value / divisor) ++wrong;
+      if (quotient(value - 1, divisor) != value / divisor - 1) ++wrong;
+    }
+    CHECK_MESSAGE(wrong == 0, "by ", divisor);
+    CHECK(quotient(0, divisor) == 0);
+    CHECK(quotient(0xFFFFFFFF, divisor) == 0xFFFFFFFF / divisor);
+  }
+}

@@ -28,18 +28,28 @@ class Pipeline {
   /// `consumers` warpgroups read each stage. `sharers` neighbouring blocks of a cluster, a power of
   /// two, fill one another's stages by multicast.
   AICF_DEVICE Pipeline(SharedMemory& shared, int consumers, int sharers = 1)
+      : Pipeline(shared, consumers, sharers, [] {}) {}
+
+  /// The same, and each thread runs `meanwhile()` where it would otherwise wait for the others.
+  template <class Meanwhile>
+  AICF_DEVICE Pipeline(SharedMemory& shared, int consumers, int sharers, Meanwhile&& meanwhile)
       : depth_(depth_for(shared.bytes_left())),
         sharers_(sharers),
         stages_(shared.take<Stage>(depth_)),
         barriers_(shared.take<Barriers>(depth_)) {
     static_assert(depth_for(kMaxSharedBytes) >= 2, "two stages do not fit in shared memory");
-    if (const uint32_t stage = blockDim.x - 1 - threadIdx.x; stage < depth_) {
-      barriers_[stage].full.initialise(1);
-      barriers_[stage].empty.initialise(consumers * 4 * sharers);  // one arrival a warp
+    // The lanes of a warp would initialise barriers one after another, so four warps share them.
+    if (const uint32_t warp = warp_index(); warp < 4 && elect_one_lane()) {
+#pragma unroll 1
+      for (uint32_t stage = warp; stage < depth_; stage += 4) {
+        barriers_[stage].full.initialise(1);
+        barriers_[stage].empty.initialise(consumers * 4 * sharers);  // one arrival a warp
+      }
       Barrier::publish();
     }
-    __syncthreads();
-    if (sharers > 1) meet_cluster();
+    if (sharers > 1) arrive_in_cluster();
+    meanwhile();
+    sharers > 1 ? wait_for_cluster() : __syncthreads();
   }
 
   /// Producer: the next stage. It counts as full when loads have brought `bytes` into it.

@@ -6,11 +6,27 @@
 
 namespace aicf::tile {
 
+/// value / divisor. A GPU has no integer division, and in floating point it takes a third as long
+/// to get the answer. A block's first load waits for several of these in a row.
+AICF_HOST_DEVICE uint32_t quotient(uint32_t value, uint32_t divisor) {
+  constexpr uint32_t kExactBelow = 1 << 20;  // there, a few ulps are less than the added half
+  if (value >= kExactBelow) [[unlikely]]
+    return value / divisor;
+  const float padded = static_cast<float>(value) + 0.5F;
+#ifdef __CUDA_ARCH__
+  float reciprocal;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(static_cast<float>(divisor)));
+#else
+  const float reciprocal = 1 / static_cast<float>(divisor);
+#endif
+  return static_cast<uint32_t>(padded * reciprocal);
+}
+
 /// Row after row.
 struct RowOrder {
-  AICF_HOST_DEVICE constexpr Coordinate tile(uint32_t index, uint32_t /*rows*/,
-                                             uint32_t columns) const {
-    return {static_cast<int>(index / columns), static_cast<int>(index % columns)};
+  AICF_HOST_DEVICE Coordinate tile(uint32_t index, uint32_t /*rows*/, uint32_t columns) const {
+    const uint32_t row = quotient(index, columns);
+    return {static_cast<int>(row), static_cast<int>(index - row * columns)};
   }
 };
 
@@ -19,15 +35,14 @@ struct RowOrder {
 struct BandOrder {
   uint32_t band_rows = 8;
 
-  AICF_HOST_DEVICE constexpr Coordinate tile(uint32_t index, uint32_t rows,
-                                             uint32_t columns) const {
+  AICF_HOST_DEVICE Coordinate tile(uint32_t index, uint32_t rows, uint32_t columns) const {
     const uint32_t full_height = band_rows < rows ? band_rows : rows;
-    const uint32_t band = index / (full_height * columns);
+    const uint32_t band = quotient(index, full_height * columns);
     const uint32_t first_row = band * full_height;
     const uint32_t height = rows - first_row < full_height ? rows - first_row : full_height;
     const uint32_t inside = index - first_row * columns;
-    const uint32_t step = inside / height;
-    return {static_cast<int>(first_row + inside % height),
+    const uint32_t step = quotient(inside, height);
+    return {static_cast<int>(first_row + inside - step * height),
             static_cast<int>(band % 2 == 0 ? step : columns - 1 - step)};
   }
 };
@@ -68,14 +83,16 @@ class Schedule {
   AICF_HOST_DEVICE constexpr int cluster_size() const { return cluster_.size(); }
 
   /// The first element of the tile that the cluster's block `rank` computes in a job.
-  AICF_HOST_DEVICE constexpr Coordinate origin(uint32_t job, uint32_t rank = 0) const {
+  AICF_HOST_DEVICE Coordinate origin(uint32_t job, uint32_t rank = 0) const {
     const uint32_t per_batch = grid_.size();
-    const Coordinate at = order_.tile(job % per_batch, grid_.rows, grid_.columns);
-    const int row = (at.row * cluster_.rows + static_cast<int>(rank % cluster_.rows)) * tile_.rows;
-    const int column =
-        (at.column * cluster_.columns + static_cast<int>(rank / cluster_.rows)) * tile_.columns;
+    const uint32_t batch = quotient(job, per_batch);
+    const Coordinate at = order_.tile(job - batch * per_batch, grid_.rows, grid_.columns);
+    const auto across = static_cast<int>(quotient(rank, cluster_.rows));
+    const int down = static_cast<int>(rank) - across * cluster_.rows;
+    const int row = (at.row * cluster_.rows + down) * tile_.rows;
+    const int column = (at.column * cluster_.columns + across) * tile_.columns;
     return {row < last_.row ? row : last_.row, column < last_.column ? column : last_.column,
-            static_cast<int>(job / per_batch)};
+            static_cast<int>(batch)};
   }
 
  private:

@@ -22,10 +22,15 @@ AICF_DEVICE bool elect_one_lane() {
 /// True in one thread of a warpgroup. Every thread of it calls this.
 AICF_DEVICE bool elect_one_thread() { return warp_index() % 4 == 0 && elect_one_lane(); }
 
-/// A producer warpgroup gives up registers so that two consumers can take them. The kernel needs
-/// __launch_bounds__(384, 1), and each role must be one branch of a single if/else.
+/// A producer warpgroup gives up registers so that two or three consumers can take them. The kernel
+/// needs __launch_bounds__(384, 1) or (512, 1), and each role must be one branch of a single
+/// if/else.
 AICF_DEVICE void give_up_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 24;"); }
-AICF_DEVICE void take_more_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 240;"); }
+
+template <int Consumers = 2>
+AICF_DEVICE void take_more_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(480 / Consumers));
+}
 
 /// A block that was launched without a cluster is a cluster of one.
 AICF_DEVICE uint32_t rank_in_cluster() {
@@ -51,9 +56,16 @@ AICF_DEVICE void sync_cluster() {
   asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
 }
 
+/// The two halves of `meet_cluster`, for a thread that has work to do in between.
+AICF_DEVICE void arrive_in_cluster() {
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+AICF_DEVICE void wait_for_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
 /// Waits for every thread of the cluster, without waiting for their writes to land.
 AICF_DEVICE void meet_cluster() {
-  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+  arrive_in_cluster();
+  wait_for_cluster();
 }
 
 /// Waits until `threads` threads of the block have reached barrier `id`, from 1 to 15.

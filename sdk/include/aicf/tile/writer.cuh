@@ -39,7 +39,16 @@ class TileWriter {
 
   /// `store` for a kernel that has asked `can_start_store` itself.
   AICF_DEVICE void store_by_tma(const Accumulator& c, Coordinate origin) {
-    send_first_strips<kStrips>(c, origin);
+    corner_ = corner_of(c, origin);
+#pragma unroll
+    for (int strip = 0; strip < kStrips; ++strip) {
+      uint32_t words[kStripWords];
+      pack(c.values + strip * 2 * kStripWords, words);
+      strips_.begin_strip();
+      put_strip(words);
+      send_strip(strip);
+    }
+    keep_nothing();
   }
 
   /// For a long epilogue: `epilogue(patch)` changes each Patch before it is stored.
@@ -66,6 +75,7 @@ class TileWriter {
         strips_.template send<uint16_t>(patch_origin(corner, index - place));
       }
     }
+    keep_nothing();
   }
 
   /// Whether the output is 16-bit and suits TMA, as `start_store` needs.
@@ -73,24 +83,29 @@ class TileWriter {
     return store_.by_tma && store_.matrix.type != FloatType::kF32;
   }
 
-  /// A store in two steps. This one fills the buffers and keeps the rest in registers, so it never
-  /// waits for memory, and the next products can start. Call `complete_store` while they run.
+  /// A store that hides behind the next products. This only rounds the values and keeps them in
+  /// registers, so the accumulator is free again at once.
   AICF_DEVICE void start_store(const Accumulator& c, Coordinate origin) {
-    send_first_strips<kEarlyStrips>(c, origin);
-    if constexpr (kEarlyStrips < kStrips) {
-      pack(c.values + kEarlyStrips * 2 * kStripWords, kept_);
-      incomplete_ = true;
-    }
+    pack(c.values, kept_);
+    corner_ = corner_of(c, origin);
+    sent_ = 0;
   }
 
-  /// Sends what `start_store` kept, if anything. It must come before the next store.
-  AICF_DEVICE void complete_store() {
-    if (!incomplete_) return;
+  /// Sends the next strip of what `start_store` kept, if any is left. Call it between products.
+  AICF_DEVICE void continue_store() {
+    if (sent_ == kStrips) return;
+    strips_.begin_strip();
 #pragma unroll
-    for (int strip = kEarlyStrips; strip < kStrips; ++strip) {
-      send_strip(kept_ + (strip - kEarlyStrips) * kStripWords, strip);
+    for (int strip = 0; strip < kStrips; ++strip) {  // registers have no run-time index
+      if (strip == sent_) put_strip(kept_ + strip * kStripWords);
     }
-    incomplete_ = false;
+    send_strip(sent_++);
+  }
+
+  /// Sends all that is left. It must come before the next store.
+  AICF_DEVICE void complete_store() {
+#pragma unroll 1
+    while (sent_ != kStrips) continue_store();
   }
 
   AICF_DEVICE void finish() {
@@ -106,7 +121,6 @@ class TileWriter {
       strip_layout(Accumulator::kColumns, 2).columns / Patch::kColumns;
   static constexpr int kStripWords = kPatchesPerStrip * kPatchWords;
   static constexpr int kStrips = kPatches / kPatchesPerStrip;
-  static constexpr int kEarlyStrips = kStrips < Buffers ? kStrips : Buffers;
 
   /// Where this warp's first value goes.
   AICF_DEVICE Coordinate corner_of(const Accumulator& c, Coordinate origin) const {
@@ -133,32 +147,29 @@ class TileWriter {
     }
   }
 
-  AICF_DEVICE void send_strip(const uint32_t* words, int strip) {
-    strips_.begin_strip();
+  /// Tells the compiler that the registers of `kept_` were free during a store of another kind.
+  AICF_DEVICE void keep_nothing() {
+#pragma unroll
+    for (uint32_t& word : kept_) word = 0;
+  }
+
+  AICF_DEVICE void put_strip(const uint32_t* words) {
 #pragma unroll
     for (int place = 0; place < kPatchesPerStrip; ++place) {
       strips_.put_packed(words + place * kPatchWords, place * Patch::kColumns);
     }
-    strips_.send_by_tma(patch_origin(corner_, strip * kPatchesPerStrip));
   }
 
-  template <int Count>
-  AICF_DEVICE void send_first_strips(const Accumulator& c, Coordinate origin) {
-    corner_ = corner_of(c, origin);
-#pragma unroll
-    for (int strip = 0; strip < Count; ++strip) {
-      uint32_t words[kStripWords];
-      pack(c.values + strip * 2 * kStripWords, words);
-      send_strip(words, strip);
-    }
+  AICF_DEVICE void send_strip(int strip) {
+    strips_.send_by_tma(patch_origin(corner_, strip * kPatchesPerStrip));
   }
 
   const TileStore& store_;
   int warp_;
   StripRing<Accumulator::kColumns, Buffers> strips_;
-  uint32_t kept_[kEarlyStrips < kStrips ? (kStrips - kEarlyStrips) * kStripWords : 1];
+  uint32_t kept_[kStrips * kStripWords];
   Coordinate corner_;
-  bool incomplete_ = false;
+  int sent_ = kStrips;  // of the strips in `kept_`
 };
 
 }  // namespace aicf::tile

@@ -1,0 +1,66 @@
+// An unfinished accumulator on its way from one block to another, through the workspace. Each warp
+// hands its own registers to the same warp of the next block, so warps never wait for one another.
+#pragma once
+
+#include <aicf/tile/threads.cuh>
+
+#include "problem.hpp"
+
+namespace aicf::tensor_core {
+
+template <class Accumulator>
+class Baton {
+ public:
+  /// For this warp's part of the `tile`th of the tiles that change hands.
+  AICF_DEVICE Baton(const BatonSpace& space, int tile, int warps_per_tile) {
+    const int slot = tile * warps_per_tile + tile::warp_index() % warps_per_tile;
+    flag_ = space.flags + slot;
+    sums_ = reinterpret_cast<float4*>(space.sums) + slot * kQuads * tile::kWarpSize +
+            tile::lane_index();
+  }
+
+  /// Leaves the sums of the steps before `step`.
+  AICF_DEVICE void hand_on(const Accumulator& c, int step) const {
+#pragma unroll
+    for (int i = 0; i < kQuads; ++i) {
+      const float* quad = c.values + 4 * i;
+      __stcg(sums_ + i * tile::kWarpSize, make_float4(quad[0], quad[1], quad[2], quad[3]));
+    }
+    __syncwarp();
+    if (tile::lane_index() == 0) {
+      asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(flag_), "l"(kReady + step)
+                   : "memory");
+    }
+  }
+
+  /// Waits for those sums, and makes them the accumulator's.
+  AICF_DEVICE void take_over(Accumulator& c, int step) const {
+    uint64_t flag = 0;
+    do {
+      asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(flag) : "l"(flag_) : "memory");
+    } while (flag != kReady + step);
+    __syncwarp();
+    if (tile::lane_index() == 0) *flag_ = 0;
+    c.clear();
+#pragma unroll
+    for (int i = 0; i < kQuads; ++i) {
+      float* quad = c.values + 4 * i;
+      asm volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];"
+                   : "=f"(quad[0]), "=f"(quad[1]), "=f"(quad[2]), "=f"(quad[3])
+                   : "l"(sums_ + i * tile::kWarpSize)
+                   : "memory");
+    }
+  }
+
+ private:
+  static constexpr int kQuads = Accumulator::kValues / 4;
+
+  /// The workspace is never cleared, so a flag is 64 bits that nothing else writes (as a double
+  /// it is a signalling NaN), and whoever reads it wipes it.
+  static constexpr uint64_t kReady = 0xFFF4'A1CF'7F9B'0000;
+
+  uint64_t* flag_;
+  float4* sums_;
+};
+
+}  // namespace aicf::tensor_core

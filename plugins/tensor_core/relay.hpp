@@ -1,0 +1,122 @@
+// Shares out the jobs of a persistent kernel. When the last wave would leave clusters idle, those
+// *helpers* do the first steps of its jobs ahead of time, and hand their accumulators on:
+//
+//   helper   │ job 0 ........ │ 6a │ 7a │ job 3 ........ │
+//   owner    │ job 1 ........ │ job 4 ........ │ 6b .... │
+//   owner    │ job 2 ........ │ job 5 ........ │ 7b .... │
+//
+// Each sum is still taken in the order of K, so the result has the same bits as without a relay.
+// A part is handed on about a wave before it is needed, and always to a cluster with a higher
+// index, which the GPU starts no earlier. So nothing waits for a block that has not started.
+#pragma once
+
+#include <aicf/sdk/portable.hpp>
+#include <algorithm>
+
+namespace aicf::tensor_core {
+
+/// Stages [first, last) along K.
+struct Steps {
+  int first;
+  int last;
+
+  AICF_HOST_DEVICE constexpr int count() const { return last - first; }
+};
+
+/// What one cluster does of one job.
+struct Leg {
+  int job;
+  Steps steps;
+};
+
+/// What changing hands costs, as numbers of steps.
+struct RelayCosts {
+  int hand_on;
+  int take_over;
+  int shortest_part;  // however few its steps, since its sums must be written
+};
+
+class Relay {
+ public:
+  /// Every cluster does whole jobs.
+  constexpr Relay(int jobs, int steps, int resident_clusters)
+      : steps_(steps),
+        clusters_(std::min(jobs, resident_clusters)),
+        full_waves_(jobs / clusters_),
+        helpers_(clusters_ - jobs % clusters_),
+        last_wave_(jobs % clusters_ == 0 ? 0 : steps) {}
+
+  /// Cuts the jobs of the last wave in the way that ends soonest, if any way helps.
+  constexpr void balance(const RelayCosts& costs) {
+    constexpr int kMostParts = 7;
+    for (int parts = 1; owners() > 0 && parts <= std::min(full_waves_, kMostParts); ++parts) {
+      if (parts > 1 && parts * owners() > helpers_) break;  // a helper that waits has one part
+      const int each = sdk::ceil_div(parts * owners(), helpers_);
+      const int overhead = costs.hand_on + (parts > 1 ? costs.take_over : 0);
+      const int length = (steps_ + costs.take_over - each * overhead) / (each + parts);
+      const int time = std::max(each * std::max(length + overhead, costs.shortest_part),
+                                steps_ - parts * length + costs.take_over);
+      if (length <= 0 || time >= last_wave_) continue;
+      early_parts_ = parts;
+      early_steps_ = length;
+      last_wave_ = time;
+    }
+  }
+
+  AICF_HOST_DEVICE constexpr int clusters() const { return clusters_; }
+  /// The jobs that change hands are the last ones, from `first_relayed_job`.
+  AICF_HOST_DEVICE constexpr int relayed_jobs() const { return early_parts_ > 0 ? owners() : 0; }
+  AICF_HOST_DEVICE constexpr int first_relayed_job() const { return full_waves_ * clusters_; }
+  /// How long the busiest cluster takes, as a number of whole jobs.
+  constexpr double waves() const { return full_waves_ + static_cast<double>(last_wave_) / steps_; }
+
+  /// The legs of one cluster: a job of each full wave, with `extra_` others before wave `at_`.
+  class Route {
+   public:
+    AICF_HOST_DEVICE constexpr Route(const Relay& relay, int cluster)
+        : relay_(relay), cluster_(cluster), at_(relay.full_waves_) {
+      const int parts = relay.early_parts_ * relay.owners();
+      if (cluster >= relay.helpers_) {
+        extra_ = 1;
+      } else if (cluster < parts) {
+        extra_ = sdk::ceil_div(parts - cluster, relay.helpers_);
+        at_ -= relay.early_parts_ - cluster / relay.owners();
+      }
+    }
+
+    AICF_HOST_DEVICE constexpr int size() const { return relay_.full_waves_ + extra_; }
+
+    AICF_HOST_DEVICE constexpr Leg operator[](int index) const {
+      if (index < at_ || index >= at_ + extra_) {
+        const int wave = index < at_ ? index : index - extra_;
+        return {wave * relay_.clusters_ + cluster_, {0, relay_.steps_}};
+      }
+      const int part = relay_.early_parts_ - (relay_.full_waves_ - at_);
+      const int first = part * relay_.early_steps_;
+      if (cluster_ >= relay_.helpers_) {
+        return {relay_.first_relayed_job() + cluster_ - relay_.helpers_, {first, relay_.steps_}};
+      }
+      const int owner = cluster_ + (index - at_) * relay_.helpers_ - part * relay_.owners();
+      return {relay_.first_relayed_job() + owner, {first, first + relay_.early_steps_}};
+    }
+
+   private:
+    const Relay& relay_;
+    int cluster_;
+    int at_;
+    int extra_ = 0;
+  };
+
+ private:
+  AICF_HOST_DEVICE constexpr int owners() const { return clusters_ - helpers_; }
+
+  int steps_;
+  int clusters_;
+  int full_waves_;
+  int helpers_;
+  int last_wave_;        // what it adds to the busiest cluster's time, in steps
+  int early_parts_ = 0;  // of each job of the last wave, before its owner's
+  int early_steps_ = 0;  // in each of them
+};
+
+}  // namespace aicf::tensor_core
