@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
@@ -91,7 +92,13 @@ def main() -> None:
     }
     if importlib.util.find_spec("aicf") is not None:
         sides["aicf from PyTorch"] = [sys.executable, __file__, "--side", "aicf"]
-    rounds = [{side: measure(sides[side]) for side in sides} for _ in range(options.rounds)]
+    with tempfile.TemporaryDirectory() as bytecode:
+        # One round is unreported, so that no side pays for a cold disk or for missing bytecode.
+        os.environ["PYTHONPYCACHEPREFIX"] = bytecode
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(measure, sides.values()))
+        rounds = [{side: measure(sides[side]) for side in sides} for _ in range(options.rounds)]
     for index, (figure, unit, scale) in enumerate(FIGURES):
         print(f"{figure}, median of {options.rounds}")
         times = {side: statistics.median(each[side][index] for each in rounds) for side in sides}

@@ -61,8 +61,8 @@ class Studio(Sandbox):
         lines = [
             f"{k} = {json.dumps(v)}\n" for k, v in ({"kernel_paths": ["kernels"]} | options).items()
         ]
-        head = f"gate = 'off'\nbundled = false\n[plugins.jit]\npath = {library}\n[plugins.jit.options]\n"
-        self.use_manifest(head + "".join(lines))
+        head = f"gate = 'off'\nbundled = false\n[plugins.jit]\npath = {library}\n"
+        self.use_manifest(head + "[plugins.jit.options]\n" + "".join(lines))
 
     def use_examples(self, *patterns: str) -> None:
         for pattern in patterns:
