@@ -13,7 +13,10 @@ namespace {
 /// becomes free, or a library arrives that only the refused manifest names.
 class Retry {
  public:
-  [[nodiscard]] bool is_due() { return polls_left_ != 0 && --polls_left_ == 0; }
+  [[nodiscard]] bool is_due() {
+    if (polls_left_ == 0) return false;
+    return --polls_left_ == 0;
+  }
 
   void note(bool files_changed, bool succeeded) {
     wait_ = files_changed ? kFirstWait : std::min(2 * wait_, kLongestWait);
