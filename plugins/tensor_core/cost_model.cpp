@@ -10,38 +10,40 @@
 namespace aicf::tensor_core {
 namespace {
 
-constexpr double kLaunch = 1.7;
-constexpr double kNoRoomForNextKernel = 0.853;  // which then cannot set itself up during this one
-constexpr double kShareB = 0.217;
-constexpr double kShareA = 0.0559;
-constexpr double kSplit = 0.188;
-constexpr double kAddGroups = 2.69;
-constexpr double kPerGroup = 0.0221;
-constexpr double kRepack = 1.54;
+constexpr double kLaunch = 1.65;
+constexpr double kNoRoomForNextKernel = 0.929;  // which then cannot set itself up during this one
+constexpr double kShareB = 0.159;
+constexpr double kShareA = 0.0261;
+constexpr double kSplit = 0.308;
+constexpr double kAddGroups = 1.79;
+constexpr double kPerGroup = 0.0134;
+constexpr double kRepack = 1.58;
 
 // For a tile of 128 × 256, and a stage 128 bytes deep.
 constexpr double kUnitTile = 128 * 256;
-constexpr double kProduct = 0.603;
-constexpr double kStore = 1.62;
-constexpr double kAddend = 2.31;  // more
-constexpr double kRelay = 2.11;
-constexpr double kStoreByPatches = 1.39;  // more
-constexpr double kActivation = 3.66;      // more
-constexpr double kSplitStore = 10.4;
-constexpr double kSplitStoreFixed = 0.929;
-constexpr double kSplitEpilogue = 5.89;  // more
+constexpr double kProduct = 0.592;
+constexpr double kStore = 1.36;
+constexpr double kAddend = 2.83;  // more
+constexpr double kRelay = 3;
+constexpr double kStoreByPatches = 1.37;  // more
+constexpr double kActivation = 3.58;      // more
+constexpr double kSplitStore = 9.76;
+constexpr double kSplitStoreFixed = 1.06;
+constexpr double kSplitEpilogue = 5.46;  // more
 
-constexpr double kPerStage = 0.0241;
-constexpr double kLoadLatency = 0.765;
-constexpr double kMisalignedLoad = 2.31;  // more, for lines that straddle 32-byte sectors
+constexpr double kPerStage = 0.0463;
+constexpr double kLoadLatency = 0.811;
+constexpr double kMisalignedLoad = 2.19;  // more, for lines that straddle 32-byte sectors
+constexpr double kStraddledLoad = 0.274;  // more, for tiles that start inside a 128-byte line
+constexpr double kCrowdedLoad = 1.26;     // times as long, where a cluster gathers the few blocks
 constexpr double kStreamedLoad =
-    2.62;  // times as much, for a factor over twice as large as the other
+    2.12;  // times as much, for a factor over twice as large as the other
 
 // Bytes per microsecond.
-constexpr double kIntoOneSm = 2.25e5;
-constexpr double kFromL2 = 2.06e7;
-constexpr double kFromMemory = 4.6e6;
-constexpr double kRepackRate = 1.45e6;
+constexpr double kIntoOneSm = 2.63e5;
+constexpr double kFromL2 = 1.68e7;
+constexpr double kFromMemory = 4.01e6;
+constexpr double kRepackRate = 1.27e6;
 
 /// Limits that are close to one another slow each other down.
 double soft_max(double x, double y, double z) {
@@ -59,8 +61,8 @@ struct Load {
     const int64_t lines = std::min<int64_t>(along_k ? tile_lines : sdk::round_up(tile_lines, 64),
                                             along_k ? matrix.rows : sdk::round_up(matrix.rows, 64));
     const auto bytes = static_cast<double>(lines * depth_bytes);
-    const double penalty =
-        (along_k ? matrix : matrix.transposed()).rows_aligned_to(32) ? 0 : kMisalignedLoad;
+    double penalty = along_k || tile_lines % 64 == 0 ? 0 : kStraddledLoad;
+    if (!(along_k ? matrix : matrix.transposed()).rows_aligned_to(32)) penalty = kMisalignedLoad;
     into_sm = bytes * (1 + penalty / sharers);
     from_l2 = bytes * (pairs_up && penalty == 0 ? 0.5 : (1 + penalty) / sharers);
   }
@@ -150,11 +152,13 @@ double estimate_microseconds(const Shape& shape, const Problem& problem, const T
   const Load b(problem.b.matrix.transposed(), problem.b.order == tile::Order::kColumnMajor,
                shape.columns, tactic.sharers.rows, depth_bytes, pairs_up);
   const double tile = shape.rows * shape.columns / kUnitTile;
+  const bool is_crowded = cluster > 2 && 2 * jobs * cluster <= static_cast<double>(device.sm_count);
   const double slowdown = shape.strategy == Strategy::kMmaSync ? 1.8 : 1;
   const double products =
-      steps * soft_max(slowdown * kProduct * tile * depth_bytes / 128,
-                       kPerStage + (a.into_sm + b.into_sm) / kIntoOneSm,
-                       kLoadLatency / ((stage_count(shape, tactic, device) - 1) * together));
+      steps *
+      soft_max(slowdown * kProduct * tile * depth_bytes / 128,
+               kPerStage + (a.into_sm + b.into_sm) * (is_crowded ? kCrowdedLoad : 1) / kIntoOneSm,
+               kLoadLatency / ((stage_count(shape, tactic, device) - 1) * together));
   const double store = store_time(shape, gemm);
 
   // Ping-pong hides every store but the last, unless two of them take longer than the products.
