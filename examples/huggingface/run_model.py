@@ -58,21 +58,19 @@ def median_seconds(runs: list[Callable[[], object]], rounds: int = 3) -> list[fl
     """The runs take turns. Each ends by reading a result, so the GPU is idle between them."""
     times: list[list[float]] = [[] for _ in runs]
     for _ in range(rounds):
-        for run, own in zip(runs, times, strict=True):
+        for work, own in zip(runs, times, strict=True):
             start = time.perf_counter()
-            run()
+            work()
             own.append(time.perf_counter() - start)
     return [statistics.median(own) for own in times]
 
 
-def main() -> int:
-    arguments = parse_arguments()
+def run(arguments: argparse.Namespace) -> int:
     if torch.distributed.is_torchelastic_launched():
         if arguments.device == "cuda":
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         torch.distributed.init_process_group("gloo")
     speaks = os.environ.get("RANK", "0") == "0"
-    torch.set_grad_enabled(False)
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(arguments.model)
     original = transformers.AutoModelForCausalLM.from_pretrained(
@@ -107,6 +105,11 @@ def main() -> int:
     )
     print(f"speedup: {before / after:.2f}x, from {before * 1e3:.0f} ms to {after * 1e3:.0f} ms")
     return 0 if error <= TOLERANCES[arguments.dtype] else 1
+
+
+def main() -> int:
+    with torch.no_grad():
+        return run(parse_arguments())
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """accelerate on Hugging Face's models, in small random configurations."""
 
 import copy
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
@@ -140,15 +140,15 @@ def test_a_cuda_graph_replays_with_new_tokens(family, shape):
         torch.testing.assert_close(logits, models[1](tokens).logits, rtol=1e-4, atol=1e-4)
 
 
-def test_the_example_runs(device, tmp_path):
+def test_the_example_runs(device, tmp_path, configure, monkeypatch, capsys):
+    configure()
     models_of("gpt2")[1].save_pretrained(tmp_path)
     words = tokenizers.models.WordLevel({f"w{i}": i for i in range(101)}, "w0")
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizers.Tokenizer(words))
     tokenizer.save_pretrained(tmp_path)
     options = ["--prompt=w5", "--tokens=6", "--dtype=f32", f"--device={device}"]
-    result = subprocess.run(
-        [sys.executable, EXAMPLE, tmp_path, *options], capture_output=True, text=True, check=False
-    )
-    assert result.returncode == 0, result.stderr
+    monkeypatch.setattr(sys, "argv", [EXAMPLE.name, str(tmp_path), *options])
+    assert runpy.run_path(str(EXAMPLE))["main"]() == 0
+    printed = capsys.readouterr().out
     for line in "tuned 6 problems", "the first 6 of 6 are the same", "speedup: ":
-        assert line in result.stdout
+        assert line in printed
