@@ -5,7 +5,7 @@ foreach(name gemm eltwise)
 endforeach()
 install(DIRECTORY workloads DESTINATION share/aicf)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/dispatch/CMakeLists.txt)
+if(NOT WIN32)  # it counts allocations through the GNU C library
   add_subdirectory(dispatch)
 endif()
 if(AICF_CUDA)

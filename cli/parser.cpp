@@ -7,6 +7,7 @@
 
 #include "cli/command.hpp"
 #include "cli/terminal.hpp"
+#include "core/platform/system.hpp"
 #include "formats/error.hpp"
 #include "formats/names.hpp"
 
@@ -115,6 +116,7 @@ int parse_and_run(const Program& program, int argc, char** argv) {
   CLI::App root(program.summary, program.name);
   root.formatter(std::make_shared<Help>());
   root.get_formatter()->column_width(28);
+  root.allow_windows_style_options(false);  // they would swallow paths that start with a slash
   root.require_subcommand(0, 1);
   root.set_version_flag("--version", program.name + " " AICF_VERSION, "Print the version");
   CommonOptions common;
@@ -147,7 +149,11 @@ int parse_and_run(const Program& program, int argc, char** argv) {
 
 int run_program(const Program& program, int argc, char** argv) {
   try {
-    const int status = parse_and_run(program, argc, argv);
+    core::system::prepare_console();
+    std::vector<std::string> words = core::system::utf8_arguments(argc, argv);
+    std::vector<char*> pointers(words.size());
+    std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+    const int status = parse_and_run(program, static_cast<int>(words.size()), pointers.data());
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
     return fail(AICF_ERROR, "the result could not be written to standard output");
   } catch (const sdk::Error& error) {

@@ -40,7 +40,7 @@ if(NOT AICF_CUDA)
 endif()
 
 if(MSVC)
-  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:/W4;/utf-8>")
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:/W4;/utf-8;/bigobj;/Zc:preprocessor;/wd5030>")  # 5030: [[gnu::hot]]
 else()
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow>")
   # GCC 12 reports overlapping copies in std::string's operator+ that cannot happen (GCC bug 105329).
@@ -65,3 +65,27 @@ function(aicf_optimise_lightly target)
     target_compile_options(${target} PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O1>)
   endif()
 endfunction()
+
+# The command and the tests use the libraries' C++ insides, which on Windows must be exported too.
+# Their prefix keeps them apart from aicf.exe's own files there.
+function(aicf_export_all_symbols target)
+  set_target_properties(${target} PROPERTIES WINDOWS_EXPORT_ALL_SYMBOLS ON PREFIX lib)
+  if(MINGW)
+    target_link_options(${target} PRIVATE LINKER:--export-all-symbols LINKER:--exclude-libs=ALL)
+  endif()
+endfunction()
+
+if(WIN32)
+  add_compile_definitions(NOMINMAX WIN32_LEAN_AND_MEAN _WIN32_WINNT=0x0A00 _CRT_SECURE_NO_WARNINGS)
+endif()
+if(MINGW)
+  # The compiler's own libraries go beside the programs, as Windows has none of them.
+  foreach(name libstdc++-6.dll libgcc_s_seh-1.dll libwinpthread-1.dll)
+    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=${name}
+                    OUTPUT_VARIABLE library OUTPUT_STRIP_TRAILING_WHITESPACE)
+    if(IS_ABSOLUTE "${library}")
+      configure_file(${library} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name} COPYONLY)
+      install(FILES ${library} DESTINATION bin)
+    endif()
+  endforeach()
+endif()

@@ -1,3 +1,9 @@
+if(WIN32)
+  set(system windows)
+else()
+  set(system linux)
+endif()
+
 set(call_path
   api.cpp cuda/driver.cpp device.cpp launcher.cpp overlap.cpp
   dispatch/call_key.cpp dispatch/dispatcher.cpp dispatch/explicit_plan.cpp dispatch/lane.cpp
@@ -11,8 +17,8 @@ set(slow_path
   dispatch/workspace.cpp dispatch/workspace_supply.cpp
   gate/examiner.cpp gate/gate.cpp gate/request.cpp gate/verdict.cpp gate/verdict_store.cpp
   live/source.cpp live/watcher.cpp
-  platform/child.cpp platform/child_linux.cpp platform/locked_file.cpp platform/process.cpp
-  platform/system_linux.cpp
+  platform/child.cpp platform/child_${system}.cpp platform/locked_file.cpp
+  platform/locked_file_${system}.cpp platform/process.cpp platform/system_${system}.cpp
   tuning/cache.cpp tuning/entry.cpp tuning/nearest.cpp tuning/table.cpp)
 
 add_library(aicf SHARED ${call_path} ${slow_path})
@@ -39,7 +45,7 @@ if(AICF_NVTX_INCLUDE_DIR)
   set_property(SOURCE launcher.cpp PROPERTY COMPILE_DEFINITIONS AICF_HAS_NVTX)
 endif()
 
-set_property(SOURCE ${call_path} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+set_property(SOURCE ${call_path} platform/process.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT MSVC)
   set_property(SOURCE ${slow_path} PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
   set_property(SOURCE ${call_path} PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
@@ -52,5 +58,7 @@ if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
   set_property(TARGET aicf PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 endif()
 
-install(TARGETS aicf EXPORT aicf LIBRARY DESTINATION lib ARCHIVE DESTINATION lib)
+aicf_export_all_symbols(aicf)
+
+install(TARGETS aicf EXPORT aicf RUNTIME DESTINATION bin LIBRARY DESTINATION lib ARCHIVE DESTINATION lib)
 install(DIRECTORY include/ DESTINATION include)

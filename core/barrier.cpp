@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <string>
-#include <utility>
 
+#include "core/platform/process.hpp"
 #include "formats/error.hpp"
 
 namespace aicf::core {
@@ -13,13 +13,6 @@ namespace {
 thread_local std::string* error_storage = nullptr;
 thread_local const char* last_error = "";
 
-struct FreeErrorStorage {
-  ~FreeErrorStorage() {
-    delete std::exchange(error_storage, nullptr);
-    last_error = "";
-  }
-};
-
 }  // namespace
 
 Status fail(Status status, const char* message) noexcept {
@@ -27,7 +20,11 @@ Status fail(Status status, const char* message) noexcept {
   sdk::guarded(nullptr, 0, [&] {
     if (error_storage == nullptr) {
       error_storage = std::make_unique<std::string>().release();
-      thread_local const FreeErrorStorage at_thread_end;
+      process::at_thread_end([storage = error_storage] {
+        delete storage;
+        error_storage = nullptr;
+        last_error = "";
+      });
     }
     last_error = error_storage->assign(message).c_str();
   });

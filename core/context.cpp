@@ -1,7 +1,6 @@
 #include "core/context.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "core/dispatch/dispatcher.hpp"
 #include "core/live/source.hpp"
@@ -9,13 +8,13 @@
 #include "formats/error.hpp"
 #include "formats/file.hpp"
 #include "loader/locations.hpp"
+#include "loader/platform.hpp"
 
 namespace aicf::core {
 namespace {
 
 std::string variable(const ContextOptions& options, const char* name) {
-  const char* value = options.ignore_environment ? nullptr : std::getenv(name);
-  return value != nullptr ? value : "";
+  return options.ignore_environment ? "" : loader::platform::environment_variable(name);
 }
 
 std::string first_given(const std::string& a, const std::string& b) { return a.empty() ? b : a; }

@@ -82,10 +82,12 @@ void write_directly(const fs::path& file, const std::string& shown_path,
 
 fs::path expand_home(std::string_view path) {
   if (path != "~" && !path.starts_with("~/")) return checked_path(path);
-  for (const char* variable : {"HOME", "USERPROFILE"}) {
-    const char* home = std::getenv(variable);
-    if (home != nullptr && *home != '\0') return checked_path(home + std::string(path.substr(1)));
-  }
+#ifdef _WIN32
+  const wchar_t* home = _wgetenv(L"USERPROFILE");
+#else
+  const char* home = std::getenv("HOME");
+#endif
+  if (home != nullptr && *home != '\0') return checked_path(to_utf8(home).append(path.substr(1)));
   reject("{} starts at the home folder, but HOME is not set", quote(path));
 }
 

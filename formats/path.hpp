@@ -11,8 +11,10 @@ inline std::filesystem::path to_path(std::string_view utf8) {
   return std::u8string(utf8.begin(), utf8.end());
 }
 
+/// With forward slashes on Windows too, so that paths can be joined and compared as text.
 inline std::string to_utf8(const std::filesystem::path& path) {
-  const std::u8string text = path.u8string();
+  const std::u8string text =
+      std::filesystem::path::preferred_separator == '/' ? path.u8string() : path.generic_u8string();
   return {text.begin(), text.end()};
 }
 

@@ -20,5 +20,7 @@ if(NOT MSVC)  # only data/ has hot loops, and optimising the checker would doubl
   set_source_files_properties(${race_sources} PROPERTIES COMPILE_OPTIONS -O1)
 endif()
 
+aicf_export_all_symbols(aicf_harness)
+
 install(TARGETS aicf_harness EXPORT aicf)
 install(DIRECTORY include/ DESTINATION include OPTIONAL)

@@ -1,7 +1,11 @@
 add_library(aicf_loader OBJECT
   change_watch.cpp descriptors.cpp discovery.cpp file_state.cpp library.cpp library_file.cpp
-  loader.cpp locations.cpp manifest.cpp manifest_reader.cpp plugin.cpp unknown_names.cpp
-  elf_linux.cpp platform_linux.cpp)
+  loader.cpp locations.cpp manifest.cpp manifest_reader.cpp plugin.cpp unknown_names.cpp)
+if(WIN32)
+  target_sources(aicf_loader PRIVATE pe_windows.cpp platform_windows.cpp)
+else()
+  target_sources(aicf_loader PRIVATE elf_linux.cpp platform_linux.cpp)
+endif()
 target_link_libraries(aicf_loader
   PUBLIC aicf_formats
   PRIVATE aicf_boost_dll aicf_fmt aicf_xxhash Threads::Threads ${CMAKE_DL_LIBS})

@@ -4,48 +4,17 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 #include <fstream>
 #include <vector>
 
 #include "formats/error.hpp"
-#include "formats/file.hpp"
+#include "loader/binary_file.hpp"
 #include "loader/platform.hpp"
 
 namespace aicf::loader::platform {
 namespace {
 
 using formats::reject;
-
-/// Reads parts of a file, and refuses any that lies beyond its end.
-class ElfFile {
- public:
-  explicit ElfFile(const std::string& path)
-      : in_(formats::open_file(path)), size_(in_.seekg(0, std::ios::end).tellg()) {}
-
-  [[nodiscard]] uint64_t size() const { return size_; }
-
-  void require(uint64_t offset, uint64_t bytes) const {
-    if (offset > size_ || bytes > size_ - offset) {
-      reject("it is truncated: it ends after {} bytes, before all that its header describes",
-             size_);
-    }
-  }
-
-  template <class Entry>
-  std::vector<Entry> read(uint64_t offset, uint64_t count) {
-    require(offset, count * sizeof(Entry));
-    std::vector<Entry> entries(count);
-    in_.seekg(static_cast<std::streamoff>(offset));
-    in_.read(reinterpret_cast<char*>(entries.data()), count * sizeof(Entry));
-    if (!in_) reject("it could not be read to its end");
-    return entries;
-  }
-
- private:
-  std::ifstream in_;
-  uint64_t size_;
-};
 
 std::string processor_name(Elf64_Half machine) {
   switch (machine) {
@@ -65,10 +34,8 @@ const Elf64_Ehdr& own_header() {
   return *static_cast<const Elf64_Ehdr*>(info.dli_fbase);
 }
 
-Elf64_Ehdr read_header(ElfFile& file) {
-  if (file.size() == 0) reject("it is empty");
-  const std::vector<char> magic = file.read<char>(0, std::min<uint64_t>(file.size(), SELFMAG));
-  if (std::memcmp(magic.data(), ELFMAG, magic.size()) != 0) {
+Elf64_Ehdr read_header(BinaryFile& file) {
+  if (!file.may_start_with(ELFMAG)) {
     reject("it is not a shared library for Linux: it has no ELF header");
   }
   const Elf64_Ehdr header = file.read<Elf64_Ehdr>(0, 1)[0];
@@ -83,7 +50,7 @@ Elf64_Ehdr read_header(ElfFile& file) {
 }
 
 /// True too if the file has no table of sections to tell by.
-bool mentions(ElfFile& file, const std::vector<Elf64_Shdr>& sections, std::string_view symbol) {
+bool mentions(BinaryFile& file, const std::vector<Elf64_Shdr>& sections, std::string_view symbol) {
   for (const Elf64_Shdr& section : sections) {
     if (section.sh_type != SHT_DYNSYM || section.sh_link >= sections.size()) continue;
     const Elf64_Shdr& table = sections[section.sh_link];
@@ -163,10 +130,32 @@ void write_at(std::ostream& out, uint64_t offset, const Entries& entries) {
             static_cast<std::streamsize>(entries.size() * sizeof entries[0]));
 }
 
+bool is_strong_definition(const Elf64_Sym& symbol) {
+  const int type = ELF64_ST_TYPE(symbol.st_info);
+  return ELF64_ST_BIND(symbol.st_info) == STB_GLOBAL && (type == STT_FUNC || type == STT_OBJECT) &&
+         symbol.st_shndx != SHN_UNDEF && symbol.st_shndx != SHN_ABS;
+}
+
 }  // namespace
 
+std::vector<std::string> exported_symbols(const std::string& path) {
+  BinaryFile file(path);
+  const Elf64_Ehdr header = read_header(file);
+  auto sections = file.read<Elf64_Shdr>(header.e_shoff, header.e_shnum);
+  const Elf64_Shdr* table = find_entry(sections, &Elf64_Shdr::sh_type, SHT_DYNSYM);
+  std::vector<std::string> names;
+  if (table == nullptr || table->sh_link >= sections.size()) return names;
+  for (const auto& symbol :
+       file.read<Elf64_Sym>(table->sh_offset, table->sh_size / sizeof(Elf64_Sym))) {
+    if (!is_strong_definition(symbol)) continue;
+    std::string name = file.text_at(sections[table->sh_link].sh_offset + symbol.st_name);
+    if (name != "_init" && name != "_fini") names.push_back(std::move(name));
+  }
+  return names;
+}
+
 void vet_library(const std::string& path, std::string_view symbol) {
-  ElfFile file(path);
+  BinaryFile file(path);
   const Elf64_Ehdr header = read_header(file);
   for (const Elf64_Phdr& segment : file.read<Elf64_Phdr>(header.e_phoff, header.e_phnum)) {
     if (segment.p_filesz != 0) file.require(segment.p_offset, segment.p_filesz);
@@ -179,7 +168,7 @@ void vet_library(const std::string& path, std::string_view symbol) {
 // The folder's name is longer than "$ORIGIN", so the table of names moves to a new segment at the
 // end of the file, behind the table of segments, which has grown by one.
 void pin_origin(const std::string& copy, const std::string& folder) {
-  ElfFile file(copy);
+  BinaryFile file(copy);
   Elf64_Ehdr header = read_header(file);
   auto segments = file.read<Elf64_Phdr>(header.e_phoff, header.e_phnum);
   const Elf64_Phdr* dynamic = find_entry(segments, &Elf64_Phdr::p_type, PT_DYNAMIC);

@@ -27,10 +27,10 @@ uint64_t hash_if_file(const std::string& path) {
 }  // namespace
 
 FileStamp FileStamp::of(const std::string& path) {
+  const int64_t modified = platform::time_of_writing(path);
+  if (modified == 0) return {};
   std::error_code error;
-  const fs::file_time_type modified = fs::last_write_time(to_path(path), error);
-  if (error) return {};
-  return {fs::file_size(to_path(path), error), modified.time_since_epoch().count()};
+  return {fs::file_size(to_path(path), error), modified};
 }
 
 uint64_t change_mark(const std::string& path) {

@@ -48,6 +48,14 @@ struct Handle {
   boost::dll::shared_library library{};
 };
 
+void load(boost::dll::shared_library& library, const std::string& file) {
+  const platform::OpeningScope scope = platform::prepare_to_open(file);
+  std::error_code error;
+  library.load(to_path(file).make_preferred(), error,
+               static_cast<boost::dll::load_mode::type>(scope.mode));
+  if (error) reject("{}", platform::explain_load_failure(file, error));
+}
+
 const AicfPlugin* call_entry_point(const boost::dll::shared_library& library) {
   if (!library.has(kEntryPoint)) reject("it is not a plugin: it does not export {}", kEntryPoint);
   try {
@@ -73,10 +81,7 @@ std::shared_ptr<const Library> Library::open(const LibraryFile& file) {
 
   const FileStamp stamp = FileStamp::of(file.path());
   const auto handle = std::make_shared<Handle>(Handle{file});
-  std::error_code error;
-  handle->library.load(to_path(file.file_to_open()), error,
-                       boost::dll::load_mode::rtld_now | boost::dll::load_mode::rtld_local);
-  if (error) reject("{}", platform::explain_load_failure(file.file_to_open()));
+  load(handle->library, file.file_to_open());
 
   const auto copy_hash = file.is_copy() ? std::optional(file.content_hash()) : std::nullopt;
   std::shared_ptr<const Library> library(

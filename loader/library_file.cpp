@@ -112,8 +112,7 @@ void LibraryFile::remove_copy() const {
 
 void LibraryFile::Copy::remove() const {
   std::error_code ignored;
-  fs::remove(to_path(path), ignored);
-  fs::remove(to_path(folder), ignored);
+  fs::remove_all(to_path(folder), ignored);
 }
 
 }  // namespace aicf::loader

@@ -2,15 +2,23 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
+#include <system_error>
+#include <vector>
 
 namespace aicf::loader::platform {
 
-extern const std::string_view kLibrarySuffix;
-extern const std::string_view kProgramSuffix;
-/// Between the folders of AICF_PLUGIN_PATH.
-extern const char kPathListSeparator;
+#ifdef _WIN32
+constexpr std::string_view kLibrarySuffix = ".dll";
+constexpr std::string_view kProgramSuffix = ".exe";
+constexpr char kPathListSeparator = ';';
+#else
+constexpr std::string_view kLibrarySuffix = ".so";
+constexpr std::string_view kProgramSuffix;
+constexpr char kPathListSeparator = ':';
+#endif
 
 /// Empty if it is not set.
 std::string environment_variable(const char* name);
@@ -26,6 +34,9 @@ bool is_writable_by_everyone(const std::string& path);
 /// Whether some process has a file open for writing. False where that cannot be known.
 bool is_open_for_writing(const std::string& path);
 
+/// When a file was last written, as finely as the system knows; 0 if there is none.
+int64_t time_of_writing(const std::string& path);
+
 /// Moves when a path comes to name another file, or that file's permissions change.
 uint64_t metadata_mark(const std::string& path);
 
@@ -37,10 +48,21 @@ bool make_private_code_folder(const std::string& path);
 /// would map a truncated one and crash, and would run the constructors of any library at all.
 void vet_library(const std::string& path, std::string_view symbol);
 
-/// Changes a vetted copy of a library, so that it seeks its dependencies as it would in `folder`.
+/// The functions and variables that a library exports. Weak symbols, which templates leave behind,
+/// and the linker's own are not counted. Throws if the file is damaged.
+std::vector<std::string> exported_symbols(const std::string& path);
+
+/// Makes a vetted copy of a library seek its dependencies as it would in `folder`.
 void pin_origin(const std::string& copy, const std::string& folder);
 
+/// How to open a library, and what must last while that is done or its failure is explained.
+struct OpeningScope {
+  unsigned mode;  // for Boost.DLL
+  std::shared_ptr<void> state{};
+};
+OpeningScope prepare_to_open(const std::string& path);
+
 /// Why this thread's last attempt to open the library failed, in plain words.
-std::string explain_load_failure(const std::string& path);
+std::string explain_load_failure(const std::string& path, std::error_code error);
 
 }  // namespace aicf::loader::platform

@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 
 #include "loader/platform.hpp"
 
@@ -29,10 +30,6 @@ bool is_on_nfs_or_smb(const std::string& path) {
 }
 
 }  // namespace
-
-const std::string_view kLibrarySuffix = ".so";
-const std::string_view kProgramSuffix;
-const char kPathListSeparator = ':';
 
 std::string environment_variable(const char* name) {
   const char* value = secure_getenv(name);  // a set-uid program must not load its caller's code
@@ -73,6 +70,12 @@ bool is_open_for_writing(const std::string& path) {
   return refused;
 }
 
+int64_t time_of_writing(const std::string& path) {
+  std::error_code error;
+  const auto time = std::filesystem::last_write_time(path, error);
+  return error ? 0 : time.time_since_epoch().count();
+}
+
 uint64_t metadata_mark(const std::string& path) {
   constexpr uint64_t kOdd = 1'000'000'007;
   struct stat status{};
@@ -88,7 +91,9 @@ bool make_private_code_folder(const std::string& path) {
   return false;
 }
 
-std::string explain_load_failure(const std::string& path) {
+OpeningScope prepare_to_open(const std::string& /*path*/) { return {RTLD_NOW | RTLD_LOCAL}; }
+
+std::string explain_load_failure(const std::string& path, std::error_code /*error*/) {
   constexpr std::string_view kNoFile = ": cannot open shared object file: No such file";
   constexpr std::string_view kNoSymbol = "undefined symbol: ";
   const char* error = dlerror();

@@ -20,6 +20,8 @@ has_header() { "${CXX:-c++}" -std=c++20 -E -x c++ - >/dev/null 2>&1 <<<"#if !__h
 has_package() {
   case $1 in
     g++) has_command "${CXX:-c++}" ;;
+    g++-mingw-w64-x86-64-posix) has_command x86_64-w64-mingw32-g++-posix ;;
+    wine64) has_command wineserver ;;
     ninja-build) has_command ninja ;;
     abigail-tools) has_command abidiff ;;
     python3-venv) python3 -c 'import ensurepip, venv' 2>/dev/null ;;

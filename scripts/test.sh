@@ -5,7 +5,8 @@
 #   scripts/test.sh --all               also tests the Python package, treats warnings as errors, runs
 #                                       the linters, and repeats the tests and the demo under ASan
 #                                       and UBSan in a build without CUDA or OpenBLAS, and the tests
-#                                       of reloading under ThreadSanitizer
+#                                       of reloading under ThreadSanitizer; then does as --windows
+#   scripts/test.sh --windows           builds for Windows with MinGW-w64, and tests that under Wine
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 
@@ -16,9 +17,29 @@ run_tests() {
   ctest --parallel "$(nproc)" --no-tests=error --preset "$@"
 }
 
+# test_windows [CTEST OPTION...]
+test_windows() {
+  install_packages g++-mingw-w64-x86-64-posix wine wine64 python3
+  configure windows -DAICF_WERROR=ON
+  (
+    # One Wine server stays up for all the tests. Its services must not hold a test's output open.
+    export WINEPREFIX=$PWD/build-windows/wine WINEDEBUG=-all LC_ALL=C.UTF-8
+    mkdir -p "$WINEPREFIX"
+    trap 'wineserver --kill' EXIT
+    wineserver --persistent
+    WINEDLLOVERRIDES=mscoree,mshtml,winemenubuilder.exe= wineboot &>build-windows/wineboot.log
+    run_tests windows "$@"
+  )
+}
+
 case ${1:-} in
   -h | --help)
     sed -n '2,/^[^#]/s/^# \?//p' scripts/test.sh
+    ;;
+  --windows)
+    shift
+    install_build_packages
+    test_windows "$@"
     ;;
   --all)
     shift
@@ -33,6 +54,7 @@ case ${1:-} in
     done
     configure thread -DAICF_WERROR=ON
     run_tests thread
+    test_windows "$@"
     say "Running the demo without CUDA or OpenBLAS"
     AICF_PRESET=sanitize scripts/demo.sh
     scripts/lint.sh

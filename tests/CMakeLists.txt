@@ -3,6 +3,10 @@ aicf_header_library(doctest doctest/doctest.h doctest-dev DOCTEST_CONFIG_SUPER_F
 add_library(aicf_test_main OBJECT main.cpp)
 target_link_libraries(aicf_test_main PUBLIC aicf_doctest)
 
+add_library(aicf_test_process STATIC support/process.cpp)
+target_include_directories(aicf_test_process PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR})
+aicf_optimise_lightly(aicf_test_process)
+
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 set(CMAKE_BUILD_WITH_INSTALL_RPATH OFF)  # nothing here is installed
 
@@ -14,7 +18,7 @@ function(aicf_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "GPU" "" "SOURCES;LIBRARIES;DEPENDS")
   add_executable(${name}_test ${arg_SOURCES})
   target_link_libraries(${name}_test PRIVATE aicf_test_main ${arg_LIBRARIES} ${CMAKE_DL_LIBS})
-  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR})
   if(NOT MSVC)  # optimising test code costs more time than it saves
     target_compile_options(${name}_test PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
   endif()
@@ -29,22 +33,30 @@ function(aicf_add_test name)
   endif()
   set_tests_properties(${name} PROPERTIES TIMEOUT 900
     ENVIRONMENT AICF_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache/${name})
+  if(CMAKE_HOST_WIN32)
+    set_property(TEST ${name} PROPERTY
+      ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin)
+  endif()
 endfunction()
 
 # aicf_add_python_test(NAME SCRIPT [ARGUMENT...])
 #
-# A script that the python3 on ctest's PATH runs. It exits with 77 to be shown as skipped.
+# A script that the python3 on ctest's PATH runs. It exits with 77 to be shown as skipped. Most
+# are written for Linux alone.
 find_program(AICF_PYTHON python3)
 function(aicf_add_python_test name script)
   add_test(NAME ${name} COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77
     ENVIRONMENT AICF_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache/${name})
-  if(NOT AICF_PYTHON)
+  if(NOT AICF_PYTHON OR (WIN32 AND NOT name MATCHES "^cli_(dispatch|gate)$"))
     set_tests_properties(${name} PROPERTIES DISABLED ON)
   endif()
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
+if(WIN32)  # these test an install on Linux, or arithmetic that is for GPUs
+  list(FILTER suites EXCLUDE REGEX "^(author|install|streaming|tile)/")
+endif()
 foreach(suite IN LISTS suites)
   cmake_path(GET suite PARENT_PATH folder)
   add_subdirectory(${folder})

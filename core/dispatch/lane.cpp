@@ -147,18 +147,15 @@ Lanes::Lanes()
 
 constinit thread_local Lanes::Recent Lanes::recent_{};
 
-struct Lanes::GiveBack {
-  ~GiveBack() {
-    recent_ = {};
-    const std::unique_ptr<std::vector<OwnLane>> lanes(std::exchange(own_lanes, nullptr));
-    for (const OwnLane& own : *lanes) own.lane->has_thread = false;
-  }
-};
-
 EnteredLane Lanes::enter_another() {
   if (own_lanes == nullptr) {
     own_lanes = new std::vector<OwnLane>;
-    thread_local const GiveBack at_thread_end;
+    process::at_thread_end([lanes = own_lanes] {
+      recent_ = {};
+      own_lanes = nullptr;
+      for (const OwnLane& own : *lanes) own.lane->has_thread = false;
+      delete lanes;
+    });
   }
   const auto own = std::ranges::find_if(*own_lanes, [&](const OwnLane& candidate) {
     return candidate.lanes_id == id_ && candidate.lane->try_enter();

@@ -137,7 +137,6 @@ class Lanes {
     uint64_t lanes_id;
     Lane* lane;
   };
-  struct GiveBack;
 
   [[nodiscard]] EnteredLane enter_another();
   [[nodiscard]] EnteredLane adopt_or_make();

@@ -75,7 +75,7 @@ std::vector<formats::WorkloadCase> Recorder::take_unwritten() {
 }
 
 void Recorder::merge_into_file(const std::vector<formats::WorkloadCase>& cases) {
-  const LockedFile file(path_, LockedFile::Mode::kWrite);
+  LockedFile file(path_, LockedFile::Mode::kWrite);
   const std::string text = file.read();
   require_own_record(text, path_);
   std::vector<formats::WorkloadCase> merged = formats::parse_workload(text, path_);
@@ -85,7 +85,7 @@ void Recorder::merge_into_file(const std::vector<formats::WorkloadCase>& cases) 
     merged.resize(room);
     warn_of_limit();
   }
-  formats::write_file(path_, std::string(kHeader) + formats::format_workload(merged));
+  file.replace(std::string(kHeader) + formats::format_workload(merged));
 }
 
 void Recorder::flush() noexcept {

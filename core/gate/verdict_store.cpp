@@ -140,7 +140,7 @@ void VerdictStore::save(const std::string& lines) const {
   append_lines(file, kVerdictTag, lines);
   if (file.size() <= kMaxLocalBytes) return;
   const std::string newest = file.read(file.size() - std::max(kMaxLocalBytes / 2, lines.size()));
-  formats::write_file(path_, as_text(verdict_lines(newest)));
+  file.replace(as_text(verdict_lines(newest)));
 }
 
 std::string VerdictStore::export_text() {

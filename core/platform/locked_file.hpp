@@ -2,13 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
 namespace aicf::core {
 
-/// Holds a lock on a file, which the system lifts if the process dies. The holder of a write lock
-/// may replace the file by renaming another over it, as its last act. Errors name the file.
+/// Holds a lock on a file, which the system lifts if the process dies. Errors name the file.
 class LockedFile {
  public:
   /// To write, the file and its folders are created. To read, a missing file counts as empty.
@@ -26,15 +26,21 @@ class LockedFile {
   /// Adds all of the text, or none of it.
   void append(std::string_view text);
   void truncate(uint64_t size);
+  /// Gives the file new contents, as the holder's last act.
+  void replace(std::string_view text);
 
  private:
   void open(Mode mode);
   [[nodiscard]] bool try_lock(Mode mode) const;
   void close();
+  /// 0 at the end of the file.
+  [[nodiscard]] size_t read_some(uint64_t offset, std::span<char> bytes) const;
+  size_t write_some(uint64_t offset, std::string_view bytes);
+  void write(uint64_t offset, std::string_view text);
   [[noreturn]] void fail(int error) const;
 
   std::string path_;
-  int descriptor_ = -1;
+  int descriptor_ = -1;  // on Windows a handle, of which only 32 bits count
 };
 
 }  // namespace aicf::core

@@ -1,11 +1,17 @@
 #include "core/platform/process.hpp"
 
+#ifdef _WIN32
+#include <windows.h>
+#else
 #include <pthread.h>
 #include <unistd.h>
+#endif
 
 #include <chrono>
 #include <cstdlib>
+#include <memory>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace aicf::core::process {
@@ -28,6 +34,41 @@ Members& members() {
   return *all;
 }
 
+void fire(Hook::Event event) {
+  const std::scoped_lock lock(members().mutex);
+  for (const Hook* hook : members().hooks) hook->fire(event);
+}
+
+using ThreadEnd = std::vector<std::function<void()>>;
+
+void end_thread(void* list) {
+  const std::unique_ptr<ThreadEnd> functions(static_cast<ThreadEnd*>(list));
+  for (const auto& function : *functions) function();
+}
+
+#ifdef _WIN32
+
+/// A library learns of `exit` only after the system has ended all other threads.
+void begin_exit() {
+  exiting = true;
+  fire(Hook::Event::kAtExit);
+}
+
+ThreadEnd& thread_end() {
+  static const DWORD slot = FlsAlloc(end_thread);
+  if (FlsGetValue(slot) == nullptr) FlsSetValue(slot, new ThreadEnd);
+  return *static_cast<ThreadEnd*>(FlsGetValue(slot));
+}
+
+/// This library is never unloaded, since its thread may still be running.
+[[maybe_unused]] const bool pinned = [] {
+  HMODULE module = nullptr;
+  return GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
+                            reinterpret_cast<const wchar_t*>(&exiting), &module) != 0;
+}();
+
+#else
+
 void before_fork() {
   members().mutex.lock();
   for (Mutex* mutex : members().mutexes) mutex->lock();
@@ -36,11 +77,6 @@ void before_fork() {
 void after_fork() {
   for (Mutex* mutex : members().mutexes) mutex->unlock();
   members().mutex.unlock();
-}
-
-void fire(Hook::Event event) {
-  const std::scoped_lock lock(members().mutex);
-  for (const Hook* hook : members().hooks) hook->fire(event);
 }
 
 void after_fork_in_child() {
@@ -59,8 +95,16 @@ void begin_exit() {
   fire(Hook::Event::kAtExit);
 }
 
-/// Handlers run in reverse order, so the later this one is registered, the more it precedes.
-void watch_for_exit() { [[maybe_unused]] static const int registered = std::atexit(begin_exit); }
+/// What is added after it has run is never run.
+ThreadEnd& thread_end() {
+  thread_local ThreadEnd* list = nullptr;
+  struct Runner {
+    ~Runner() { end_thread(std::exchange(list, nullptr)); }
+  };
+  if (list == nullptr) list = new ThreadEnd;
+  thread_local const Runner runner;
+  return *list;
+}
 
 /// The main thread's locals are destroyed before any static object: the earliest sign of `exit`.
 struct MainThreadLocal {
@@ -75,9 +119,16 @@ struct MainThreadLocal {
   return pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0;
 }();
 
+#endif
+
+/// Handlers run in reverse order, so the later this one is registered, the more it precedes.
+void watch_for_exit() { [[maybe_unused]] static const int registered = std::atexit(begin_exit); }
+
 }  // namespace
 
+#ifndef _WIN32
 std::atomic<uint32_t> detail::generation = 1;
+#endif
 
 bool is_exiting() { return exiting; }
 
@@ -115,6 +166,8 @@ ExitDelay::ExitDelay() {
 }
 
 ExitDelay::~ExitDelay() { --exit_delays; }
+
+void at_thread_end(std::function<void()> function) { thread_end().push_back(std::move(function)); }
 
 void abandon(const void* object) {
   const std::scoped_lock lock(members().mutex);

@@ -8,12 +8,15 @@
 
 namespace aicf::core::process {
 
+/// Starts at 1, and is one higher in a forked child than in its parent.
+#ifdef _WIN32
+inline uint32_t generation() { return 1; }
+#else
 namespace detail {
 extern std::atomic<uint32_t> generation;
 }
-
-/// Starts at 1, and is one higher in a forked child than in its parent.
 inline uint32_t generation() { return detail::generation.load(std::memory_order_relaxed); }
+#endif
 
 /// Whether `exit` has begun. From then on nothing is released or unloaded, since the plugins and
 /// the CUDA runtime may already have run their own destructors.
@@ -65,6 +68,10 @@ class ExitDelay {
   ExitDelay(const ExitDelay&) = delete;
   ExitDelay& operator=(const ExitDelay&) = delete;
 };
+
+/// Runs a function when this thread ends. It may assign to `thread_local` variables, but must not
+/// read them: MinGW may have reset them by then.
+void at_thread_end(std::function<void()> function);
 
 /// Keeps an object for good, where a leak checker can see that this is meant.
 void abandon(const void* object);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace aicf::core::system {
 
@@ -11,7 +12,14 @@ std::string cpu_model();
 /// Bytes; 0 if it is not known.
 int64_t cpu_l2_size();
 
-extern const char* const kCudaDriver;
+/// Bytes; infinite if it is not known.
+double available_memory();
+
+#ifdef _WIN32
+constexpr const char* kCudaDriver = "nvcuda.dll";
+#else
+constexpr const char* kCudaDriver = "libcuda.so.1";
+#endif
 /// Opens the CUDA driver's library for good. Null if it is not installed.
 void* open_cuda_driver();
 void* find_symbol(void* library, const char* name);
@@ -22,9 +30,14 @@ void keep_freed_memory();
 
 /// Whether a library is mapped into this process.
 bool is_loaded(const std::string& library);
-/// Rises whenever this process loads a library, even one that leaves again.
+/// Rises whenever this process loads a library, on Linux even one that leaves again.
 uint64_t libraries_ever_loaded();
 /// The threads of this process; 0 where that cannot be known.
 int running_threads();
+
+/// The arguments of `main`, which Windows gives it in a code page that may have lost characters.
+std::vector<std::string> utf8_arguments(int count, char** arguments);
+/// Has the terminal take UTF-8 and escape sequences.
+void prepare_console();
 
 }  // namespace aicf::core::system

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <limits>
 
 #include "core/platform/system.hpp"
 
@@ -29,7 +30,14 @@ int64_t cpu_l2_size() {
 #endif
 }
 
-const char* const kCudaDriver = "libcuda.so.1";
+double available_memory() {
+  std::ifstream facts("/proc/meminfo");
+  double kibibytes = 0;
+  for (std::string word; facts >> word;) {
+    if (word == "MemAvailable:" && facts >> kibibytes) return kibibytes * 1024;
+  }
+  return std::numeric_limits<double>::infinity();
+}
 
 void* open_cuda_driver() { return dlopen(kCudaDriver, RTLD_NOW | RTLD_LOCAL); }
 
@@ -66,5 +74,11 @@ int running_threads() {
   }
   return threads;
 }
+
+std::vector<std::string> utf8_arguments(int count, char** arguments) {
+  return {arguments, arguments + count};
+}
+
+void prepare_console() {}
 
 }  // namespace aicf::core::system

@@ -106,10 +106,10 @@ struct TuningCache::State {
     if (needs_rewrite.exchange(false)) sdk::guarded(nullptr, 0, [&] { rewrite(file); });
   }
 
-  void rewrite(const LockedFile& file) {
+  void rewrite(LockedFile& file) {
     TuningTable table;
     table.add(file.read());
-    formats::write_file(path, table.text());
+    file.replace(table.text());
     const std::scoped_lock lock(mutex);
     local.forget_waste();
   }

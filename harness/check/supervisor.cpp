@@ -2,15 +2,16 @@
 
 #include <fmt/core.h>
 
+#include <aicf/sdk/call.hpp>
 #include <algorithm>
 #include <utility>
 
 #include "core/platform/child.hpp"
 #include "formats/text.hpp"
-#include "harness/check/exports.hpp"
 #include "harness/check/protocol.hpp"
 #include "loader/discovery.hpp"
 #include "loader/locations.hpp"
+#include "loader/platform.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -58,7 +59,7 @@ Transcript run_job(const Job& job, const std::function<void(VariantReport)>& on_
   ChildCommand command{{loader::command_path(), "check", "--worker", encode(job)},
                        {"CUDA_LAUNCH_BLOCKING=0"},
                        std::chrono::duration<double>(job.options.timeout_seconds)};
-  if (job.task == Task::lifecycle) command.environment.emplace_back("CUDA_VISIBLE_DEVICES=");
+  if (job.task == Task::lifecycle) command.environment.emplace_back("CUDA_VISIBLE_DEVICES=-1");
 
   Transcript transcript;
   std::string step = encode(Step{});
@@ -102,6 +103,15 @@ Finding shrink_crash(Job job, bool on_gpu, Finding crash) {
     crash = std::move(*death);
   }
   return crash;
+}
+
+/// None if the file is damaged, which the child reports.
+std::vector<std::string> extra_exports(const std::string& path) {
+  std::vector<std::string> names;
+  sdk::guarded(nullptr, 0, [&] { names = loader::platform::exported_symbols(path); });
+  std::erase(names, loader::kEntryPoint);
+  std::ranges::sort(names);
+  return names;
 }
 
 bool is_between_variants(const Step& step) {

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <fstream>
 #include <new>
 
+#include "core/platform/system.hpp"
 #include "harness/data/elements.hpp"
 
 #ifdef __linux__
@@ -16,15 +16,6 @@ namespace {
 
 constexpr std::align_val_t kAlignment{4096};
 constexpr size_t kLarge = size_t{8} << 20;
-
-double available_host_memory() {
-  std::ifstream facts("/proc/meminfo");
-  double kibibytes = 0;
-  for (std::string word; facts >> word;) {
-    if (word == "MemAvailable:" && facts >> kibibytes) return kibibytes * 1024;
-  }
-  return std::numeric_limits<double>::infinity();  // unknown, so the allocator decides
-}
 
 void poison(std::span<std::byte> bytes) { std::ranges::fill(bytes, kPoison); }
 
@@ -39,7 +30,7 @@ HostBytes with_poisoned_gaps(const Buffer& buffer, const HostBytes& dense) {
 
 void require_host_memory(double bytes) {
   if (bytes < 16 * kLarge) return;
-  if (const double available = available_host_memory(); bytes > available) {
+  if (const double available = core::system::available_memory(); bytes > available) {
     throw sdk::Error(AICF_INVALID_ARGUMENT,
                      fmt::format("the tensors are too large for memory: they need {}, and the host "
                                  "has {} free",

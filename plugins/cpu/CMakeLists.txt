@@ -29,6 +29,10 @@ function(cpu_add_kernels name gnu_flags msvc_flags)
     # traps, the compiler may turn a branch into a select, and so vectorise it.
     target_compile_options(cpu_${name} PRIVATE -ffp-contract=off -fno-trapping-math ${gnu_flags})
   endif()
+  if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # GCC spills wide vectors as if the stack were aligned for them (GCC bug 54412).
+    target_compile_options(cpu_${name} PRIVATE -Wa,-muse-unaligned-vector-move)
+  endif()
   target_link_libraries(cpu PRIVATE cpu_${name})
 endfunction()
 

@@ -14,7 +14,9 @@ add_library(abi_old_cxx OBJECT ${alone_cpp})
 set_target_properties(abi_old_cxx PROPERTIES CXX_STANDARD 11)
 
 add_library(abi_probe MODULE probe.c)
-target_compile_options(abi_probe PRIVATE -g2 -O0 -fno-sanitize=all)
+if(NOT WIN32)
+  target_compile_options(abi_probe PRIVATE -g2 -O0 -fno-sanitize=all)
+endif()
 
 foreach(target abi_layout abi_old_cxx abi_probe)
   target_include_directories(${target} PRIVATE
@@ -26,7 +28,7 @@ endforeach()
 find_program(AICF_ABIDIFF abidiff)
 add_test(NAME abidiff COMMAND abidiff --harmless --leaf-changes-only --no-architecture
                               ${CMAKE_CURRENT_SOURCE_DIR}/description.abi $<TARGET_FILE:abi_probe>)
-if(NOT AICF_ABIDIFF)
+if(WIN32 OR NOT AICF_ABIDIFF)
   set_tests_properties(abidiff PROPERTIES DISABLED ON)
 endif()
 add_custom_target(abi_description
@@ -53,7 +55,7 @@ else()
   find_program(AICF_OTHER_CC gcc)
   find_program(AICF_OTHER_CXX g++)
 endif()
-if(AICF_OTHER_CC AND AICF_OTHER_CXX)
+if(AICF_OTHER_CC AND AICF_OTHER_CXX AND NOT WIN32)
   set(flags -shared -fPIC -I${abi_headers} -MD -MF)
   add_custom_command(OUTPUT abi_other_c.so DEPFILE abi_other_c.d
     COMMAND ${AICF_OTHER_CC} -std=c11 -O2 ${flags} abi_other_c.d -o abi_other_c.so
@@ -64,6 +66,6 @@ if(AICF_OTHER_CC AND AICF_OTHER_CXX)
   target_sources(abi_test PRIVATE abi_other_c.so abi_other_cxx.so)
   target_compile_definitions(abi_test PRIVATE HAS_OTHER_COMPILER=true)
 else()
-  message(STATUS "aicf: without both gcc and clang, the tests of mixed compilers are skipped")
+  message(STATUS "aicf: without both gcc and clang for Linux, the tests of mixed compilers are skipped")
   target_compile_definitions(abi_test PRIVATE HAS_OTHER_COMPILER=false)
 endif()

@@ -4,6 +4,7 @@
 #include <aicf/aicf.hpp>
 
 #include "loader/locations.hpp"
+#include "support/scratch.hpp"
 
 using aicf::Tensor;
 using Floats = std::array<float, 2>;
@@ -11,7 +12,8 @@ using Floats = std::array<float, 2>;
 namespace {
 
 aicf::Context context_with(const std::string& name) {
-  const std::string file = aicf::loader::install_prefix() + "/tests/abi/" + name + ".so";
+  const std::string file =
+      aicf::test::as_library(aicf::loader::install_prefix() + "/tests/abi/" + name);
   return aicf::Context({.plugin_files = {file}, .ignore_environment = true});
 }
 

@@ -2,13 +2,13 @@
 
 import struct
 
-from sandbox import Sandbox, main
+from sandbox import LIBRARY, Sandbox, main
 
 
 class Listing(Sandbox):
     def test_json_gives_plugins_variants_and_skipped_files(self) -> None:
         self.use_mocks('[variants."first/half"]\nenabled = false')
-        self.write("plugins/broken.so", "not a library")
+        self.write(f"plugins/broken{LIBRARY}", "not a library")
         listing = self.json("list")
         self.assertEqual([plugin["name"] for plugin in listing["plugins"]], ["first", "second"])
         self.assertEqual(
@@ -16,7 +16,7 @@ class Listing(Sandbox):
             [("first/half", "relu", False), ("first/whole", "relu", True)],
         )
         [skipped] = listing["skipped"]
-        self.assertTrue(skipped["path"].endswith("broken.so"))
+        self.assertTrue(skipped["path"].endswith(f"broken{LIBRARY}"))
         self.assertIn(skipped["reason"], self.aicf("list").stdout)
 
     def test_a_disabled_variant_shows_its_line(self) -> None:

@@ -11,13 +11,16 @@ from pathlib import Path
 from typing import Any
 
 BUILD = Path(sys.argv[1]).resolve()
+FOR_WINDOWS = (BUILD / "bin/aicf.exe").exists()
+LIBRARY, PROGRAM = (".dll", ".exe") if FOR_WINDOWS else (".so", "")
+EMULATOR = ["wine"] if FOR_WINDOWS and sys.platform != "win32" else []
 
 
 class Sandbox(unittest.TestCase):
     device = "cpu"
 
     def setUp(self) -> None:
-        self.folder = Path(tempfile.mkdtemp())
+        self.folder = Path(tempfile.mkdtemp(prefix="aicf-tëst-試-"))
         self.addCleanup(shutil.rmtree, self.folder)
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith("AICF_")}
         self.environment["AICF_CACHE_DIR"] = str(self.folder / "cache")
@@ -40,11 +43,11 @@ class Sandbox(unittest.TestCase):
     ) -> subprocess.CompletedProcess[str]:
         device = [] if "--device" in words else ["--device", self.device]
         result = subprocess.run(
-            [str(BUILD / "bin" / program), *words.split(), *device],
+            [*EMULATOR, f"{BUILD / 'bin' / program}{PROGRAM}", *words.split(), *device],
             cwd=self.folder,
             env=self.environment,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             check=False,
         )
         self.assertEqual(result.returncode, status, f"{words}\n{result.stdout}{result.stderr}")

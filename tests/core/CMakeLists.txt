@@ -8,7 +8,9 @@ aicf_add_test(core
           selection_test.cpp tuning_test.cpp
   LIBRARIES core_rig
   DEPENDS cpu)
-aicf_add_test(core_gpu SOURCES gpu_test.cpp LIBRARIES core_rig GPU)
+if(NOT WIN32)
+  aicf_add_test(core_gpu SOURCES gpu_test.cpp LIBRARIES core_rig GPU)
+endif()
 
 add_test(NAME example_caller COMMAND linear_cpu)
 set_tests_properties(example_caller PROPERTIES

@@ -206,7 +206,8 @@ TEST_CASE_FIXTURE(Single, "threads take turns under one workspace limit, while p
   CHECK(pool.bytes == 0);
 }
 
-#ifndef __SANITIZE_ADDRESS__  // whose own allocator does not survive such a fork
+// ASan's own allocator does not survive such a fork.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(_WIN32)
 TEST_CASE_FIXTURE(Single, "calls work in a child forked while other threads dispatch") {
   options.plan_capacity = 16;
   mock.workspace = 100;
@@ -232,6 +233,7 @@ TEST_CASE_FIXTURE(Single, "calls work in a child forked while other threads disp
 }
 #endif
 
+#ifndef _WIN32  // fork
 TEST_CASE_FIXTURE(Single, "a process exits with a live context, and nothing is released") {
   mock.workspace = 100;
   mock.on_release = [] { std::_Exit(1); };
@@ -249,6 +251,7 @@ TEST_CASE_FIXTURE(Single, "a process exits with a live context, and nothing is r
   });
   CHECK(child.exit_code() == 0);
 }
+#endif
 
 }  // namespace
 }  // namespace aicf::test

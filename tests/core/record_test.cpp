@@ -53,6 +53,7 @@ TEST_CASE_FIXTURE(Recording, "each distinct problem is written down whole, with 
   CHECK(counts() == calls);
 }
 
+#ifndef _WIN32  // fork
 TEST_CASE_FIXTURE(Recording, "processes add to one file, and a child does not repeat its parent") {
   options.idle_time = std::chrono::minutes(1);
   start();
@@ -73,6 +74,7 @@ TEST_CASE_FIXTURE(Recording, "processes add to one file, and a child does not re
   stop();
   CHECK(counts() == Counts{{"relu f32:1", 25}, {"relu f32:2", 20}, {"relu f32:3", 3}});
 }
+#endif
 
 TEST_CASE_FIXTURE(Recording, "the record is bounded, with one warning") {
   start();

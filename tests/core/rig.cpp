@@ -1,7 +1,9 @@
 #include "rig.hpp"
 
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <chrono>
 #include <thread>
@@ -88,6 +90,7 @@ bool eventually(const std::function<bool()>& condition) {
   return true;
 }
 
+#ifndef _WIN32
 Child::Child(const std::function<int()>& body) {
   std::fflush(nullptr);
   id_ = fork();
@@ -107,6 +110,7 @@ void exit_from_child() {
   is_exiting_child = true;
   std::exit(0);
 }
+#endif
 
 Call::Call(core::Problem made) : problem(std::move(made)), frame(problem) {
   const size_t input_count = problem.inputs().size();

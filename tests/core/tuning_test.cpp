@@ -1,6 +1,8 @@
 // The tuning cache: what it makes dispatch choose, and what its file survives.
+#ifndef _WIN32
 #include <sys/resource.h>
 #include <unistd.h>
+#endif
 
 #include <cmath>
 #include <csignal>
@@ -237,6 +239,7 @@ TEST_CASE_FIXTURE(Tuned,
   CHECK(messages()[0] == Mentions{"cannot be saved"});
 }
 
+#ifndef _WIN32  // fork
 TEST_CASE_FIXTURE(Tuned, "a full disk costs one warning, and leaves the file sound") {
   store_length(1);
   const std::string before = file();
@@ -270,6 +273,26 @@ TEST_CASE_FIXTURE(Tuned, "eight writers lose no finished entry, though each is k
   store_length(9999);
   start();
   CHECK(stored() == 8 * 20 + 1);
+  CHECK(messages().empty());
+}
+#endif
+
+TEST_CASE_FIXTURE(Tuned,
+                  "writers that each have the file open lose no entry, even as it is rewritten") {
+  {
+    std::vector<std::jthread> writers(4);
+    for (int writer = 0; writer < 4; ++writer) {
+      writers[writer] = std::jthread([&, writer] {
+        core::TuningCache cache(context->cache_folder(), {}, core::Log());
+        for (int i = 0; i < 150; ++i) {
+          cache.store(
+              entry("relu f32:" + std::to_string(100 * writer + i / 15 + 1), {{"mock/a", 1}}));
+        }
+      });
+    }
+  }
+  start();
+  CHECK(stored() == 4 * 10);
   CHECK(messages().empty());
 }
 

@@ -32,9 +32,8 @@ name = "up"
 count = 32
 )" + relu_with(""));
   REQUIRE(cases.size() == 2);
-  CHECK(to_string(cases[0].problem) ==
-        "gemm bf16:8x4 bf16:2x4.T bias=/w/data/b.npy mode=gelu alpha=0.5 axis=-1 flag=true "
-        "order=1,0");
+  CHECK(to_string(cases[0].problem) == "gemm bf16:8x4 bf16:2x4.T bias=" + rooted("/w/data/b.npy") +
+                                           " mode=gelu alpha=0.5 axis=-1 flag=true order=1,0");
   CHECK(cases[0].name == "up");
   CHECK(cases[0].count == 32);
   CHECK(cases[1].count == 1);
@@ -70,7 +69,7 @@ TEST_CASE("a mistake in a workload is refused with its line") {
 TEST_CASE("a workload beyond the size limit is refused") {
   const Scratch scratch;
   const std::string path = scratch.write("a.toml", "");
-  std::filesystem::resize_file(path, kMaxWorkloadBytes + 1);
+  std::filesystem::resize_file(to_path(path), kMaxWorkloadBytes + 1);
   CHECK(refusal_of([&] { read_workload(path); }) == Mentions{"larger than the limit"});
 }
 

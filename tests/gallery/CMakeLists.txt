@@ -26,4 +26,6 @@ foreach(fault sound prints needs_options exports_a_helper other_major short_vari
   add_dependencies(aicf_gallery gallery_${fault})
 endforeach()
 target_compile_definitions(gallery_exports_a_helper PRIVATE EXPORTS_A_HELPER)
-target_link_options(gallery_stays_loaded PRIVATE LINKER:-z,nodelete)
+if(NOT WIN32)
+  target_link_options(gallery_stays_loaded PRIVATE LINKER:-z,nodelete)
+endif()

@@ -4,8 +4,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#ifdef _WIN32
+#include <windows.h>
+#else
 #include <threads.h>
 #include <unistd.h>
+#endif
 
 static int has(const char* fault) { return strcmp(FAULT, fault) == 0; }
 
@@ -65,24 +70,35 @@ static const AicfKernelVariant* const variants[] = {&variant, &variant};
 static AicfInstance the_instance = {
     .struct_size = AICF_INSTANCE_SIZE, .num_variants = 1, .variants = variants, .ops = ops};
 
+#ifdef _WIN32
+static void stay_loaded(void) {
+  HMODULE module = NULL;
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, (const wchar_t*)&variant, &module);
+}
+#else
 /* It runs in the C library alone, so it survives the plugin's unloading. */
 static void leave_a_thread(void) {
   thrd_t thread;
   const thrd_start_t wait_forever = (thrd_start_t)(void (*)(void))pause;
   if (thrd_create(&thread, wait_forever, NULL) == thrd_success) thrd_detach(thread);
 }
+#endif
 
 static AicfStatus AICF_CALL init(const AicfHost* host, const AicfInstance** instance, char* message,
                                  uint64_t message_size) {
   const char* gpus = getenv("CUDA_VISIBLE_DEVICES");
-  if (has("init_fails") || (has("init_needs_gpu") && gpus != NULL && gpus[0] == '\0') ||
+  if (has("init_fails") || (has("init_needs_gpu") && gpus != NULL && strcmp(gpus, "-1") == 0) ||
       (has("needs_options") && strstr(host->options_json, "licence") == NULL)) {
     snprintf(message, message_size, "something is missing");
     return AICF_ERROR;
   }
   if (has("init_crashes")) raise(SIGSEGV);
   if (has("prints")) puts("variant {not the checker's own line");
+#ifdef _WIN32
+  if (has("stays_loaded")) stay_loaded();
+#else
   if (has("leaves_a_thread")) leave_a_thread();
+#endif
   if (has("short_variant")) variant.struct_size = 16;
   if (has("bad_name")) variant.name = "re lu";
   if (has("repeated_name")) the_instance.num_variants = 2;

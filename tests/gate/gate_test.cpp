@@ -2,7 +2,6 @@
 
 #include "core/gate/gate.hpp"
 #include "core/line_format.hpp"
-#include "formats/path.hpp"
 #include "host.hpp"
 
 namespace aicf::test {
@@ -31,12 +30,12 @@ TEST_CASE(
   namespace fs = std::filesystem;
   Host host;
   const auto long_ago = fs::file_time_type::clock::now() - std::chrono::hours(1);
-  fs::last_write_time(formats::to_path(host.drop("none")), long_ago);
+  fs::last_write_time(to_path(host.drop("none")), long_ago);
   host.start();
   CHECK(contents_of(host.path("cache/verdicts-1.tsv")) == Mentions{"aicf-file-1"});
   CHECK(host.start() == kBothServe);
   CHECK(!host.examined());
-  fs::last_write_time(formats::to_path(host.drop("init_crashes")), long_ago);
+  fs::last_write_time(to_path(host.drop("init_crashes")), long_ago);
   CHECK(host.start() == Mentions{"`init` crashed"});
 }
 

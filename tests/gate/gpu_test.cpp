@@ -10,7 +10,9 @@ TEST_CASE("a correct GPU plugin passes, and its verdict names the GPU") {
   const std::string serving = host.start(kLive);
   CHECK(serving == Mentions{"leaky_relu/"});
   CHECK(serving != Mentions{"|"});
-  CHECK(contents_of(host.path("cache/verdicts-1.tsv")) ==
+  const std::string id = serving.substr(0, serving.find(' '));
+  const std::string lines = contents_of(host.path("cache/verdicts-1.tsv"));
+  CHECK(lines.substr(lines.find("\tcheck\t" + id)) ==
         Mentions{core::Device::parse("cuda").model() + "\tpassed"});
   CHECK(host.start(kLive) == serving);
   CHECK(!host.examined());

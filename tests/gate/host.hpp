@@ -6,7 +6,6 @@
 
 #include "core/context.hpp"
 #include "loader/locations.hpp"
-#include "loader/platform.hpp"
 #include "support/messages.hpp"
 #include "support/scratch.hpp"
 
@@ -14,8 +13,7 @@ namespace aicf::test {
 
 /// A library of this build, by its path from the build folder.
 inline std::string built_library(const std::string& name) {
-  return contents_of(loader::install_prefix() + "/" + name +
-                     std::string(loader::platform::kLibrarySuffix));
+  return contents_of(as_library(loader::install_prefix() + "/" + name));
 }
 
 class Host : public Scratch {
@@ -29,7 +27,7 @@ class Host : public Scratch {
 
   /// Under a name that is not the plugin's own.
   std::string drop_bytes(const std::string& bytes) const {
-    return write("plugins/dropped" + std::string(loader::platform::kLibrarySuffix), bytes);
+    return write(as_library("plugins/dropped"), bytes);
   }
 
   /// See suspect.c.

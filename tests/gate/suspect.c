@@ -93,7 +93,13 @@ static void read_source(const AicfHost* host, const char* name, char* text) {
   char path[4096];
   snprintf(path, sizeof path, "%s/%s.src", host->manifest_dir, name);
   host->watch_file(host->self, path);
+#ifdef _WIN32
+  wchar_t wide[sizeof path];
+  MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, sizeof path);
+  FILE* file = _wfopen(wide, L"rb");
+#else
   FILE* file = fopen(path, "rb");
+#endif
   if (file == NULL) return;
   text[fread(text, 1, kTextSize - 1, file)] = '\0';
   fclose(file);

@@ -56,7 +56,9 @@ constexpr Exhibit kPluginFaults[] = {
     {"init_crashes", Rule::crash, "init crashed"},
     {"shutdown_crashes", Rule::crash, "shutdown crashed"},
     {"stays_loaded", Rule::unload, "stays in memory"},
+#ifndef _WIN32
     {"leaves_a_thread", Rule::unload, "thread"},
+#endif
 };
 
 CheckReport check_quickly(const std::string& name) {

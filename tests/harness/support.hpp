@@ -12,6 +12,7 @@
 #include "loader/locations.hpp"
 #include "ops/builtin.hpp"
 #include "support/messages.hpp"
+#include "support/scratch.hpp"
 
 namespace aicf::test {
 
@@ -23,7 +24,7 @@ inline core::Problem problem_of(const std::string& op, std::string_view sample,
 }
 
 inline std::string gallery_file(const std::string& name) {
-  return loader::install_prefix() + "/tests/gallery/" + name + ".so";
+  return as_library(loader::install_prefix() + "/tests/gallery/" + name);
 }
 
 inline const harness::VariantReport& variant_in(const harness::CheckReport& report,

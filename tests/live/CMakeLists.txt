@@ -7,13 +7,15 @@ foreach(kind plus minus wrong crashing hanging dependent with_op)
   list(APPEND builds live_${kind})
 endforeach()
 add_library(live_dependency SHARED ../loader/dependency.c)
+set_target_properties(live_dependency PROPERTIES
+  PREFIX lib RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 target_link_libraries(live_dependent PRIVATE live_dependency)
 set_target_properties(live_dependent PROPERTIES
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/../lib")
 
 add_library(live_rig STATIC rig.cpp)
 target_include_directories(live_rig PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(live_rig PUBLIC aicf aicf_doctest Threads::Threads)
+target_link_libraries(live_rig PUBLIC aicf aicf_doctest aicf_test_process Threads::Threads)
 target_compile_options(live_rig PRIVATE $<$<NOT:$<CXX_COMPILER_ID:MSVC>>:-O0>)
 add_dependencies(live_rig ${builds})
 

@@ -1,10 +1,13 @@
 // What a reload keeps, replaces and refuses; the watcher; counters and the log.
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <array>
 
 #include "rig.hpp"
+#include "support/process.hpp"
 
 namespace aicf::test {
 namespace {
@@ -73,7 +76,7 @@ TEST_CASE("an unchanged plugin keeps its instance and its plans") {
   CHECK(rig.serving(64, -1, "swap/relu") == "plus");
   rig.manifest("[variants.'other/*']\npriority = -1");
   CHECK(rig.try_reload() == "");
-  rig.write("plugins/swap.so", build_file("plus"));  // another file with the same bytes
+  rig.write(as_library("plugins/swap"), build_file("plus"));  // another file with the same bytes
   CHECK(rig.try_reload() == "");
   CHECK(rig.serving() == "plus");
   CHECK(rig.serving(64, -1, "swap/relu") == "plus");
@@ -114,13 +117,13 @@ TEST_CASE("a plugin comes and goes with its file") {
   LiveRig rig;
   rig.start();
   CHECK(rig.serving() == "plus");
-  fs::remove(rig.path("plugins/swap.so"));
+  fs::remove(to_path(rig.path(as_library("plugins/swap"))));
   CHECK(rig.try_reload() == "");
   CHECK(rig.logged("removed swap") == 1);
   CHECK(rig.serving() == Mentions{"no variant runs"});
   CHECK(eventually([] { return Usage::now().builds == 0; }));
 
-  rig.write("plugins/swap.so", build_file("minus"));
+  rig.write(as_library("plugins/swap"), build_file("minus"));
   CHECK(rig.try_reload() == "");
   CHECK(rig.serving() == "minus");
 }
@@ -128,7 +131,7 @@ TEST_CASE("a plugin comes and goes with its file") {
 TEST_CASE("a search path that has gone or is misspelt takes no plugin away") {
   LiveRig rig;
   rig.start();
-  SUBCASE("gone") { fs::rename(rig.path("plugins"), rig.path("elsewhere")); }
+  SUBCASE("gone") { fs::rename(to_path(rig.path("plugins")), to_path(rig.path("elsewhere"))); }
   SUBCASE("misspelt") { rig.write("manifest.toml", "bundled = false\nsearch_paths = ['plugnis']"); }
   CHECK(rig.try_reload().starts_with("3: cannot look for plugins in"));
   CHECK(rig.serving() == "plus");
@@ -139,27 +142,29 @@ TEST_CASE("a context that is not live reloads a file that was replaced") {
   rig.options.live = false;
   rig.start();
   CHECK(rig.serving() == "plus");
-  rig.write("plugins/swap.so", build_file("minus"));
+  rig.write(as_library("plugins/swap"), build_file("minus"));
   CHECK(rig.try_reload() == "");
   CHECK(rig.serving() == "minus");
 }
 
+#ifndef _WIN32  // links
 TEST_CASE(
     "a link that is pointed at another build swaps it in, or keeps the old one if it is bad") {
   LiveRig rig;
   const auto link_to = [&](const std::string& name, const std::string& bytes) {
-    fs::remove(rig.path("plugins/swap.so"));
-    fs::create_symlink(rig.write(name, bytes), rig.path("plugins/swap.so"));
+    fs::remove(rig.path(as_library("plugins/swap")));
+    fs::create_symlink(rig.write(name, bytes), rig.path(as_library("plugins/swap")));
   };
-  link_to("v1/a.so", build_file("plus"));
+  link_to(as_library("v1/a"), build_file("plus"));
   rig.start();
-  link_to("v2/b.so", "junk");
+  link_to(as_library("v2/b"), "junk");
   CHECK(rig.try_reload() == Mentions{"the old build goes on serving"});
   CHECK(rig.serving() == "plus");
-  link_to("v3/c.so", build_file("minus"));
+  link_to(as_library("v3/c"), build_file("minus"));
   CHECK(rig.try_reload() == "");
   CHECK(rig.serving() == "minus");
 }
+#endif
 
 TEST_CASE(
     "new options or watched files make a new instance, and the old one serves if that fails") {
@@ -185,7 +190,7 @@ TEST_CASE(
   rig.manifest("[plugins.swap]\nrequired = true\noptions = { fail = true }");
   for (int again = 0; again < 2; ++again) {
     CHECK(rig.try_reload() ==
-          "1: skipped " + rig.path("plugins/swap.so") +
+          "1: skipped " + rig.path(as_library("plugins/swap")) +
               ": its `init` failed: it was told to; the old build goes on serving");
   }
   CHECK(rig.logged("it was told to") == 1);
@@ -194,12 +199,12 @@ TEST_CASE(
 
 TEST_CASE("a file that was bad from the start fails no reload, and a new bad one does") {
   LiveRig rig;
-  rig.write("plugins/old.so", "junk");
+  rig.write(as_library("plugins/old"), "junk");
   rig.start();
   CHECK(rig.try_reload() == "");
-  rig.write("plugins/new.so", "junk");
+  rig.write(as_library("plugins/new"), "junk");
   rig.install("minus");
-  CHECK(rig.try_reload().starts_with("1: skipped " + rig.path("plugins/new.so")));
+  CHECK(rig.try_reload().starts_with("1: skipped " + rig.path(as_library("plugins/new"))));
   CHECK(rig.serving() == "minus");
 }
 
@@ -207,11 +212,11 @@ TEST_CASE("a library or manifest that is still open for writing is not loaded un
   LiveRig rig;
   rig.options.watch = true;
   rig.start();
-  for (const char* name : {"plugins/swap.so", "manifest.toml"}) {
+  for (const std::string& name : {as_library("plugins/swap"), std::string("manifest.toml")}) {
     const std::string before = rig.serving();
     const std::string after = before == "plus" ? "minus" : "plus";
     const int refusals = rig.logged("still being written");
-    std::ofstream writer(rig.path(name), std::ios::app);
+    std::ofstream writer(to_path(rig.path(name)), std::ios::app);
     rig.install(after);
     CHECK(eventually([&] { return rig.logged("still being written") > refusals; }));
     CHECK(rig.serving() == before);
@@ -223,27 +228,34 @@ TEST_CASE("a library or manifest that is still open for writing is not loaded un
 TEST_CASE(
     "a copy finds its dependencies by the $ORIGIN of the original, and leaves nothing behind") {
   LiveRig rig("dependent");
-  const ScopedVariable temporary("TMPDIR", fs::path(rig.write("tmp/.keep", "")).parent_path());
-  SUBCASE("beside it") { rig.write("plugins/liblive_dependency.so", build_file("dependency")); }
-  SUBCASE("above it") { rig.write("lib/liblive_dependency.so", build_file("dependency")); }
+  const ScopedVariable temporary(kTemporaryVariable, rig.path("tmp"));
+  rig.write("tmp/.keep", "");
+  SUBCASE("beside it") {
+    rig.write(as_library("plugins/liblive_dependency"), build_file("dependency"));
+  }
+#ifndef _WIN32
+  SUBCASE("above it") { rig.write(as_library("lib/liblive_dependency"), build_file("dependency")); }
+#endif
   rig.start();
   CHECK(rig.serving() == "plus");
-  CHECK(contents_of("/proc/self/maps") == Mentions{rig.path("tmp/aicf-")});
-  CHECK(std::distance(fs::directory_iterator(rig.path("tmp")), {}) == 1);
+  CHECK(count_mapped(rig.path("tmp/aicf-")) == 1);
+  if (kOnWindows) rig.context.reset();  // where a library cannot be removed while it is open
+  CHECK(eventually(
+      [&] { return std::distance(fs::directory_iterator(to_path(rig.path("tmp"))), {}) == 1; }));
 }
 
 TEST_CASE("without a temporary folder, copies go in the cache folder") {
   LiveRig rig;
-  const ScopedVariable temporary("TMPDIR", rig.path("none"));
+  const ScopedVariable temporary(kTemporaryVariable, rig.path("none"));
   rig.start();
   CHECK(rig.serving() == "plus");
-  CHECK(contents_of("/proc/self/maps") == Mentions{rig.path("cache/aicf-")});
+  CHECK(count_mapped(rig.path("cache/aicf-")) == 1);
 }
 
 TEST_CASE("relative paths mean what they did when the context was made") {
   LiveRig rig;
   const fs::path home = fs::current_path();
-  fs::current_path(rig.folder());
+  fs::current_path(to_path(rig.folder()));
   rig.options.manifest = "manifest.toml";
   rig.options.plugin_files = {"plugins/swap"};
   rig.start();
@@ -310,7 +322,7 @@ TEST_CASE("the watcher sees the manifest, new libraries and watched files") {
   CHECK(eventually([&] { return rig.logged("swap: init") == 2; }));
   rig.write("sources/a.cu", "two");
   CHECK(eventually([&] { return rig.logged("swap: init") == 3; }));
-  rig.write("plugins/a_first.so", build_file("minus"));
+  rig.write(as_library("plugins/a_first"), build_file("minus"));
   CHECK(eventually([&] { return rig.serving() == "minus"; }));
   rig.manifest("[plugins");
   CHECK(eventually([&] { return rig.logged("nothing was reloaded") != 0; }));
@@ -320,16 +332,16 @@ TEST_CASE("the watcher sees the manifest, new libraries and watched files") {
 TEST_CASE("the watcher takes up a refused manifest once the library that it requires has come") {
   LiveRig rig;
   rig.options.watch = true;
-  fs::remove(rig.path("plugins/swap.so"));
+  fs::remove(to_path(rig.path(as_library("plugins/swap"))));
   rig.start();
   rig.manifest("[plugins.swap]\npath = 'later/swap'\nrequired = true");
   CHECK(eventually([&] { return rig.logged("nothing was reloaded") != 0; }));
-  rig.write("later/swap.so", build_file("minus"));
+  rig.write(as_library("later/swap"), build_file("minus"));
   CHECK(eventually([&] { return rig.serving() == "minus"; }));
 }
 
 // The sanitizers do not let the child of a threaded process start threads.
-#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__) && !defined(_WIN32)
 TEST_CASE("a forked child can reload and destroy a watched context, or exit with one") {
   LiveRig rig;
   rig.options.watch = true;

@@ -1,18 +1,12 @@
 #include "rig.hpp"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <cmath>
-#include <set>
 
 #include "loader/locations.hpp"
-
-// Null unless a sanitizer has replaced the allocator.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
-extern "C" [[gnu::weak]] size_t __sanitizer_get_current_allocated_bytes();
+#include "support/process.hpp"
 
 namespace aicf::test {
 namespace {
@@ -20,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-constexpr const char* kPluginFile = "plugins/swap.so";
+const std::string kPluginFile = as_library("plugins/swap");
 
 enum MayServe : uint64_t { kEither, kPlus, kMinus, kPhasesPerChange = 4 };
 
@@ -28,17 +22,10 @@ MayServe only(const std::string& build) {
   return build == "plus" ? kPlus : build == "minus" ? kMinus : kEither;
 }
 
-int64_t heap_bytes() {
-  if (__sanitizer_get_current_allocated_bytes != nullptr) {
-    return static_cast<int64_t>(__sanitizer_get_current_allocated_bytes());
-  }
-  return static_cast<int64_t>(mallinfo2().uordblks + mallinfo2().hblkhd);
-}
-
 }  // namespace
 
 std::string build_file(const std::string& kind) {
-  const std::string name = (kind == "dependency" ? "liblive_" : "live_") + kind + ".so";
+  const std::string name = as_library((kind == "dependency" ? "liblive_" : "live_") + kind);
   std::string bytes = contents_of(loader::install_prefix() + "/tests/live/builds/" + name);
   REQUIRE(!bytes.empty());
   return bytes;
@@ -61,14 +48,8 @@ bool eventually(const std::function<bool()>& condition) {
 }
 
 Usage Usage::now() {
-  Usage usage{test::heap_bytes(), 0, std::distance(fs::directory_iterator("/proc/self/fd"), {}), 0};
-  std::set<std::string> builds;
-  std::ifstream maps("/proc/self/maps");
-  for (std::string line; std::getline(maps, line); ++usage.mappings) {
-    if (line.find("/swap.so") != std::string::npos) builds.insert(line.substr(line.find('/')));
-  }
-  usage.builds = std::ssize(builds);
-  return usage;
+  return {test::heap_bytes(), count_mappings(), count_open_files(),
+          count_mapped(as_library("/swap"))};
 }
 
 LiveRig::LiveRig(const std::string& first_build) {
@@ -88,11 +69,11 @@ LiveRig::LiveRig(const std::string& first_build) {
 void LiveRig::manifest(const std::string& more) const {
   const std::string text =
       "bundled = false\nsearch_paths = ['plugins']\ngate = '" + gate + "'\n" + more;
-  fs::rename(write("next.toml", text), path("manifest.toml"));
+  fs::rename(to_path(write("next.toml", text)), to_path(path("manifest.toml")));
 }
 
 void LiveRig::overwrite(std::string_view bytes) const {
-  std::ofstream(path(kPluginFile), std::ios::binary) << bytes;
+  std::ofstream(to_path(path(kPluginFile)), std::ios::binary) << bytes;
 }
 
 std::string LiveRig::try_reload() const try {

@@ -51,7 +51,8 @@ TEST_CASE("eight threads call through 1,000 swaps, and nothing piles up") {
     if (swap % 100 == 50) CHECK(Usage::now().builds < 50);
   }
   const Usage late = usage_with_one_build();
-  CHECK(late.descriptors == early.descriptors);
+  // On Windows, each lock gets a handle when a thread first waits for it.
+  CHECK(std::abs(late.descriptors - early.descriptors) <= (kOnWindows ? 20 : 0));
   CHECK(late.mappings - early.mappings < 50);             // a build has five
   CHECK(late.heap_bytes - early.heap_bytes < 900 * 128);  // a registry has some 10,000
 }

@@ -1,6 +1,13 @@
+#ifdef _WIN32
+#include <windows.h>
+// windows.h comes first.
+#include <sddl.h>
+#else
 #include <elf.h>
+#endif
 
 #include "loader/site.hpp"
+#include "support/process.hpp"
 
 using namespace aicf::loader;
 using namespace aicf::test;
@@ -11,8 +18,8 @@ namespace {
 /// Why a file with these bytes is skipped, while a good plugin beside it loads.
 std::string reason_for(const std::string& bytes) {
   const Site site;
-  site.add("plugins/z.so", "alpha");
-  const std::string path = site.write("plugins/bad.so", bytes);
+  site.add(as_library("plugins/z"), "alpha");
+  const std::string path = site.write(as_library("plugins/bad"), bytes);
   const LoadResult result = site.load();
   CHECK(names_in(result) == "alpha");
   REQUIRE(result.skipped.size() == 1);
@@ -21,13 +28,14 @@ std::string reason_for(const std::string& bytes) {
   return result.skipped[0].reason;
 }
 
-bool is_mapped(const std::string& path) { return contents_of("/proc/self/maps") == Mentions{path}; }
+bool is_mapped(const std::string& path) { return count_mapped(path) != 0; }
 
 }  // namespace
 
 TEST_CASE("an empty file, or one that is no library, is skipped and the rest load") {
   CHECK(reason_for("") == "it is empty");
-  CHECK(reason_for("INPUT(libfoo.so.1)\n") == Mentions{"not a shared library"});
+  CHECK(reason_for("INPUT(libfoo.so.1)\n") ==
+        Mentions{kOnWindows ? "no PE header" : "no ELF header"});
 }
 
 TEST_CASE("a library cut at any length is skipped before it is mapped") {
@@ -39,17 +47,24 @@ TEST_CASE("a library cut at any length is skipped before it is mapped") {
   CHECK(reason_for(whole.substr(0, whole.size() - 1)) == Mentions{"it is truncated"});
 }
 
+#ifndef _WIN32  // ELF
 TEST_CASE("a truncated library is caught by its segments when it has no table of sections") {
   std::string bytes = library_file("loader_beta").substr(0, 4096);
   bytes.replace(offsetof(Elf64_Ehdr, e_shoff), 8, 8, '\0');
   bytes.replace(offsetof(Elf64_Ehdr, e_shnum), 2, 2, '\0');
   CHECK(reason_for(bytes) == Mentions{"it is truncated"});
 }
+#endif
 
 TEST_CASE("a library for another processor is skipped, and the processor is named") {
   std::string bytes = library_file("loader_beta");
+#ifdef _WIN32
+  bytes.replace(bytes.find(std::string("PE\0\0", 4)) + 4, 2, "\x4C\x01");
+  CHECK(reason_for(bytes) == Mentions{"for another processor: 32-bit x86"});
+#else
   bytes[offsetof(Elf64_Ehdr, e_machine)] = EM_PPC64;
   CHECK(reason_for(bytes) == Mentions{"for another processor: PowerPC"});
+#endif
 }
 
 TEST_CASE("a library that is not a plugin is skipped without running its constructors") {
@@ -61,24 +76,29 @@ TEST_CASE("a library that is not a plugin is skipped without running its constru
 
 TEST_CASE("a missing dependency or symbol is named at load time") {
   CHECK(reason_for(library_file("loader_needs_library")) ==
-        "it needs libloader_dependency.so, which was not found");
-  CHECK(reason_for(library_file("loader_needs_symbol")) ==
-        "it needs the symbol from_dependency, which was not found");
+        "it needs " + as_library("libloader_dependency") + ", which was not found");
+  const Site site;  // on Windows, the symbol is missing from a library that is there
+  site.add(as_library("out/libloader_dependency"), "alpha");
+  const std::string file =
+      site.add(as_library("out/a"), kOnWindows ? "needs_library" : "needs_symbol");
+  CHECK(site.refusal("", {.files = {file}}) ==
+        Mentions{": it needs the symbol from_dependency, which was not found"});
 }
 
 TEST_CASE("a dependency beside its plugin is found") {
   const Site site;
-  site.write("out/libloader_dependency.so", library_file("libloader_dependency"));
-  CHECK(names_in(site.load("", {.files = {site.add("out/a.so", "needs_library")}})) ==
+  site.write(as_library("out/libloader_dependency"), library_file("libloader_dependency"));
+  CHECK(names_in(site.load("", {.files = {site.add(as_library("out/a"), "needs_library")}})) ==
         "needs_library");
 }
 
+#ifndef _WIN32  // links and modes
 TEST_CASE("a library or folder that everyone can write to is refused") {
   const Site site;
-  const std::string file = site.add("real/alpha.so", "alpha");
+  const std::string file = site.add(as_library("real/alpha"), "alpha");
   site.write("links/empty", "");
-  fs::create_symlink(file, site.path("links/alpha.so"));
-  const LoadOptions options{.files = {site.path("links/alpha.so")}};
+  fs::create_symlink(file, site.path(as_library("links/alpha")));
+  const LoadOptions options{.files = {site.path(as_library("links/alpha"))}};
   for (const std::string& path : {file, site.path("real"), site.path("links")}) {
     fs::permissions(path, fs::perms::others_write, fs::perm_options::add);
     CHECK(site.refusal("", options) == Mentions{"is writable by everyone"});
@@ -86,10 +106,22 @@ TEST_CASE("a library or folder that everyone can write to is refused") {
   }
   CHECK(names_in(site.load("", options)) == "alpha");
 }
+#else
+TEST_CASE("a library that everyone can write to is refused") {
+  const Site site;
+  const std::string file = site.add("real/alpha.dll", "alpha");
+  PSECURITY_DESCRIPTOR rights = nullptr;
+  REQUIRE(ConvertStringSecurityDescriptorToSecurityDescriptorW(L"D:(A;;FA;;;WD)", SDDL_REVISION_1,
+                                                               &rights, nullptr));
+  CHECK(SetFileSecurityW(to_path(file).c_str(), DACL_SECURITY_INFORMATION, rights));
+  LocalFree(rights);
+  CHECK(site.refusal("", {.files = {file}}) == Mentions{"is writable by everyone"});
+}
+#endif
 
 TEST_CASE("instances share a library, which is unloaded with the last of them") {
   const Site site;
-  const std::string path = site.add("plugins/alpha.so", "alpha");
+  const std::string path = site.add(as_library("plugins/alpha"), "alpha");
   auto first = site.load().plugins.at(0);
   auto second = site.load().plugins.at(0);
   CHECK(first != second);
@@ -102,19 +134,19 @@ TEST_CASE("instances share a library, which is unloaded with the last of them") 
 
 TEST_CASE("the hash follows the content, and not the path") {
   const Site site;
-  const auto hash = [&](const char* name, const char* kind) {
+  const auto hash = [&](const std::string& name, const char* kind) {
     return Library::open(site.add(name, kind))->content_hash();
   };
-  const uint64_t alpha = hash("a.so", "alpha");
-  CHECK(hash("b.so", "alpha") == alpha);
-  CHECK(hash("a.so", "beta") != alpha);
+  const uint64_t alpha = hash(as_library("a"), "alpha");
+  CHECK(hash(as_library("b"), "alpha") == alpha);
+  CHECK(hash(as_library("a"), "beta") != alpha);
 }
 
 TEST_CASE("old code is never credited with the hash of a rebuilt file") {
   const Site site;
-  site.add("plugins/a.so", "alpha");
+  site.add(as_library("plugins/a"), "alpha");
   LoadResult old = site.load();
-  site.write("plugins/a.so", library_file("loader_beta") + "longer");
+  site.write(as_library("plugins/a"), library_file("loader_beta") + "longer");
   LoadResult again = site.load();
   CHECK(names_in(again) == "alpha");
   CHECK(again.warnings.at(0) == Mentions{"its old build serves"});

@@ -34,7 +34,7 @@ TEST_CASE("every key is optional") {
 }
 
 TEST_CASE("every key is read, with paths that start at the manifest or at home") {
-  const ScopedVariable home("HOME", "/home/someone");
+  const ScopedVariable home(kHomeVariable, "/home/someone");
   const Manifest manifest = parse(R"(version = 1
 search_paths = ["plugins", "/opt/kernels", "~/kernels"]
 tuning_caches = ["h100.json"]
@@ -51,16 +51,16 @@ dtype = "bf16"
 dims = { n = 4096, m = [1, 16] }
 variant = "mine/skinny"
 )");
-  CHECK(manifest.search_paths ==
-        std::vector{"/etc/größe/plugins"s, "/opt/kernels"s, "/home/someone/kernels"s});
-  CHECK(manifest.tuning_caches == std::vector{"/etc/größe/h100.json"s});
+  CHECK(manifest.search_paths == std::vector{rooted("/etc/größe/plugins"), rooted("/opt/kernels"),
+                                             rooted("/home/someone/kernels")});
+  CHECK(manifest.tuning_caches == std::vector{rooted("/etc/größe/h100.json")});
   CHECK_FALSE(manifest.discover);
   CHECK_FALSE(manifest.bundled);
   CHECK(manifest.deterministic == Determinism::kBatchInvariant);
   CHECK(parse("deterministic = true").deterministic == Determinism::kBitwise);
 
   const PluginEntry& plugin = manifest.plugins.at(0);
-  CHECK(plugin.path == "/etc/größe/out/mine");
+  CHECK(plugin.path == rooted("/etc/größe/out/mine"));
   CHECK(plugin.required);
   CHECK(plugin.options_json == Mentions{R"("a\"b")"});
   CHECK(plugin.options_json == Mentions{R"("Infinity")"});

@@ -11,7 +11,7 @@ namespace aicf::test {
 /// The bytes of one of the libraries that CMakeLists.txt builds. The loader is linked into this
 /// program, which is in tests/bin, so it takes tests/ for its prefix.
 inline std::string library_file(const std::string& name) {
-  return contents_of(loader::install_prefix() + "/loader/libraries/" + name + ".so");
+  return contents_of(as_library(loader::install_prefix() + "/loader/libraries/" + name));
 }
 
 struct Site : Scratch {

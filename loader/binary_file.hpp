@@ -1,0 +1,59 @@
+// Reads parts of a library's file, and refuses any that lies beyond its end.
+#pragma once
+
+#include <algorithm>
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include "formats/error.hpp"
+#include "formats/file.hpp"
+
+namespace aicf::loader {
+
+class BinaryFile {
+ public:
+  explicit BinaryFile(const std::string& path)
+      : in_(formats::open_file(path)), size_(in_.seekg(0, std::ios::end).tellg()) {
+    if (size_ == 0) formats::reject("it is empty");
+  }
+
+  [[nodiscard]] uint64_t size() const { return size_; }
+
+  void require(uint64_t offset, uint64_t bytes) const {
+    if (offset > size_ || bytes > size_ - offset) {
+      formats::reject(
+          "it is truncated: it ends after {} bytes, before all that its header describes", size_);
+    }
+  }
+
+  template <class Entry>
+  std::vector<Entry> read(uint64_t offset, uint64_t count) {
+    require(offset, count * sizeof(Entry));
+    std::vector<Entry> entries(count);
+    in_.seekg(static_cast<std::streamoff>(offset));
+    in_.read(reinterpret_cast<char*>(entries.data()), count * sizeof(Entry));
+    if (!in_) formats::reject("it could not be read to its end");
+    return entries;
+  }
+
+  /// Up to a zero byte.
+  std::string text_at(uint64_t offset) {
+    require(offset, 1);
+    std::string text;
+    std::getline(in_.seekg(static_cast<std::streamoff>(offset)), text, '\0');
+    return text;
+  }
+
+  /// True too if it ends within those bytes.
+  bool may_start_with(std::string_view magic) {
+    const std::vector<char> start = read<char>(0, std::min<uint64_t>(size_, magic.size()));
+    return magic.starts_with({start.data(), start.size()});
+  }
+
+ private:
+  std::ifstream in_;
+  uint64_t size_;
+};
+
+}  // namespace aicf::loader

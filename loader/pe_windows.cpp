@@ -1,0 +1,185 @@
+// The part of platform.hpp that reads PE files, and finds what they depend on.
+#include <windows.h>
+
+#include <algorithm>
+#include <boost/core/demangle.hpp>
+#include <mutex>
+
+#include "formats/error.hpp"
+#include "formats/file.hpp"
+#include "formats/path.hpp"
+#include "loader/binary_file.hpp"
+#include "loader/platform.hpp"
+
+namespace aicf::loader::platform {
+namespace {
+
+namespace fs = std::filesystem;
+using formats::reject;
+using formats::to_path;
+
+constexpr uint64_t kLongestText = 1 << 17;
+
+std::string processor_name(WORD machine) {
+  switch (machine) {
+    case IMAGE_FILE_MACHINE_AMD64: return "x86-64";
+    case IMAGE_FILE_MACHINE_I386: return "32-bit x86";
+    case IMAGE_FILE_MACHINE_ARM64: return "AArch64";
+    default: return fmt::format("PE machine {:#x}", machine);
+  }
+}
+
+WORD own_machine() {
+  const auto* program = reinterpret_cast<const char*>(GetModuleHandleW(nullptr));
+  const LONG offset = reinterpret_cast<const IMAGE_DOS_HEADER*>(program)->e_lfanew;
+  return reinterpret_cast<const IMAGE_NT_HEADERS*>(program + offset)->FileHeader.Machine;
+}
+
+/// A whole library for this processor. Its tables name each other by their addresses in memory.
+class PeFile {
+ public:
+  explicit PeFile(const std::string& path) : file_(path) {
+    constexpr const char* kNoHeader = "it is not a library for Windows: it has no PE header";
+    if (!file_.may_start_with("MZ")) reject("{}", kNoHeader);
+    const uint64_t start = static_cast<DWORD>(file_.read<IMAGE_DOS_HEADER>(0, 1)[0].e_lfanew);
+    headers_ = file_.read<IMAGE_NT_HEADERS>(start, 1)[0];
+    if (headers_.Signature != IMAGE_NT_SIGNATURE) reject("{}", kNoHeader);
+    const IMAGE_FILE_HEADER& header = headers_.FileHeader;
+    if (header.Machine != own_machine()) {
+      reject("it is for another processor: {}, and this is {}", processor_name(header.Machine),
+             processor_name(own_machine()));
+    }
+    if ((header.Characteristics & IMAGE_FILE_DLL) == 0) reject("it is a program, not a library");
+    sections_ = file_.read<IMAGE_SECTION_HEADER>(
+        start + offsetof(IMAGE_NT_HEADERS, OptionalHeader) + header.SizeOfOptionalHeader,
+        header.NumberOfSections);
+    for (const auto& section : sections_) {
+      file_.require(section.PointerToRawData, section.SizeOfRawData);
+    }
+    require_last_part();
+  }
+
+  /// 0 if there is no such table.
+  [[nodiscard]] uint64_t table(int kind) const {
+    return headers_.OptionalHeader.DataDirectory[kind].VirtualAddress;
+  }
+
+  template <class Entry>
+  Entry at(uint64_t address, uint64_t index = 0) {
+    return file_.read<Entry>(offset_of(address + index * sizeof(Entry)), 1)[0];
+  }
+
+  std::string text_at(uint64_t address) { return file_.text_at(offset_of(address)); }
+
+ private:
+  /// A linker may give the file its full size first, and fill it afterwards.
+  void require_last_part() {
+    const IMAGE_FILE_HEADER& header = headers_.FileHeader;
+    bool is_written = true;
+    if (header.PointerToSymbolTable != 0) {  // MinGW ends with symbols, and then their names
+      const uint64_t names =
+          header.PointerToSymbolTable + uint64_t{header.NumberOfSymbols} * IMAGE_SIZEOF_SYMBOL;
+      const DWORD size = file_.read<DWORD>(names, 1)[0];
+      file_.require(names, size);
+      is_written = size == sizeof size || (size != 0 && !file_.text_at(names + size - 2).empty());
+    } else if (const uint64_t relocations = table(IMAGE_DIRECTORY_ENTRY_BASERELOC)) {
+      is_written = at<IMAGE_BASE_RELOCATION>(relocations).SizeOfBlock != 0;
+    }
+    if (!is_written) reject("it is truncated: its end has not been written");
+  }
+
+  [[nodiscard]] uint64_t offset_of(uint64_t address) const {
+    for (const auto& section : sections_) {
+      const uint64_t within = address - section.VirtualAddress;
+      if (within < section.SizeOfRawData) return section.PointerToRawData + within;
+    }
+    reject("it is damaged: one of its tables lies outside it");
+  }
+
+  BinaryFile file_;
+  IMAGE_NT_HEADERS headers_{};
+  std::vector<IMAGE_SECTION_HEADER> sections_;
+};
+
+/// Lies beside a copy, and names the folder of its original.
+std::string origin_note(const std::string& library) { return library + ".origin"; }
+
+/// The first library or symbol that the file imports and the system cannot give; empty if none.
+std::string missing_import(PeFile& file) {
+  const uint64_t table = file.table(IMAGE_DIRECTORY_ENTRY_IMPORT);
+  for (uint64_t index = 0; table != 0; ++index) {
+    const auto import = file.at<IMAGE_IMPORT_DESCRIPTOR>(table, index);
+    if (import.Name == 0) break;
+    const std::string name = file.text_at(import.Name);
+    const std::unique_ptr<HINSTANCE__, decltype(&FreeLibrary)> library(
+        LoadLibraryExA(name.c_str(), nullptr, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS), FreeLibrary);
+    if (library == nullptr) return name;
+    for (uint64_t slot = 0; import.OriginalFirstThunk != 0; ++slot) {
+      const auto entry = file.at<ULONG_PTR>(import.OriginalFirstThunk, slot);
+      if (entry == 0) break;
+      if (IMAGE_SNAP_BY_ORDINAL(entry)) continue;
+      const std::string symbol = file.text_at(entry + offsetof(IMAGE_IMPORT_BY_NAME, Name));
+      if (GetProcAddress(library.get(), symbol.c_str()) == nullptr) {
+        return "the symbol " + boost::core::demangle(symbol.c_str());
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+std::vector<std::string> exported_symbols(const std::string& path) {
+  PeFile file(path);
+  std::vector<std::string> names;
+  const uint64_t table = file.table(IMAGE_DIRECTORY_ENTRY_EXPORT);
+  if (table == 0) return names;
+  const auto exports = file.at<IMAGE_EXPORT_DIRECTORY>(table);
+  while (names.size() < exports.NumberOfNames) {
+    names.push_back(file.text_at(file.at<DWORD>(exports.AddressOfNames, names.size())));
+  }
+  return names;
+}
+
+void vet_library(const std::string& path, std::string_view symbol) {
+  if (std::ranges::count(exported_symbols(path), symbol) == 0) {
+    reject("it is not a plugin: it does not export {}", symbol);
+  }
+}
+
+void pin_origin(const std::string& copy, const std::string& folder) {
+  formats::write_file(origin_note(copy), folder);
+}
+
+// Neither PATH nor the working directory is searched. The added folder counts for the whole
+// process, so one library is opened at a time.
+OpeningScope prepare_to_open(const std::string& path) {
+  static std::mutex& turn = *new std::mutex;  // still there during exit
+  struct Scope {
+    std::scoped_lock<std::mutex> lock{turn};
+    DLL_DIRECTORY_COOKIE folder = nullptr;
+    DWORD error_mode = 0;
+    ~Scope() {
+      SetThreadErrorMode(error_mode, nullptr);
+      if (folder != nullptr) RemoveDllDirectory(folder);
+    }
+  };
+  std::error_code error;
+  const bool is_copy = fs::exists(to_path(origin_note(path)), error);
+  fs::path folder = is_copy ? to_path(formats::read_file(origin_note(path), kLongestText))
+                            : to_path(path).parent_path();
+  const auto scope = std::make_shared<Scope>();
+  scope->folder = AddDllDirectory(folder.make_preferred().c_str());
+  SetThreadErrorMode(SEM_FAILCRITICALERRORS | SEM_NOOPENFILEERRORBOX, &scope->error_mode);
+  return {LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS, scope};
+}
+
+std::string explain_load_failure(const std::string& path, std::error_code error) {
+  PeFile file(path);
+  if (const std::string missing = missing_import(file); !missing.empty()) {
+    return fmt::format("it needs {}, which was not found", missing);
+  }
+  return "it could not be opened: " + error.message();
+}
+
+}  // namespace aicf::loader::platform
