@@ -76,7 +76,8 @@ ReloadReport Context::reload() {
   std::shared_ptr<const Registry> last = registry();
   std::shared_ptr<const Registry> next;
   try {
-    next = source_->load(last.get());
+    using enum RegistrySource::Vanished;
+    next = source_->load(last.get(), Watcher::is_this_thread() ? kKeep : kRemove);
   } catch (const std::exception& error) {
     log_(AICF_LOG_ERROR, fmt::format("nothing was reloaded: {}", error.what()));
     throw;

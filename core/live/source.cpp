@@ -5,6 +5,7 @@
 #include "core/gate/gate.hpp"
 #include "formats/error.hpp"
 #include "formats/file.hpp"
+#include "formats/path.hpp"
 #include "loader/discovery.hpp"
 #include "loader/platform.hpp"
 
@@ -55,7 +56,7 @@ loader::Manifest RegistrySource::read_manifest(bool again) const {
   return loader::read_manifest(again ? manifest_file_ : given_manifest_);
 }
 
-std::shared_ptr<const Registry> RegistrySource::load(const Registry* serving) {
+std::shared_ptr<const Registry> RegistrySource::load(const Registry* serving, Vanished vanished) {
   loader::Manifest manifest = read_manifest(serving != nullptr);
   loader::LoadOptions options = options_;
   if (serving != nullptr) {
@@ -70,6 +71,7 @@ std::shared_ptr<const Registry> RegistrySource::load(const Registry* serving) {
                        .cancelled = [this] { return closing_ || process::is_exiting(); }});
   options.gate = &gate;
   loader::LoadResult loaded = loader::load_plugins(manifest, options);
+  if (vanished == Vanished::kKeep) keep_vanished(*serving, manifest, loaded);
   if (serving != nullptr && loses_a_plugin(*serving, loaded)) require_folders(manifest);
 
   std::set<std::string> warnings;
@@ -83,6 +85,38 @@ std::shared_ptr<const Registry> RegistrySource::load(const Registry* serving) {
     skipped_at_start_.assign(registry->skipped().begin(), registry->skipped().end());
   }
   return registry;
+}
+
+bool RegistrySource::would_find(const loader::Manifest& manifest, const std::string& path) const {
+  const std::filesystem::path file = formats::to_path(path);
+  const auto holds_it = [&](const std::string& folder) {
+    return formats::to_path(folder) / file.filename() == file;
+  };
+  return (manifest.discover || loader::entry_named_like(manifest, path) != nullptr) &&
+         (std::ranges::any_of(manifest.search_paths, holds_it) ||
+          std::ranges::any_of(options_.folders, holds_it) ||
+          (manifest.bundled && holds_it(loader::bundled_plugin_folder())));
+}
+
+// A linker deletes a library before it writes the next one, and writes none if it fails.
+void RegistrySource::keep_vanished(const Registry& serving, const loader::Manifest& manifest,
+                                   loader::LoadResult& loaded) const {
+  for (const auto& old : serving.plugins()) {
+    const std::string name(old->name());
+    const std::string& path = old->found_at();
+    const loader::PluginEntry* entry = manifest.find_plugin(name);
+    const bool is_settled = (entry != nullptr && !entry->enabled) ||
+                            std::ranges::count(loaded.skipped, path, &loader::Skipped::path) != 0 ||
+                            std::ranges::any_of(loaded.plugins, [&](const auto& plugin) {
+                              return plugin->name() == name || plugin->found_at() == path;
+                            });
+    if (is_settled || !would_find(manifest, path)) continue;
+    loaded.plugins.insert(
+        std::ranges::lower_bound(loaded.plugins, old->name(), {}, &loader::Plugin::name), old);
+    loaded.warnings.push_back(fmt::format(
+        "{} has gone, and the old build goes on serving; to remove it, disable {} or reload", path,
+        name));
+  }
 }
 
 // A misspelt or unmounted folder must not pass for one whose plugins were removed.

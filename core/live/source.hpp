@@ -16,13 +16,17 @@ namespace aicf::core {
 /// Relative paths are resolved once, so the program may change its working directory afterwards.
 class RegistrySource {
  public:
+  /// What becomes of a plugin whose library is no longer in its search path.
+  enum class Vanished { kRemove, kKeep };
+
   RegistrySource(const ContextOptions& options, const loader::Environment& environment,
                  std::string cache_folder, Log log);
 
   /// A registry that shares with `serving` all that is unchanged; that is null the first time. It
   /// does not repeat the last load's warnings. Throws if the manifest or a required plugin is bad.
   /// One thread at a time may call it.
-  [[nodiscard]] std::shared_ptr<const Registry> load(const Registry* serving);
+  [[nodiscard]] std::shared_ptr<const Registry> load(const Registry* serving,
+                                                     Vanished vanished = Vanished::kRemove);
 
   /// What `next` has done to `last`.
   [[nodiscard]] ReloadReport compare(const Registry& last, const Registry& next) const;
@@ -35,6 +39,9 @@ class RegistrySource {
 
  private:
   [[nodiscard]] loader::Manifest read_manifest(bool again) const;
+  [[nodiscard]] bool would_find(const loader::Manifest& manifest, const std::string& path) const;
+  void keep_vanished(const Registry& serving, const loader::Manifest& manifest,
+                     loader::LoadResult& loaded) const;
   void require_folders(const loader::Manifest& manifest) const;
 
   std::optional<loader::Manifest> parsed_manifest_;

@@ -31,7 +31,11 @@ class Retry {
   int polls_left_ = 0;
 };
 
+thread_local bool is_watching = false;
+
 }  // namespace
+
+bool Watcher::is_this_thread() { return is_watching; }
 
 Watcher::Watcher(Context& context)
     : generation_(process::generation()), thread_(std::make_unique<Thread>()) {
@@ -52,6 +56,7 @@ Watcher::~Watcher() {
 }
 
 void Watcher::Thread::watch(Context& context) {
+  is_watching = true;
   loader::ChangeWatch changes;
   Retry retry;
   while (sleep()) {

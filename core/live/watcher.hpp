@@ -20,6 +20,9 @@ class Watcher {
   Watcher(const Watcher&) = delete;
   Watcher& operator=(const Watcher&) = delete;
 
+  /// Whether the calling thread is a watcher's, and so reloads at a moment that nobody chose.
+  [[nodiscard]] static bool is_this_thread();
+
  private:
   struct Thread {
     std::mutex mutex;

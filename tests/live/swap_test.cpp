@@ -140,6 +140,34 @@ TEST_CASE("a build stays loaded while a call is inside it, and that call does no
   CHECK(second == "minus");
 }
 
+TEST_CASE("a link that is slow or fails costs no call under the watcher") {
+  LiveRig rig;
+  rig.options.watch = true;
+  rig.start();
+  const auto delete_library = [&] {
+    const int before = rig.logged("has gone");
+    std::filesystem::remove(*std::filesystem::directory_iterator(rig.path("plugins")));
+    CHECK(eventually([&] { return rig.logged("has gone") > before; }));
+  };
+  {
+    Load load(2, "plus", [&](int /*thread*/) { return rig.serving(); });
+    delete_library();
+    load.wait_for_a_checked_call();
+    load.swap_to("minus", [&] {
+      rig.install("minus");
+      CHECK(eventually([&] { return rig.logged("reloaded swap from") == 1; }));
+    });
+    delete_library();
+    load.wait_for_a_checked_call();
+  }
+
+  SUBCASE("until it is disabled") { rig.manifest("[plugins.swap]\nenabled = false"); }
+  SUBCASE("until it is no longer looked for") { rig.manifest("discover = false"); }
+  SUBCASE("until the program reloads") { CHECK(rig.try_reload() == ""); }
+  CHECK(eventually([&] { return rig.logged("removed swap") == 1; }));
+  CHECK(rig.serving() == Mentions{"no variant runs"});
+}
+
 TEST_CASE("the watcher swaps under load, beside reloads that the program asks for") {
   LiveRig rig;
   rig.options.watch = true;
