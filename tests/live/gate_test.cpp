@@ -31,5 +31,25 @@ TEST_CASE("a crashing, hanging or wrong plugin costs no call") {
   });
 }
 
+TEST_CASE("swaps through the gate cost no call, and only a new build starts a child") {
+  LiveRig rig;
+  rig.gate = "check";
+  rig.manifest();
+  rig.start();
+  Load load(4, "plus", [&](int thread) { return rig.serving(64 + thread); });
+  Usage early{};
+  for (int swap = 1; swap <= 50; ++swap) {
+    const char* build = swap % 2 == 0 ? "plus" : "minus";
+    load.swap_to(build, [&] {
+      rig.install(build);
+      REQUIRE(rig.try_reload() == "");
+    });
+    if (swap == 1) early = Usage::now();
+  }
+  CHECK(rig.logged("gate: opening") == 2);
+  CHECK(rig.logged("gate: checking") == 2);
+  CHECK(Usage::now().descriptors == early.descriptors);
+}
+
 }  // namespace
 }  // namespace aicf::test
