@@ -57,11 +57,7 @@ class Loading {
           old->library()->is_current_at(candidate.path) && is_up_to_date(*old, candidate)) {
         return admit(old->library(), candidate, old);
       }
-      const LibraryFile file = options_.live
-                                   ? LibraryFile::copied(candidate.path, options_.cache_folder)
-                                   : LibraryFile::in_place(candidate.path);
-      if (options_.gate != nullptr) options_.gate->admit_library(file, candidate);
-      const std::shared_ptr<const Library> library = Library::open(file);
+      const auto [file, library] = open(candidate);
       if (candidate.entry == nullptr) name = library->descriptor().name;
       admit(library, candidate, nullptr, &file);
       file.remove_copy();
@@ -88,6 +84,24 @@ class Loading {
   }
 
  private:
+  struct Opened {
+    LibraryFile file;
+    std::shared_ptr<const Library> library;
+  };
+
+  [[nodiscard]] Opened open(const Candidate& candidate) const {
+    const auto through_gate = [&](const LibraryFile& file) {
+      if (options_.gate != nullptr) options_.gate->admit_library(file, candidate);
+      return Opened{file, Library::open(file)};
+    };
+    if (!options_.live) {
+      // The system hands back an earlier build for as long as another context has that open.
+      Opened in_place = through_gate(LibraryFile::in_place(candidate.path));
+      if (!in_place.library->changed_on_disk()) return in_place;
+    }
+    return through_gate(LibraryFile::copied(candidate.path, options_.cache_folder));
+  }
+
   void fail(const Candidate& candidate, const SharedPlugin& old, Skipped skipped) {
     if (old != nullptr && keep_old_build(old, candidate, skipped)) return;
     if (candidate.named_by_caller) reject("cannot load {}: {}", candidate.path, skipped.reason);
@@ -132,10 +146,6 @@ class Loading {
       const SharedPlugin old =
           find_serving([&](const Plugin& other) { return other.name() == plugin->name(); });
       options_.gate->admit_instance(*file, *plugin, old.get());
-    }
-    if (!library->is_linked_in() && !library->is_copy() && library->changed_on_disk()) {
-      warn(fmt::format("{} has changed, but its old build serves while this process still uses it",
-                       plugin->path()));
     }
     return plugin;
   }

@@ -142,18 +142,19 @@ TEST_CASE("the hash follows the content, and not the path") {
   CHECK(hash(as_library("a"), "beta") != alpha);
 }
 
-TEST_CASE("old code is never credited with the hash of a rebuilt file") {
+TEST_CASE("a rebuilt file gives its new code, and the old is never credited with its hash") {
   const Site site;
   site.add(as_library("plugins/a"), "alpha");
   LoadResult old = site.load();
   site.write(as_library("plugins/a"), library_file("loader_beta") + "longer");
   LoadResult again = site.load();
-  CHECK(names_in(again) == "alpha");
-  CHECK(again.warnings.at(0) == Mentions{"its old build serves"});
-  const uint64_t old_hash = again.plugins[0]->content_hash();
+  CHECK(names_in(again) == "beta");
+  CHECK(again.warnings.empty());
+  const uint64_t new_hash = again.plugins[0]->content_hash();
+  CHECK(old.plugins[0]->content_hash() != new_hash);
 
   old = again = {};
   again = site.load();
   CHECK(names_in(again) == "beta");
-  CHECK(again.plugins[0]->content_hash() != old_hash);
+  CHECK(again.plugins[0]->content_hash() == new_hash);
 }

@@ -38,6 +38,14 @@ def test_an_op_comes_changes_and_goes(configure, drop_in):
         serving_build()
 
 
+def test_configuring_again_takes_up_a_rebuilt_plugin(configure, drop_in):
+    for number in (1, 2, 1):
+        file = drop_in(number)
+        configure(plugins=[file])
+        assert serving_build() == number
+        file.unlink()  # as a linker does
+
+
 def test_what_is_broken_raises_and_the_old_build_serves(configure, drop_in, tmp_path):
     file = drop_in(1)
     configure(MANIFEST, live=True)
