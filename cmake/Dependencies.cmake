@@ -2,11 +2,16 @@
 # them at run time.
 find_package(Threads REQUIRED)
 
-# Defines the target aicf_NAME for a library of which `header` is one file.
+set(missing_headers "")
+set(missing_packages "")
+
+# Defines the target aicf_NAME for a library of which `header` is one file, or notes it as missing.
 function(aicf_header_library name header package)
   find_path(AICF_${name}_INCLUDE_DIR ${header})
   if(NOT AICF_${name}_INCLUDE_DIR)
-    message(FATAL_ERROR "<${header}> was not found. On Debian and Ubuntu it is in ${package}.")
+    set(missing_headers ${missing_headers} <${header}> PARENT_SCOPE)
+    set(missing_packages ${missing_packages} ${package} PARENT_SCOPE)
+    return()
   endif()
   add_library(aicf_${name} INTERFACE IMPORTED GLOBAL)
   target_include_directories(aicf_${name} INTERFACE ${AICF_${name}_INCLUDE_DIR})
@@ -21,6 +26,24 @@ aicf_header_library(toml_headers toml++/toml.h libtomlplusplus-dev TOML_HEADER_O
 # At -Og, GCC cannot honour xxHash's always_inline.
 aicf_header_library(xxhash xxhash.h libxxhash-dev XXH_INLINE_ALL
                     $<$<CONFIG:Debug>:XXH_NO_INLINE_HINTS=1>)
+if(AICF_TESTS)
+  aicf_header_library(doctest doctest/doctest.h doctest-dev DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+endif()
+if(AICF_PYTHON_PACKAGE)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module)
+  if(NOT Python_Development.Module_FOUND)
+    list(APPEND missing_headers <Python.h>)
+    list(APPEND missing_packages python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}-dev)
+  endif()
+endif()
+
+# All at once, so that one attempt tells what to install.
+if(missing_packages)
+  list(JOIN missing_headers ", " headers)
+  list(JOIN missing_packages " " packages)
+  message(FATAL_ERROR "These headers were not found: ${headers}. On Debian and Ubuntu, run:\n"
+                      "  sudo apt install ${packages}\n")
+endif()
 
 # toml++'s parser is slow to compile, so it is compiled once.
 add_library(aicf_toml STATIC ${CMAKE_CURRENT_LIST_DIR}/toml.cpp)

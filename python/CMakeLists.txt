@@ -1,6 +1,5 @@
 # The package's extension. In a wheel the whole install lies inside the package. The build tree gets
 # the same layout through links, so that PYTHONPATH=build/python imports it.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)

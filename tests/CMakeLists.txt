@@ -1,5 +1,3 @@
-aicf_header_library(doctest doctest/doctest.h doctest-dev DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-
 add_library(aicf_test_main OBJECT main.cpp)
 target_link_libraries(aicf_test_main PUBLIC aicf_doctest)
 
