@@ -22,7 +22,7 @@ for file in "${files[@]}"; do
   [[ -f $file ]] || continue
   case $file in
     *.c | *.h | *.cpp | *.hpp | *.cu | *.cuh) native+=("$file") ;;
-    *tests/python/test_*.py | *tests/python/conftest.py) python+=("$file") ;;
+    *_test.py | *tests/python/test_*.py | *tests/python/conftest.py) python+=("$file") ;;
     *.py | *.pyi) python+=("$file") typed+=("$file") ;;
   esac
 done
