@@ -9,24 +9,35 @@ constexpr const char* kScanKernels = R"ptx(
 .target sm_50
 .address_size 64
 
+.func (.reg .u64 index) index_in_grid() {
+  .reg .u32 block, threads;
+  mov.u32 block, %ctaid.x;
+  mov.u32 threads, %ntid.x;
+  cvt.u64.u32 index, %tid.x;
+  mad.wide.u32 index, block, threads, index;
+  ret;
+}
+
+.func (.reg .u64 count) threads_in_grid() {
+  .reg .u32 blocks, threads;
+  mov.u32 blocks, %nctaid.x;
+  mov.u32 threads, %ntid.x;
+  mul.wide.u32 count, blocks, threads;
+  ret;
+}
+
 // *total += the number of the `count` elements of `size` bytes that have every bit set.
 .visible .entry count_poison(.param .u64 elements_, .param .u64 count_, .param .u64 size_,
                              .param .u64 total_) {
-  .reg .u32 block, threads, thread, blocks;
-  .reg .u64 elements, count, size, total, index, step, address, found, wide;
+  .reg .u64 elements, count, size, total, index, step, address, found;
   .reg .s64 value;
   .reg .pred size1, size2, size4, size8, test;
   ld.param.u64 elements, [elements_];
   ld.param.u64 count, [count_];
   ld.param.u64 size, [size_];
   ld.param.u64 total, [total_];
-  mov.u32 block, %ctaid.x;
-  mov.u32 threads, %ntid.x;
-  mov.u32 thread, %tid.x;
-  mov.u32 blocks, %nctaid.x;
-  cvt.u64.u32 wide, thread;
-  mad.wide.u32 index, block, threads, wide;
-  mul.wide.u32 step, blocks, threads;
+  call (index), index_in_grid;
+  call (step), threads_in_grid;
   setp.eq.u64 size1, size, 1;
   setp.eq.u64 size2, size, 2;
   setp.eq.u64 size4, size, 4;
@@ -54,21 +65,16 @@ done:
 // For each of `count` bytes: gathered[i] = base[offsets[i / size] + i % size].
 .visible .entry gather(.param .u64 base_, .param .u64 offsets_, .param .u64 count_,
                        .param .u64 size_, .param .u64 gathered_) {
-  .reg .u32 block, threads, thread, blocks, value;
-  .reg .u64 base, offsets, count, size, gathered, index, step, element, part, address, wide;
+  .reg .u32 value;
+  .reg .u64 base, offsets, count, size, gathered, index, step, element, part, address;
   .reg .pred test;
   ld.param.u64 base, [base_];
   ld.param.u64 offsets, [offsets_];
   ld.param.u64 count, [count_];
   ld.param.u64 size, [size_];
   ld.param.u64 gathered, [gathered_];
-  mov.u32 block, %ctaid.x;
-  mov.u32 threads, %ntid.x;
-  mov.u32 thread, %tid.x;
-  mov.u32 blocks, %nctaid.x;
-  cvt.u64.u32 wide, thread;
-  mad.wide.u32 index, block, threads, wide;
-  mul.wide.u32 step, blocks, threads;
+  call (index), index_in_grid;
+  call (step), threads_in_grid;
 next:
   setp.ge.u64 test, index, count;
   @test ret;

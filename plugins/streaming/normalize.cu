@@ -3,6 +3,9 @@
 
 #include "variants.hpp"
 
+// The ex2 instruction. Unlike inline PTX, the compiler knows that it need compute it only once.
+extern "C" __device__ float __nvvm_ex2_approx_ftz_f(float);  // NOLINT
+
 namespace aicf::streaming {
 namespace {
 
@@ -19,9 +22,7 @@ struct Softmax {
   AICF_DEVICE void operator()(Row& row) const {
     const float largest = row.reduce(Max{}, [](float x) { return x; });
     const auto power = [&](float x) {
-      float result = 0;
-      asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"((x - largest) * 1.442695041F));
-      return result;
+      return __nvvm_ex2_approx_ftz_f((x - largest) * 1.442695041F);
     };
     const float scale = __fdividef(1.0F, row.reduce(Sum{}, power));
     row.write([&](float x) { return power(x) * scale; });
@@ -45,6 +46,7 @@ struct Norm {
 };
 
 struct RmsNorm : Norm {
+  static constexpr int kParameters = 1;
   using Norm::Norm;
 
   template <class Row>
@@ -57,11 +59,15 @@ struct RmsNorm : Norm {
 
 /// The variance is taken about the mean in a second pass, so a large mean does not cancel.
 struct LayerNorm : Norm {
+  static constexpr int kParameters = 2;
   using Norm::Norm;
 
   template <class Row>
   AICF_DEVICE void operator()(Row& row) const {
-    const float mean = row.reduce(Sum{}, [](float x) { return x; }) / row.length();
+    const float sum = row.reduce(Sum{}, [](float x) { return x; });
+    // One correction makes the product as good as a division.
+    const float estimate = sum * inverse_length;
+    const float mean = fmaf(fmaf(-estimate, row.length(), sum), inverse_length, estimate);
     const float scale = inverse_deviation(row, mean);
     row.write(
         [&](float x, float weight, float bias) { return fmaf((x - mean) * scale, weight, bias); },
@@ -72,17 +78,19 @@ struct LayerNorm : Norm {
 }  // namespace
 
 void add_normalizations(sdk::Plugin& plugin) {
-  // A group of lanes, a warp, a block and a cluster for each row; odd rows; columns; and a row that
-  // is longer than shared memory.
-  std::vector<std::string> samples{"bf16:70x128",  "f16:9x768",    "f32:5x4096",   "bf16:3x65536",
-                                   "bf16:3x50257", "f32:300x40.T", "f32:1x1000003"};
+  // A group of lanes, a warp, a block and a cluster for each row; odd rows; columns of a block and
+  // of a cluster; rows too many to hold at once; and a row that is longer than shared memory.
+  std::vector<std::string> samples{
+      "bf16:70x128",  "f16:9x768",      "f32:5x4096",   "bf16:3x65536",  "bf16:3x50257",
+      "f32:300x40.T", "bf16:5000x40.T", "f32:80x32768", "f16:131x50257", "f32:1x1000003"};
   engine::add_rows<Softmax>(
       plugin, {.name = "softmax", .op = "softmax", .understands = "axis", .samples = samples});
   samples.emplace_back("f32:5x3001 weight=f32:3001+1");
   engine::add_rows<RmsNorm>(
       plugin,
       {.name = "rms_norm", .op = "rms_norm", .understands = "weight eps", .samples = samples});
-  samples.emplace_back("bf16:20x50257 weight=bf16:50257 bias=bf16:50257");
+  samples.emplace_back("bf16:131x50257 weight=bf16:50257 bias=bf16:50257");
+  samples.emplace_back("bf16:9001x301 bias=bf16:301");
   engine::add_rows<LayerNorm>(plugin, {.name = "layer_norm",
                                        .op = "layer_norm",
                                        .understands = "weight bias eps",

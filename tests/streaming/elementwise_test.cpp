@@ -37,20 +37,33 @@ TEST_CASE("the threads of the runs kernel write each element once, however the o
       const View out({7, length}, {}, AICF_F32, offset == 0 ? 256 : 4);
       const auto plan = plan_of(out, View({length}, {}, AICF_BF16));
       std::vector<int> writes(7 * length);
-      for (int64_t thread = 0; thread < plan.blocks * plan.threads; ++thread) {
-        const auto place = plan.runs.place_of(thread, kConfig.run_vectors);
-        if (place.run >= plan.runs.runs.count) continue;
-        const int64_t start = plan.runs.runs.offsets(place.run).of[0];
-        for (int i = 0; i < kConfig.run_vectors * kConfig.width; ++i) {
-          const int64_t vector = place.first_vector + i / kConfig.width * plan.runs.lanes();
-          const int64_t at =
-              vector * kConfig.width + i % kConfig.width - (offset + start) % kConfig.width;
-          if (at >= 0 && at < length) ++writes[start + at];
+      const int step = plan.threads_x * kConfig.width;
+      const int64_t segments = plan.runs.segments.value();
+      REQUIRE(plan.blocks / segments * plan.threads_y >= 7);
+      for (int64_t run = 0; run < 7; ++run) {
+        const int64_t start = plan.runs.runs.offsets(run).of[0];
+        const int64_t covered = segments * kConfig.run_vectors * step;
+        for (int64_t at = -(offset + start) % kConfig.width; at < length; ++at) {
+          if (at >= 0 && at + (offset + start) % kConfig.width < covered) ++writes[start + at];
         }
       }
       CHECK(std::ranges::count(writes, 1) == 7 * length);
     }
   }
+}
+
+TEST_CASE(
+    "the runs kernel reads whole vectors only where they, and any around them, lie in the run") {
+  const View out({7, 100});
+  const auto inner = [&](const View& input) {
+    return plan_of(out, input).runs.inner_vectors(0, 400, 4);
+  };
+  const auto aligned = inner(View({100}));
+  CHECK((aligned.first == 0 && aligned.last == 96));
+  const auto shifted = inner(View({100}, {}, AICF_F32, 4));
+  CHECK((shifted.first == 4 && shifted.last == 92));
+  CHECK(inner(View({100}, {2})).last < 0);
+  CHECK(plan_of(out, View({7, 1})).runs.access[0] == engine::RunAccess::kRepeated);
 }
 
 TEST_CASE("a shared tile holds each vector once, and eight lanes read a column in eight banks") {
@@ -73,5 +86,5 @@ TEST_CASE("a shared tile holds each vector once, and eight lanes read a column i
 TEST_CASE("a grid for more than 2^32 elements covers them all") {
   const View huge({int64_t{5} << 30}, {}, AICF_F16);
   const auto plan = plan_of(huge, huge);
-  CHECK(plan.blocks * plan.threads * 8 == int64_t{5} << 30);
+  CHECK(plan.blocks * plan.threads_x * 8 == int64_t{5} << 30);
 }

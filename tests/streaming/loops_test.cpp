@@ -19,6 +19,10 @@ TEST_CASE("a Divisor divides exactly, at every magnitude up to 2^63") {
       const auto [quotient, remainder] = divisor.divide(number);
       REQUIRE(quotient == number / value);
       REQUIRE(remainder == number % value);
+      if (value > INT32_MAX) continue;
+      const int64_t narrow = std::min<int64_t>(number, INT32_MAX);
+      REQUIRE(divisor.divide(static_cast<uint32_t>(narrow)).quotient == narrow / value);
+      REQUIRE(divisor.divide(static_cast<uint32_t>(narrow)).remainder == narrow % value);
     }
   }
 }
@@ -35,4 +39,11 @@ TEST_CASE("loops too deep for one launch continue on the host, and reach the sam
     const auto within = outer.in_grid().offsets(index % outer.in_grid().count);
     for (int i = 0; i < 2; ++i) REQUIRE(start.of[i] + within.of[i] == nest.offsets(index)[i]);
   }
+}
+
+TEST_CASE("loops of more than 2^32 steps reach their last element") {
+  const test::View out({100000, 70000}, {1 << 20, 2});
+  const engine::OuterLoops<1> outer(sdk::LoopNest<1>({out.get()}), 0);
+  CHECK(outer.in_grid().offsets(outer.in_grid().count - 1).of[0] ==
+        (int64_t{99999} << 20) + 139998);
 }

@@ -12,7 +12,8 @@ std::string compile(const char* source, const std::vector<const char*>& kernels 
   nvrtcProgram program = nullptr;
   REQUIRE(nvrtcCreateProgram(&program, source, "test.cu", 0, nullptr, nullptr) == NVRTC_SUCCESS);
   for (const char* kernel : kernels) nvrtcAddNameExpression(program, kernel);
-  const std::vector options{"-std=c++20", "-arch=compute_90", "-I" SDK_HEADERS, "-I" CUDA_HEADERS};
+  const std::vector options{"-std=c++20", "-arch=compute_90", "-default-device", "-I" SDK_HEADERS,
+                            "-I" CUDA_HEADERS};
   const nvrtcResult result =
       nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
   size_t size = 0;
@@ -48,6 +49,7 @@ TEST_CASE("the engines' kernels compile under NVRTC") {
     };
     using Op = ElementwiseOp<Add, float, __half>;
     struct Share {
+      static constexpr int kParameters = 1;
       template <class Row>
       __device__ void operator()(Row& row) const {
         const float total = row.reduce(Sum{}, [](float x) { return x; });
@@ -55,6 +57,9 @@ TEST_CASE("the engines' kernels compile under NVRTC") {
       }
     };)",
                 {"dense_kernel<Op>", "runs_kernel<Op>", "tiles_kernel<Op>",
-                 "row_kernel<Share, __half, RowKind::kGeneral>", "reduce_along_kernel<Sum, float>",
+                 "row_kernel<Share, __half, RowKind::kGeneral>",
+                 "row_kernel<Share, float, RowKind::kDirect>",
+                 "row_kernel<Share, float, RowKind::kStaged>",
+                 "row_kernel<Share, float, RowKind::kColumn>", "reduce_along_kernel<Sum, float>",
                  "reduce_across_kernel<Max, __half>"}) == "");
 }

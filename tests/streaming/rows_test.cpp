@@ -12,9 +12,23 @@ using test::View;
 
 namespace {
 
+/// Of a GPU with 8 groups of 16 SMs, each of which holds 1024 threads.
+engine::RowPlan::Residency residency(int largest_cluster) {
+  return [=](const engine::RowSharing& sharing) {
+    return sharing.blocks > largest_cluster ? 0
+                                            : 1024 / sharing.threads() * 16 / sharing.blocks * 8;
+  };
+}
+
 engine::RowPlan plan_rows(const View& x, const AicfDeviceInfo& device = test::kH100,
-                          RowPolicy policy = RowPolicy::kFastest, int axis = 1) {
-  return {{*x.get(), *x.get(), axis}, device, policy};
+                          RowPolicy policy = RowPolicy::kFastest, int axis = 1,
+                          int largest_cluster = 16) {
+  return {{*x.get(), *x.get(), axis}, device, policy, residency(largest_cluster)};
+}
+
+engine::RowPlan plan_norm(const View& x, const AicfDeviceInfo& device = test::kH100,
+                          RowPolicy policy = RowPolicy::kFastest) {
+  return {{*x.get(), *x.get(), 1, {}, 2}, device, policy, residency(16)};
 }
 
 /// Sums as the kernels would, by walking the passes' layouts.
@@ -48,15 +62,10 @@ TEST_CASE("a row's frame holds each element once, and its vectors are aligned") 
   for (int length = 0; length < 40; ++length) {
     for (int misalignment = 0; misalignment < 8; ++misalignment) {
       const auto frame = engine::RowFrame<int, 8>::of(length, misalignment);
-      const auto inner = frame.with_margins();
-      for (const auto& one : {frame, inner}) {
-        std::vector<int> seen(length);
-        for (int i = 0; i < one.loose; ++i) ++seen.at(one.position_of_loose(i));
-        for (int i = 0; i < one.vectors * 8; ++i) ++seen.at(one.start_of_vector(i / 8) + i % 8);
-        REQUIRE(std::ranges::count(seen, 1) == length);
-      }
-      if (inner.vectors > 0)
-        REQUIRE((inner.head >= 8 && inner.start_of_vector(inner.vectors + 1) <= length));
+      std::vector<int> seen(length);
+      for (int i = 0; i < frame.loose; ++i) ++seen.at(frame.position_of_loose(i));
+      for (int i = 0; i < frame.vectors * 8; ++i) ++seen.at(frame.start_of_vector(i / 8) + i % 8);
+      REQUIRE(std::ranges::count(seen, 1) == length);
       REQUIRE(frame.loose <= 14);
       if (frame.vectors > 0) REQUIRE((frame.start_of_vector(0) + misalignment) % 8 == 0);
     }
@@ -64,49 +73,81 @@ TEST_CASE("a row's frame holds each element once, and its vectors are aligned") 
 }
 
 TEST_CASE("a row goes to a group of lanes, a warp, a block or a cluster, by its length") {
-  const auto plan = [](int64_t length) { return plan_rows(View({9999, length}, {}, AICF_BF16)); };
-  CHECK(plan(128).threads_x < 32);
-  CHECK(plan(768).threads_x == 32);
-  CHECK(plan(4096).threads_x > 32);
-  CHECK(plan(4096).layout.blocks_per_row == 1);
-  CHECK(plan(131072).layout.blocks_per_row > 1);
-  CHECK(plan(131072).kind == RowKind::kAligned);
-  CHECK(plan(50257).kind == RowKind::kOdd);
-  CHECK(plan(1 << 24).kind == RowKind::kGeneral);
+  const auto sharing = [](int64_t length) {
+    return plan_norm(View({9999, length}, {}, AICF_BF16)).sharing;
+  };
+  CHECK(sharing(128).threads_x < 32);
+  CHECK(sharing(768).threads_x == 32);
+  CHECK(sharing(4096).threads_x > 32);
+  CHECK(sharing(4096).blocks == 1);
+  CHECK(sharing(4096).kind == RowKind::kDirect);
+  CHECK(sharing(131072).blocks > 1);
+  CHECK(sharing(131072).kind == RowKind::kStaged);
+  CHECK(sharing(50257).kind == RowKind::kStaged);
+  CHECK(sharing(1 << 24).kind == RowKind::kGeneral);
 }
 
-TEST_CASE("rows of any length fit the device, with clusters only where they exist") {
+TEST_CASE(
+    "rows of any length fit the device and its threads, with clusters only where they exist") {
+  const auto check = [](const engine::RowPlan& plan, const AicfDeviceInfo& device) {
+    const engine::RowSharing& sharing = plan.sharing;
+    REQUIRE((sharing.threads() % 32 == 0 && sharing.threads() <= engine::kMaxRowThreads));
+    REQUIRE(sharing.shared_bytes <= device.shared_memory_per_block);
+    REQUIRE(sharing.blocks <= (device.compute_capability >= 90 ? 16 : 1));
+    const int64_t clusters = plan.blocks / sharing.blocks;
+    if (sharing.kind == RowKind::kColumn) {
+      REQUIRE(sharing.threads_y >= sharing.blocks);
+      REQUIRE(clusters * sharing.threads_x >= plan.layout.rows.count);
+      return;
+    }
+    if (sharing.kind == RowKind::kStaged) {
+      REQUIRE(clusters * sharing.threads_y == plan.layout.groups);
+      REQUIRE((plan.layout.groups >= plan.layout.rows.count || plan.layout.group_step % 4 == 0));
+    } else {
+      REQUIRE(clusters * sharing.threads_y >= plan.layout.rows.count);
+    }
+    if (sharing.kind == RowKind::kGeneral) return;
+    REQUIRE(sharing.threads_x * sharing.blocks * engine::kHeldVectors * 4 >= plan.layout.length);
+  };
   for (const AicfDeviceInfo& device : {test::kH100, test::kA10}) {
     for (int64_t length = 1; length < 1 << 29; length += length / 3 + 1) {
       for (const int64_t rows : {1, 8, 5000}) {
-        const auto plan = plan_rows(View({rows, length}), device);
-        const int threads = plan.threads_x * plan.threads_y;
-        REQUIRE((threads % 32 == 0 && threads <= engine::kMaxThreads));
-        REQUIRE(static_cast<int64_t>(plan.shared_bytes()) <= device.shared_memory_per_block);
-        REQUIRE(plan.layout.blocks_per_row <= (device.compute_capability >= 90 ? 8 : 1));
-        REQUIRE(plan.blocks / plan.layout.blocks_per_row * plan.threads_y >= rows);
+        check(plan_rows(View({rows, length}), device), device);
+        check(plan_norm(View({rows, length}), device), device);
+        check(plan_norm(View({rows, 4 * length}), device), device);
+        check(plan_rows(View({length, rows}), device, RowPolicy::kFastest, 0), device);
       }
     }
   }
 }
 
+TEST_CASE("a GPU that refuses a cluster gets a smaller one") {
+  const View x({8, 131072});
+  for (const int largest : {16, 8, 1}) {
+    CHECK(plan_rows(x, test::kH100, RowPolicy::kFastest, 1, largest).sharing.blocks == largest);
+  }
+}
+
 TEST_CASE(
     "the batch-invariant policy shares a row alike at any number of rows, and in any layout") {
-  const auto sharing = [](const View& x) {
-    const auto plan = plan_rows(x, test::kH100, RowPolicy::kBatchInvariant);
-    CHECK(plan.kind != RowKind::kColumn);
-    CHECK_FALSE(plan.layout.frames_by_address);
-    return std::array{plan.threads_x, plan.layout.blocks_per_row, plan.layout.kept_vectors};
-  };
-  for (const int64_t length : {46, 4096, 50257, 131072}) {
-    CHECK(sharing(View({1, length})) == sharing(View({9999, length})));
-    CHECK(sharing(View({1, length})) == sharing(View({64, length}, {1, 64})));
+  for (const bool is_norm : {false, true}) {
+    const auto sharing = [&](const View& x) {
+      const auto plan = is_norm ? plan_norm(x, test::kH100, RowPolicy::kBatchInvariant)
+                                : plan_rows(x, test::kH100, RowPolicy::kBatchInvariant);
+      CHECK(plan.sharing.kind != RowKind::kColumn);
+      CHECK_FALSE(plan.layout.frames_by_address);
+      return std::array{plan.sharing.threads_x, plan.sharing.blocks};
+    };
+    for (const int64_t length : {46, 4096, 20000, 50257, 131072}) {
+      CHECK(sharing(View({1, length})) == sharing(View({9999, length})));
+      CHECK(sharing(View({1, length})) == sharing(View({64, length}, {1, 64})));
+    }
   }
 }
 
 TEST_CASE("along an outer axis, neighbouring threads take neighbouring rows") {
   const View x({300, 64});
-  CHECK(plan_rows(x, test::kH100, RowPolicy::kFastest, 0).kind == RowKind::kColumn);
+  CHECK(plan_rows(x, test::kH100, RowPolicy::kFastest, 0).sharing.kind == RowKind::kColumn);
   CHECK(engine::ReducePlan(*x.get(), *View({64}).get(), 0, test::kH100).passes[0].across);
   CHECK_FALSE(engine::ReducePlan(*x.get(), *View({300}).get(), 1, test::kH100).passes[0].across);
 }

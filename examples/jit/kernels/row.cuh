@@ -27,6 +27,7 @@ __device__ void for_each_vector(tile::Span<const T> row, float padding, Visitor 
 
 /// Combines one value from each thread, in a fixed order.
 __device__ engine::LaneGroup whole_block() {
-  __shared__ alignas(16) char scratch[engine::group_scratch_bytes(THREADS, 1)];
+  static_assert(THREADS <= engine::kMaxRowThreads);
+  __shared__ alignas(16) char scratch[engine::kLaneScratchBytes];
   return engine::LaneGroup(scratch);
 }

@@ -20,11 +20,10 @@ class ElementwiseLauncher : public Launcher {
   explicit ElementwiseLauncher(const sdk::Call& call)
       : plan_(operands_of(call)),
         shape_{.grid = grid_of(plan_.blocks),
-               .block = static_cast<unsigned>(plan_.threads),
-               .shared_bytes = plan_.shared_tiles * kTileBytes,
+               .block = dim3(plan_.threads_x, plan_.threads_y),
+               .shared_bytes = plan_.strategy == ElementwiseStrategy::kTiles ? kTilesBytes : 0,
                .overlap = true} {
-    with_kernel(
-        [](auto kernel, const auto&) { sdk::load_kernel(kernel, Op::kInputs * kTileBytes); });
+    with_kernel([](auto kernel, const auto&) { sdk::load_kernel(kernel, kTilesBytes); });
   }
 
   void launch(const sdk::Call& call) const override {
@@ -42,7 +41,8 @@ class ElementwiseLauncher : public Launcher {
 
  private:
   using Op = ElementwiseOp<Function, Out, In>;
-  static constexpr size_t kTileBytes = sizeof(In) * Op::kConfig.tile_side * Op::kConfig.tile_side;
+  static constexpr size_t kTilesBytes =
+      Op::kInputs * sizeof(In) * Op::kConfig.tile_side * Op::kConfig.tile_side;
 
   static auto operands_of(const sdk::Call& call) {
     std::array<const TensorDesc*, Op::kOperands> tensors{&call.output()};

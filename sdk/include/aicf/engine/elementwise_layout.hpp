@@ -16,31 +16,44 @@ struct ElementwiseConfig {
 
   AICF_HOST_DEVICE constexpr ElementwiseConfig(int out_size, int in_size, int inputs)
       : width(16 / (out_size > in_size ? out_size : in_size)),
-        dense_vectors(sdk::ceil_div(8, width * in_size)),
-        run_vectors(out_size < in_size ? 2 : 16 / (width * in_size)),
+        dense_vectors(16 / (width * (out_size < in_size ? out_size : in_size))),
+        run_vectors(dense_vectors > 2 ? dense_vectors : 2),
         tile_side(width >= 8 && inputs <= 2 ? 128 : 64),
         tile_threads(4 * tile_side) {}
 };
 
-/// Runs along the output's innermost loop. A group of lanes takes one segment of a run.
+/// How an input's vectors are read, away from the ends of a run.
+enum class RunAccess {
+  kAligned,
+  kShifted,  // as the two aligned vectors around each
+  kRepeated,
+};
+
+/// Runs along the output's innermost loop. The threads along x take one segment of a run, and each
+/// y takes another run.
 template <int Operands>
 struct RunLayout {
+  /// Offsets from a thread's first vector.
+  struct Range {
+    int first;
+    int last;
+    [[nodiscard]] AICF_HOST_DEVICE bool holds(int at) const { return at >= first && at <= last; }
+  };
+
   int64_t length;
   Offsets<Operands> stride;
-  int lane_bits;     // a group has 2^lane_bits lanes
+  RunAccess access[Operands - 1];
+  /// Vectors that reach into so many elements at either end are edges: masked, and moved an element
+  /// at a time. With other strides than 0 and 1, all are.
+  int64_t margin;
   Divisor segments;  // in a run
   Loops<Operands> runs;
 
-  struct Place {
-    int64_t run;
-    int64_t first_vector;  // the thread's next ones follow at steps of lanes()
-  };
-
-  [[nodiscard]] AICF_HOST_DEVICE int lanes() const { return 1 << lane_bits; }
-
-  [[nodiscard]] AICF_HOST_DEVICE Place place_of(int64_t thread, int vectors_per_thread) const {
-    const auto [run, segment] = segments.divide(thread >> lane_bits);
-    return {run, (segment * vectors_per_thread << lane_bits) + (thread & (lanes() - 1))};
+  /// Where vectors that are no edges may start, among `count` elements from `first` on.
+  [[nodiscard]] AICF_HOST_DEVICE Range inner_vectors(int64_t first, int count, int width) const {
+    const int64_t last = length - margin - width - first;
+    return {first < margin ? static_cast<int>(margin - first) : 0,
+            last < 0 ? -1 : static_cast<int>(last < count ? last : count)};
   }
 };
 
@@ -53,6 +66,7 @@ struct PlaneLayout {
   Offsets<Operands> line_stride;
   Offsets<Operands> column_stride;
   bool transposed[Operands];
+  bool stores_vectors;  // the output's lines are whole aligned vectors
   Divisor tiles_across;
   Divisor tiles_down;
   Loops<Operands> planes;

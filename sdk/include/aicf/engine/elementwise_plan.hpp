@@ -26,16 +26,16 @@ class ElementwisePlan {
     if (is_dense(nest, tensors)) {
       plan_dense(nest);
     } else if (const size_t level = transposed_level(nest); level != 0) {
-      plan_tiles(nest, level);
+      plan_tiles(nest, level, *tensors[0]);
     } else {
-      plan_runs(nest, *tensors[0]);
+      plan_runs(nest, tensors);
     }
   }
 
   ElementwiseStrategy strategy{};
   int64_t blocks = 0;
-  int threads = 256;
-  int shared_tiles = 0;
+  int threads_x = 1;
+  int threads_y = 1;
   OuterLoops<Operands> outer;
   RunLayout<Operands> runs{};  // kDense uses its length alone
   PlaneLayout<Operands> tiles{};
@@ -68,11 +68,11 @@ class ElementwisePlan {
   void plan_dense(const Nest& nest) {
     strategy = ElementwiseStrategy::kDense;
     runs.length = nest[0].length;
-    threads = 512;
-    blocks = sdk::ceil_div(runs.length, threads * config_.dense_vectors * config_.width);
+    threads_x = runs.length < 1 << 20 ? 128 : 256;  // a short run is done sooner on more SMs
+    blocks = sdk::ceil_div(runs.length, threads_x * config_.dense_vectors * config_.width);
   }
 
-  void plan_runs(const Nest& nest, const TensorDesc& out) {
+  void plan_runs(const Nest& nest, const typename Nest::Tensors& tensors) {
     strategy = ElementwiseStrategy::kRuns;
     outer = {nest, 1};
     runs.length = nest[0].length;
@@ -81,15 +81,30 @@ class ElementwisePlan {
 
     // Vectors are aligned in the output, so the first of a run may begin before it.
     const int width = config_.width;
-    const bool aligned = starts_aligned(out, width) && outer.steps_are_multiples(0, width);
-    const int64_t vectors = sdk::ceil_div(runs.length + (aligned ? 0 : width - 1), width);
-    const int64_t lanes = std::min<int64_t>(sdk::ceil_div(vectors, config_.run_vectors), 32);
-    runs.lane_bits = std::bit_width(static_cast<uint64_t>(lanes - 1));
-    runs.segments = Divisor(sdk::ceil_div(vectors, runs.lanes() * config_.run_vectors));
-    blocks = sdk::ceil_div(runs.runs.count * runs.segments.value() * runs.lanes(), threads);
+    const auto aligned = [&](int operand) {
+      return starts_aligned(*tensors[operand], width) && outer.steps_are_multiples(operand, width);
+    };
+    bool strided = runs.stride.of[0] != 1;
+    for (int i = 1; i < Operands; ++i) {
+      strided = strided || (runs.stride.of[i] != 0 && runs.stride.of[i] != 1);
+      runs.access[i - 1] = runs.stride.of[i] == 0     ? RunAccess::kRepeated
+                           : aligned(0) && aligned(i) ? RunAccess::kAligned
+                                                      : RunAccess::kShifted;
+      if (runs.access[i - 1] == RunAccess::kShifted) runs.margin = width;
+    }
+    if (strided) runs.margin = runs.length;
+
+    constexpr int kThreads = 128;
+    const int64_t vectors = sdk::ceil_div(runs.length + (aligned(0) ? 0 : width - 1), width);
+    const int64_t lanes = sdk::ceil_div(vectors, config_.run_vectors);
+    runs.segments = Divisor(sdk::ceil_div(lanes, kThreads));
+    threads_x = static_cast<int>(sdk::ceil_div(lanes, runs.segments.value()));
+    if (threads_x > kThreads / 2) threads_x = sdk::round_up(threads_x, 32);
+    threads_y = kThreads / threads_x;
+    blocks = sdk::ceil_div(runs.runs.count, threads_y) * runs.segments.value();
   }
 
-  void plan_tiles(const Nest& nest, size_t level) {
+  void plan_tiles(const Nest& nest, size_t level, const TensorDesc& out) {
     strategy = ElementwiseStrategy::kTiles;
     outer = {nest, 1, level};
     tiles.lines = nest[level].length;
@@ -98,12 +113,15 @@ class ElementwisePlan {
       tiles.transposed[i] = i != 0 && is_transposed(nest, level, i);
       tiles.line_stride.of[i] = nest[tiles.transposed[i] ? 0 : level].stride[i];
       tiles.column_stride.of[i] = nest[tiles.transposed[i] ? level : 0].stride[i];
-      shared_tiles += tiles.transposed[i] ? 1 : 0;
     }
+    const int width = config_.width;
+    tiles.stores_vectors = tiles.column_stride.of[0] == 1 && tiles.columns % width == 0 &&
+                           tiles.line_stride.of[0] % width == 0 && starts_aligned(out, width) &&
+                           outer.steps_are_multiples(0, width);
     tiles.tiles_across = Divisor(sdk::ceil_div(tiles.columns, config_.tile_side));
     tiles.tiles_down = Divisor(sdk::ceil_div(tiles.lines, config_.tile_side));
     tiles.planes = outer.in_grid();
-    threads = config_.tile_threads;
+    threads_x = config_.tile_threads;
     blocks = tiles.tiles_across.value() * tiles.tiles_down.value() * tiles.planes.count;
   }
 

@@ -4,6 +4,7 @@
 
 #include <aicf/engine/row_layout.hpp>
 #include <aicf/tile/barrier.cuh>
+#include <aicf/tile/threads.cuh>
 
 namespace aicf::engine {
 
@@ -29,13 +30,12 @@ struct Min {
   }
 };
 
-/// The threads along x of a block: a power of two. Each y is another group. It extends over
-/// the blocks of a cluster, if there is one. All threads of a block make every call.
-class LaneGroup {
+/// The blocks of a cluster, or one block alone, which send each other floats in rounds. A block
+/// leaves only after all that was sent to it has come, and reads no other block's memory.
+class Cluster {
  public:
-  /// `scratch` is shared memory of group_scratch_bytes(). With more `blocks` than 1, call
-  /// `wait_for_peers` before `combine`.
-  AICF_DEVICE explicit LaneGroup(void* scratch, int blocks = 1)
+  /// With more `blocks` than 1, call `wait_for_peers` before the first round.
+  AICF_DEVICE Cluster(void* scratch, int blocks)
       : barriers_(static_cast<tile::Barrier*>(scratch)), blocks_(blocks) {
 #if __CUDA_ARCH__ >= 900
     if (blocks_ == 1) return;
@@ -48,10 +48,13 @@ class LaneGroup {
 #endif
   }
 
-  AICF_DEVICE int size() const { return blockDim.x * blocks_; }
-  AICF_DEVICE int lane() const { return (blockIdx.x & (blocks_ - 1)) * blockDim.x + threadIdx.x; }
-  AICF_DEVICE int64_t index() const {
-    return int64_t{blockIdx.x >> (31 - __clz(blocks_))} * blockDim.y + threadIdx.y;
+  AICF_DEVICE int blocks() const { return blocks_; }
+  AICF_DEVICE int rank() const {
+#if __CUDA_ARCH__ >= 900
+    return tile::rank_in_cluster();
+#else
+    return 0;
+#endif
   }
 
   /// A block's shared memory may be written only once that block has set its barriers up.
@@ -61,107 +64,142 @@ class LaneGroup {
 #endif
   }
 
+ protected:
+  AICF_DEVICE int64_t cluster_index() const {
+#if __CUDA_ARCH__ >= 900
+    return static_cast<unsigned>(tile::cluster_index());
+#else
+    return blockIdx.x;
+#endif
+  }
+
+  /// Starts a round, and gives its board of `floats`. Two boards take turns, so that no barrier is
+  /// needed between reading one and writing the next.
+  AICF_DEVICE float* next_board(unsigned floats) {
+    return reinterpret_cast<float*>(barriers_ + 2) + ++round_ % 2 * floats;
+  }
+
+  /// Writes the twin of `slot` in block `peer`.
+  AICF_DEVICE void send([[maybe_unused]] float* slot, [[maybe_unused]] float value,
+                        [[maybe_unused]] int peer) const {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];" ::"r"(
+                     tile::address_in_block(tile::shared_address(slot), peer)),
+                 "f"(value), "r"(tile::address_in_block(barriers_[round_ % 2].address(), peer))
+                 : "memory");
+#endif
+  }
+
+  /// Waits until this round has brought the block so many floats. One thread `leads`.
+  AICF_DEVICE void receive([[maybe_unused]] unsigned floats, [[maybe_unused]] bool leads) const {
+#if __CUDA_ARCH__ >= 900
+    tile::Barrier& barrier = barriers_[round_ % 2];
+    if (leads) barrier.arrive_and_expect(floats * sizeof(float));
+    barrier.wait(round_ / 2 % 2);
+    __syncwarp();
+#endif
+  }
+
+  static AICF_DEVICE bool is_first_in_block() { return (threadIdx.x | threadIdx.y) == 0; }
+
+ private:
+  tile::Barrier* barriers_;  // two, and after them the boards
+  int blocks_;
+  unsigned round_ = ~0U;
+};
+
+/// Combines the lanes of a warp that differ in the bits from `first` up to, but not in, `end`.
+template <unsigned Lanes = 32, class Combine>
+AICF_DEVICE float combine_lanes(Combine combine, float value, unsigned first = 1,
+                                unsigned end = Lanes) {
+#pragma unroll
+  for (unsigned distance = 1; distance < Lanes; distance *= 2) {
+    const float other = __shfl_xor_sync(~0U, value, distance);
+    if (distance >= first && distance < end) value = combine(value, other);
+  }
+  return value;
+}
+
+/// Combines `count` floats that lie `step` apart.
+template <class Combine>
+AICF_DEVICE float fold(Combine combine, const float* first, unsigned count, unsigned step) {
+  float total = Combine::identity();
+#pragma unroll 1
+  for (unsigned i = 0; i < count; i += 4, first += 4 * step) {
+#pragma unroll
+    for (unsigned j = 0; j < 4; ++j) {
+      total = combine(total, i + j < count ? first[j * step] : Combine::identity());
+    }
+  }
+  return total;
+}
+
+/// The threads along x of a block, and of its cluster. They are up to kMaxRowThreads in whole
+/// warps, or a power of two of lanes. Each y is another group, if a group is a warp or less. All
+/// threads make every call.
+class LaneGroup : public Cluster {
+ public:
+  /// `scratch` is shared memory of kLaneScratchBytes.
+  AICF_DEVICE explicit LaneGroup(void* scratch, int blocks = 1) : Cluster(scratch, blocks) {}
+
+  AICF_DEVICE int size() const { return blockDim.x * blocks(); }
+  AICF_DEVICE int lane() const { return rank() * blockDim.x + threadIdx.x; }
+  AICF_DEVICE int64_t index() const { return cluster_index() * blockDim.y + threadIdx.y; }
+
   template <class Combine>
   AICF_DEVICE float combine(Combine combine, float value) {
-    value = combine_lanes(combine, value, blockDim.x);
-    if (size() <= 32) return value;
-
-    // Two boards take turns, so that no barrier is needed between reading one and writing the next.
-    const unsigned warps = static_cast<unsigned>(size()) / 32;
-    float* board =
-        reinterpret_cast<float*>(barriers_ + 2) + (round_ % 2 * blockDim.y + threadIdx.y) * warps;
-    post(&board[static_cast<unsigned>(lane()) / 32], value, warps);
-    ++round_;
-    value = board[threadIdx.x & 31 & (warps - 1)];
-#pragma unroll 1
-    for (unsigned warp = threadIdx.x % 32 + 32; warp < warps; warp += 32) {
-      value = combine(value, board[warp]);
-    }
-    return combine_lanes(combine, value, warps);
+    if (blockDim.x <= 32) return combine_lanes(combine, value, 1, blockDim.x);
+    float* board = next_board(kMaxWarps + kMaxCluster);
+    value = combine_lanes(combine, value);
+    if (threadIdx.x % 32 == 0) board[threadIdx.x / 32] = value;
+    __syncthreads();
+    if (blocks() == 1) return fold_by_lanes<kMaxWarps>(combine, board, blockDim.x / 32);
+    float* inbox = board + kMaxWarps;
+    if (threadIdx.x < blocks())
+      send(&inbox[rank()], fold(combine, board, blockDim.x / 32, 1), threadIdx.x);
+    receive(blocks(), threadIdx.x == 0);
+    return fold_by_lanes<kMaxCluster>(combine, inbox, blocks());
   }
 
  private:
-  static AICF_DEVICE bool is_first_in_block() { return (threadIdx.x | threadIdx.y) == 0; }
+  static constexpr int kMaxWarps = kMaxRowThreads / 32;
+  static_assert(16 + 8 * (kMaxWarps + kMaxCluster) <= kLaneScratchBytes);
 
-  template <class Combine>
-  static AICF_DEVICE float combine_lanes(Combine combine, float value, unsigned lanes) {
-#pragma unroll
-    for (unsigned distance = 1; distance < 32; distance *= 2) {
-      const float other = __shfl_xor_sync(~0U, value, distance);
-      if (distance < lanes) value = combine(value, other);
-    }
-    return value;
+  template <unsigned Most, class Combine>
+  static AICF_DEVICE float fold_by_lanes(Combine combine, const float* values, unsigned count) {
+    const unsigned at = threadIdx.x % Most;
+    return combine_lanes<Most>(combine, at < count ? values[at] : Combine::identity());
   }
-
-  /// Writes a warp's value to its slot in every block, and waits for all the others. A block leaves
-  /// only after all that was sent to it has come, and reads no other block's memory.
-  AICF_DEVICE void post(float* slot, float value, [[maybe_unused]] unsigned warps) const {
-    const int peer = threadIdx.x % 32;
-#if __CUDA_ARCH__ >= 900
-    if (blocks_ > 1) {
-      tile::Barrier& barrier = barriers_[round_ % 2];
-      if (is_first_in_block()) barrier.arrive_and_expect(warps * blockDim.y * sizeof(float));
-      if (peer < blocks_) {
-        asm volatile(
-            "st.async.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];" ::"r"(
-                tile::address_in_block(tile::shared_address(slot), peer)),
-            "f"(value), "r"(tile::address_in_block(barrier.address(), peer))
-            : "memory");
-      }
-      barrier.wait(round_ / 2 % 2);
-      return;
-    }
-#endif
-    if (peer == 0) *slot = value;
-    __syncthreads();
-  }
-
-  tile::Barrier* barriers_;  // two, and after them the boards
-  int blocks_;
-  unsigned round_ = 0;
 };
 
-/// The threads along y of a block, a power of two. Each x is another group, so that a warp reads
-/// neighbouring rows when those are what is contiguous.
-class ColumnGroup {
+/// The threads along y of a block, and of its cluster. Each x is another group, so that a warp
+/// reads neighbouring rows when those are what is contiguous. Both counts are powers of two, and y
+/// is no fewer than the blocks.
+class ColumnGroup : public Cluster {
  public:
-  ColumnGroup() = default;
-  AICF_DEVICE ColumnGroup(void* /*scratch*/, int /*blocks*/) {}
+  /// `scratch` is shared memory of column_scratch_bytes().
+  using Cluster::Cluster;
 
-  AICF_DEVICE int size() const { return blockDim.y; }
-  AICF_DEVICE int lane() const { return threadIdx.y; }
-  AICF_DEVICE int64_t index() const { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
-  AICF_DEVICE void wait_for_peers() const {}
-
-  /// Folds the upper half of the threads onto the lower, until the first has all N results.
-  template <class Combine, int N>
-  AICF_DEVICE void combine_into_first(Combine combine, float (&values)[N]) const {
-    __shared__ float board[N][kMaxThreads];
-    const int slot = threadIdx.y * blockDim.x + threadIdx.x;
-    for (int half = size() / 2; half > 0; half /= 2) {
-      if (lane() >= half && lane() < 2 * half) {
-#pragma unroll
-        for (int i = 0; i < N; ++i) board[i][slot] = values[i];
-      }
-      __syncthreads();
-      if (lane() < half) {
-#pragma unroll
-        for (int i = 0; i < N; ++i) {
-          values[i] = combine(values[i], board[i][slot + half * blockDim.x]);
-        }
-      }
-    }
-  }
+  AICF_DEVICE int64_t first_index_in_block() const { return cluster_index() * blockDim.x; }
 
   template <class Combine>
-  AICF_DEVICE float combine(Combine combine, float value) const {
-    if (size() == 1) return value;
-    __shared__ float results[kMaxThreads / 2];
-    float values[1] = {value};
-    combine_into_first(combine, values);
-    if (lane() == 0) results[threadIdx.x] = values[0];
+  AICF_DEVICE float combine(Combine combine, float value) {
+    if (blockDim.y == 1) return value;
+    const unsigned columns = blockDim.x;
+    const unsigned shift = max(__clz(columns) - 26, 0);  // a warp has 2^shift values of y
+    const unsigned lines = blockDim.y >> shift;
+    float* board = next_board((lines + blocks()) * columns) + threadIdx.x;
+
+    value = combine_lanes(combine, value, columns, 32);
+    if (threadIdx.y % (1U << shift) == 0) board[(threadIdx.y >> shift) * columns] = value;
     __syncthreads();
-    return results[threadIdx.x];
+    if (blocks() == 1) return fold(combine, board, lines, columns);
+
+    float* inbox = board + lines * columns;
+    if (threadIdx.y < blocks())
+      send(&inbox[rank() * columns], fold(combine, board, lines, columns), threadIdx.y);
+    receive(blocks() * columns, is_first_in_block());
+    return fold(combine, inbox, blocks(), columns);
   }
 };
 

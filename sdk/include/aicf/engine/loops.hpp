@@ -20,18 +20,27 @@ class Divisor {
       multiplier_ = 2 * multiplier_ + (remainder >= divisor ? 1 : 0);
       if (remainder >= divisor) remainder -= divisor;
     }
+    narrow_multiplier_ = static_cast<uint32_t>(multiplier_ >> 32) + 1;
     ++multiplier_;
   }
 
+  template <class Index>
   struct Result {
-    int64_t quotient;
-    int64_t remainder;
+    Index quotient;
+    Index remainder;
   };
 
-  [[nodiscard]] AICF_HOST_DEVICE Result divide(int64_t number) const {
+  [[nodiscard]] AICF_HOST_DEVICE Result<int64_t> divide(int64_t number) const {
     const auto bits = static_cast<uint64_t>(number);
     const auto quotient = static_cast<int64_t>((high_product(bits, multiplier_) + bits) >> shift_);
     return {quotient, number - quotient * value_};
+  }
+
+  /// In a fifth of the instructions, when both numbers are below 2^31, as a block's index is.
+  [[nodiscard]] AICF_HOST_DEVICE Result<uint32_t> divide(uint32_t number) const {
+    const auto high = static_cast<uint32_t>(uint64_t{number} * narrow_multiplier_ >> 32);
+    const uint32_t quotient = (high + number) >> shift_;
+    return {quotient, number - quotient * static_cast<uint32_t>(value_)};
   }
 
   [[nodiscard]] AICF_HOST_DEVICE int64_t value() const { return value_; }
@@ -50,6 +59,7 @@ class Divisor {
 
   int64_t value_ = 1;
   uint64_t multiplier_ = 0;
+  uint32_t narrow_multiplier_ = 0;
   int shift_ = 0;
 };
 
@@ -62,7 +72,7 @@ struct Offsets {
 /// The loops that one launch covers, from the innermost. The host runs any deeper ones.
 template <int Operands>
 struct Loops {
-  static constexpr int kMaxDepth = 5;
+  static constexpr int kMaxInner = 4;
 
   struct Loop {
     Divisor length;
@@ -70,20 +80,28 @@ struct Loops {
   };
 
   int64_t count = 1;
-  int depth = 0;
-  Loop loops[kMaxDepth] = {};
+  Offsets<Operands> outermost_stride{};  // often of the only loop, and it needs no division
+  int inner_depth = 0;
+  Loop inner[kMaxInner] = {};
 
   [[nodiscard]] AICF_HOST_DEVICE Offsets<Operands> offsets(int64_t index) const {
     Offsets<Operands> result{};
 #ifdef __CUDA_ARCH__
 #pragma unroll 1
 #endif
-    for (int level = 0; level < depth; ++level) {
-      Divisor::Result step{0, index};
-      if (level + 1 < depth) step = loops[level].length.divide(index);
-      for (int i = 0; i < Operands; ++i) result.of[i] += step.remainder * loops[level].stride.of[i];
-      index = step.quotient;
+    for (int level = 0; level < inner_depth; ++level) {
+      const Loop& loop = inner[level];
+      const auto take = [&](const auto step) {
+        for (int i = 0; i < Operands; ++i) result.of[i] += step.remainder * loop.stride.of[i];
+        index = step.quotient;
+      };
+      if (count >> 31 == 0) {
+        take(loop.length.divide(static_cast<uint32_t>(index)));
+      } else {
+        take(loop.length.divide(index));
+      }
     }
+    for (int i = 0; i < Operands; ++i) result.of[i] += index * outermost_stride.of[i];
     return result;
   }
 };

@@ -43,18 +43,22 @@ class OuterLoops {
  private:
   void add(const typename Nest::Loop& loop) {
     for (int i = 0; i < Operands; ++i) stride_bits_.of[i] |= loop.stride[i];
-    if (in_grid_.depth == Loops<Operands>::kMaxDepth) {
+    if (in_grid_.inner_depth == Loops<Operands>::kMaxInner) {
       on_host_.push_back(loop);
       launches_ *= loop.length;
       return;
     }
-    auto& added = in_grid_.loops[in_grid_.depth++];
-    added.length = Divisor(loop.length);
-    std::ranges::copy(loop.stride, added.stride.of);
+    if (outermost_length_ != 1) {
+      in_grid_.inner[in_grid_.inner_depth++] = {Divisor(outermost_length_),
+                                                in_grid_.outermost_stride};
+    }
+    outermost_length_ = loop.length;
+    std::ranges::copy(loop.stride, in_grid_.outermost_stride.of);
     in_grid_.count *= loop.length;
   }
 
   Loops<Operands> in_grid_;
+  int64_t outermost_length_ = 1;
   std::vector<typename Nest::Loop> on_host_;
   int64_t launches_ = 1;
   Offsets<Operands> stride_bits_{};  // the strides, or-ed together

@@ -48,21 +48,23 @@ struct ReduceResults {
   }
 };
 
-/// Calls `add(load(at))` for `at` from `first` to `end` by `step`, with several loads in flight.
-template <class Load, class Add>
-AICF_DEVICE void sweep(int64_t first, int64_t end, int64_t step, const Load& load, const Add& add) {
+/// Calls `add` on the elements of `array` from `first` to `end` by `step`, where element i lies at
+/// `i * stride`. Several loads are in flight.
+template <class Element, class Add>
+AICF_DEVICE void sweep(const Element* array, int64_t stride, int64_t first, int64_t end,
+                       int64_t step, const Add& add) {
+  const Element* address = array + first * stride;
 #pragma unroll 1
-  for (; first < end; first += kReduceLoadsInFlight * step) {
-    // A load past the end is repeated from the start, so that none waits behind a branch.
-    decltype(load(0)) values[kReduceLoadsInFlight];
+  for (int64_t left = end - first; left > 0; left -= kReduceLoadsInFlight * step) {
+    Element values[kReduceLoadsInFlight];
 #pragma unroll
-    for (int i = 0; i < kReduceLoadsInFlight; ++i) {
-      values[i] = load(first + i * step < end ? first + i * step : first);
+    for (int i = 0; i < kReduceLoadsInFlight; ++i, address += step * stride) {
+      if (i * step < left) values[i] = *address;
     }
     __syncwarp(__activemask());  // keeps the compiler from moving a load down to its use
 #pragma unroll
     for (int i = 0; i < kReduceLoadsInFlight; ++i) {
-      if (i == 0 || first + i * step < end) add(values[i]);
+      if (i * step < left) add(values[i]);
     }
   }
 }
@@ -75,7 +77,7 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   using Frame = RowFrame<int64_t, kWidth>;
   using Vector = tile::Vector<T, kWidth>;
   const Combine combine;
-  __shared__ uint4 scratch[group_scratch_bytes(kMaxThreads, 1) / sizeof(uint4)];
+  __shared__ uint4 scratch[kLaneScratchBytes / sizeof(uint4)];
   LaneGroup group(scratch);
   const auto [row, split] = layout.splits.divide(group.index());
   const auto start = layout.outer.offsets(row);
@@ -91,19 +93,42 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   const int64_t lane = split * group.size() + group.lane();
   const int64_t lanes = layout.splits.value() * group.size();
   const auto* vectors = reinterpret_cast<const Vector*>(input + frame.head);
-  sweep(
-      lane, frame.vectors, lanes, [&](int64_t at) { return vectors[at]; },
-      [&](const Vector& vector) { total = combine(total, tile::fold(combine, vector)); });
-  sweep(
-      lane, frame.loose, lanes,
-      [&](int64_t at) {
-        return tile::load_element(input + frame.position_of_loose(at) * layout.stride);
-      },
-      [&](float x) { total = combine(total, x); });
+  sweep(vectors, 1, lane, frame.vectors, lanes,
+        [&](const Vector& vector) { total = combine(total, tile::fold(combine, vector)); });
+  const auto* elements = reinterpret_cast<const tile::Bits<T>*>(input);
+  const auto add = [&](tile::Bits<T> bits) {
+    total = combine(total, tile::Format<T>::widen(bits));
+  };
+  if (frame.vectors == 0) {
+    sweep(elements, layout.stride, lane, length, lanes, add);
+  } else {
+#pragma unroll 1
+    for (int64_t at = lane; at < frame.loose; at += lanes)
+      add(elements[frame.position_of_loose(at)]);
+  }
 
   total = group.combine(combine, total);
   if (group.lane() != 0 || row >= layout.outer.count) return;
   results.write(start.of[1] + split * layout.split_stride, total);
+}
+
+/// Folds the upper half of the threads along y onto the lower, until the first has all N results.
+template <class Combine, int N>
+AICF_DEVICE void combine_down(Combine combine, float (&values)[N]) {
+  __shared__ float board[N][kMaxThreads];
+  const unsigned slot = threadIdx.y * blockDim.x + threadIdx.x;
+  for (unsigned half = blockDim.y / 2; half > 0; half /= 2) {
+    if (threadIdx.y >= half && threadIdx.y < 2 * half) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) board[i][slot] = values[i];
+    }
+    __syncthreads();
+    if (threadIdx.y < half) {
+#pragma unroll
+      for (int i = 0; i < N; ++i)
+        values[i] = combine(values[i], board[i][slot + half * blockDim.x]);
+    }
+  }
 }
 
 template <class Combine, class T>
@@ -112,13 +137,12 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
                          const __grid_constant__ ReduceLayout layout) {
   constexpr int kWidth = kVectorBytes / sizeof(T);
   const Combine combine;
-  const ColumnGroup group;
   const auto across = layout.column_blocks.divide(blockIdx.x);
   const auto [plane, split] = layout.splits.divide(across.quotient);
   const auto start = layout.outer.offsets(plane);
-  const int64_t column = (across.remainder * blockDim.x + threadIdx.x) * kWidth;
-  const int64_t lane = split * group.size() + group.lane();
-  const int64_t lanes = layout.splits.value() * group.size();
+  const int64_t column = (int64_t{across.remainder} * blockDim.x + threadIdx.x) * kWidth;
+  const int64_t lane = int64_t{split} * blockDim.y + threadIdx.y;
+  const int64_t lanes = layout.splits.value() * blockDim.y;
   tile::let_next_kernel_start();
   tile::wait_for_earlier_kernels();
 
@@ -134,17 +158,16 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   };
   if (line(0).stride == 1 && line(0).holds(column, kWidth) && layout.stride % kWidth == 0 &&
       tile::misalignment<kWidth>(line(0).data) == 0) {
-    sweep(
-        lane, layout.length, lanes,
-        [&](int64_t at) { return tile::load_aligned<kWidth>(line(at).data + column); }, add);
+    sweep(reinterpret_cast<const tile::Vector<T, kWidth>*>(line(0).data + column),
+          layout.stride / kWidth, lane, layout.length, lanes, add);
   } else if (column < layout.columns) {
 #pragma unroll 1
     for (int64_t at = lane; at < layout.length; at += lanes)
       add(tile::load<kWidth>(line(at), column));
   }
 
-  group.combine_into_first(combine, totals);
-  if (group.lane() != 0) return;
+  combine_down(combine, totals);
+  if (threadIdx.y != 0) return;
   results.write(start.of[1] + split * layout.split_stride, layout, column, totals);
 }
 

@@ -125,9 +125,8 @@ class ReducePlan {
     const int64_t most_splits = pass.across ? share_across(pass, kept) : share_along(pass);
     set_loops(pass, kept, 1);
 
-    // Short blocks even out better along an axis. Across it, each split adds a line of results.
     const int64_t threads = pass.blocks * pass.outer.launches() * pass.threads_x * pass.threads_y;
-    const int64_t splits = std::min(most_splits, sm_count_ * (pass.across ? 1024 : 4096) / threads);
+    const int64_t splits = std::min(most_splits, sm_count_ * 1024 / threads);
     if (may_split && threads <= sm_count_ * 512 && splits > 1) set_loops(pass, kept, splits);
     return pass;
   }
@@ -137,16 +136,22 @@ class ReducePlan {
     const int64_t vectors =
         sdk::ceil_div(pass.layout.length, pass.layout.stride == 1 ? pass.width : 1);
     pass.threads_x = power_of_two_within(sdk::ceil_div(vectors, kReduceLoadsInFlight), 1,
-                                         vectors > 8192 ? 512 : 256);
+                                         vectors > 8192    ? 512
+                                         : vectors >= 2048 ? 256
+                                                           : 128);
     pass.threads_y = pass.threads_x <= 32 ? 128 / pass.threads_x : 1;
     return vectors / (pass.threads_x * kReduceLoadsInFlight);
   }
 
-  static int64_t share_across(ReducePass& pass, const Nest& kept) {
+  int64_t share_across(ReducePass& pass, const Nest& kept) const {
     const int64_t vectors = sdk::ceil_div(kept[0].length, pass.width);
     const int64_t turns = sdk::ceil_div(pass.layout.length, kReduceLoadsInFlight);
-    pass.threads_x = power_of_two_within(vectors, 1, 32);
-    pass.threads_y = power_of_two_within(turns, 1, 512 / pass.threads_x);
+    // One tall block for each SM saves the second kernel, if its lines are 128 bytes or more.
+    const int64_t all_vectors = vectors * kept.count(1);
+    const int wide = power_of_two_within(sdk::ceil_div(all_vectors, sm_count_), 8, 64);
+    const bool tall = wide <= 32 && 4 * all_vectors >= 3 * sm_count_ * wide;
+    pass.threads_x = power_of_two_within(vectors, 1, tall ? wide : 32);
+    pass.threads_y = power_of_two_within(turns, 1, (tall ? 1024 : 512) / pass.threads_x);
     pass.threads_x =
         power_of_two_within(vectors, 1, std::max(pass.threads_x, 256 / pass.threads_y));
     return turns / pass.threads_y;

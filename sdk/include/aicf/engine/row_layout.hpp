@@ -6,22 +6,35 @@
 namespace aicf::engine {
 
 constexpr int kMaxThreads = 1024;  // in a block
+constexpr int kMaxRowThreads = 512;
 constexpr int kVectorBytes = 16;
 constexpr int kMaxRowParameters = 2;
 constexpr int kReduceLoadsInFlight = 4;  // of a thread
+constexpr int kHeldVectors = 4;          // of a row, in a thread's registers
+constexpr int kMaxCluster = 16;
 
-/// The shared memory in which a LaneGroup combines: two barriers, and two floats for each warp of
-/// the cluster.
-AICF_HOST_DEVICE constexpr int group_scratch_bytes(int threads_in_block, int blocks) {
-  return sdk::round_up(16 + 8 * sdk::ceil_div(threads_in_block, 32) * blocks, 128);
+/// A staged thread's vectors in shared memory: the next row's, each parameter's, and one for the
+/// parameters of its loose element.
+AICF_HOST_DEVICE constexpr int staged_slots(int parameters) {
+  return (1 + parameters) * kHeldVectors + 1;
 }
 
-/// Which parts of a RowFrame a row kernel is compiled for.
+/// The shared memory in which a LaneGroup combines: two barriers, and two boards with a float for
+/// each warp and each block.
+constexpr int kLaneScratchBytes = 512;
+
+/// The same for a ColumnGroup, whose boards have a line of `columns` for each.
+AICF_HOST_DEVICE constexpr int column_scratch_bytes(int columns, int lanes, int blocks) {
+  const int lines = sdk::ceil_div(lanes, sdk::ceil_div(32, columns)) + blocks;
+  return sdk::round_up(16 + 8 * columns * lines, 128);
+}
+
+/// What a row kernel is compiled for.
 enum class RowKind {
-  kAligned,  // vectors alone, all aligned in every operand and all kept in shared memory
-  kOdd,      // as kAligned, but rows start anywhere, at the same place in input and output
+  kDirect,   // rows of aligned vectors, loaded straight into registers
+  kStaged,   // rows that start anywhere, but alike in input and output, through shared memory
   kGeneral,  // anything
-  kColumn,   // loose elements alone; neighbouring threads take neighbouring rows
+  kColumn,   // neighbouring threads take neighbouring rows
 };
 
 /// A row as whole vectors, with loose elements before and after them:
@@ -41,12 +54,6 @@ struct RowFrame {
     return {head, vectors, length - vectors * Width};
   }
 
-  /// Leaves the first and last vectors loose, so that the others have a whole vector on each side.
-  [[nodiscard]] AICF_HOST_DEVICE constexpr RowFrame with_margins() const {
-    if (vectors <= 2) return all_loose(loose + vectors * Width);
-    return {head + Width, vectors - 2, loose + 2 * Width};
-  }
-
   static AICF_HOST_DEVICE constexpr RowFrame all_loose(Index length) { return {length, 0, length}; }
 
   [[nodiscard]] AICF_HOST_DEVICE constexpr Index start_of_vector(Index vector) const {
@@ -61,9 +68,15 @@ struct RowFrame {
 struct RowLayout {
   int length;
   int blocks_per_row;
-  int kept_vectors;        // of a thread, in shared memory; it reads any others again in each pass
-  int scratch_vectors;     // of shared memory before those, for the group
+  // In shared memory: a thread's vectors in kGeneral, and a block's elements of each row in
+  // kColumn. Any others are read again in each pass.
+  int kept;
+  int scratch_bytes;       // of shared memory before those, for the group
   bool frames_by_address;  // else vectors start at element 0, whatever the row's address
+  bool prefetches_rows;    // kDirect: the grid is one wave, which may start early
+  bool copies_vectors;     // kColumn: neighbouring rows make aligned vectors in the input
+  int groups;              // kStaged: in the grid. Each takes every row that is so many further on,
+  int64_t group_step;      // and so many elements, which leaves its frame the same.
   Offsets<2> stride;
   Loops<2> rows;
 };

@@ -21,15 +21,10 @@ template <class Function, class T>
 class RowLauncher : public Launcher {
  public:
   RowLauncher(const RowProblem& problem, const AicfDeviceInfo& device, RowPolicy policy)
-      : plan_(problem, device, policy),
-        kernel_(kernel_of(plan_.kind)),
-        shape_{.grid = grid_of(plan_.blocks),
-               .block = dim3(plan_.threads_x, plan_.threads_y),
-               .shared_bytes = plan_.shared_bytes(),
-               .cluster_size = static_cast<unsigned>(plan_.layout.blocks_per_row),
-               .overlap = true} {
-    sdk::load_kernel(kernel_, plan_.kind == RowKind::kColumn ? 0 : device.shared_memory_per_block);
-  }
+      : plan_(problem, device, policy,
+              [&](const RowSharing& sharing) { return resident_clusters(sharing, device); }),
+        kernel_(loaded_kernel(plan_.sharing, device)),
+        shape_(shape_of(plan_.sharing, plan_.blocks)) {}
 
   void launch(const sdk::Call& call) const override {
     RowOperands<T> operands{};
@@ -52,10 +47,49 @@ class RowLauncher : public Launcher {
   using Kernel = void (*)(Function, RowOperands<T>, RowLayout);
 
   static Kernel kernel_of(RowKind kind) {
-    if (kind == RowKind::kAligned) return row_kernel<Function, T, RowKind::kAligned>;
-    if (kind == RowKind::kOdd) return row_kernel<Function, T, RowKind::kOdd>;
+    if constexpr (kParametersOf<Function> > 0) {
+      if (kind == RowKind::kStaged) return row_kernel<Function, T, RowKind::kStaged>;
+    }
+    if (kind == RowKind::kDirect) return row_kernel<Function, T, RowKind::kDirect>;
     if (kind == RowKind::kGeneral) return row_kernel<Function, T, RowKind::kGeneral>;
     return row_kernel<Function, T, RowKind::kColumn>;
+  }
+
+  static Kernel loaded_kernel(const RowSharing& sharing, const AicfDeviceInfo& device) {
+    const Kernel kernel = kernel_of(sharing.kind);
+    sdk::load_kernel(kernel, device.shared_memory_per_block);
+    if (sharing.blocks > kPortableCluster) {
+      sdk::check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
+                                      cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
+                 "allowing large clusters");
+    }
+    return kernel;
+  }
+
+  static sdk::LaunchShape shape_of(const RowSharing& sharing, int64_t blocks) {
+    return {.grid = grid_of(blocks),
+            .block = dim3(sharing.threads_x, sharing.threads_y),
+            .shared_bytes = static_cast<size_t>(sharing.shared_bytes),
+            .cluster_size = static_cast<unsigned>(sharing.blocks),
+            .overlap = true};
+  }
+
+  static int64_t resident_clusters(const RowSharing& sharing, const AicfDeviceInfo& device) {
+    if (sharing.blocks == 1) {
+      int blocks = 0;
+      sdk::check(
+          cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, loaded_kernel(sharing, device),
+                                                        sharing.threads(), sharing.shared_bytes),
+          "asking how many blocks fit");
+      return blocks * device.sm_count;
+    }
+    // Code for older GPUs, which a newer one can run from PTX, has no clusters either.
+    if (!sdk::detail::compiled_for_overlap()) return 0;
+    try {
+      return sdk::resident_clusters(loaded_kernel(sharing, device), shape_of(sharing, 1));
+    } catch (const sdk::Error&) {
+      return 0;  // too large for this GPU, or for this part of one
+    }
   }
 
   RowPlan plan_;
@@ -64,7 +98,8 @@ class RowLauncher : public Launcher {
 };
 
 /// A variant whose output has the shape and dtype of input 0. Its rows lie along the last axis, or
-/// along `Function::axis(call)` if there is such a function. Further inputs are RowParameters.
+/// along `Function::axis(call)` if there is such a function. Further inputs are RowParameters,
+/// as many as `Function::kParameters` says.
 template <class Function>
 class Rows : public sdk::Variant {
  public:
@@ -97,7 +132,8 @@ class Rows : public sdk::Variant {
     return {input,
             call.output(),
             input.ndim - sdk::axis_from_end(input, axis),
-            {call.optional_input(1), call.optional_input(2)}};
+            {call.optional_input(1), call.optional_input(2)},
+            kParametersOf<Function>};
   }
 
   RowPolicy policy_;

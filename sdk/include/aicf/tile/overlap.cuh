@@ -22,4 +22,17 @@ AICF_DEVICE void let_next_kernel_start() {
 #endif
 }
 
+/// Starts to bring an address into L2. This may come before the wait, since all writes pass through
+/// L2: whatever an earlier kernel still stores there is what a later load sees.
+AICF_DEVICE void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/// The same for a range, whose address and size are multiples of 16. Before sm_90 it does nothing.
+AICF_DEVICE void prefetch([[maybe_unused]] const void* address, [[maybe_unused]] uint32_t bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
+#endif
+}
+
 }  // namespace aicf::tile

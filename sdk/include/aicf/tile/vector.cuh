@@ -57,6 +57,11 @@ AICF_DEVICE Vector<float, N> map(const Function& function, const Vector<T, N>&..
   return Vector<float, N>::of([&](int i) { return function(vectors[i]...); });
 }
 
+template <class T, int N>
+AICF_DEVICE Vector<T, N> rounded_to(const Vector<float, N>& values) {
+  return Vector<T, N>::of([&](int i) { return values[i]; });
+}
+
 /// Combines the elements of a vector, from the first to the last.
 template <class Combine, class T, int N>
 AICF_DEVICE float fold(const Combine& combine, const Vector<T, N>& vector) {
@@ -95,6 +100,24 @@ AICF_DEVICE void store_aligned(T* address, const Vector<T, N>& vector) {
   *reinterpret_cast<Vector<T, N>*>(address) = vector;
 }
 
+/// Starts to copy an aligned vector from global to shared memory.
+template <class T, int N>
+AICF_DEVICE void start_copy(Vector<T, N>& shared, const T* address) {
+  constexpr int kBytes = Vector<T, N>::kBytes;
+  const auto target = static_cast<uint32_t>(__cvta_generic_to_shared(&shared));
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(address)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(target), "l"(address),
+                 "n"(kBytes)
+                 : "memory");
+  }
+}
+
+/// Waits for the copies that this thread has started.
+AICF_DEVICE void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
 /// Elements [at, at + N) of a span, one at a time. Those outside it are zero, and are not read.
 template <int N, class T>
 AICF_DEVICE Vector<T, N> gather(const Span<const T>& span, int64_t at) {
@@ -130,14 +153,19 @@ class PendingLoad {
     skipped_bytes_ = skipped * sizeof(T);
   }
 
+  /// N times the element at `address`.
+  AICF_DEVICE void start_repeated(const T* address) {
+    low_.words[0] = *reinterpret_cast<const Bits<T>*>(address);
+    skipped_bytes_ = kRepeated;
+  }
+
   AICF_DEVICE void start(const Span<const T>& span, int64_t at) {
     const int skipped = misalignment<N>(span.data + at);
     skipped_bytes_ = 0;
     if (span.stride == 1 && span.holds(at - skipped, skipped == 0 ? N : 2 * N)) {
       start_with_margins(span.data + at);
     } else if (span.stride == 0 && span.holds(at, N)) {
-      low_.words[0] = *reinterpret_cast<const Bits<T>*>(span.data);
-      skipped_bytes_ = kRepeated;
+      start_repeated(span.data);
     } else {
       low_ = gather<N>(span, at);
     }
@@ -195,18 +223,23 @@ AICF_DEVICE Vector<T, N> load(const Span<const T>& span, int64_t at) {
   return pending.finish();
 }
 
+/// Whether elements [at, at + N) of a span are one aligned vector.
+template <int N, class T>
+AICF_DEVICE bool is_whole_vector(const Span<T>& span, int64_t at) {
+  return span.stride == 1 && span.holds(at, N) && misalignment<N>(span.data + at) == 0;
+}
+
 /// As `load`, in fewer registers, but slow at odd addresses.
 template <int N, class T>
 AICF_DEVICE Vector<T, N> load_or_gather(const Span<const T>& span, int64_t at) {
-  const bool whole = span.stride == 1 && span.holds(at, N) && misalignment<N>(span.data + at) == 0;
-  return whole ? load_aligned<N>(span.data + at) : gather<N>(span, at);
+  return is_whole_vector<N>(span, at) ? load_aligned<N>(span.data + at) : gather<N>(span, at);
 }
 
 /// Rounds to the span's type, and writes those of elements [at, at + N) that lie inside it.
 template <class T, int N>
 AICF_DEVICE void store(const Span<T>& span, int64_t at, const Vector<float, N>& values) {
-  const auto vector = Vector<T, N>::of([&](int i) { return values[i]; });
-  if (span.stride == 1 && span.holds(at, N) && misalignment<N>(span.data + at) == 0) {
+  const auto vector = rounded_to<T>(values);
+  if (is_whole_vector<N>(span, at)) {
     store_aligned(span.data + at, vector);
     return;
   }
