@@ -21,6 +21,8 @@ class Elementwise : public CpuVariant {
  private:
   /// Finding a piece costs divisions, so it spans several strips.
   static constexpr int64_t kPiece = 16 * kStrip;
+  /// A streamed piece ends with a fence, and its successor starts with no prefetches under way.
+  static constexpr int64_t kStreamedPiece = 256 * kStrip;
   /// An output this large would only push its inputs out of the cache.
   static constexpr int64_t kStreamedBytes = int64_t{16} << 20;
 
@@ -33,18 +35,26 @@ class Elementwise : public CpuVariant {
                                           ? sdk::gelu_activation(call.attr<AicfGeluAttr>())
                                           : activation_;
     const int64_t length = nest[0].length;
-    const int64_t pieces = sdk::ceil_div(length, kPiece);
     const bool streaming = !call.in_place() && length >= kStrip &&
                            nest.count() * sdk::dtype_size(call.output().dtype) >= kStreamedBytes;
-    for_each(nest.count(1) * pieces, std::min(length, kPiece), [&](int64_t piece) {
+    const int64_t step = streaming ? kStreamedPiece : kPiece;
+    const int64_t pieces = sdk::ceil_div(length, step);
+    for_each(nest.count(1) * pieces, std::min(length, step), [&](int64_t piece) {
       const auto offsets = nest.offsets(piece / pieces, 1);
-      const int64_t start = piece % pieces * kPiece;
-      for_each_strip(std::min(kPiece, length - start), [&](int64_t first, int64_t count) {
-        const auto line = [&](size_t i) {
-          return Line::in(*tensors[i], offsets[i], nest[0].stride[i]).from(start + first);
-        };
-        run_strip(strips, activation, streaming, line(0), line(1), line(2), count);
-      });
+      const int64_t start = piece % pieces * step;
+      const int64_t size = std::min(step, length - start);
+      const auto line = [&](size_t i, int64_t first) {
+        return Line::in(*tensors[i], offsets[i], nest[0].stride[i]).from(start + first);
+      };
+      const auto run_from = [&](int64_t first, int64_t count) {
+        run_strip(strips, activation, streaming, line(0, first), line(1, first), line(2, first),
+                  count);
+      };
+      // A cache line that two strips share cannot be streamed, and stalls the stores behind it.
+      const int64_t head = streaming ? std::min(size, line(0, 0).before_cache_line()) : 0;
+      if (head > 0) run_from(0, head);
+      for_each_strip(size - head,
+                     [&](int64_t first, int64_t count) { run_from(head + first, count); });
       if (streaming) strips.finish_streaming();
     });
   }

@@ -121,18 +121,19 @@ void narrow_f16(const float* x, uint16_t* out, int64_t count) {
 
 void prefetch(const void* address) { _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T0); }
 
-/// Only whole cache lines gain from it.
+/// Only whole cache lines gain from it. Even an empty memcpy may touch its target with a masked
+/// store, which fetches that line.
 void stream(const void* from, void* to, size_t bytes) {
   const auto* source = static_cast<const char*>(from);
   auto* target = static_cast<char*>(to);
   size_t at = (0 - reinterpret_cast<uintptr_t>(to)) % 64;
   if (at > bytes) at = bytes;
-  memcpy(target, source, at);
+  if (at > 0) memcpy(target, source, at);
   for (const size_t end = bytes - (bytes - at) % 64; at < end; at += 32) {
     _mm256_stream_si256(reinterpret_cast<__m256i*>(target + at),
                         _mm256_loadu_si256(reinterpret_cast<const __m256i*>(source + at)));
   }
-  memcpy(target + at, source + at, bytes - at);
+  if (at < bytes) memcpy(target + at, source + at, bytes - at);
 }
 
 void finish_streaming() { _mm_sfence(); }

@@ -31,6 +31,11 @@ struct Line {
     return in(tensor.data, tensor.dtype, offset, stride);
   }
   [[nodiscard]] Line from(int64_t first) const { return in(data, dtype, first * stride, stride); }
+  /// How many elements of a dense line come before the first that starts a cache line.
+  [[nodiscard]] int64_t before_cache_line() const {
+    const auto bytes = static_cast<int64_t>((0 - reinterpret_cast<uintptr_t>(data)) % 64);
+    return bytes / sdk::dtype_size(dtype);
+  }
 };
 
 /// Calls `body(first, count)` for each strip of a line.
