@@ -15,6 +15,7 @@ constexpr double kNoRoomForNextKernel = 0.929;  // which then cannot set itself 
 constexpr double kShareB = 0.159;
 constexpr double kShareA = 0.0261;
 constexpr double kSplit = 0.308;
+constexpr double kLargeSplit = 4;  // memory idles while an SM's only block adds up its tile
 constexpr double kAddGroups = 1.79;
 constexpr double kPerGroup = 0.0134;
 constexpr double kRepack = 1.58;
@@ -169,8 +170,9 @@ double estimate_microseconds(const Shape& shape, const Problem& problem, const T
                          b.from_l2 * (gemm.n > 2 * gemm.m ? kStreamedLoad : 1);
   const bool fills_gpu =
       2 * jobs * cluster > static_cast<double>(device.sm_count * tactic.blocks_per_sm);
-  return fixed_time(problem, tactic, fills_gpu) + (takes_turns ? store : 0) +
-         (tactic.relays ? kRelay * tile : 0) +
+  const bool is_large_split = shape.strategy == Strategy::kSplit && shape.warpgroups > 1;
+  return fixed_time(problem, tactic, fills_gpu) + (is_large_split ? kLargeSplit : 0) +
+         (takes_turns ? store : 0) + (tactic.relays ? kRelay * tile : 0) +
          soft_max(waves * per_tile, jobs * cluster * steps * from_l2 / kFromL2,
                   memory_bytes(gemm) / kFromMemory);
 }

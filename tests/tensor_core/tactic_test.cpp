@@ -16,6 +16,7 @@ constexpr Shape kLarge{Strategy::kCooperative, 128, 256, 2};
 constexpr Shape kSmall{Strategy::kCooperative, 64, 64, 1, 128};
 constexpr Shape kPingPong{Strategy::kPingPong, 128, 192, 2};
 constexpr Shape kSplit{Strategy::kSplit, 64, 16, 1, 128};
+constexpr Shape kLargeSplit{Strategy::kSplit, 128, 192, 2};
 constexpr Shape kMmaSync{Strategy::kMmaSync, 128, 128, 1};
 constexpr Shape kTf32{Strategy::kCooperative, 128, 256, 2, 32, Inputs::kTf32};
 
@@ -133,6 +134,14 @@ TEST_CASE("the model ranks kernels by regime") {
             .prefers(kPingPong, kLarge));
 }
 
+TEST_CASE("a large tile splits K only where K is long and whole tiles would leave SMs idle") {
+  constexpr Shape kWhole{Strategy::kCooperative, 128, 128, 2};
+  Gemm gemm(kPlain);
+  CHECK(gemm.resize(384, 3584, 32768).prefers(kLargeSplit, kWhole));
+  CHECK(gemm.resize(384, 3584, 1024).prefers(kWhole, kLargeSplit));
+  CHECK(gemm.resize(384, 5632, 32768).prefers(kWhole, kLargeSplit));
+}
+
 TEST_CASE("idle blocks help with a last wave that is nearly empty, and not with a full one") {
   Gemm gemm(kPlain);
   const Tactic tactic = gemm.resize(19 * 128, 14 * 192, 8192).choice(kPingPong).tactic;
@@ -171,8 +180,8 @@ TEST_CASE("on any shape, each part of K has a stage, and the workspace stays wit
     const int64_t n = length();
     const int64_t k = length();
     gemm.resize(m, n, k);
-    for (const Shape& shape :
-         {kLarge, kSmall, kPingPong, kSplit, kMmaSync, Shape{Strategy::kSplit, 64, 64, 1}}) {
+    for (const Shape& shape : {kLarge, kSmall, kPingPong, kSplit, kLargeSplit, kMmaSync,
+                               Shape{Strategy::kSplit, 64, 64, 1}}) {
       const auto [tactic, microseconds] = gemm.choice(shape);
       const auto padded = static_cast<uint64_t>((m + n) * sdk::round_up(k, 64) * 2);
       const bool holds = std::isfinite(microseconds) && tactic.cluster_size() <= 4 &&
