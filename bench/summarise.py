@@ -21,6 +21,12 @@ class Row:
     def mean(self) -> float:
         return statistics.geometric_mean(self.speedups)
 
+    @property
+    def untuned_cell(self) -> str:
+        """Empty if `--only` kept dispatch's choice out of any race."""
+        is_whole = len(self.untuned) == len(self.speedups)
+        return f"{statistics.geometric_mean(self.untuned):.2f}" if is_whole else ""
+
 
 def read_row(file: Path) -> Row:
     result = json.loads(file.read_text(encoding="utf-8"))
@@ -31,7 +37,9 @@ def read_row(file: Path) -> Row:
         device=result["device"],
         speedups=[case["speedup"] for case in cases],
         untuned=[
-            time / case["dispatch_time_us"] for time, case in zip(fastest, cases, strict=True)
+            time / case["dispatch_time_us"]
+            for time, case in zip(fastest, cases, strict=True)
+            if case["dispatch_time_us"] is not None
         ],
     )
 
@@ -40,7 +48,7 @@ def table(rows: list[Row]) -> str:
     lines = ["| workload | cases | speedup | worst | best | untuned |", "|---|---|---|---|---|---|"]
     lines += [
         f"| {row.name} | {len(row.speedups)} | {row.mean:.3f} | {min(row.speedups):.2f} "
-        f"| {max(row.speedups):.2f} | {statistics.geometric_mean(row.untuned):.2f} |"
+        f"| {max(row.speedups):.2f} | {row.untuned_cell} |"
         for row in rows
     ]
     return "\n".join(lines)
