@@ -116,9 +116,11 @@ static AicfStatus AICF_CALL init(const AicfHost* host, const AicfInstance** inst
   }
   for (int i = 0; i < 2; ++i) {
     Kernel* kernel = &made->kernels[i];
-    if (strstr(suspect_fault, "jit") != NULL) read_source(host, names[i], kernel->source);
+    char source[kTextSize] = "";
+    if (strstr(suspect_fault, "jit") != NULL) read_source(host, names[i], source);
+    memcpy(kernel->source, source, sizeof source);
     snprintf(kernel->faults, sizeof kernel->faults, "%.60s %.60s %.60s", suspect_fault,
-             host->options_json, kernel->source);
+             host->options_json, source);
     step(kernel->faults, "init_");
     kernel->variant = (AicfKernelVariant){.struct_size = AICF_KERNEL_VARIANT_SIZE,
                                           .name = names[i],
