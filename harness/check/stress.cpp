@@ -1,7 +1,8 @@
 #include "harness/check/stress.hpp"
 
-#include <barrier>
+#include <atomic>
 #include <chrono>
+#include <thread>
 
 #include "harness/data/parallel.hpp"
 
@@ -73,9 +74,9 @@ std::optional<Finding> check_threads(Lab& lab, const State& state, const Case& t
   }
   lab.subject().announce("launch from several threads");
   const bool deterministic = lab.variant().has_flag(AICF_VARIANT_DETERMINISTIC);
-  std::barrier start(kThreads);
+  std::atomic<size_t> ready = 0;  // std::barrier loses wake-ups in MinGW's GCC 12
   parallel_for(kThreads, kThreads, [&](size_t index) {
-    start.arrive_and_wait();
+    for (++ready; ready < kThreads;) std::this_thread::yield();
     const core::DeviceScope scope(lab.subject().device());
     Lane& lane = lanes[index];
     try {

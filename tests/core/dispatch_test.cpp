@@ -1,6 +1,5 @@
 // The plan cache, workspace, threads, fork and exit, on the CPU.
 #include <cstdlib>
-#include <latch>
 #include <set>
 #include <thread>
 
@@ -66,15 +65,15 @@ TEST_CASE_FIXTURE(Single, "evicted plans are released off the call path, even an
     CHECK(std::this_thread::get_id() != caller);
   };
   start();
-  std::latch finished(1);
+  std::atomic<bool> finished = false;
   std::jthread idle([&] {
     for (int length = 1; length <= 8; ++length) run_length(length);
-    finished.wait();
+    CHECK(eventually([&] { return finished.load(); }));
   });
   CHECK(eventually([&] { return mock.launched == 8; }));
   for (int length = 100; length < 200; ++length) run_length(length);
   CHECK(eventually([&] { return mock.prepared - mock.released <= 8; }));
-  finished.count_down();
+  finished = true;
   CHECK(eventually([&] {
     return mock.prepared - mock.released == static_cast<int>(context->dispatcher().cached_plans());
   }));
@@ -83,19 +82,19 @@ TEST_CASE_FIXTURE(Single, "evicted plans are released off the call path, even an
 
 TEST_CASE_FIXTURE(Single,
                   "concurrent misses on one key prepare once, and do not block other keys") {
-  std::latch may_finish(1);
+  std::atomic<bool> may_finish = false;
   std::atomic<int> preparing = 0;
   mock.on_prepare = [&](const sdk::Call& call) {
     if (call.input(0).shape[0] != 64) return;
     ++preparing;
-    may_finish.wait();
+    CHECK(eventually([&] { return may_finish.load(); }));
   };
   start();
   on_threads(7, [&](int i) {
     if (i != 6) return run_length(64);
     CHECK(eventually([&] { return preparing == 1; }));
     run_length(5);
-    may_finish.count_down();
+    may_finish = true;
   });
   CHECK(preparing == 1);
   CHECK(mock.launched == 7);
@@ -111,13 +110,14 @@ TEST_CASE_FIXTURE(Single, "a failure is not cached") {
 
 TEST_CASE_FIXTURE(Single, "threads that run at once have aligned workspaces of their own") {
   mock.workspace = 1000;
-  std::latch all_inside(4);
+  std::atomic<int> inside = 0;
   std::mutex mutex;
   std::set<void*> workspaces;
   mock.on_launch = [&](const sdk::Call& call) {
     CHECK(call.raw().workspace_size >= 1000);
     CHECK(core::alignment_of(call.workspace()) == 256);
-    all_inside.arrive_and_wait();
+    ++inside;
+    CHECK(eventually([&] { return inside == 4; }));
     const std::scoped_lock lock(mutex);
     workspaces.insert(call.workspace());
   };

@@ -10,16 +10,14 @@ namespace {
 struct Trap {
   Trap(LiveRig& rig, const char* message) {
     rig.on_log = [this, message](std::string_view text) {
-      if (text.ends_with(message) && !caught.exchange(true)) opened.wait(false);
+      if (!text.ends_with(message) || caught.exchange(true)) return;
+      CHECK(eventually([this] { return opened.load(); }));
     };
   }
   [[nodiscard]] bool catches() const {
     return eventually([this] { return caught.load(); });
   }
-  void open() {
-    opened = true;
-    opened.notify_all();
-  }
+  void open() { opened = true; }
 
   std::atomic<bool> caught = false;
   std::atomic<bool> opened = false;
@@ -146,7 +144,7 @@ TEST_CASE("a link that is slow or fails costs no call under the watcher") {
   rig.start();
   const auto delete_library = [&] {
     const int before = rig.logged("has gone");
-    std::filesystem::remove(*std::filesystem::directory_iterator(rig.path("plugins")));
+    std::filesystem::remove(*std::filesystem::directory_iterator(to_path(rig.path("plugins"))));
     CHECK(eventually([&] { return rig.logged("has gone") > before; }));
   };
   {
