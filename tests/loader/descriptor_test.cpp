@@ -98,7 +98,7 @@ TEST_CASE("init gets its options and folders, and names files to watch") {
   fake.host->watch_file(fake.host->self, "too late");
   CHECK(fake.host->options_json == Mentions{R"("tile" : 128)"});
   CHECK(fake.host->manifest_dir == site.folder());
-  CHECK(fake.host->cache_dir == std::string("/caches/plugins/fake"));
+  CHECK(fake.host->cache_dir == rooted("/caches/plugins/fake"));
   CHECK(fake.host->get_extension(fake.host->self, "unheard.of") == nullptr);
   REQUIRE(result.plugins.at(0)->watched_files().size() == 1);
   CHECK(result.plugins[0]->watched_files()[0] == site.path("kernels"));
