@@ -162,6 +162,7 @@ void Gate::admit_library(const loader::LibraryFile& file, const loader::Candidat
   if (verdict.outcome == Outcome::kPassed || verdict.outcome == Outcome::kDeclined) return;
   if (verdict.outcome == Outcome::kRefused) formats::reject("{}", verdict.reason);
   std::vector<std::string> sources;
+  sources.reserve(verdict.sources.size());
   for (const GateSource& source : verdict.sources) {
     sources.push_back(formats::absolute_path(source.path, manifest_->folder));
   }
