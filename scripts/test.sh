@@ -19,7 +19,8 @@ run_tests() {
 
 # test_windows [CTEST OPTION...]
 test_windows() {
-  install_packages g++-mingw-w64-x86-64-posix wine wine64 python3
+  # Without the preloader, a process's random heap can take an address that Wine needs.
+  install_packages g++-mingw-w64-x86-64-posix wine wine64 wine64-preloader python3
   configure windows -DAICF_WERROR=ON
   (
     # One Wine server stays up for all the tests. Its services must not hold a test's output open.

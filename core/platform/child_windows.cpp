@@ -111,10 +111,16 @@ PROCESS_INFORMATION spawn(const ChildCommand& command, HANDLE pipe) {
   const std::wstring program = wide(command.arguments[0]);
   PROCESS_INFORMATION child{};
   if (!UpdateProcThreadAttribute(list.get(), 0, PROC_THREAD_ATTRIBUTE_HANDLE_LIST, streams.data(),
-                                 sizeof streams, nullptr, nullptr) ||
-      !CreateProcessW(program.c_str(), line.data(), nullptr, nullptr, TRUE, flags,
-                      environment.data(), nullptr, &start.StartupInfo, &child)) {
-    fail("start " + command.arguments[0]);
+                                 sizeof streams, nullptr, nullptr)) {
+    fail("start a child");
+  }
+  // Wine reports an internal error when a new process's random heap takes an address that it needs.
+  for (int attempt = 1; !CreateProcessW(program.c_str(), line.data(), nullptr, nullptr, TRUE, flags,
+                                        environment.data(), nullptr, &start.StartupInfo, &child);
+       ++attempt) {
+    if (GetLastError() != ERROR_INTERNAL_ERROR || attempt == 3) {
+      fail("start " + command.arguments[0]);
+    }
   }
   return child;
 }

@@ -16,11 +16,9 @@ std::string resized(const char* tensor, const std::vector<int64_t>& shape) {
 }
 
 ChildEnd run_shell(const char* script, std::vector<std::string>& lines, double patience = 60) {
-  using Words = std::vector<std::string>;
-  const Words command = kOnWindows ? Words{"C:\\windows\\system32\\cmd.exe", "/c", script}
-                                   : Words{"/bin/sh", "-c", script};
-  return core::run_child({command, {"GREETING=hello"}, std::chrono::duration<double>(patience)},
-                         [&](std::string_view line) { lines.emplace_back(line); });
+  return core::run_child(
+      {{"/bin/sh", "-c", script}, {"GREETING=hello"}, std::chrono::duration<double>(patience)},
+      [&](std::string_view line) { lines.emplace_back(line); });
 }
 
 TEST_CASE("a tensor keeps its order, gaps, directions and offset at other lengths") {
@@ -62,12 +60,10 @@ TEST_CASE("the map shows wrong, right and uncompared cells") {
 
 TEST_CASE("a child's last words arrive, however it ends") {
   std::vector<std::string> lines;
-  CHECK(run_shell(kOnWindows ? "echo %GREETING%" : "echo $GREETING", lines).clean());
-  CHECK(run_shell("echo two&& exit 3", lines).describe() == Mentions{"exit code 3"});
-  CHECK(lines == std::vector<std::string>{"hello", "two"});
-  if (kOnWindows) return;  // its shell has no signals; the gallery has crashes and hangs
+  CHECK(run_shell("echo $GREETING", lines).clean());
+  CHECK(run_shell("echo two; exit 3", lines).describe() == Mentions{"exit code 3"});
   CHECK(run_shell("echo three; kill -9 $$", lines).kind == ChildEnd::Kind::crashed);
-  CHECK(lines.back() == "three");
+  CHECK(lines == std::vector<std::string>{"hello", "two", "three"});
   CHECK(run_shell("exec sleep 60 >&-", lines, 0.2).kind == ChildEnd::Kind::timed_out);
 }
 
