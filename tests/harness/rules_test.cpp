@@ -9,16 +9,9 @@ namespace aicf::test {
 namespace {
 
 using namespace harness;
-using core::ChildEnd;
 
 std::string resized(const char* tensor, const std::vector<int64_t>& shape) {
   return to_string(reshaped(formats::parse_tensor(tensor), shape));
-}
-
-ChildEnd run_shell(const char* script, std::vector<std::string>& lines, double patience = 60) {
-  return core::run_child(
-      {{"/bin/sh", "-c", script}, {"GREETING=hello"}, std::chrono::duration<double>(patience)},
-      [&](std::string_view line) { lines.emplace_back(line); });
 }
 
 TEST_CASE("a tensor keeps its order, gaps, directions and offset at other lengths") {
@@ -58,6 +51,15 @@ TEST_CASE("the map shows wrong, right and uncompared cells") {
   CHECK(error_map("out", std::vector<int64_t>{5000, 100003}, {}, {}).size() <= 13);
 }
 
+#ifndef _WIN32  // a POSIX shell; the gallery has children that crash and hang everywhere
+using core::ChildEnd;
+
+ChildEnd run_shell(const char* script, std::vector<std::string>& lines, double patience = 60) {
+  return core::run_child(
+      {{"/bin/sh", "-c", script}, {"GREETING=hello"}, std::chrono::duration<double>(patience)},
+      [&](std::string_view line) { lines.emplace_back(line); });
+}
+
 TEST_CASE("a child's last words arrive, however it ends") {
   std::vector<std::string> lines;
   CHECK(run_shell("echo $GREETING", lines).clean());
@@ -66,6 +68,7 @@ TEST_CASE("a child's last words arrive, however it ends") {
   CHECK(lines == std::vector<std::string>{"hello", "two", "three"});
   CHECK(run_shell("exec sleep 60 >&-", lines, 0.2).kind == ChildEnd::Kind::timed_out);
 }
+#endif
 
 TEST_CASE("a variant that ran no case has not passed") {
   CHECK(VariantReport{.cases = 0}.verdict() == Verdict::not_checked);

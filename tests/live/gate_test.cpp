@@ -48,8 +48,8 @@ TEST_CASE("swaps through the gate cost no call, and only a new build starts a ch
   }
   CHECK(rig.logged("gate: opening") == 2);
   CHECK(rig.logged("gate: checking") == 2);
-  // On Windows the housekeeping thread counts too, until it has nothing left to do.
-  CHECK(eventually([&] { return Usage::now().descriptors <= early.descriptors; }));
+  // On Windows, each lock gets a handle when a thread first waits for it.
+  CHECK(std::abs(Usage::now().descriptors - early.descriptors) <= (kOnWindows ? 20 : 0));
 }
 
 }  // namespace
