@@ -102,6 +102,15 @@ class Simplifier {
   std::vector<Simplification> found_;
 };
 
+/// Such trials run even when time is up, so that a small case's report does not depend on the load.
+bool is_cheap(const Case& trial) {
+  double work = 1;
+  for (const Axis& axis : axes_of(trial.problem)) {
+    work *= static_cast<double>(axis.length_in(trial.problem.bound()));
+  }
+  return !trial.thorough && work <= 1 << 16;
+}
+
 /// One fault often shows as any of these, depending on the size.
 bool is_same_fault(Rule one, Rule other) {
   const auto is_inexact = [](Rule rule) { return rule == Rule::values || rule == Rule::precision; };
@@ -124,7 +133,7 @@ Finding shrink(Lab& lab, Case trial, Finding finding) {
     shrunk = false;
     clues.clear();
     for (Simplification& step : simplifications(lab.subject(), trial)) {
-      if (std::chrono::steady_clock::now() > end) break;
+      if (std::chrono::steady_clock::now() > end && !is_cheap(step.trial)) break;
       TrialResult outcome = run_trial(lab, step.trial);
       if (outcome.finding && is_same_fault(outcome.finding->rule, finding.rule)) {
         trial = std::move(step.trial);
