@@ -85,10 +85,10 @@ TEST_CASE("a missing dependency or symbol is named at load time") {
   // Wine loads such a library, with a stub for the symbol, so only the explanation is tested there.
   const auto explanation = [&] {
     const platform::OpeningScope scope = platform::prepare_to_open(file);
-    return platform::explain_load_failure(file, {});
+    return file + ": " + platform::explain_load_failure(file, {});
   };
   CHECK((kOnWindows ? explanation() : site.refusal("", {.files = {file}})) ==
-        Mentions{"it needs the symbol from_dependency, which was not found"});
+        Mentions{": it needs the symbol from_dependency, which was not found"});
 }
 
 TEST_CASE("a dependency beside its plugin is found") {

@@ -40,11 +40,16 @@ TEST_CASE("the threads of the runs kernel write each element once, however the o
       const int step = plan.threads_x * kConfig.width;
       const int64_t segments = plan.runs.segments.value();
       REQUIRE(plan.blocks / segments * plan.threads_y >= 7);
-      for (int64_t run = 0; run < 7; ++run) {
+      for (int64_t group = 0; group < plan.blocks * plan.threads_y; ++group) {
+        const auto [run_block, segment] =
+            plan.runs.segments.divide(static_cast<uint32_t>(group / plan.threads_y));
+        const int64_t run = int64_t{run_block} * plan.threads_y + group % plan.threads_y;
+        if (run >= plan.runs.runs.count) continue;
         const int64_t start = plan.runs.runs.offsets(run).of[0];
-        const int64_t covered = segments * kConfig.run_vectors * step;
-        for (int64_t at = -(offset + start) % kConfig.width; at < length; ++at) {
-          if (at >= 0 && at + (offset + start) % kConfig.width < covered) ++writes[start + at];
+        const int covered = kConfig.run_vectors * step;
+        const int64_t first = int64_t{segment} * covered - (offset + start) % kConfig.width;
+        for (int64_t at = first; at < first + covered; ++at) {
+          if (at >= 0 && at < length) ++writes[start + at];
         }
       }
       CHECK(std::ranges::count(writes, 1) == 7 * length);
