@@ -61,7 +61,9 @@ Context::Context(const ContextOptions& options)
   ContextOptions completed = options;
   completed.record_file = first_given(options.record_file, variable(options, "AICF_RECORD"));
   dispatcher_ = std::make_unique<Dispatcher>(std::move(registry), policy_, completed, log_);
-  if (options.watch) watcher_ = std::make_unique<Watcher>(*this);
+  if (!options.watch) return;
+  watcher_ = std::make_unique<Watcher>(*this);
+  dispatcher_->at_first_call_after_fork([this] { watcher_->restart_after_fork(); });
 }
 
 Context::~Context() {

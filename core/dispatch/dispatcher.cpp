@@ -44,6 +44,7 @@ std::shared_ptr<const Registry> Dispatcher::registry() const {
 [[gnu::hot]] std::string_view Dispatcher::run(const AicfRequest& request) {
   const EnteredLane lane = lanes_.enter();
   if (is_behind(*lane) || lane->wants_tidying.load(std::memory_order_relaxed)) [[unlikely]] {
+    after_fork_.run_if_due();  // a fork leaves every lane wanting to be tidied
     tidy(*lane);
   }
   ReadyCall* call = lane->guess_by_sequence(request);
@@ -123,6 +124,7 @@ Workspace Dispatcher::enter_graph(Lane& lane, const Plan& plan, Stream stream,
 }
 
 std::unique_ptr<AicfPlan> Dispatcher::make_explicit_plan(const AicfRequest& request) {
+  after_fork_.run_if_due();
   const std::shared_ptr<const Registry> snapshot = registry();
   const CallKey key(RequestView(*snapshot->op(request.op), request), {});
   SharedPlan plan = planner_.make_plan(*snapshot, request, key, Planner::Data::kStandIns);
@@ -178,7 +180,7 @@ void Dispatcher::tidy(Lane& lane) {
     const uint64_t epoch = epoch_;  // first, so that what is dropped from now on is caught later
     lane.catch_up(registry(), epoch);
   }
-  if (!lane.wants_tidying.exchange(false)) return;
+  if (!lane.wants_tidying.exchange(after_fork_.is_due())) return;
   workspaces_.trim(lane);
   if (recorder_ || lane.workspace_bytes != 0)
     janitor_->wake();  // it may not be running, after a fork

@@ -50,6 +50,12 @@ class Dispatcher {
   /// Before the first call.
   void borrow_workspace_from(WorkspaceLender lender) { lender_ = lender; }
 
+  /// Runs `function` once in each forked child, on the thread of its first call, as to start a
+  /// thread again. It must not throw or make a call. Add it before the first call.
+  void at_first_call_after_fork(std::function<void()> function) {
+    after_fork_.add(std::move(function));
+  }
+
   /// Replaces the registry, and the cached plans that this affects. Each call that starts after it
   /// has returned gets the new ones.
   void publish(std::shared_ptr<const Registry> next);
@@ -82,6 +88,7 @@ class Dispatcher {
   process::Turnstile rethink_turn_;  // of those who change what selection would choose
   mutable process::Mutex registry_mutex_;
   std::shared_ptr<const Registry> registry_;
+  process::AfterFork after_fork_;
 };
 
 }  // namespace aicf::core

@@ -37,9 +37,20 @@ thread_local bool is_watching = false;
 
 bool Watcher::is_this_thread() { return is_watching; }
 
-Watcher::Watcher(Context& context)
-    : generation_(process::generation()), thread_(std::make_unique<Thread>()) {
-  thread_->thread = std::thread(&Thread::watch, thread_.get(), std::ref(context));
+Watcher::Watcher(Context& context) : context_(&context) { start(); }
+
+void Watcher::start() {
+  thread_ = std::make_unique<Thread>();
+  thread_->thread = std::thread(&Thread::watch, thread_.get(), std::ref(*context_));
+  generation_ = process::generation();
+}
+
+void Watcher::restart_after_fork() try {
+  process::abandon(thread_.release());
+  start();
+} catch (const std::system_error& error) {
+  context_->log().warn(std::string("this forked process cannot watch for changes: ") +
+                       error.what());
 }
 
 Watcher::~Watcher() {

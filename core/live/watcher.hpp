@@ -11,7 +11,7 @@
 
 namespace aicf::core {
 
-/// It ends when `exit` begins, and a forked child has none.
+/// It ends when `exit` begins, and `fork` does not copy it.
 class Watcher {
  public:
   explicit Watcher(Context& context);
@@ -19,6 +19,9 @@ class Watcher {
   ~Watcher();
   Watcher(const Watcher&) = delete;
   Watcher& operator=(const Watcher&) = delete;
+
+  /// Gives a forked child a thread of its own, or a warning that it can have none.
+  void restart_after_fork();
 
   /// Whether the calling thread is a watcher's, and so reloads at a moment that nobody chose.
   [[nodiscard]] static bool is_this_thread();
@@ -34,7 +37,10 @@ class Watcher {
     [[nodiscard]] bool sleep();
   };
 
-  uint32_t generation_;
+  void start();
+
+  Context* context_;
+  uint32_t generation_ = 0;  // in which the thread runs
   std::unique_ptr<Thread> thread_;
 };
 

@@ -160,6 +160,11 @@ Hook::~Hook() {
   std::erase(members().hooks, this);
 }
 
+void AfterFork::run_if_due() {
+  if (!is_due() || done_in_.exchange(generation()) == generation()) return;
+  for (const auto& function : functions_) function();
+}
+
 ExitDelay::ExitDelay() {
   watch_for_exit();
   ++exit_delays;

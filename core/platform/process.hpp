@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <vector>
 
 namespace aicf::core::process {
 
@@ -58,6 +59,21 @@ class Hook {
  private:
   Event event_;
   std::function<void()> function_;
+};
+
+/// Work that a forked child puts off until it is known to go on, and not to `exec`. Unlike a Hook's
+/// function, it may start threads.
+class AfterFork {
+ public:
+  /// Before other threads use this.
+  void add(std::function<void()> function) { functions_.push_back(std::move(function)); }
+  [[nodiscard]] bool is_due() const { return done_in_ != generation(); }
+  /// Of several threads, one runs the functions, and the others do not wait for it.
+  void run_if_due();
+
+ private:
+  std::vector<std::function<void()>> functions_;
+  std::atomic<uint32_t> done_in_ = generation();
 };
 
 /// Makes `exit` wait a little for a background thread. Test `is_exiting` after making one.

@@ -360,6 +360,24 @@ TEST_CASE("a forked child can reload and destroy a watched context, or exit with
   waitpid(child, &status, 0);
   CHECK(status == 0);
 }
+
+TEST_CASE("a forked worker follows new builds") {
+  LiveRig rig;
+  rig.options.watch = true;
+  rig.start();
+  SUBCASE("with its parent's plans") { CHECK(rig.serving() == "plus"); }
+  SUBCASE("forked before any call") {}
+  const pid_t child = fork();
+  if (child == 0) {
+    const bool follows = eventually([&] { return rig.serving() == "minus"; });
+    rig.context.reset();
+    _exit(follows ? 0 : 1);
+  }
+  rig.install("minus");
+  int status = -1;
+  waitpid(child, &status, 0);
+  CHECK(status == 0);
+}
 #endif
 
 TEST_CASE("counters add up every thread, plan and build of a variant") {
