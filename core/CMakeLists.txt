@@ -27,10 +27,6 @@ set_target_properties(aicf PROPERTIES SOVERSION 1)
 target_compile_features(aicf INTERFACE cxx_std_20)
 target_compile_definitions(aicf PRIVATE AICF_BUILDING_LIBRARY)
 set_property(SOURCE api.cpp gate/gate.cpp PROPERTY COMPILE_DEFINITIONS AICF_VERSION="${PROJECT_VERSION}")
-file(GLOB bundled RELATIVE ${PROJECT_SOURCE_DIR}/plugins ${PROJECT_SOURCE_DIR}/plugins/*/CMakeLists.txt)
-list(TRANSFORM bundled REPLACE "/.*" "")
-list(JOIN bundled "," bundled)
-set_property(SOURCE gate/gate.cpp APPEND PROPERTY COMPILE_DEFINITIONS AICF_BUNDLED_PLUGINS="${bundled}")
 target_include_directories(aicf PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
   $<INSTALL_INTERFACE:include>)

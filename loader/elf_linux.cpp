@@ -1,9 +1,12 @@
 // The part of platform.hpp that reads and changes ELF files.
 #include <dlfcn.h>
 #include <elf.h>
+#include <link.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <filesystem>
 #include <fstream>
 #include <vector>
 
@@ -130,6 +133,22 @@ void write_at(std::ostream& out, uint64_t offset, const Entries& entries) {
             static_cast<std::streamsize>(entries.size() * sizeof entries[0]));
 }
 
+/// What every process has, or what belongs to the machine and not to a plugin.
+bool is_runtime(std::string_view name) {
+  constexpr std::array kRuntimes{"libc",      "libm",       "libmvec",  "libdl",     "librt",
+                                 "libutil",   "libpthread", "libgcc_s", "libstdc++", "libc++",
+                                 "libc++abi", "libasan",    "libubsan", "libtsan",   "libcuda"};
+  return name.starts_with("ld-linux") ||
+         (name.find(".so.") != std::string_view::npos &&
+          std::ranges::count(kRuntimes, name.substr(0, name.find(".so."))) != 0);
+}
+
+const link_map& link_map_of(void* library) {
+  link_map* map = nullptr;
+  dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map));
+  return *map;
+}
+
 bool is_strong_definition(const Elf64_Sym& symbol) {
   const int type = ELF64_ST_TYPE(symbol.st_info);
   return ELF64_ST_BIND(symbol.st_info) == STB_GLOBAL && (type == STT_FUNC || type == STT_OBJECT) &&
@@ -152,6 +171,46 @@ std::vector<std::string> exported_symbols(const std::string& path) {
     if (name != "_init" && name != "_fini") names.push_back(std::move(name));
   }
   return names;
+}
+
+std::vector<uint8_t> build_id(const std::string& path) {
+  BinaryFile file(path);
+  const Elf64_Ehdr header = read_header(file);
+  for (const Elf64_Phdr& segment : file.read<Elf64_Phdr>(header.e_phoff, header.e_phnum)) {
+    if (segment.p_type != PT_NOTE) continue;
+    const auto padded = [](uint64_t size) { return (size + 3) & ~uint64_t{3}; };
+    for (uint64_t at = segment.p_offset; at - segment.p_offset < segment.p_filesz;) {
+      const Elf64_Nhdr note = file.read<Elf64_Nhdr>(at, 1)[0];
+      at += sizeof note + padded(note.n_namesz);
+      if (note.n_type == NT_GNU_BUILD_ID) return file.read<uint8_t>(at, note.n_descsz);
+      at += padded(note.n_descsz);
+    }
+  }
+  return {};
+}
+
+// The system knows each open library by the names under which it was asked for.
+std::vector<Module> modules_needed_by(void* library) {
+  const link_map& map = link_map_of(library);
+  Elf64_Addr names = 0;
+  for (const Elf64_Dyn* entry = map.l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_STRTAB) names = entry->d_un.d_ptr;
+  }
+  if (names < map.l_addr) names += map.l_addr;  // a read-only table of entries is not relocated
+
+  std::vector<Module> modules;
+  for (const Elf64_Dyn* entry = map.l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag != DT_NEEDED) continue;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const char* name = reinterpret_cast<const char*>(names + entry->d_un.d_val);
+    if (is_runtime(name)) continue;
+    void* needed =
+        dlopen(with_origin(name, formats::folder_of(map.l_name)).c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    if (needed == nullptr) continue;
+    modules.push_back({needed, std::filesystem::absolute(link_map_of(needed).l_name)});
+    dlclose(needed);  // `library` keeps it
+  }
+  return modules;
 }
 
 void vet_library(const std::string& path, std::string_view symbol) {

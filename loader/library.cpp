@@ -2,6 +2,7 @@
 
 #include <boost/dll/shared_library.hpp>
 #include <map>
+#include <set>
 
 #include "formats/error.hpp"
 #include "formats/path.hpp"
@@ -42,12 +43,6 @@ class OpenLibraries {
   std::map<std::string, std::weak_ptr<const Library>> libraries_;
 };
 
-/// Unloads the library, and only then lets go of its file.
-struct Handle {
-  LibraryFile file;
-  boost::dll::shared_library library{};
-};
-
 void load(boost::dll::shared_library& library, const std::string& file) {
   const platform::OpeningScope scope = platform::prepare_to_open(file);
   std::error_code error;
@@ -67,7 +62,13 @@ const AicfPlugin* call_entry_point(const boost::dll::shared_library& library) {
 
 }  // namespace
 
-Library::Library(std::shared_ptr<void> handle, const AicfPlugin* descriptor, std::string path,
+/// Unloads the library, and only then lets go of its file.
+struct Library::Handle {
+  LibraryFile file;
+  boost::dll::shared_library library{};
+};
+
+Library::Library(std::shared_ptr<Handle> handle, const AicfPlugin* descriptor, std::string path,
                  FileStamp stamp, std::optional<uint64_t> copy_hash)
     : handle_(std::move(handle)),
       original_(descriptor),
@@ -102,6 +103,20 @@ std::shared_ptr<const Library> Library::linked_in(const AicfPlugin* descriptor) 
       to_utf8(fs::canonical(to_path(platform::module_containing(code)), error));
   return std::shared_ptr<const Library>(
       new Library(nullptr, descriptor, file, FileStamp::of(file)));
+}
+
+bool Library::is_bundled() const { return handle_ != nullptr && handle_->file.is_bundled(); }
+
+std::vector<std::string> Library::dependencies() const {
+  if (is_linked_in()) return {};
+  std::vector<void*> modules{handle_->library.native()};
+  std::set<std::string> paths;
+  for (size_t next = 0; next < modules.size(); ++next) {
+    for (const platform::Module& needed : platform::modules_needed_by(modules[next])) {
+      if (paths.insert(needed.path).second) modules.push_back(needed.handle);
+    }
+  }
+  return {paths.begin(), paths.end()};
 }
 
 uint64_t Library::content_hash() const {

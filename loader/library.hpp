@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "loader/file_state.hpp"
 #include "loader/library_file.hpp"
@@ -31,6 +32,8 @@ class Library {
   /// The canonical path of the file; for a linked-in plugin, of the program or library it is in.
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] bool is_linked_in() const { return handle_ == nullptr; }
+  /// Whether it came with aicf. Another build in the place of such a library did not.
+  [[nodiscard]] bool is_bundled() const;
   [[nodiscard]] bool is_copy() const { return copy_hash_.has_value(); }
   [[nodiscard]] bool changed_on_disk() const { return FileStamp::of(path_) != stamp_; }
 
@@ -41,11 +44,18 @@ class Library {
   /// Whether `path` leads to this library's file, and that still holds the bytes that were loaded.
   [[nodiscard]] bool is_current_at(const std::string& path) const;
 
+  /// The absolute paths of the libraries that it was linked to on being opened, and of theirs in
+  /// turn, sorted. The C and C++ runtimes and the CUDA driver are left out. A linked-in plugin has
+  /// none. Links are not followed, so a path still names what a later process would load.
+  [[nodiscard]] std::vector<std::string> dependencies() const;
+
  private:
-  Library(std::shared_ptr<void> handle, const AicfPlugin* descriptor, std::string path,
+  struct Handle;
+
+  Library(std::shared_ptr<Handle> handle, const AicfPlugin* descriptor, std::string path,
           FileStamp stamp, std::optional<uint64_t> copy_hash = {});
 
-  std::shared_ptr<void> handle_;
+  std::shared_ptr<Handle> handle_;
   const AicfPlugin* original_;
   AicfPlugin descriptor_;
   std::string path_;

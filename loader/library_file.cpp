@@ -7,6 +7,7 @@
 #include "formats/file.hpp"
 #include "formats/path.hpp"
 #include "loader/file_state.hpp"
+#include "loader/locations.hpp"
 #include "loader/platform.hpp"
 
 namespace aicf::loader {
@@ -75,6 +76,7 @@ std::string make_folder_for_copy(const std::string& spare_folder) {
 LibraryFile LibraryFile::in_place(const std::string& path) {
   LibraryFile file;
   file.path_ = trusted_file(path);
+  file.is_bundled_ = loader::is_bundled(file.path_);
   platform::vet_library(file.path_, kEntryPoint);
   return file;
 }
@@ -82,6 +84,7 @@ LibraryFile LibraryFile::in_place(const std::string& path) {
 LibraryFile LibraryFile::copied(const std::string& path, const std::string& spare_folder) {
   LibraryFile file;
   file.path_ = trusted_file(path);
+  file.is_bundled_ = loader::is_bundled(file.path_);
   const std::string bytes = read_whole(file.path_);
 
   const auto copy = std::make_shared<Copy>();

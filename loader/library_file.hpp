@@ -24,6 +24,8 @@ class LibraryFile {
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const std::string& file_to_open() const { return copy_ ? copy_->path : path_; }
   [[nodiscard]] bool is_copy() const { return copy_ != nullptr; }
+  /// Whether it came with aicf.
+  [[nodiscard]] bool is_bundled() const { return is_bundled_; }
   /// Of the original's bytes, as they were when the copy was made.
   [[nodiscard]] uint64_t content_hash() const;
 
@@ -42,6 +44,7 @@ class LibraryFile {
   };
 
   std::string path_;
+  bool is_bundled_ = false;
   std::shared_ptr<const Copy> copy_;
 };
 

@@ -1,6 +1,10 @@
 #include "loader/locations.hpp"
 
+#include <fmt/core.h>
+
+#include <aicf/sdk/call.hpp>
 #include <algorithm>
+#include <fstream>
 
 #include "formats/file.hpp"
 #include "formats/path.hpp"
@@ -9,6 +13,9 @@
 
 namespace aicf::loader {
 namespace {
+
+constexpr const char* kPluginFolder = "/lib/aicf/plugins";
+constexpr const char* kBuildIdFolder = "/lib/aicf/build-ids";
 
 std::string find_prefix() {
   static constexpr char kInThisLibrary = 0;
@@ -28,7 +35,21 @@ std::string install_prefix() {
   return prefix;
 }
 
-std::string bundled_plugin_folder() { return install_prefix() + "/lib/aicf/plugins"; }
+std::string bundled_plugin_folder() { return install_prefix() + kPluginFolder; }
+
+bool is_bundled(const std::string& library, const std::string& prefix) {
+  const std::filesystem::path file = formats::to_path(library);
+  std::error_code error;
+  if (!equivalent(file.parent_path(), formats::to_path(prefix + kPluginFolder), error))
+    return false;
+  std::string recorded;
+  std::ifstream(formats::to_path(prefix + kBuildIdFolder) / file.stem()) >> recorded;
+  std::string id;
+  sdk::guarded(nullptr, 0, [&] {
+    for (const uint8_t byte : platform::build_id(library)) id += fmt::format("{:02x}", byte);
+  });
+  return !id.empty() && id == recorded;
+}
 
 std::string default_manifest_path() {
   return install_prefix() + "/share/aicf/plugin_manifest.toml";

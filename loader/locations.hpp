@@ -9,6 +9,9 @@ namespace aicf::loader {
 /// The folder that holds bin/, lib/ and share/.
 std::string install_prefix();
 std::string bundled_plugin_folder();
+/// Whether the library at this canonical path came with aicf: it lies in that folder, and is the
+/// very build that was made for it.
+bool is_bundled(const std::string& library, const std::string& prefix = install_prefix());
 std::string default_manifest_path();
 /// The `aicf` command.
 std::string command_path();

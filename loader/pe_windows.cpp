@@ -2,6 +2,7 @@
 #include <windows.h>
 
 #include <algorithm>
+#include <array>
 #include <boost/core/demangle.hpp>
 #include <mutex>
 
@@ -127,6 +128,19 @@ std::string missing_import(PeFile& file) {
   return {};
 }
 
+/// The system's folder also holds the CUDA driver. MinGW's runtimes lie beside the program.
+bool is_runtime(const fs::path& library) {
+  std::wstring system(MAX_PATH, L'\0');
+  system.resize(GetSystemDirectoryW(system.data(), MAX_PATH));
+  const std::wstring name = library.filename().native();
+  return _wcsicmp(library.parent_path().make_preferred().c_str(), system.c_str()) == 0 ||
+         std::ranges::any_of(
+             std::array{L"libstdc++-", L"libgcc_s_", L"libwinpthread-", L"vcruntime", L"msvcp"},
+             [&](const wchar_t* start) {
+               return _wcsnicmp(name.c_str(), start, wcslen(start)) == 0;
+             });
+}
+
 }  // namespace
 
 std::vector<std::string> exported_symbols(const std::string& path) {
@@ -139,6 +153,36 @@ std::vector<std::string> exported_symbols(const std::string& path) {
     names.push_back(file.text_at(file.at<DWORD>(exports.AddressOfNames, names.size())));
   }
   return names;
+}
+
+std::vector<uint8_t> build_id(const std::string& path) {
+  PeFile file(path);
+  const uint64_t table = file.table(IMAGE_DIRECTORY_ENTRY_DEBUG);
+  if (table == 0) return {};
+  const auto entry = file.at<IMAGE_DEBUG_DIRECTORY>(table);
+  if (entry.Type != IMAGE_DEBUG_TYPE_CODEVIEW) return {};
+  const auto id =
+      file.at<std::array<uint8_t, sizeof(GUID)>>(entry.AddressOfRawData + sizeof(DWORD));
+  return {id.begin(), id.end()};
+}
+
+// Each import's first address lies in the library that the system chose for it.
+std::vector<Module> modules_needed_by(void* library) {
+  const auto* image = static_cast<const char*>(library);
+  const auto* headers = reinterpret_cast<const IMAGE_NT_HEADERS*>(
+      image + reinterpret_cast<const IMAGE_DOS_HEADER*>(image)->e_lfanew);
+  const DWORD table =
+      headers->OptionalHeader.DataDirectory[IMAGE_DIRECTORY_ENTRY_IMPORT].VirtualAddress;
+  std::vector<Module> modules;
+  for (const auto* import = reinterpret_cast<const IMAGE_IMPORT_DESCRIPTOR*>(image + table);
+       table != 0 && import->Name != 0; ++import) {
+    const void* address = *reinterpret_cast<const void* const*>(image + import->FirstThunk);
+    std::string path = address != nullptr ? module_containing(address) : "";
+    if (path.empty() || is_runtime(to_path(path))) continue;
+    void* handle = GetModuleHandleW(to_path(path).make_preferred().c_str());
+    if (handle != nullptr) modules.push_back({handle, std::move(path)});
+  }
+  return modules;
 }
 
 void vet_library(const std::string& path, std::string_view symbol) {

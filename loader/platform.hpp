@@ -52,6 +52,19 @@ void vet_library(const std::string& path, std::string_view symbol);
 /// and the linker's own are not counted. Throws if the file is damaged.
 std::vector<std::string> exported_symbols(const std::string& path);
 
+/// The bytes by which the linker told this build of a library from all others; empty if it has
+/// none.
+std::vector<uint8_t> build_id(const std::string& path);
+
+/// A library that is open in this process.
+struct Module {
+  void* handle;
+  std::string path;
+};
+/// Those that an open library is linked to directly, less the system's runtimes and the CUDA
+/// driver.
+std::vector<Module> modules_needed_by(void* library);
+
 /// Makes a vetted copy of a library seek its dependencies as it would in `folder`.
 void pin_origin(const std::string& copy, const std::string& folder);
 

@@ -26,14 +26,6 @@ constexpr const char* kChecker = AICF_VERSION "/1";
 /// Their ids must fit on a command line.
 constexpr size_t kVariantsPerChild = 64;
 
-/// A library that was dropped in beside the bundled plugins is not one of them.
-bool is_bundled(const std::string& path) {
-  const std::vector<std::string_view> names = formats::split(AICF_BUNDLED_PLUGINS, ',');
-  std::error_code error;
-  return std::ranges::count(names, formats::to_utf8(to_path(path).stem())) != 0 &&
-         equivalent(to_path(path).parent_path(), to_path(loader::bundled_plugin_folder()), error);
-}
-
 /// What the loader will give the plugin of that name in this file; empty if it will not start it.
 std::string options_for(std::string_view name, const loader::Candidate& candidate,
                         const loader::Manifest& manifest) {
@@ -153,7 +145,7 @@ void Gate::remember(const loader::LibraryFile& file, std::span<const GateVerdict
 
 void Gate::admit_library(const loader::LibraryFile& file, const loader::Candidate& candidate) {
   if (settings_.level == GateLevel::kOff) return;
-  if (is_bundled(file.path()) &&
+  if (file.is_bundled() &&
       options_for(loader::library_stem(file.path()), candidate, *manifest_) == "{}") {
     return;
   }
@@ -210,7 +202,7 @@ GateVerdict Gate::verdict_on_library(const loader::LibraryFile& file,
 void Gate::admit_instance(const loader::LibraryFile& file, loader::Plugin& plugin,
                           const loader::Plugin* serving) {
   if (settings_.level != GateLevel::kCheck) return;
-  if (plugin.watched_files().empty() && is_bundled(file.path())) return;
+  if (plugin.watched_files().empty() && file.is_bundled()) return;
   const auto settles = [&](const GateVerdict& verdict) {
     return sinks_plugin(verdict, plugin, serving, *manifest_);
   };

@@ -39,6 +39,9 @@ function(aicf_add_plugin name)
     target_link_options(${name} PRIVATE
       "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/plugin.map")
   endif()
+  if(AICF_BUNDLING)
+    aicf_record_build_id(${name})
+  endif()
 
   if(NOT arg_CUDA_ARCHITECTURES)
     set(arg_CUDA_ARCHITECTURES ${AICF_CUDA_ARCHITECTURES})

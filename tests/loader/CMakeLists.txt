@@ -19,4 +19,4 @@ set_target_properties(loader_needs_library PROPERTIES BUILD_WITH_INSTALL_RPATH O
 aicf_add_test(loader
   SOURCES descriptor_test.cpp discovery_test.cpp library_test.cpp manifest_test.cpp
   LIBRARIES aicf_loader aicf_formats aicf_test_process
-  DEPENDS ${libraries})
+  DEPENDS ${libraries} cpu)

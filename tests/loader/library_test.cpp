@@ -98,6 +98,28 @@ TEST_CASE("a dependency beside its plugin is found") {
         "needs_library");
 }
 
+TEST_CASE("a library lists what it depends on, less the runtimes") {
+  const Site site;
+  const std::string dependency =
+      site.write(as_library("out/libloader_dependency"), library_file("libloader_dependency"));
+  CHECK(Library::open(site.add(as_library("out/a"), "needs_library"))->dependencies() ==
+        std::vector{dependency});
+  CHECK(Library::open(site.add(as_library("out/b"), "alpha"))->dependencies().empty());
+}
+
+TEST_CASE("only the build that came with aicf is bundled, and only in its own folder") {
+  const Site site;
+  const std::string cpu = as_library("lib/aicf/plugins/cpu");
+  for (const std::string& name : {cpu, std::string("lib/aicf/build-ids/cpu")}) {
+    site.write(name, contents_of(install_prefix() + "/../" + name));
+  }
+  const auto bundled = [&](const std::string& file) { return is_bundled(file, site.folder()); };
+  CHECK(bundled(site.path(cpu)));
+  CHECK_FALSE(bundled(site.write(as_library("elsewhere/cpu"), contents_of(site.path(cpu)))));
+  CHECK_FALSE(bundled(site.add(as_library("lib/aicf/plugins/alpha"), "alpha")));
+  CHECK_FALSE(bundled(site.add(cpu, "alpha")));
+}
+
 #ifndef _WIN32  // links and modes
 TEST_CASE("a library or folder that everyone can write to is refused") {
   const Site site;
