@@ -86,15 +86,15 @@ void Contest::enter(const Variant& variant, CallFrame& frame) {
 // between machines, and no times count for any batch, since they differ between batch sizes.
 void Contest::read_timings() {
   for (const TuningSource source : {TuningSource::kLocal, TuningSource::kShipped}) {
-    std::optional<TuningEntry> entry = policy_->tuning->find(*problem_, source);
-    if (!entry) continue;
     const bool use_times = source == TuningSource::kLocal
                                ? policy_->determinism == AICF_DETERMINISM_OFF
                                : !for_any_batch();
-    for (const Timing& timing : entry->timings) {
-      if (Candidate* candidate = find(timing.id)) note_timing(*candidate, timing, use_times);
+    for (TuningEntry& entry : policy_->tuning->find_at_any_address(*problem_, source)) {
+      for (const Timing& timing : entry.timings) {
+        if (Candidate* candidate = find(timing.id)) note_timing(*candidate, timing, use_times);
+      }
+      if (use_times) entries_.push_back(std::move(entry));
     }
-    if (use_times) entries_.push_back(std::move(*entry));
   }
 }
 
@@ -205,11 +205,17 @@ Contest::Decision Contest::by_timing(const Pool& pool) {
   return {};
 }
 
-Contest::Decision Contest::by_near_timing(const Pool& pool) {
+Contest::Decision Contest::by_near_timing(Pool pool) {
   if (policy_->tuning == nullptr || for_any_batch()) return {};
   const auto entry =
       policy_->tuning->nearest(*problem_, policy_->determinism == AICF_DETERMINISM_OFF);
-  Candidate* winner = entry ? winner_of(*entry, pool, false) : nullptr;
+  if (!entry) return {};
+  // A fallback wins only where there is next to no work, and soon falls far behind.
+  const auto is_fallback = [](const Candidate* one) {
+    return one->priority < AICF_PRIORITY_GENERIC;
+  };
+  if (!std::ranges::all_of(pool, is_fallback)) std::erase_if(pool, is_fallback);
+  Candidate* winner = winner_of(*entry, pool, false);
   if (winner == nullptr) return {};
   return {
       winner, Rule::kNearestTuned,

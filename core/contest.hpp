@@ -49,7 +49,7 @@ class Contest {
 
   [[nodiscard]] Decision by_pin();
   [[nodiscard]] Decision by_timing(const Pool& pool);
-  [[nodiscard]] Decision by_near_timing(const Pool& pool);
+  [[nodiscard]] Decision by_near_timing(Pool pool);
   [[nodiscard]] Decision by_priority(const Pool& pool) const;
 
   void explain_loss(Candidate& loser, const Decision& decision) const;

@@ -18,6 +18,8 @@ namespace {
 constexpr uint64_t kMaxFileBytes = uint64_t{4} << 30;
 /// The local file is rewritten when more lines than this, and more than half, no longer count.
 constexpr size_t kTolerableWaste = 64;
+/// A neighbour is near within two doublings: four times one size, or twice each of four.
+constexpr double kNearSquared = 2 * 2;
 
 std::string damage_report(const std::string& path, const TuningTable::Reading& reading) {
   return fmt::format("{}: {} of its {} lines are damaged or of another version", path,
@@ -151,6 +153,19 @@ std::optional<TuningEntry> TuningCache::find(const Problem& problem) const {
   return local ? local : find(problem, TuningSource::kShipped);
 }
 
+std::vector<TuningEntry> TuningCache::find_at_any_address(const Problem& problem,
+                                                          TuningSource source) const {
+  if (!state_->has_entries) return {};
+  const std::string key = problem.key();
+  const std::scoped_lock lock(state_->mutex);
+  const TuningTable& table = source == TuningSource::kLocal ? state_->local : state_->shipped;
+  std::vector<TuningEntry> entries;
+  for (const std::string_view line : table.find_at_any_address(problem.device().model(), key)) {
+    if (auto entry = parse_line(line)) entries.push_back(std::move(*entry));
+  }
+  return entries;
+}
+
 std::optional<TuningEntry> TuningCache::nearest(const Problem& problem, bool with_local) const {
   if (!state_->has_entries) return std::nullopt;
   const std::string class_key = problem.class_key();
@@ -161,7 +176,7 @@ std::optional<TuningEntry> TuningCache::nearest(const Problem& problem, bool wit
     const auto local = state_->local.nearest(device, class_key, problem.sizes());
     if (local.distance <= best.distance) best = local;
   }
-  return parse_line(best.line);
+  return best.distance <= kNearSquared ? parse_line(best.line) : std::nullopt;
 }
 
 std::vector<TuningEntry> TuningCache::entries(TuningSource source) const {

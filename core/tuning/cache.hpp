@@ -34,8 +34,12 @@ class TuningCache {
   [[nodiscard]] std::optional<TuningEntry> find(const Problem& problem, TuningSource source) const;
   /// The local entry, or else the shipped one.
   [[nodiscard]] std::optional<TuningEntry> find(const Problem& problem) const;
+  /// The problem's own entry, and then those that differ from it only in alignments of 16 bytes and
+  /// more, which an allocator gives by chance.
+  [[nodiscard]] std::vector<TuningEntry> find_at_any_address(const Problem& problem,
+                                                             TuningSource source) const;
   /// Among entries of the problem's class and device that have a winner, the one whose sizes are
-  /// nearest by ratio. Local entries count only `with_local`.
+  /// nearest by ratio, if they are near. Local entries count only `with_local`.
   [[nodiscard]] std::optional<TuningEntry> nearest(const Problem& problem, bool with_local) const;
   /// Sorted by device and key.
   [[nodiscard]] std::vector<TuningEntry> entries(TuningSource source) const;

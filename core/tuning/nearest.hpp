@@ -21,7 +21,8 @@ class NearestIndex {
 
   struct Match {
     size_t value = 0;
-    double distance = std::numeric_limits<double>::infinity();  // if there is none
+    double distance =
+        std::numeric_limits<double>::infinity();  // squared; infinite if there is none
     uint64_t rank = 0;
   };
 

@@ -15,6 +15,19 @@ std::string joined(const std::string& device, const std::string& key) {
   return device + '\t' + key;
 }
 
+/// The key with 256 for each alignment from 16 up. problem_key.cpp spells what may follow one.
+std::string fully_aligned(std::string key) {
+  for (size_t slash = 0; (slash = key.find('/', slash)) != std::string::npos;) {
+    const size_t end = std::min(key.find_first_of("/% ", ++slash), key.size());
+    const std::string_view number = std::string_view(key).substr(slash, end - slash);
+    const bool is_stride = key[end] == '/' && key.compare(end, 8, "/aliased") != 0;
+    if (!is_stride && (number == "16" || number == "32" || number == "64" || number == "128")) {
+      key.replace(slash, number.size(), "256");
+    }
+  }
+  return key;
+}
+
 }  // namespace
 
 TuningTable::Reading TuningTable::add(std::string_view text) {
@@ -40,6 +53,9 @@ void TuningTable::put(const TuningEntry& head, std::string_view line) {
   Row row{std::string(line), head.sizes, XXH3_64bits(head.key.data(), head.key.size()),
           !head.winner.empty()};
   const auto [place, is_new] = row_by_key_.try_emplace(joined(head.device, head.key), rows_.size());
+  if (const std::string aligned = fully_aligned(head.key); aligned != head.key) {
+    row_by_aligned_key_[joined(head.device, aligned)] = place->second;
+  }
   Class& members = classes_[joined(head.device, head.class_key)];
   if (is_new || row.has_winner != rows_[place->second].has_winner) members.index.reset();
   if (is_new) {
@@ -66,6 +82,21 @@ void TuningTable::index_classes() {
 std::string_view TuningTable::find(const std::string& device, const std::string& key) const {
   const auto found = row_by_key_.find(joined(device, key));
   return found != row_by_key_.end() ? std::string_view(rows_[found->second].line) : "";
+}
+
+std::vector<std::string_view> TuningTable::find_at_any_address(const std::string& device,
+                                                               const std::string& key) const {
+  std::vector<std::string_view> lines;
+  const auto take = [&](const auto& index, const std::string& wanted) {
+    const auto found = index.find(joined(device, wanted));
+    if (found == index.end() || std::ranges::count(lines, rows_[found->second].line) != 0) return;
+    lines.emplace_back(rows_[found->second].line);
+  };
+  const std::string aligned = fully_aligned(key);
+  take(row_by_key_, key);
+  take(row_by_key_, aligned);
+  take(row_by_aligned_key_, aligned);
+  return lines;
 }
 
 TuningTable::Neighbour TuningTable::nearest(const std::string& device, const std::string& class_key,

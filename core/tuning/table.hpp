@@ -35,6 +35,9 @@ class TuningTable {
 
   /// The entry's line, or "".
   [[nodiscard]] std::string_view find(const std::string& device, const std::string& key) const;
+  /// The lines that TuningCache::find_at_any_address describes.
+  [[nodiscard]] std::vector<std::string_view> find_at_any_address(const std::string& device,
+                                                                  const std::string& key) const;
 
   struct Neighbour {
     std::string_view line{};  // empty if there is none
@@ -63,6 +66,8 @@ class TuningTable {
 
   std::vector<Row> rows_;
   std::unordered_map<std::string, size_t> row_by_key_;
+  /// The latest row that is not fully aligned, by the key that it would have if it were.
+  std::unordered_map<std::string, size_t> row_by_aligned_key_;
   std::unordered_map<std::string, Class> classes_;
   size_t lines_added_ = 0;
 };

@@ -34,9 +34,10 @@ TEST_CASE_FIXTURE(Trio, "each rule outranks those after it") {
   const std::string pin = "[[pin]]\nvariant = 'other/high'\n";
   start();
   CHECK(rule(kRelu) == Rule::kPriority);
-  tune("relu f32:80", {{"mock/low", 1}});
+  tune("relu f32:80", {{"mock/middle", 1}});
   CHECK(rule(kRelu) == Rule::kNearestTuned);
-  CHECK(run(kRelu) == "mock/low");
+  CHECK(run(kRelu) == "mock/middle");
+  tune("relu f32:72", {{"other/high", 1}});
   start(priority);
   CHECK(rule(kRelu) == Rule::kManifestPriority);
   CHECK(fate(kRelu, "mock/middle") == "chosen: has priority 5 at manifest.toml:2");
@@ -206,14 +207,14 @@ TEST_CASE_FIXTURE(Trio,
 
   start("deterministic = true");
   CHECK(run(kRelu) == "mock/middle");
-  CHECK(run("relu f32:65") == "mock/middle");
+  CHECK(rule("relu f32:65") == Rule::kPriority);
   CHECK(fate(kRelu, "other/high") == "excluded: is not bitwise deterministic");
   CHECK(try_run(kRelu, "other/high").status == AICF_NOT_IMPLEMENTED);
 
   options.determinism = AICF_DETERMINISM_BITWISE;
   start("tuning_caches = ['" + scratch.path("shipped") + "']");
   CHECK(run(kRelu) == "mock/low");
-  CHECK(run("relu f32:65") == "mock/low");
+  CHECK(rule("relu f32:65") == Rule::kNearestTuned);
 }
 
 TEST_CASE_FIXTURE(Trio, "batch-invariant mode picks one variant for every batch size") {

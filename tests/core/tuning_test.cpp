@@ -94,13 +94,13 @@ TEST_CASE_FIXTURE(Tuned,
 
 TEST_CASE_FIXTURE(Tuned,
                   "a new shape takes the nearest winner of its class and device, if it fits") {
-  tune("relu f32:16", {{"mock/a", 1}});
+  tune("relu f32:1024", {{"mock/a", 1}});
   tune("relu f32:4096", {{"mock/b", 1}, {"mock/a", 2}});
-  CHECK(run("relu f32:255") == "mock/a");
-  CHECK(run("relu f32:257") == "mock/b");
-  CHECK(fate("relu f32:257", "mock/b") ==
+  CHECK(run("relu f32:2047") == "mock/a");
+  CHECK(run("relu f32:2049") == "mock/b");
+  CHECK(fate("relu f32:2049", "mock/b") ==
         "chosen: won on the nearest tuned problem, relu f32:4096");
-  for (const char* other_class : {"relu f16:16", "relu f32:16+1", "relu f32:16@-1"}) {
+  for (const char* other_class : {"relu f16:1024", "relu f32:1024+1", "relu f32:1024@-1"}) {
     CHECK(rule(other_class) == Rule::kPriority);
   }
   b.on_supported = [](const sdk::Call&) { return sdk::unsupported("needs whole tiles"); };
@@ -110,6 +110,45 @@ TEST_CASE_FIXTURE(Tuned,
   elsewhere.device = "another model";
   context->tuning().store(elsewhere);
   CHECK(rule("relu f16:16") == Rule::kPriority);
+}
+
+TEST_CASE_FIXTURE(Tuned, "a tuned neighbour decides only when it is near") {
+  tune("relu f32:64", {{"mock/a", 1}});
+  for (const char* near : {"relu f32:16", "relu f32:256"}) CHECK(run(near) == "mock/a");
+  for (const char* far : {"relu f32:15", "relu f32:257"}) CHECK(rule(far) == Rule::kPriority);
+}
+
+TEST_CASE_FIXTURE(Tuned, "a neighbour lifts a fallback over other fallbacks alone") {
+  add("mock/plain", AICF_PRIORITY_FALLBACK);
+  add("mock/plainer", AICF_PRIORITY_FALLBACK - 1);
+  start();
+  tune(kRelu, {{"mock/plainer", 1}, {"mock/b", 2}, {"other/usual", 3}});
+  CHECK(run(kRelu) == "mock/plainer");
+  CHECK(run("relu f32:65") == "mock/b");
+  start("[variants.'*']\nenabled = false\n[variants.'mock/plain*']\nenabled = true");
+  CHECK(run("relu f32:65") == "mock/plainer");
+}
+
+TEST_CASE_FIXTURE(Tuned, "what was tuned at one address that malloc gives is tuned at them all") {
+  for (const char* tuned : {"relu f32:4x16", "relu f32:4x16+8 out=f32:4x16+4"}) {
+    context->tuning().clear();
+    tune(tuned, {{"mock/b", 1}});
+    for (const char* same : {"relu f32:4x16", "relu f32:4x16+4", "relu f32:4x16 out=f32:4x16+32"}) {
+      CHECK(rule(same) == Rule::kTuned);
+    }
+    CHECK(rule("relu f32:4x16+2") == Rule::kPriority);
+  }
+  tune("relu f32:8@16", {{"mock/b", 1}});
+  CHECK(rule("relu f32:8@32") == Rule::kNearestTuned);
+}
+
+TEST_CASE_FIXTURE(Tuned, "a stale entry at one address hides no current one at another") {
+  tune("relu f32:64+4", {{"mock/b", 1}});
+  b.info.fingerprint = "rebuilt";
+  start();
+  tune(kRelu, {{"mock/a", 1}, {"mock/b", 2}});
+  CHECK(rule("relu f32:64+4") == Rule::kTuned);
+  CHECK(run("relu f32:64+4") == "mock/a");
 }
 
 TEST_CASE("the nearest index agrees with looking at every point") {
