@@ -1,16 +1,20 @@
 #include "core/platform/child.hpp"
 
+#include <iostream>
+
 namespace aicf::core {
 namespace {
 
-void consume_lines(std::string& text, const std::function<void(std::string_view)>& on_line) {
+/// Returns whether to go on.
+bool consume_lines(std::string& text, const std::function<bool(std::string_view)>& on_line) {
   size_t begin = 0;
   for (size_t end = 0; (end = text.find('\n', begin)) != std::string::npos; begin = end + 1) {
     std::string_view line = std::string_view(text).substr(begin, end - begin);
     if (line.ends_with('\r')) line.remove_suffix(1);
-    on_line(line);
+    if (!on_line(line)) return false;
   }
   text.erase(0, begin);
+  return true;
 }
 
 }  // namespace
@@ -22,25 +26,38 @@ std::string ChildEnd::describe() const {
   return "ended the process with exit code " + std::to_string(code);
 }
 
+std::optional<std::string> LineFromParent::read() const {
+  std::string line;
+  return std::getline(std::cin, line) ? std::optional(line) : std::nullopt;
+}
+
 ChildEnd run_child(const ChildCommand& command,
                    const std::function<void(std::string_view)>& on_line) {
-  using Clock = std::chrono::steady_clock;
   Child child(command);
+  return *listen_to(child, command, [&](std::string_view line) {
+    on_line(line);
+    return true;
+  });
+}
+
+std::optional<ChildEnd> listen_to(Child& child, const ChildCommand& command,
+                                  const std::function<bool(std::string_view)>& on_line) {
+  using Clock = std::chrono::steady_clock;
   std::string text;
   const Clock::time_point started = Clock::now();
   for (Clock::time_point heard = started;;) {
     // Asked before reading, so that its last words are not lost.
     const std::optional<ChildEnd> end = child.end();
     if (child.read_into(text)) {
-      consume_lines(text, on_line);
+      if (!consume_lines(text, on_line)) return std::nullopt;
       heard = Clock::now();
     } else if (end) {
-      return *end;
+      return end;
     }
-    if (command.cancelled && command.cancelled()) return {ChildEnd::Kind::cancelled};
+    if (command.cancelled && command.cancelled()) return ChildEnd{ChildEnd::Kind::cancelled};
     const Clock::time_point now = Clock::now();
     if (now - heard >= command.patience || now - started >= command.time_limit) {
-      return {ChildEnd::Kind::timed_out};
+      return ChildEnd{ChildEnd::Kind::timed_out};
     }
   }
 }

@@ -26,6 +26,8 @@ struct ChildCommand {
   std::function<bool()> cancelled{};
   /// Drops the child's standard error, which otherwise is this process's own.
   bool quiet = false;
+  /// Its standard input is what Child::write sends, and not empty.
+  bool listens = false;
 };
 
 struct ChildEnd {
@@ -55,6 +57,15 @@ class LineToParent {
   intptr_t pipe_;
 };
 
+/// The child's end of Child::write, made after its LineToParent. The process then lives as long as
+/// its parent does, and not just as long as the thread that started it.
+class LineFromParent {
+ public:
+  LineFromParent();
+  /// Nothing once the parent has let go.
+  [[nodiscard]] std::optional<std::string> read() const;
+};
+
 /// A running program and the pipe from its standard output. It does not outlive this object, and
 /// of this process's open files it inherits only standard error.
 class Child {
@@ -66,6 +77,8 @@ class Child {
 
   /// Waits a moment for output, and appends it. False if none came.
   bool read_into(std::string& text);
+  /// To a child that `listens`. If it has ended, the text is lost.
+  void write(std::string_view text);
   /// Nothing while it runs.
   std::optional<ChildEnd> end();
 
@@ -76,5 +89,10 @@ class Child {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+/// Hands the child's lines to `on_line`, within the command's limits, until the child ends or
+/// `on_line` returns false. Then the child runs on, and the result is empty.
+std::optional<ChildEnd> listen_to(Child& child, const ChildCommand& command,
+                                  const std::function<bool(std::string_view)>& on_line);
 
 }  // namespace aicf::core

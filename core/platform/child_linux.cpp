@@ -3,6 +3,7 @@
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include <csignal>
 #include <cstring>
 #include <system_error>
+#include <thread>
 
 #include "core/platform/child.hpp"
 
@@ -51,7 +53,11 @@ int spawn(const ChildCommand& command, int output, pid_t& id) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  if (command.listens) {
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDIN_FILENO);
+  } else {
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  }
   // A daemon may have closed its standard error, and another file may have taken the number.
   if (command.quiet || fcntl(STDERR_FILENO, F_GETFD) != 0) {
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
@@ -88,7 +94,10 @@ struct Child::State {
 
 Child::Child(const ChildCommand& command) : state_(std::make_unique<State>()) {
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail("make a pipe", errno);
+  // A socket goes both ways, and unlike a pipe can be written without the risk of SIGPIPE.
+  const int made = command.listens ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data())
+                                   : pipe2(ends.data(), O_CLOEXEC);
+  if (made != 0) fail("make a pipe", errno);
   const int error = spawn(command, ends[1], state_->id);
   close(ends[1]);
   state_->output = ends[0];
@@ -111,9 +120,17 @@ bool Child::read_into(std::string& text) {
   if (poll(&watch, 1, state_->closed ? 2 : 100) <= 0) return false;
   std::array<char, 1 << 14> chunk;
   const ssize_t count = read(state_->output, chunk.data(), chunk.size());
-  state_->closed = count == 0;
+  state_->closed = count == 0 || (count < 0 && errno != EINTR);
   if (count > 0) text.append(chunk.data(), count);
   return count > 0;
+}
+
+void Child::write(std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t count = send(state_->output, text.data(), text.size(), MSG_NOSIGNAL);
+    if (count < 0 && errno != EINTR) return;
+    if (count > 0) text.remove_prefix(count);
+  }
 }
 
 std::optional<ChildEnd> Child::end() {
@@ -138,6 +155,14 @@ LineToParent::LineToParent() : pipe_(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit none{0, 0};
   setrlimit(RLIMIT_CORE, &none);
+}
+
+LineFromParent::LineFromParent() {
+  std::thread([parent = getppid()] {
+    while (getppid() == parent) std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    _exit(EXIT_FAILURE);
+  }).detach();
+  prctl(PR_SET_PDEATHSIG, 0);
 }
 
 void LineToParent::write(std::string line) const {

@@ -82,8 +82,8 @@ Handle inheritable_nothing() {
 }
 
 /// The child is suspended, and has inherited its three streams alone.
-PROCESS_INFORMATION spawn(const ChildCommand& command, HANDLE pipe) {
-  const Handle input = inheritable_nothing();
+PROCESS_INFORMATION spawn(const ChildCommand& command, HANDLE input_pipe, HANDLE pipe) {
+  const Handle input = command.listens ? duplicate(input_pipe, true) : inheritable_nothing();
   const Handle output = duplicate(pipe, true);
   Handle errors = command.quiet ? nullptr : duplicate(GetStdHandle(STD_ERROR_HANDLE), true);
   if (errors == nullptr) errors = inheritable_nothing();
@@ -137,6 +137,7 @@ LONG WINAPI die_of(EXCEPTION_POINTERS* exception) {
 struct Child::State {
   Handle job;  // the system ends its members when this is closed, even by this process's death
   Handle process;
+  Handle input;
   Handle output;
 };
 
@@ -145,7 +146,14 @@ Child::Child(const ChildCommand& command) : state_(std::make_unique<State>()) {
   HANDLE writer = nullptr;
   if (!CreatePipe(&reader, &writer, nullptr, kPipeBytes)) fail("make a pipe");
   state_->output.reset(reader);
-  const PROCESS_INFORMATION child = spawn(command, Handle(writer).get());
+  const Handle its_output(writer);
+  Handle its_input;
+  if (command.listens) {
+    if (!CreatePipe(&reader, &writer, nullptr, kPipeBytes)) fail("make a pipe");
+    its_input.reset(reader);
+    state_->input.reset(writer);
+  }
+  const PROCESS_INFORMATION child = spawn(command, its_input.get(), its_output.get());
   state_->process.reset(child.hProcess);
 
   state_->job.reset(CreateJobObjectW(nullptr, nullptr));
@@ -174,6 +182,11 @@ bool Child::read_into(std::string& text) {
   if (!ReadFile(state_->output.get(), &text[start], count, &count, nullptr)) count = 0;
   text.resize(start + count);
   return count != 0;
+}
+
+void Child::write(std::string_view text) {
+  DWORD written = 0;
+  WriteFile(state_->input.get(), text.data(), static_cast<DWORD>(text.size()), &written, nullptr);
 }
 
 std::optional<ChildEnd> Child::end() {
@@ -214,6 +227,8 @@ LineToParent::LineToParent()
   std::signal(SIGABRT, [](int) { die(kAborted); });
   std::signal(SIGSEGV, [](int) { die(EXCEPTION_ACCESS_VIOLATION); });
 }
+
+LineFromParent::LineFromParent() = default;  // its job ties it to the whole parent
 
 void LineToParent::write(std::string line) const {
   line += '\n';
