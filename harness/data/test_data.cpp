@@ -9,7 +9,6 @@
 namespace aicf::harness {
 namespace {
 
-constexpr double kReferenceWork = 0x1p25;  // multiply-adds for each result
 constexpr int64_t kFewestSamples = 64;
 constexpr int64_t kMostSamples = 8192;
 constexpr size_t kMostSuspects = 64;
@@ -17,6 +16,11 @@ constexpr size_t kMostSuspects = 64;
 /// From one copy of a buffer to the next.
 size_t pitch_of(const Buffer& buffer) {
   return sdk::round_up(std::max<size_t>(buffer.placement.size, 1), AICF_MAX_ALIGNMENT);
+}
+
+std::array<std::span<std::byte>, 2> guards_of(const Buffer& buffer, std::byte* base) {
+  const Placement& placement = buffer.placement;
+  return {{{base, placement.begin}, {base + placement.end, placement.size - placement.end}}};
 }
 
 /// Refuses before anything is filled, so that too large a problem fails at once.
@@ -40,8 +44,9 @@ std::vector<Allocation> allocate(const Layout& layout, size_t copies, Memory& de
 
 TestData::TestData(const AicfOpDesc& op, const AicfCall& problem, double flops,
                    const Options& options)
-    : layout_(op, problem, 0),
+    : layout_(op, problem, options.guard),
       flops_(flops),
+      reference_work_(options.reference_work),
       seed_(options.seed),
       device_memory_(Memory::of(problem.device->device)),
       host_memory_(Memory::of({AICF_DEVICE_CPU, 0})),
@@ -94,6 +99,9 @@ void TestData::reset(size_t copy, Stream stream) {
 void TestData::restore(Stream stream) {
   for (size_t buffer = 0; buffer < allocations_.size(); ++buffer) {
     const size_t pitch = pitch_of(layout_.buffers()[buffer]);
+    for (const std::span<std::byte> guard : guards_of(layout_.buffers()[buffer], base(0, buffer))) {
+      memory_of(buffer).fill(guard.data(), kPoison, guard.size(), stream);
+    }
     initialise(0, buffer, stream);
     memory_of(buffer).repeat(base(0, buffer), pitch, pitch * copies(), stream);
   }
@@ -105,7 +113,7 @@ const std::vector<Expected>& TestData::expected(AicfPrecision precision) {
   for (size_t index = 0; index < allocations_.size(); ++index) {
     const Buffer& buffer = layout_.buffers()[index];
     if (!buffer.result) continue;
-    const int64_t count = std::clamp(affordable_elements(buffer, flops_, kReferenceWork),
+    const int64_t count = std::clamp(affordable_elements(buffer, flops_, reference_work_),
                                      kFewestSamples, kMostSamples);
     const size_t threads = sdk::element_count(buffer.tensor) > kMostSamples ? usable_cores() : 1;
     results.emplace_back(host_data_, index,
@@ -146,6 +154,18 @@ std::optional<Mismatch> TestData::find_unwritten(size_t copy, size_t index, Aicf
                           suspect_positions(buffer, bytes.data(), nullptr, kPoison, kMostSuspects),
                           precision, usable_cores());
   return suspects.compare(suspects.gather(bytes.data()));
+}
+
+std::optional<std::string> TestData::find_stray_write(size_t copy, Stream stream) {
+  for (size_t index = 0; index < allocations_.size(); ++index) {
+    const Buffer& buffer = layout_.buffers()[index];
+    for (const std::span<std::byte> guard : guards_of(buffer, base(copy, index))) {
+      if (memory_of(index).count_poison(guard.data(), guard.size(), 1, stream) != guard.size()) {
+        return buffer.operand->name;
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 std::vector<TestData::HostTensor> TestData::download(size_t copy, Stream stream) {

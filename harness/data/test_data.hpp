@@ -23,6 +23,8 @@ class TestData {
     /// By input slot: tensors in host memory whose values replace the noise. Null or left out:
     /// none.
     std::span<const TensorDesc* const> given{};
+    double reference_work = 0x1p25;  ///< multiply-adds for each result
+    size_t guard = 0;                ///< bytes of poison on each side of every operand
   };
 
   /// The op and all that `problem` points at must outlive this. Its tensors need no data. `flops`
@@ -50,6 +52,9 @@ class TestData {
   /// only once for each precision. Throws NOT_IMPLEMENTED if the op has no reference.
   std::optional<Mismatch> verify(size_t copy, AicfPrecision precision, Stream stream);
 
+  /// Waits for the stream, and names an operand whose guards have been written since `restore`.
+  std::optional<std::string> find_stray_write(size_t copy, Stream stream);
+
   /// An output or in-out operand in host memory, with its own strides.
   struct HostTensor {
     const char* name;
@@ -69,6 +74,7 @@ class TestData {
 
   Layout layout_;
   double flops_;
+  double reference_work_;
   uint64_t seed_;
   std::unique_ptr<Memory> device_memory_;
   std::unique_ptr<Memory> host_memory_;
