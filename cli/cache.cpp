@@ -89,7 +89,11 @@ class TransferCommand : public Command {
   Usage usage() override { return usage_; }
 
   Status run(const CommonOptions& common) override {
-    const core::Context context(context_options(common));
+    core::ContextOptions options = context_options(common);
+    // Clearing is the cure for a verdict that keeps a plugin out, so it must need none.
+    if (usage_.options.empty())
+      options = {.parsed_manifest = {{.discover = false, .bundled = false}}};
+    const core::Context context(options);
     const size_t count = action_(context.tuning(), file_);
     common.json ? print_json({{past_tense_, count}})
                 : print_line(past_tense_ + " " + counted(count, "tuned problem"));

@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
 #include "formats/file.hpp"
+#include "harness/gate/child.hpp"
 
 namespace aicf::cli {
 namespace {

@@ -6,7 +6,6 @@
 #include "cli/json.hpp"
 #include "cli/session.hpp"
 #include "core/cuda/driver.hpp"
-#include "core/gate/gate.hpp"
 
 namespace aicf::cli {
 namespace {
@@ -52,18 +51,28 @@ Json to_json(const core::Variant& variant) {
           {"in_place", variant.has_flag(AICF_VARIANT_IN_PLACE)}};
 }
 
-Json quarantine_of(const loader::Plugin& plugin, core::Gate& gate) {
-  Json json = Json::array();
-  for (const auto& [id, reason] : plugin.quarantined()) {
-    json.push_back({{"id", id}, {"reason", reason}, {"live_only", false}});
+/// On the CPU, or on any GPU here.
+std::string bar_on(const core::Variant& variant, const core::Context& context) {
+  if (!needs_gpu(&variant)) return context.bar_on(variant, core::Device::cpu());
+  for (int index = 0; index < core::Device::gpu_count(); ++index) {
+    std::string bar = context.bar_on(variant, core::Device::of({AICF_DEVICE_CUDA, index}));
+    if (!bar.empty()) return bar;
   }
-  for (const auto& [id, reason] : gate.objections_to(plugin)) {
-    json.push_back({{"id", id}, {"reason", reason}, {"live_only", true}});
-  }
-  return json;
+  return {};
 }
 
-Json to_json(const core::Registry& registry, core::Gate& gate) {
+std::vector<loader::QuarantinedVariant> kept_out_of(const loader::Plugin& plugin,
+                                                    const core::Context& context) {
+  std::vector kept_out(plugin.quarantined().begin(), plugin.quarantined().end());
+  const auto registry = context.registry();
+  for (const core::Variant* variant : variants_in(plugin, *registry)) {
+    const std::string bar = bar_on(*variant, context);
+    if (!bar.empty()) kept_out.push_back({variant->id(), variant->id() + " " + bar});
+  }
+  return kept_out;
+}
+
+Json to_json(const core::Registry& registry, const core::Context& context) {
   Json json{{"plugins", Json::array()}, {"skipped", Json::array()}, {"ops", Json::array()}};
   for (const auto& plugin : registry.plugins()) {
     const Variants variants = variants_in(*plugin, registry);
@@ -72,7 +81,10 @@ Json to_json(const core::Registry& registry, core::Gate& gate) {
                {"path", plugin->path()},    {"available", reason.empty()},
                {"reason", or_null(reason)}, {"variants", Json::array()}};
     for (const core::Variant* variant : variants) entry["variants"].push_back(to_json(*variant));
-    entry["quarantined"] = quarantine_of(*plugin, gate);
+    entry["quarantined"] = Json::array();
+    for (const auto& [id, why] : kept_out_of(*plugin, context)) {
+      entry["quarantined"].push_back({{"id", id}, {"reason", why}, {"live_only", false}});
+    }
     json["plugins"].push_back(std::move(entry));
   }
   for (const loader::Skipped& skipped : registry.skipped()) {
@@ -85,7 +97,7 @@ Json to_json(const core::Registry& registry, core::Gate& gate) {
   return json;
 }
 
-void print(const core::Registry& registry, core::Gate& gate) {
+void print(const core::Registry& registry, const core::Context& context) {
   for (const auto& plugin : registry.plugins()) {
     const Variants variants = variants_in(*plugin, registry);
     print_line(fmt::format("{}{}{}", plugin->name(), plugin->description().empty() ? "" : ": ",
@@ -95,10 +107,8 @@ void print(const core::Registry& registry, core::Gate& gate) {
       print_line("  unavailable: " + reason);
     }
     for (const std::string& sentence : plugin->left_out()) print_line("  " + sentence);
-    for (const auto& variant : plugin->quarantined())
+    for (const auto& variant : kept_out_of(*plugin, context)) {
       print_line("  quarantined: " + variant.reason);
-    for (const auto& variant : gate.objections_to(*plugin)) {
-      print_line("  quarantined in live mode: " + variant.reason);
     }
     Table table("llll", "  ");
     for (const core::Variant* variant : variants) {
@@ -130,8 +140,7 @@ class ListCommand : public Command {
     if (!common.device.empty()) core::Device::parse(common.device);
     const core::Context context(context_options(common));
     const auto registry = context.registry();
-    core::Gate gate(registry->manifest(), {.cache_folder = context.cache_folder()});
-    common.json ? print_json(to_json(*registry, gate)) : print(*registry, gate);
+    common.json ? print_json(to_json(*registry, context)) : print(*registry, context);
     return AICF_OK;
   }
 };

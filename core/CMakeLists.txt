@@ -15,10 +15,12 @@ set(slow_path
   dispatch/counters.cpp dispatch/graph_hold.cpp dispatch/janitor.cpp dispatch/outgoing.cpp
   dispatch/plan_cache.cpp dispatch/plan_table.cpp dispatch/planner.cpp dispatch/recorder.cpp
   dispatch/workspace.cpp dispatch/workspace_supply.cpp
-  gate/examiner.cpp gate/gate.cpp gate/request.cpp gate/verdict.cpp gate/verdict_store.cpp
+  gate/bucket.cpp gate/build.cpp gate/examiner.cpp gate/gate.cpp gate/ledger.cpp gate/request.cpp
+  gate/trust.cpp gate/verdict.cpp gate/verdict_store.cpp gate/verifier.cpp
   live/source.cpp live/watcher.cpp
   platform/child.cpp platform/child_${system}.cpp platform/locked_file.cpp
   platform/locked_file_${system}.cpp platform/process.cpp platform/system_${system}.cpp
+  platform/ticker.cpp
   tuning/cache.cpp tuning/entry.cpp tuning/nearest.cpp tuning/table.cpp)
 
 add_library(aicf SHARED ${call_path} ${slow_path})
@@ -26,7 +28,7 @@ add_library(aicf::aicf ALIAS aicf)
 set_target_properties(aicf PROPERTIES SOVERSION 1)
 target_compile_features(aicf INTERFACE cxx_std_20)
 target_compile_definitions(aicf PRIVATE AICF_BUILDING_LIBRARY)
-set_property(SOURCE api.cpp gate/gate.cpp PROPERTY COMPILE_DEFINITIONS AICF_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE api.cpp gate/build.cpp PROPERTY COMPILE_DEFINITIONS AICF_VERSION="${PROJECT_VERSION}")
 target_include_directories(aicf PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
   $<INSTALL_INTERFACE:include>)

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "core/gate/trust.hpp"
 #include "core/tuning/cache.hpp"
 
 namespace aicf::core {
@@ -77,6 +78,14 @@ void Contest::enter(const Variant& variant, CallFrame& frame) {
   if (const auto broken = broken_promise(variant, policy_->determinism); !broken.empty()) {
     return rule_out(candidate, Fate::kExcluded, std::string(broken));
   }
+  if (const auto bar =
+          policy_->trust != nullptr
+              ? policy_->trust->bar_on(registry_->manifest(), variant, problem_->device())
+              : std::nullopt) {
+    candidate.is_barred = true;
+    rule_out(candidate, Fate::kWrong, bar->reason);
+    if (&variant != forced_) return;  // none of its code runs unasked
+  }
   Fit fit = variant.fit(*problem_, frame);
   candidate.priority = fit.priority;
   if (!fit) rule_out(candidate, Fate::kUnsupported, std::move(fit.reason));
@@ -118,7 +127,8 @@ Candidate* Contest::find(std::string_view id) {
 
 // For any batch, a verdict on one batch size must not move the choice to another variant.
 bool Contest::is_eligible(const Candidate& candidate) const {
-  return is_running(candidate) || (candidate.fate == Fate::kWrong && for_any_batch());
+  return is_running(candidate) ||
+         (candidate.fate == Fate::kWrong && !candidate.is_barred && for_any_batch());
 }
 
 Contest::Decision Contest::decide() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/dispatch/dispatcher.hpp"
+#include "core/gate/trust.hpp"
 #include "core/live/source.hpp"
 #include "core/live/watcher.hpp"
 #include "formats/error.hpp"
@@ -50,7 +51,17 @@ Context::Context(const ContextOptions& options)
   if (options.workspace_limit != 0) {
     policy_.workspace_limit = std::min(options.workspace_limit, policy_.workspace_limit);
   }
-  source_ = std::make_unique<RegistrySource>(options, environment, cache_folder_, log_);
+  Trust::Settings trust{.cache_folder = cache_folder_,
+                        .level = options.gate,
+                        .live = options.live || options.watch,
+                        .log = log_,
+                        .on_new_bars = [this] { dispatcher_->drop_barred(); }};
+  for (const std::string& file : options.plugin_files) {
+    trust.plugin_files.push_back(formats::absolute_path(file));
+  }
+  trust_ = std::make_unique<Trust>(std::move(trust));
+  policy_.trust = trust_.get();
+  source_ = std::make_unique<RegistrySource>(options, environment, cache_folder_, *trust_, log_);
   auto registry = source_->load(nullptr);
 
   tuning_ = std::make_unique<TuningCache>(
@@ -61,14 +72,16 @@ Context::Context(const ContextOptions& options)
   ContextOptions completed = options;
   completed.record_file = first_given(options.record_file, variable(options, "AICF_RECORD"));
   dispatcher_ = std::make_unique<Dispatcher>(std::move(registry), policy_, completed, log_);
+  dispatcher_->at_first_call_after_fork([this] { trust_->resume_after_fork(); });
   if (!options.watch) return;
   watcher_ = std::make_unique<Watcher>(*this);
   dispatcher_->at_first_call_after_fork([this] { watcher_->restart_after_fork(); });
 }
 
 Context::~Context() {
-  source_->close();
+  trust_->close();
   watcher_ = nullptr;
+  trust_ = nullptr;  // its thread drops plans
   dispatcher_ = nullptr;
   log_.close();  // plans and graphs may keep plugins, which may log
 }
@@ -102,6 +115,20 @@ std::shared_ptr<const Registry> Context::registry() const { return dispatcher_->
 
 Selection Context::explain(const Problem& problem, std::string_view forced) const {
   return select(*registry(), problem, policy_, forced);
+}
+
+std::string Context::objection_to(const Variant& variant, const Problem& problem) const {
+  const auto objection = trust_->examine(registry()->manifest(), variant, problem, 0);
+  return objection ? objection->reason : "";
+}
+
+std::string Context::bar_on(const Variant& variant, const Device& device) const {
+  const auto bar = trust_->bar_on(registry()->manifest(), variant, device);
+  return bar ? bar->reason : "";
+}
+
+void Context::bar(const Variant& variant, const Device& device, const std::string& reason) const {
+  trust_->bar(variant, device, reason);
 }
 
 std::string_view Context::run(const AicfRequest& request) const {

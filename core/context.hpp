@@ -26,6 +26,7 @@ namespace aicf::core {
 
 class Dispatcher;
 class RegistrySource;
+class Trust;
 class Watcher;
 
 /// AicfContextOptions describes the first ten.
@@ -81,6 +82,16 @@ class Context : public AicfContext {
   /// What a call of this problem would choose now.
   [[nodiscard]] Selection explain(const Problem& problem, std::string_view forced = {}) const;
 
+  /// Why the variant may not serve the problem, in words that follow its id; empty if it may. If
+  /// they are due, it first waits for the whole check of a foreign variant and for its verification
+  /// on this very problem, both in child processes, which also catch a crash or a hang there.
+  [[nodiscard]] std::string objection_to(const Variant& variant, const Problem& problem) const;
+  /// What is known against a variant, in the same form. It waits for nothing.
+  [[nodiscard]] std::string bar_on(const Variant& variant, const Device& device) const;
+  /// Bars this build of the variant on that model of device, in every process that shares the
+  /// cache. Only forcing it overrides that.
+  void bar(const Variant& variant, const Device& device, const std::string& reason) const;
+
   /// A one-shot call. Returns the id of the variant that served, or "" if the problem is empty.
   /// The id is valid while the registry is.
   std::string_view run(const AicfRequest& request) const;
@@ -97,6 +108,7 @@ class Context : public AicfContext {
  private:
   Log log_;
   std::string cache_folder_;
+  std::unique_ptr<Trust> trust_;
   std::unique_ptr<RegistrySource> source_;
   process::Turnstile reload_turn_;
   std::unique_ptr<TuningCache> tuning_;

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "core/contest.hpp"
+#include "core/gate/trust.hpp"
 
 namespace aicf::core {
 namespace {
@@ -26,6 +27,19 @@ std::unique_ptr<Prepared> try_to_prepare(Candidate& candidate, const Problem& pr
     candidate.reason = std::string(declined ? "" : "failed to prepare: ") + error.what();
   }
   return nullptr;
+}
+
+/// If it is not, its fate says why.
+bool is_proven(Candidate& candidate, const Registry& registry, const Problem& problem,
+               uint32_t call_flags, Trust* trust) {
+  const auto objection = trust != nullptr ? trust->examine(registry.manifest(), *candidate.variant,
+                                                           problem, call_flags)
+                                          : std::nullopt;
+  if (!objection) return true;
+  candidate.fate = objection->is_bar ? Fate::kWrong : Fate::kFailed;
+  candidate.reason = objection->reason;
+  candidate.is_barred = objection->is_bar;
+  return false;
 }
 
 }  // namespace
@@ -65,7 +79,7 @@ SelectionPolicy SelectionPolicy::under(const Registry& registry) const {
   static_assert(static_cast<int>(loader::Determinism::kBatchInvariant) ==
                 AICF_DETERMINISM_BATCH_INVARIANT);
   const auto in_manifest = static_cast<AicfDeterminism>(registry.manifest().deterministic);
-  return {std::max(determinism, in_manifest), workspace_limit, tuning};
+  return {std::max(determinism, in_manifest), workspace_limit, tuning, trust};
 }
 
 Selection select(const Registry& registry, const Problem& problem, const SelectionPolicy& policy,
@@ -79,14 +93,19 @@ Selection select(const Registry& registry, const Problem& problem, const Selecti
   selection.call_flags = contest.call_flags();
   Contest::Decision decision = contest.decide();
   while (Candidate* candidate = decision.candidate) {
-    if (candidate->fate != Fate::kWrong || decision.rule == Rule::kForced) {
+    const bool is_forced = decision.rule == Rule::kForced;
+    if (candidate->fate != Fate::kWrong || is_forced) {
       if (!problem.device().is_present()) break;
-      selection.prepared =
-          try_to_prepare(*candidate, problem, selection.call_flags, policy.workspace_limit);
+      if (is_forced ||
+          is_proven(*candidate, registry, problem, selection.call_flags, policy.trust)) {
+        selection.prepared =
+            try_to_prepare(*candidate, problem, selection.call_flags, policy.workspace_limit);
+      }
       if (selection.prepared) break;
     }
     // At another batch size it might have served, and then no other variant may stand in for it.
-    const bool is_final = contest.for_any_batch() && candidate->fate != Fate::kUnsupported;
+    const bool is_final =
+        contest.for_any_batch() && candidate->fate != Fate::kUnsupported && !candidate->is_barred;
     decision = is_final ? Contest::Decision{} : contest.decide();
   }
   selection.rule = decision.rule;

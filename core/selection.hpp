@@ -16,6 +16,7 @@
 
 namespace aicf::core {
 
+class Trust;
 class TuningCache;
 
 /// The rules of selection, in their order.
@@ -34,8 +35,8 @@ enum class Fate {
   kOutranked,    // it fits, and a rule preferred another
   kSlower,       // it fits, and was timed on this problem
   kStale,        // it fits, and has changed since it was timed
-  kWrong,        // it gave a wrong result on this problem
-  kFailed,       // it failed to prepare
+  kWrong,        // it is barred, or gave a wrong result on this problem
+  kFailed,       // it failed to prepare, or could not be proven right
   kOverLimit,    // it needs more workspace than the context's limit
   kExcluded,     // by the level of determinism, or for its low precision
   kUnsupported,  // by the host's rules or its own word
@@ -54,6 +55,7 @@ struct Candidate {
   std::string reason{};  // in plain words; for the chosen one, how its rule applied
   AicfPriority priority = AICF_UNSUPPORTED;
   std::optional<double> time_us{};  // a valid stored timing on this very problem
+  bool is_barred = false;           // whatever the problem
 };
 
 struct Selection {
@@ -77,13 +79,15 @@ struct SelectionPolicy {
   AicfDeterminism determinism = AICF_DETERMINISM_OFF;
   uint64_t workspace_limit = INT64_MAX;
   const TuningCache* tuning = nullptr;
+  Trust* trust = nullptr;
 
   /// With the determinism of the registry's manifest, if that is stricter.
   [[nodiscard]] SelectionPolicy under(const Registry& registry) const;
 };
 
-/// Prepares the variant that the rules prefer, or the next if that fails. It launches and times
-/// nothing. Throws as Registry::variant does if `forced` names no variant.
+/// Prepares the variant that the rules prefer, or the next if that fails. A foreign one must first
+/// be proven right, which may take seconds. This process launches and times nothing. Throws as
+/// Registry::variant does if `forced` names no variant.
 Selection select(const Registry& registry, const Problem& problem, const SelectionPolicy& policy,
                  std::string_view forced = {});
 

@@ -1,5 +1,5 @@
 # The checker, the timer and the tuner. Like libaicf, it links no CUDA library.
-file(GLOB sources CONFIGURE_DEPENDS data/*.cpp check/*.cpp race/*.cpp watch/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS data/*.cpp check/*.cpp gate/*.cpp race/*.cpp watch/*.cpp)
 add_library(aicf_harness SHARED ${sources})
 add_library(aicf::harness ALIAS aicf_harness)
 set_target_properties(aicf_harness PROPERTIES EXPORT_NAME harness)
@@ -14,7 +14,7 @@ target_link_libraries(aicf_harness
 file(GLOB hot_sources data/*.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT MSVC)  # only data/ has hot loops, and optimising the checker would double its build time
-  file(GLOB cold_sources check/*.cpp watch/*.cpp)
+  file(GLOB cold_sources check/*.cpp gate/*.cpp watch/*.cpp)
   set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Og)
   file(GLOB race_sources race/*.cpp)
   set_source_files_properties(${race_sources} PROPERTIES COMPILE_OPTIONS -O1)

@@ -31,7 +31,7 @@ class Gate {
   /// Before any of its code runs.
   virtual void admit_library(const LibraryFile& file, const Candidate& candidate) = 0;
   /// After `init`. It may quarantine single variants. `serving` is what it would replace, or null.
-  virtual void admit_instance(const LibraryFile& file, Plugin& plugin, const Plugin* serving) = 0;
+  virtual void admit_instance(Plugin& plugin, const Plugin* serving) = 0;
 };
 
 }  // namespace aicf::loader

@@ -105,6 +105,11 @@ std::shared_ptr<const Library> Library::linked_in(const AicfPlugin* descriptor) 
       new Library(nullptr, descriptor, file, FileStamp::of(file)));
 }
 
+std::string Library::file_for_child() const {
+  return std::filesystem::exists(handle_->file.file_to_open()) ? handle_->file.file_to_open()
+                                                               : path_;
+}
+
 bool Library::is_bundled() const { return handle_ != nullptr && handle_->file.is_bundled(); }
 
 std::vector<std::string> Library::dependencies() const {

@@ -49,6 +49,8 @@ class Library {
   /// none. Links are not followed, so a path still names what a later process would load.
   [[nodiscard]] std::vector<std::string> dependencies() const;
 
+  [[nodiscard]] std::string file_for_child() const;
+
  private:
   struct Handle;
 

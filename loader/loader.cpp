@@ -145,7 +145,7 @@ class Loading {
     if (options_.gate != nullptr && file != nullptr) {
       const SharedPlugin old =
           find_serving([&](const Plugin& other) { return other.name() == plugin->name(); });
-      options_.gate->admit_instance(*file, *plugin, old.get());
+      options_.gate->admit_instance(*plugin, old.get());
     }
     return plugin;
   }

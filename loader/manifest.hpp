@@ -74,7 +74,7 @@ struct Manifest {
   bool discover = true;
   bool bundled = true;
   Determinism deterministic = Determinism::kOff;
-  std::optional<GateLevel> gate{};           // empty: kCheck in live mode, and else kLoad
+  std::optional<GateLevel> gate{};           // empty: kCheck, of each variant when it is due
   double gate_timeout = 20;                  // seconds
   std::vector<std::string> tuning_caches{};  // read-only
   std::vector<PluginEntry> plugins{};        // these three in the file's order

@@ -141,6 +141,11 @@ void Dispatcher::reconsider(const std::string& class_key) {
   });
 }
 
+void Dispatcher::drop_barred() {
+  const std::shared_ptr<const Registry> snapshot = registry();
+  cache_.drop([&](const Plan& plan) { return planner_.is_barred(*snapshot, plan); });
+}
+
 void Dispatcher::publish(std::shared_ptr<const Registry> next) {
   {
     const std::scoped_lock turn(rethink_turn_);
@@ -155,6 +160,7 @@ void Dispatcher::publish(std::shared_ptr<const Registry> next) {
     cache_.drop([&](const Plan& plan) { return planner_.would_change(*next, plan); }, successors);
     ++epoch_;
   }
+  drop_barred();  // a bar from meanwhile could not reach the successors
   janitor_->wake();
   outgoing_.end_unused();
   if (outgoing_.size() <= kMaxOutgoingPlugins) return;
@@ -172,6 +178,9 @@ std::vector<SharedPlan> Dispatcher::successors_under(const Registry& next) {
     // If there is none, the next call of the problem will say why.
     sdk::guarded(nullptr, 0, [&] { successors.push_back(planner_.remake(next, *plan)); });
   }
+  // Verifying a new build on one problem may have barred it for the earlier ones.
+  std::erase_if(successors,
+                [&](const SharedPlan& plan) { return planner_.is_barred(next, *plan); });
   return successors;
 }
 

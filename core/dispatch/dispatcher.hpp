@@ -43,6 +43,8 @@ class Dispatcher {
 
   /// Drops the cached plans of a class (of all, for "") whose variant would no longer be chosen.
   void reconsider(const std::string& class_key);
+  /// Drops those whose variant has been barred. It may be called while a plan is being made.
+  void drop_barred();
 
   /// Gives workspace for the one launch that is about to be enqueued on this thread, or null to
   /// leave that to the context. It may throw. It suits a pool that orders reuse on the stream.

@@ -5,6 +5,8 @@
 #include <aicf/sdk/call.hpp>
 #include <algorithm>
 
+#include "core/gate/trust.hpp"
+
 namespace aicf::core {
 
 SharedPlan Planner::make_plan(const Registry& registry, const AicfRequest& request,
@@ -58,6 +60,11 @@ bool Planner::would_change(const Registry& registry, const Plan& plan) const {
          &preferred->descriptor() != &plan.prepared()->variant().descriptor();
 }
 
+bool Planner::is_barred(const Registry& registry, const Plan& plan) const {
+  return plan.prepared() != nullptr && !plan.was_forced() && policy_.trust != nullptr &&
+         policy_.trust->bar_on(registry.manifest(), plan.prepared()->variant(), plan.device());
+}
+
 void Planner::forget_failures() {
   const std::scoped_lock lock(mutex_);
   failed_variants_.clear();
@@ -67,7 +74,9 @@ void Planner::report(const Problem& problem, const Selection& selection) {
   const Candidate* chosen = selection.chosen();
   if (chosen == nullptr) return;
   for (const Candidate& candidate : selection.candidates) {
-    if (candidate.fate != Fate::kFailed || !is_first_failure(candidate.id)) continue;
+    const bool has_failed =
+        candidate.fate == Fate::kFailed || (candidate.fate == Fate::kWrong && candidate.is_barred);
+    if (!has_failed || !is_first_failure(candidate.id)) continue;
     log_.warn(fmt::format("{} serves {}, since {} {}", chosen->id, problem.describe(), candidate.id,
                           candidate.reason));
   }

@@ -35,6 +35,9 @@ class Planner {
   /// Whether a plan's problem would now get another op, variant or instance of its plugin.
   [[nodiscard]] bool would_change(const Registry& registry, const Plan& plan) const;
 
+  /// Whether a plan's variant has been barred since it was chosen.
+  [[nodiscard]] bool is_barred(const Registry& registry, const Plan& plan) const;
+
   /// So that a new build which fails to prepare gets a warning of its own.
   void forget_failures();
 

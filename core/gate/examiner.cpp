@@ -11,7 +11,6 @@
 namespace aicf::core {
 namespace {
 
-using loader::GateLevel;
 using Outcome = GateVerdict::Outcome;
 using Seconds = ChildCommand::Seconds;
 
@@ -25,7 +24,7 @@ constexpr double kShareForControl = 0.5;
 /// A child that cannot be started, or is ended from outside, throws.
 ChildEnd run(const GateRequest& request, ChildCommand command,
              const std::function<void(GateVerdict)>& on_verdict) {
-  command.arguments = {loader::command_path(), "check", "--gate", to_text(request)};
+  command.arguments = command_for(request).arguments;
   command.quiet = true;
   const ChildEnd end = run_child(command, [&](std::string_view line) {
     if (std::optional<GateVerdict> verdict = parse_verdict(line)) on_verdict(std::move(*verdict));
@@ -97,11 +96,11 @@ std::vector<GateVerdict> Examiner::check_variants(
   }
 }
 
-void Examiner::weigh(GateVerdict& verdict) const {
+void Examiner::weigh(GateVerdict& verdict) const try {
   if (verdict.outcome != Outcome::kFailed) return;
   std::string trouble = "the machine is too busy to tell whether that is its fault";
   bool is_well = false;
-  const ChildEnd end = run({.level = GateLevel::kOff, .device = request_.device},
+  const ChildEnd end = run({.task = GateTask::kControl, .device = request_.device},
                            {.arguments = {},
                             .time_limit = Seconds(kShareForControl * request_.timeout),
                             .cancelled = cancelled_},
@@ -112,6 +111,9 @@ void Examiner::weigh(GateVerdict& verdict) const {
   if (is_well && end.clean()) return;
   verdict.outcome = Outcome::kUndecided;
   verdict.reason += ", but " + trouble;
+} catch (const sdk::Error& error) {
+  verdict.outcome = Outcome::kUndecided;
+  verdict.reason += std::string(", but ") + error.what();
 }
 
 }  // namespace aicf::core

@@ -21,10 +21,10 @@ class Examiner {
   [[nodiscard]] std::vector<GateVerdict> check_variants(
       const std::function<bool(const GateVerdict&)>& settles) const;
 
- private:
   /// Makes a failure undecided unless a child without the plugin fares well.
   void weigh(GateVerdict& verdict) const;
 
+ private:
   GateRequest request_;
   std::function<bool()> cancelled_;
 };

@@ -1,4 +1,5 @@
-// Keeps plugins that crash, hang or compute wrongly out of the process. See docs/trust.md.
+// Has child processes open libraries and check variants, unless a verdict is remembered. See
+// docs/trust.md.
 #pragma once
 
 #include <functional>
@@ -7,47 +8,55 @@
 
 #include "core/gate/request.hpp"
 #include "core/gate/verdict_store.hpp"
+#include "core/variant.hpp"
 #include "loader/gate.hpp"
 
 namespace aicf::core {
 
-/// Serves one load, on one thread. The manifest outlives it.
+/// Serves one task, on one thread. The manifest and the store outlive it.
 class Gate final : public loader::Gate {
  public:
+  /// Which variants are checked as they are loaded. The others wait until they are first chosen.
+  enum class Eagerness { kNone, kDevicesInUse, kAllDevices };
+
   struct Settings {
     loader::GateLevel level = loader::GateLevel::kLoad;
+    Eagerness eagerness = Eagerness::kNone;
     std::string cache_folder{};
     std::vector<std::string> plugin_files{};  // those that the caller named
     Log log{};
     std::function<bool()> cancelled{};  // asked while a child runs
   };
 
-  Gate(const loader::Manifest& manifest, Settings settings);
+  Gate(const loader::Manifest& manifest, VerdictStore& store, Settings settings);
 
   void admit_library(const loader::LibraryFile& file, const loader::Candidate& candidate) override;
-  void admit_instance(const loader::LibraryFile& file, loader::Plugin& plugin,
-                      const loader::Plugin* serving) override;
+  void admit_instance(loader::Plugin& plugin, const loader::Plugin* serving) override;
 
-  /// What is remembered against the variants of a plugin that was loaded without the quick check.
-  /// No child is started.
-  [[nodiscard]] std::vector<loader::QuarantinedVariant> objections_to(const loader::Plugin& plugin);
+  /// The whole check of a variant, under this key, which has been chosen for this problem.
+  [[nodiscard]] GateVerdict check(const GateVerdict& key, const Variant& variant,
+                                  const Problem& problem);
+
+  /// For a child that is to start this very build as the host did.
+  [[nodiscard]] GateRequest request_for(GateTask task, const loader::Plugin& plugin,
+                                        const Device& device) const;
 
  private:
-  [[nodiscard]] GateRequest request_for(const loader::LibraryFile& file) const;
-  [[nodiscard]] uint64_t hash_of(const loader::LibraryFile& file);
-  /// Those that this checker gave at a level, and that the time limit does not put in doubt.
-  [[nodiscard]] std::vector<GateVerdict> remembered(uint64_t content_hash, loader::GateLevel level);
-  void remember(const loader::LibraryFile& file, std::span<const GateVerdict> verdicts);
+  [[nodiscard]] GateRequest request_for(GateTask task, const std::string& original,
+                                        const std::string& file_to_open) const;
   [[nodiscard]] GateVerdict verdict_on_library(const loader::LibraryFile& file,
                                                const loader::Candidate& candidate);
-  /// Checks variants of one device, and stops at a verdict that `settles` the plugin's fate.
-  [[nodiscard]] std::vector<GateVerdict> check(
-      const loader::LibraryFile& file, const loader::Plugin& plugin,
-      std::span<const GateVerdict> keys, const std::function<bool(const GateVerdict&)>& settles);
+  /// Stops at a verdict that `settles` the plugin's fate.
+  [[nodiscard]] std::vector<GateVerdict> run_check(
+      GateRequest request, std::span<const GateVerdict> keys,
+      const std::function<bool(const GateVerdict&)>& settles);
 
   const loader::Manifest* manifest_;
+  VerdictStore* store_;
   Settings settings_;
-  VerdictStore store_;
 };
+
+/// The sample from which a child makes the same problem, with data of its own.
+std::string sample_of(const Problem& problem);
 
 }  // namespace aicf::core

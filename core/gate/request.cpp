@@ -6,11 +6,12 @@
 #include "core/line_format.hpp"
 #include "formats/error.hpp"
 #include "formats/text.hpp"
+#include "loader/locations.hpp"
 
 namespace aicf::core {
 namespace {
 
-constexpr std::string_view kTag = "aicf-gate-1";
+constexpr std::string_view kTag = "aicf-gate-2";
 
 }  // namespace
 
@@ -21,23 +22,25 @@ std::string GateRequest::options_of(std::string_view plugin) const {
   return "{}";
 }
 
-std::string to_text(const GateRequest& request) {
+ChildCommand command_for(const GateRequest& request) {
   std::string fields;
   append_fields(
-      fields, {std::to_string(static_cast<int>(request.level)), formats::real_text(request.timeout),
+      fields, {std::to_string(static_cast<int>(request.task)), formats::real_text(request.timeout),
                request.device, request.file, request.plugin_folder, request.manifest_folder,
-               request.cache_folder, request.manifest});
+               request.cache_folder, request.problem, request.manifest});
   for (const std::string& file : request.other_files) append_fields(fields, {"file", file});
   for (const auto& [name, json] : request.options) append_fields(fields, {"options", name, json});
   for (const std::string& id : request.variants) append_fields(fields, {"variant", id});
-  return seal_line(kTag, fields);
+  return {.arguments = {loader::command_path(), "check", "--gate", seal_line(kTag, fields)},
+          .quiet = true};
 }
 
 GateRequest parse_gate_request(std::string_view text) {
   std::optional<Fields> fields = unseal_line(kTag, text);
   if (!fields) formats::reject("--gate is for the aicf library of this very version");
-  GateRequest request{static_cast<loader::GateLevel>(fields->number<int>(fields->raw())),
+  GateRequest request{static_cast<GateTask>(fields->number<int>(fields->raw())),
                       fields->number<double>(fields->raw()),
+                      fields->text(),
                       fields->text(),
                       fields->text(),
                       fields->text(),
@@ -54,6 +57,18 @@ GateRequest parse_gate_request(std::string_view text) {
     }
   }
   return request;
+}
+
+std::string to_line(const ProblemRequest& request) {
+  std::string fields;
+  append_fields(fields, {request.variant, request.fingerprint, request.sample,
+                         std::to_string(request.call_flags)});
+  return fields;
+}
+
+ProblemRequest parse_problem_request(std::string_view line) {
+  Fields fields(line);
+  return {fields.text(), fields.text(), fields.text(), fields.number<uint32_t>(fields.raw())};
 }
 
 std::string first_gpu_model() {

@@ -9,15 +9,24 @@
 #include <vector>
 
 #include "core/gate/verdict.hpp"
+#include "core/platform/child.hpp"
 
 namespace aicf::core {
 
+enum class GateTask {
+  /// Loads no plugin, and passes if the machine has room and time for one.
+  kControl,
+  /// Opens the library and starts it. The child says at each step what a death would mean, as an
+  /// undecided verdict whose reason is the step.
+  kLoad,
+  /// Checks the variants.
+  kCheck,
+  /// Starts the plugin and passes, and then answers each ProblemRequest with one verdict.
+  kVerify
+};
+
 struct GateRequest {
-  /// kLoad opens the library and starts it. The child says at each step what a death would mean, as
-  /// an undecided verdict whose reason is the step.
-  /// kCheck checks the variants.
-  /// kOff is the control: it loads no plugin, and passes if the machine has room and time for one.
-  loader::GateLevel level = loader::GateLevel::kOff;
+  GateTask task = GateTask::kControl;
   double timeout = 0;    // seconds for each step
   std::string device{};  // for GPU variants; empty if there are none
 
@@ -25,6 +34,7 @@ struct GateRequest {
   std::string plugin_folder{};
   std::string manifest_folder{};
   std::string cache_folder{};
+  std::string problem{};  // a sample, for a variant that accepts none of the checker's own cases
   /// Where to look for a plugin that defines a variant's op.
   std::string manifest{};
   std::vector<std::string> other_files{};
@@ -36,9 +46,20 @@ struct GateRequest {
   [[nodiscard]] std::string options_of(std::string_view plugin) const;
 };
 
-std::string to_text(const GateRequest& request);
+/// The child for a request, without limits.
+ChildCommand command_for(const GateRequest& request);
 /// Throws INVALID_ARGUMENT.
 GateRequest parse_gate_request(std::string_view text);
+
+struct ProblemRequest {
+  std::string variant;
+  std::string fingerprint;  // a child that has another build answers kRefused
+  std::string sample;
+  uint32_t call_flags = 0;
+};
+
+std::string to_line(const ProblemRequest& request);
+ProblemRequest parse_problem_request(std::string_view line);
 
 /// The model of the first GPU, or "none". It initialises the driver.
 std::string first_gpu_model();

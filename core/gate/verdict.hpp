@@ -12,11 +12,14 @@
 namespace aicf::core {
 
 constexpr std::string_view kVerdictTag = "aicf-verdict-1";
+constexpr std::string_view kVerificationTag = "aicf-verified-1";
 
-/// A path that `init` named through watch_file, relative to the manifest's folder.
+/// A file on which a verdict depends, besides the library. core/gate/build.hpp spells its path.
 struct GateSource {
   std::string path;
   uint64_t hash = 0;
+
+  bool operator==(const GateSource&) const = default;
 };
 
 struct GateVerdict {
@@ -40,7 +43,7 @@ struct GateVerdict {
   std::string name{};  // at kLoad the plugin's, if it got that far; at kCheck the variant's id
   uint64_t options_hash = 0;
   std::string fingerprint{};
-  std::string gpu{};  // the model, "none" on a machine without, or empty if that plays no part
+  std::string device{};  // the model, "none" for no GPU, or empty if that plays no part
   std::vector<GateSource> sources{};
 
   Outcome outcome = Outcome::kUndecided;
@@ -48,11 +51,31 @@ struct GateVerdict {
   double hung_for = 0;  // seconds. A hang says nothing about a longer time limit.
 
   [[nodiscard]] bool is_lasting() const { return outcome <= Outcome::kNoReference; }
+  [[nodiscard]] bool is_bar() const {
+    return level == loader::GateLevel::kCheck && outcome == Outcome::kFailed;
+  }
+  /// Without a reference that a child can reach, there is nothing to hold a variant to.
+  [[nodiscard]] bool may_serve() const {
+    return outcome == Outcome::kPassed || outcome == Outcome::kNoReference ||
+           outcome == Outcome::kNoOp;
+  }
+  [[nodiscard]] bool holds_at(double timeout) const { return hung_for == 0 || hung_for >= timeout; }
+};
+
+/// A problem on which a build of a variant was right. core/gate/bucket.hpp makes the hashes.
+struct Verification {
+  uint64_t family = 0;
+  uint64_t bucket = 0;
+  uint64_t problem = 0;
+  uint64_t microseconds = 0;  // that verifying it took
 };
 
 /// One line, without its line break.
 std::string to_line(const GateVerdict& verdict);
 /// Empty if the line is damaged or of another version.
 std::optional<GateVerdict> parse_verdict(std::string_view line);
+
+std::string to_line(const Verification& verification);
+std::optional<Verification> parse_verification(std::string_view line);
 
 }  // namespace aicf::core

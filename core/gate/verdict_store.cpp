@@ -2,95 +2,52 @@
 
 #include <aicf/sdk/call.hpp>
 #include <chrono>
-#include <fstream>
-#include <unordered_set>
-#include <utility>
 
 #include "core/line_format.hpp"
-#include "core/platform/locked_file.hpp"
-#include "formats/file.hpp"
 #include "formats/path.hpp"
 #include "loader/file_state.hpp"
 
 namespace aicf::core {
 namespace {
 
-/// Beyond this, the older half of the local file is forgotten.
-constexpr uint64_t kMaxLocalBytes = uint64_t{1} << 20;
+/// Escaping leaves no tab inside a field, so this seldom errs, and then only costs a parse.
+bool may_be_a_bar(std::string_view line) {
+  return line.find("\tfailed\t") != std::string_view::npos &&
+         line.find("\tcheck\t") != std::string_view::npos;
+}
+
+constexpr Ledger::Kind kVerdictLedger{"verdicts-1.tsv", kVerdictTag, 1 << 20, may_be_a_bar};
+constexpr Ledger::Kind kVerificationLedger{"verified-1.tsv", kVerificationTag, 4 << 20};
 
 constexpr std::string_view kNoteTag = "aicf-file-1";
 /// A younger file could be written again within the same tick of the file system's clock.
 constexpr std::chrono::seconds kSettled(3);
 
-/// The field after the checksum: a verdict's content hash, or a note's mark.
-std::string_view first_field(std::string_view line) {
-  Fields fields(line.substr(std::min(line.find('\t'), line.size())));
-  fields.raw();
-  return fields.raw();
-}
-
-/// Those lines alone, since a shipped file may be large.
-std::string verdicts_in(const std::string& file) {
-  std::ifstream in(formats::to_path(file), std::ios::binary);
-  std::string text;
-  for (std::string line; std::getline(in, line);) {
-    if (line.starts_with(kVerdictTag)) text.append(line).append("\n");
-  }
-  return text;
-}
-
-/// The sound and lasting verdicts, and of equal lines the last.
-std::vector<std::string_view> verdict_lines(std::string_view text) {
-  std::vector<std::string_view> lines;
-  for_each_line(text, [&](std::string_view line) {
-    const std::optional<GateVerdict> verdict = parse_verdict(line);
-    if (verdict && verdict->is_lasting()) lines.push_back(line);
-  });
-  std::unordered_set<std::string_view> seen;
-  std::ranges::reverse(lines);
-  std::erase_if(lines, [&](std::string_view line) { return !seen.insert(line).second; });
-  std::ranges::reverse(lines);
-  return lines;
-}
-
-std::string as_text(std::span<const std::string_view> lines) {
-  std::string text;
-  for (const std::string_view line : lines) text.append(line).append("\n");
-  return text;
-}
-
 }  // namespace
 
-VerdictStore::VerdictStore(const std::string& folder, std::vector<std::string> shipped_files,
+VerdictStore::VerdictStore(const std::string& folder, const std::vector<std::string>& shipped_files,
                            Log log)
-    : path_(folder.empty() ? "" : formats::absolute_path("verdicts-1.tsv", folder)),
-      shipped_files_(std::move(shipped_files)),
-      log_(std::move(log)) {}
-
-void VerdictStore::read_once() {
-  if (std::exchange(has_read_, true)) return;
-  for (const std::string& file : shipped_files_) {
-    std::error_code error;
-    if (is_regular_file(formats::to_path(file), error)) index(verdicts_in(file));
-  }
-  if (path_.empty()) return;
-  sdk::guarded(nullptr, 0, [&] { index(LockedFile(path_, LockedFile::Mode::kRead).read()); });
+    : verdicts_(kVerdictLedger, folder),
+      verifications_(kVerificationLedger, folder),
+      log_(std::move(log)) {
+  reread(shipped_files);
 }
 
-void VerdictStore::index(std::string text) {
-  for_each_line(texts_.emplace_back(std::move(text)),
-                [&](std::string_view line) { lines_by_hash_[first_field(line)].push_back(line); });
+void VerdictStore::reread(const std::vector<std::string>& shipped_files) {
+  verdicts_.ship(shipped_files);
+  verifications_.ship(shipped_files);
 }
 
-std::span<const std::string_view> VerdictStore::lines_under(uint64_t hash) {
-  read_once();
-  const auto found = lines_by_hash_.find(hash_text(hash));
-  return found != lines_by_hash_.end() ? found->second : std::span<const std::string_view>();
+uint64_t VerdictStore::refresh() {
+  verdicts_.refresh();
+  index_failures();
+  const std::scoped_lock lock(mutex_);
+  return failures_digest_;
 }
 
 uint64_t VerdictStore::hash_of(const std::string& file) {
   const uint64_t mark = loader::change_mark(file);
-  for (const std::string_view line : lines_under(mark)) {
+  for (const std::string& line : verdicts_.lines_under(mark)) {
     std::optional<Fields> note = unseal_line(kNoteTag, line);
     if (note && note->hash() == mark && note->text() == file) return note->hash();
   }
@@ -101,16 +58,14 @@ uint64_t VerdictStore::hash_of(const std::string& file) {
       loader::change_mark(file) == mark) {
     std::string fields;
     append_fields(fields, {hash_text(mark), file, hash_text(hash)});
-    const std::string line = seal_line(kNoteTag, fields) + "\n";
-    index(line);
-    sdk::guarded(nullptr, 0, [&] { save(line); });
+    sdk::guarded(nullptr, 0, [&] { verdicts_.add(seal_line(kNoteTag, fields) + "\n"); });
   }
   return hash;
 }
 
 std::vector<GateVerdict> VerdictStore::about(uint64_t content_hash) {
   std::vector<GateVerdict> verdicts;
-  for (const std::string_view line : lines_under(content_hash)) {
+  for (const std::string& line : verdicts_.lines_under(content_hash)) {
     std::optional<GateVerdict> verdict = parse_verdict(line);
     if (verdict && verdict->is_lasting()) verdicts.push_back(std::move(*verdict));
   }
@@ -118,47 +73,72 @@ std::vector<GateVerdict> VerdictStore::about(uint64_t content_hash) {
   return verdicts;
 }
 
+void VerdictStore::index_failures() {
+  const uint64_t version = verdicts_.version();
+  if (failures_version_ >= version) return;
+  std::map<std::string, std::vector<GateVerdict>> failures;
+  uint64_t digest = 0;
+  for (const std::string& line : verdicts_.lines_where(may_be_a_bar)) {
+    const std::optional<GateVerdict> verdict = parse_verdict(line);
+    if (!verdict || !verdict->is_bar()) continue;
+    failures[verdict->name].push_back(*verdict);
+    digest += loader::hash_bytes(line);
+  }
+  const std::scoped_lock lock(mutex_);
+  if (failures_version_ >= version) return;
+  failures_.swap(failures);
+  failures_digest_ = digest;
+  failures_version_ = version;
+}
+
+std::vector<GateVerdict> VerdictStore::failures_of(const std::string& variant_id) {
+  index_failures();
+  const std::scoped_lock lock(mutex_);
+  const auto found = failures_.find(variant_id);
+  return found != failures_.end() ? found->second : std::vector<GateVerdict>();
+}
+
 void VerdictStore::remember(std::span<const GateVerdict> verdicts) {
   std::string lines;
   for (const GateVerdict& verdict : verdicts) {
     if (verdict.is_lasting()) lines += to_line(verdict) + "\n";
   }
-  if (lines.empty()) return;
-  read_once();
-  index(lines);
+  if (!lines.empty()) add(verdicts_, lines);
+}
+
+std::vector<Verification> VerdictStore::verifications_in(uint64_t family) {
+  std::vector<Verification> verifications;
+  for (const std::string& line : verifications_.lines_under(family)) {
+    if (const auto verification = parse_verification(line)) verifications.push_back(*verification);
+  }
+  return verifications;
+}
+
+void VerdictStore::remember(const Verification& verification) {
+  add(verifications_, to_line(verification) + "\n");
+}
+
+void VerdictStore::add(Ledger& ledger, const std::string& lines) {
   try {
-    save(lines);
+    ledger.add(lines);
   } catch (const sdk::Error& error) {
-    if (std::exchange(has_warned_, true)) return;
+    if (has_warned_.exchange(true)) return;
     log_.warn(std::string("the gate's verdicts cannot be saved: ") + error.what());
   }
 }
 
-void VerdictStore::save(const std::string& lines) const {
-  if (path_.empty()) throw sdk::Error(AICF_ERROR, "there is no cache folder; set AICF_CACHE_DIR");
-  LockedFile file(path_, LockedFile::Mode::kWrite);
-  append_lines(file, kVerdictTag, lines);
-  if (file.size() <= kMaxLocalBytes) return;
-  const std::string newest = file.read(file.size() - std::max(kMaxLocalBytes / 2, lines.size()));
-  file.replace(as_text(verdict_lines(newest)));
-}
-
 std::string VerdictStore::export_text() {
-  read_once();
-  std::string all;
-  for (const std::string& text : texts_) all.append(text).append("\n");
-  return as_text(verdict_lines(all));
+  return verdicts_.export_text() + verifications_.export_text();
 }
 
-void VerdictStore::import_text(std::string_view text) const {
-  const std::vector<std::string_view> lines = verdict_lines(text);
-  if (!lines.empty()) save(as_text(lines));
+void VerdictStore::import_text(std::string_view text) {
+  verdicts_.import_text(text);
+  verifications_.import_text(text);
 }
 
-void VerdictStore::clear() const {
-  if (!path_.empty() && LockedFile(path_, LockedFile::Mode::kRead).exists()) {
-    LockedFile(path_, LockedFile::Mode::kWrite).truncate(0);
-  }
+void VerdictStore::clear() {
+  verifications_.clear();
+  verdicts_.clear();
 }
 
 }  // namespace aicf::core

@@ -1,56 +1,65 @@
-// Remembered verdicts: a local file that many processes add to, and those in shipped tuning files.
+// What the gate remembers: verdicts on builds, and the problems on which each was verified.
 #pragma once
 
-#include <deque>
+#include <map>
+#include <memory>
 #include <span>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
+#include "core/gate/ledger.hpp"
 #include "core/gate/verdict.hpp"
 #include "core/log.hpp"
 
 namespace aicf::core {
 
-/// For one thread and one task. It reads the files when first asked, and never again. Whatever is
-/// damaged or unreadable counts as not there, and so costs only a new examination.
+/// Any thread may use it. If a file cannot be written, that costs one warning.
 class VerdictStore {
  public:
   /// With an empty `folder`, nothing outlasts the object.
-  VerdictStore(const std::string& folder, std::vector<std::string> shipped_files, Log log);
+  VerdictStore(const std::string& folder, const std::vector<std::string>& shipped_files, Log log);
 
-  /// The verdicts on a library, from the one that counts most: local before shipped, new before
-  /// old.
+  /// Reads everything anew, with these as the shipped files.
+  void reread(const std::vector<std::string>& shipped_files);
+  /// Takes up the verdicts of other processes. Returns a digest of the bars, or 0 for none.
+  uint64_t refresh();
+
+  /// The verdicts on a library: local before shipped, and new before old.
   [[nodiscard]] std::vector<GateVerdict> about(uint64_t content_hash);
-  /// Keeps those that last. If the file cannot be written, that costs one warning.
+  /// The failures of every build of a variant. It is quick when there are none.
+  [[nodiscard]] std::vector<GateVerdict> failures_of(const std::string& variant_id);
+  /// Keeps those that last.
   void remember(std::span<const GateVerdict> verdicts);
+
+  [[nodiscard]] std::vector<Verification> verifications_in(uint64_t family);
+  void remember(const Verification& verification);
 
   /// A file's content hash. A note of it is kept while the file's place, size and times stay as
   /// they are, since hashing a large library takes longer than loading it.
   [[nodiscard]] uint64_t hash_of(const std::string& file);
 
-  /// All verdicts, as lines to ship.
+  /// All verdicts and verifications, as lines to ship.
   [[nodiscard]] std::string export_text();
 
-  // These two throw if the local file cannot be written.
+  // These two throw if a local file cannot be written.
 
-  /// Keeps the verdicts among the lines of a shipped file.
-  void import_text(std::string_view text) const;
-  void clear() const;
+  /// Keeps what `export_text` put among the lines of a shipped file.
+  void import_text(std::string_view text);
+  void clear();
 
  private:
-  void read_once();
-  void index(std::string text);
-  [[nodiscard]] std::span<const std::string_view> lines_under(uint64_t hash);
-  void save(const std::string& lines) const;
+  void add(Ledger& ledger, const std::string& lines);
+  void index_failures();
 
-  std::string path_;
-  std::vector<std::string> shipped_files_;
+  Ledger verdicts_;
+  Ledger verifications_;
   Log log_;
-  bool has_read_ = false;
-  bool has_warned_ = false;
-  std::deque<std::string> texts_;  // in rising rank
-  std::unordered_map<std::string_view, std::vector<std::string_view>> lines_by_hash_;
+  std::atomic<bool> has_warned_ = false;
+
+  process::Mutex mutex_;  // guards the rest
+  std::atomic<uint64_t> failures_version_ = 0;
+  uint64_t failures_digest_ = 0;
+  std::map<std::string, std::vector<GateVerdict>> failures_;
 };
 
 }  // namespace aicf::core

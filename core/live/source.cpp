@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/gate/gate.hpp"
+#include "core/gate/trust.hpp"
 #include "formats/error.hpp"
 #include "formats/file.hpp"
 #include "formats/path.hpp"
@@ -32,7 +32,7 @@ bool loses_a_plugin(const Registry& serving, const loader::LoadResult& loaded) {
 
 RegistrySource::RegistrySource(const ContextOptions& options,
                                const loader::Environment& environment, std::string cache_folder,
-                               Log log)
+                               Trust& trust, Log log)
     : parsed_manifest_(options.parsed_manifest),
       given_manifest_(options.manifest.empty() ? environment.manifest : options.manifest),
       manifest_file_(given_manifest_.empty() ? loader::default_manifest_path()
@@ -43,7 +43,7 @@ RegistrySource::RegistrySource(const ContextOptions& options,
                .cache_folder = std::move(cache_folder),
                .log = log,
                .live = options.live || options.watch},
-      gate_level_(options.gate),
+      trust_(&trust),
       log_(std::move(log)) {}
 
 loader::Manifest RegistrySource::read_manifest(bool again) const {
@@ -63,12 +63,7 @@ std::shared_ptr<const Registry> RegistrySource::load(const Registry* serving, Va
     options.live = true;  // the system would hand back the old code for a path that is open
     options.serving.assign(serving->plugins().begin(), serving->plugins().end());
   }
-  const auto usual_level = options.live ? loader::GateLevel::kCheck : loader::GateLevel::kLoad;
-  Gate gate(manifest, {.level = gate_level_.value_or(manifest.gate.value_or(usual_level)),
-                       .cache_folder = options.cache_folder,
-                       .plugin_files = options.files,
-                       .log = log_,
-                       .cancelled = [this] { return closing_ || process::is_exiting(); }});
+  Gate gate = trust_->gate_for_load(manifest, serving != nullptr);
   options.gate = &gate;
   loader::LoadResult loaded = loader::load_plugins(manifest, options);
   if (vanished == Vanished::kKeep) keep_vanished(*serving, manifest, loaded);

@@ -1,7 +1,6 @@
 // Where a context's registries come from: its manifest and plugins, as they are on disk now.
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <optional>
 #include <set>
@@ -20,7 +19,7 @@ class RegistrySource {
   enum class Vanished { kRemove, kKeep };
 
   RegistrySource(const ContextOptions& options, const loader::Environment& environment,
-                 std::string cache_folder, Log log);
+                 std::string cache_folder, Trust& trust, Log log);
 
   /// A registry that shares with `serving` all that is unchanged; that is null the first time. It
   /// does not repeat the last load's warnings. Throws if the manifest or a required plugin is bad.
@@ -34,9 +33,6 @@ class RegistrySource {
   /// The files and folders on which the next load depends.
   [[nodiscard]] std::vector<std::string> paths(const Registry& serving) const;
 
-  /// Ends the gate's children, now and from now on, so that a load under way ends soon.
-  void close() { closing_ = true; }
-
  private:
   [[nodiscard]] loader::Manifest read_manifest(bool again) const;
   [[nodiscard]] bool would_find(const loader::Manifest& manifest, const std::string& path) const;
@@ -48,8 +44,7 @@ class RegistrySource {
   std::string given_manifest_;  // empty for the default one
   std::string manifest_file_;
   loader::LoadOptions options_;
-  std::optional<loader::GateLevel> gate_level_;
-  std::atomic<bool> closing_ = false;
+  Trust* trust_;
   Log log_;
   std::set<std::string> last_warnings_;
   std::vector<loader::Skipped> skipped_at_start_;

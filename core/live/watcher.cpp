@@ -2,8 +2,8 @@
 
 #include <aicf/sdk/call.hpp>
 #include <algorithm>
+#include <system_error>
 
-#include "core/platform/process.hpp"
 #include "loader/change_watch.hpp"
 
 namespace aicf::core {
@@ -40,51 +40,20 @@ bool Watcher::is_this_thread() { return is_watching; }
 Watcher::Watcher(Context& context) : context_(&context) { start(); }
 
 void Watcher::start() {
-  thread_ = std::make_unique<Thread>();
-  thread_->thread = std::thread(&Thread::watch, thread_.get(), std::ref(*context_));
-  generation_ = process::generation();
+  ticker_.start([context = context_, changes = loader::ChangeWatch(), retry = Retry()]() mutable {
+    is_watching = true;
+    bool changed = false;
+    sdk::guarded(nullptr, 0, [&] { changed = changes.poll(context->watched_paths()); });
+    if (!changed && !retry.is_due()) return;
+    bool succeeded = false;  // a reload logs its own failure
+    sdk::guarded(nullptr, 0, [&] { succeeded = context->reload().failed.empty(); });
+    retry.note(changed, succeeded);
+  });
 }
 
-void Watcher::restart_after_fork() try {
-  process::abandon(thread_.release());
-  start();
-} catch (const std::system_error& error) {
+void Watcher::restart_after_fork() try { start(); } catch (const std::system_error& error) {
   context_->log().warn(std::string("this forked process cannot watch for changes: ") +
                        error.what());
-}
-
-Watcher::~Watcher() {
-  if (generation_ != process::generation()) {
-    process::abandon(thread_.release());
-    return;
-  }
-  {
-    const std::scoped_lock lock(thread_->mutex);
-    thread_->stopping = true;
-  }
-  thread_->stop.notify_one();
-  thread_->thread.join();
-}
-
-void Watcher::Thread::watch(Context& context) {
-  is_watching = true;
-  loader::ChangeWatch changes;
-  Retry retry;
-  while (sleep()) {
-    const process::ExitDelay delay;
-    if (process::is_exiting()) return;
-    bool changed = false;
-    sdk::guarded(nullptr, 0, [&] { changed = changes.poll(context.watched_paths()); });
-    if (!changed && !retry.is_due()) continue;
-    bool succeeded = false;  // a reload logs its own failure
-    sdk::guarded(nullptr, 0, [&] { succeeded = context.reload().failed.empty(); });
-    retry.note(changed, succeeded);
-  }
-}
-
-bool Watcher::Thread::sleep() {
-  std::unique_lock lock(mutex);
-  return !stop.wait_for(lock, loader::ChangeWatch::kInterval, [this] { return stopping; });
 }
 
 }  // namespace aicf::core

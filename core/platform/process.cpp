@@ -143,9 +143,7 @@ Mutex::~Mutex() {
 }
 
 void Turnstile::lock() {
-  while (holder_.exchange(generation(), std::memory_order_acquire) == generation()) {
-    std::this_thread::sleep_for(100us);
-  }
+  while (!try_lock()) std::this_thread::sleep_for(100us);
 }
 
 Hook::Hook(Event event, std::function<void()> function)

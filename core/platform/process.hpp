@@ -36,6 +36,9 @@ class Mutex : public std::mutex {
 class Turnstile {
  public:
   void lock();
+  bool try_lock() {
+    return holder_.exchange(generation(), std::memory_order_acquire) != generation();
+  }
   void unlock() { holder_.store(0, std::memory_order_release); }
 
  private:

@@ -65,8 +65,10 @@ struct TuningCache::State {
   }
 
   [[nodiscard]] VerdictStore verdicts() const {
-    const std::scoped_lock lock(mutex);
-    return {folder, shipped_files, log};
+    std::unique_lock lock(mutex);
+    const std::vector<std::string> files = shipped_files;
+    lock.unlock();
+    return {folder, files, log};
   }
 
   void read_local() {

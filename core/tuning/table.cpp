@@ -39,7 +39,7 @@ TuningTable::Reading TuningTable::add(std::string_view text) {
   }
   Reading reading;
   for_each_line(text, [&](std::string_view line) {
-    if (line.starts_with(kVerdictTag)) return;
+    if (line.starts_with(kVerdictTag) || line.starts_with(kVerificationTag)) return;
     const std::optional<TuningEntry> head = parse_line_head(line);
     if (head) put(*head, line);
     ++(head ? reading.sound_lines : reading.damaged_lines);

@@ -13,6 +13,7 @@
 #include "harness/check/supervisor.hpp"
 #include "harness/check/targets.hpp"
 #include "harness/data/parallel.hpp"
+#include "harness/gate/verdicts.hpp"
 #include "loader/discovery.hpp"
 
 namespace aicf::harness {
@@ -234,6 +235,7 @@ CheckReport check_plugins(const CheckOptions& options, const ProgressSink& on_pr
   reject_case_that_no_op_takes(report);
   if (!options.allow_unchecked) fail_if_nothing_was_checked(report);
   add_reproduce_commands(report, options);
+  remember_verdicts(report, options);
   return report;
 }
 

@@ -44,7 +44,5 @@ CheckReport check_plugins(const CheckOptions& options, const ProgressSink& on_pr
 
 /// The whole life of a child, which is started as `aicf check --worker JOB`.
 void run_check_worker(const std::string& job);
-/// The whole life of `aicf check --gate REQUEST`.
-[[noreturn]] void run_gate_child(const std::string& text);
 
 }  // namespace aicf::harness

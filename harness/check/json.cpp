@@ -101,6 +101,7 @@ VariantReport variant_from(const Json& json) {
           .op = json.at("op"),
           .on_gpu = json.at("device") == "cuda",
           .fingerprint = json.at("fingerprint"),
+          .gate_key = json.value("gate_key", ""),
           .cases = json.at("cases"),
           .failed_cases = json.at("failed_cases"),
           .findings = vector_from(json.at("findings"), finding_from),
@@ -208,7 +209,13 @@ std::string encode(const VariantReport& variant) {
   return dump(json);
 }
 
-std::string encode(const PluginReport& plugin) { return dump(json_of(plugin)); }
+std::string encode(const PluginReport& plugin) {
+  Json json = json_of(plugin);
+  for (size_t i = 0; i < plugin.variants.size(); ++i) {
+    json["variants"][i]["gate_key"] = plugin.variants[i].gate_key;
+  }
+  return dump(json);
+}
 
 Finding decode_finding(std::string_view text) { return finding_from(Json::parse(text)); }
 VariantReport decode_variant(std::string_view text) { return variant_from(Json::parse(text)); }

@@ -70,6 +70,7 @@ struct VariantReport {
   std::string op{};
   bool on_gpu = false;
   std::string fingerprint{};
+  std::string gate_key{};  ///< its build, as a line of core::GateVerdict for the CPU
   size_t cases = 0;
   size_t failed_cases = 0;
   std::vector<Finding> findings{};

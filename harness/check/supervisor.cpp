@@ -155,6 +155,7 @@ std::vector<Finding> check_variants(const std::string& path, std::span<VariantRe
     result.id = variant.id;
     result.op = variant.op;
     result.on_gpu = variant.on_gpu;
+    result.gate_key = variant.gate_key;
     if (result.fingerprint.empty()) result.fingerprint = variant.fingerprint;
     variant = std::move(result);
     variants = variants.subspan(1);

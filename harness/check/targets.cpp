@@ -14,6 +14,12 @@ loader::Manifest manifest_for(const CheckOptions& options) {
   return path.empty() ? loader::read_default_manifest() : loader::read_manifest(path);
 }
 
+std::string cache_folder_for(const CheckOptions& options) {
+  if (options.for_gate) return options.for_gate->cache_folder;
+  const std::string folder = loader::read_environment().cache_folder;
+  return folder.empty() ? loader::default_cache_folder() : folder;
+}
+
 const loader::PluginEntry* entry_for(const loader::Manifest& manifest, const std::string& path,
                                      std::string_view name) {
   for (const loader::PluginEntry& entry : manifest.plugins) {

@@ -12,6 +12,14 @@ namespace aicf::harness {
 /// The manifest that the options or the environment name, or else the installed one.
 loader::Manifest manifest_for(const CheckOptions& options);
 
+/// The gate's, or else the one that the environment names.
+std::string cache_folder_for(const CheckOptions& options);
+
+/// The name of the GPU to check on, unless the options say "cpu".
+inline std::string gpu_for(const CheckOptions& options) {
+  return options.device.empty() ? "cuda" : options.device;
+}
+
 /// The manifest's table for the plugin of this name in this file, or null.
 const loader::PluginEntry* entry_for(const loader::Manifest& manifest, const std::string& path,
                                      std::string_view name);

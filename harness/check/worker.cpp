@@ -5,16 +5,14 @@
 #include <thread>
 
 #include "core/cuda/driver.hpp"
-#include "core/gate/gate.hpp"
+#include "core/gate/build.hpp"
 #include "core/log.hpp"
 #include "core/platform/child.hpp"
 #include "core/platform/system.hpp"
+#include "harness/check/op_finder.hpp"
 #include "harness/check/sweep.hpp"
 #include "harness/check/targets.hpp"
 #include "harness/check/trial.hpp"
-#include "loader/loader.hpp"
-#include "loader/locations.hpp"
-#include "ops/builtin.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -30,13 +28,6 @@ struct Uncheckable : sdk::Error {
       : sdk::Error(AICF_NOT_IMPLEMENTED, reason), obstacle(cause) {}
   Obstacle obstacle;
 };
-
-std::shared_ptr<const core::Op> op_of(const PluginPointer& plugin, std::string_view name) {
-  for (const loader::Op& op : plugin->ops()) {
-    if (op.descriptor().name == name) return std::make_shared<core::Op>(op.descriptor(), plugin);
-  }
-  return nullptr;
-}
 
 /// Whether there are no more than `count`, after a moment for those that are ending.
 bool threads_return_to(int count) {
@@ -66,7 +57,7 @@ class Worker {
               std::string(job_.task == Task::list ? "" : circumstance_) + error.what()});
     }
     announce("unloading");
-    others_.reset();
+    ops_.unload_others();
     send(topic::done, "");
   }
 
@@ -79,19 +70,13 @@ class Worker {
     send(topic::plugin, encode(PluginReport{.findings = {finding}}));
   }
 
-  [[nodiscard]] std::string cache_folder() const {
-    if (job_.options.for_gate) return job_.options.for_gate->cache_folder;
-    const std::string folder = loader::read_environment().cache_folder;
-    return folder.empty() ? loader::default_cache_folder() : folder;
-  }
-
   [[nodiscard]] loader::HostSettings settings_for(std::string_view name) const {
     if (job_.options.for_gate) return *job_.options.for_gate;
     const loader::Manifest manifest = manifest_for(job_.options);
     const loader::PluginEntry* entry = entry_for(manifest, job_.path, name);
     return {.options_json = entry != nullptr ? entry->options_json : "{}",
             .manifest_folder = manifest.folder,
-            .cache_folder = cache_folder()};
+            .cache_folder = cache_folder_for(job_.options)};
   }
 
   [[nodiscard]] PluginPointer start() const {
@@ -117,41 +102,13 @@ class Worker {
   void stop(PluginPointer& plugin) {
     const std::string path = plugin->path();
     announce("shutdown");
-    others_.reset();
+    ops_.unload_others();
     plugin.reset();
     if (!is_loaded(path)) return;
     report({.rule = Rule::unload,
             .message = "the library stays in memory after shutdown, so it cannot be replaced",
             .notes = {"the usual causes are a thread_local with a destructor, and STB_GNU_UNIQUE "
                       "symbols, which the version script of aicf_add_plugin() hides"}});
-  }
-
-  /// Through a gate, so that the crash of another is not put down to this one.
-  void load_others() {
-    const auto show_progress = [this] {
-      announce("loading the other plugins, for its op");
-      return false;
-    };
-    show_progress();
-    const loader::Manifest manifest = manifest_for(job_.options);
-    core::Gate gate(manifest, {.cache_folder = cache_folder(), .cancelled = show_progress});
-    others_ = loader::load_plugins(manifest, {.files = job_.options.extra_files,
-                                              .folders = loader::read_environment().plugin_path,
-                                              .cache_folder = cache_folder(),
-                                              .gate = &gate});
-  }
-
-  /// Other plugins are loaded only when one of them must define the op. Null if none does.
-  std::shared_ptr<const core::Op> find_op(const PluginPointer& plugin, std::string_view name) {
-    for (const AicfOpDesc* op : ops::builtin_ops()) {
-      if (op->name == name) return std::make_shared<core::Op>(*op, nullptr);
-    }
-    if (auto op = op_of(plugin, name)) return op;
-    if (!others_) load_others();
-    for (const PluginPointer& other : others_->plugins) {
-      if (auto op = op_of(other, name)) return op;
-    }
-    return nullptr;
   }
 
   [[nodiscard]] const core::Device& gpu() const {
@@ -161,13 +118,13 @@ class Worker {
     if (const std::string reason = core::cuda::unavailable_reason(); !reason.empty()) {
       throw sdk::Error(AICF_NOT_IMPLEMENTED, "it needs a GPU: " + reason);
     }
-    return core::Device::parse(name.empty() ? "cuda" : name);
+    return core::Device::parse(gpu_for(job_.options));
   }
 
   /// Throws if the variant cannot be checked here. Without `on_gpu`, a GPU is only described.
   Subject subject_of(const PluginPointer& plugin, const loader::Variant& loaded, bool on_gpu) {
     const KernelVariant& variant = loaded.descriptor;
-    const std::shared_ptr<const core::Op> op = find_op(plugin, variant.op);
+    const std::shared_ptr<const core::Op> op = ops_.find(plugin, variant.op);
     const std::string its_op = std::string("its op ") + variant.op;
     if (!op) throw Uncheckable(Obstacle::no_op, "no plugin defines " + its_op);
     if (op->descriptor().reference == nullptr) {
@@ -192,11 +149,14 @@ class Worker {
     const PluginPointer plugin = start();
     PluginReport listing{.name = std::string(plugin->name()),
                          .unchecked = {plugin->left_out().begin(), plugin->left_out().end()}};
+    core::VerdictStore store(cache_folder_for(job_.options), {}, core::Log());
     for (const loader::Variant& variant : plugin->variants()) {
+      const core::GateVerdict key = core::key_of(*plugin, variant, core::Device::cpu(), store);
       listing.variants.push_back({.id = variant.id,
                                   .op = variant.descriptor.op,
                                   .on_gpu = variant.descriptor.device_kind == AICF_DEVICE_CUDA,
-                                  .fingerprint = variant.descriptor.fingerprint});
+                                  .fingerprint = variant.descriptor.fingerprint,
+                                  .gate_key = to_line(key)});
     }
     send(topic::plugin, encode(listing));
     announce("shutdown");
@@ -269,7 +229,7 @@ class Worker {
 
   core::LineToParent parent_;
   Job job_;
-  std::optional<loader::LoadResult> others_;
+  OpFinder ops_{job_.options, [this] { announce("loading the other plugins, for its op"); }};
   const char* circumstance_ = "beside another instance, ";  // of a failure to start
 };
 

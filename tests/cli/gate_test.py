@@ -10,8 +10,8 @@ class Gate(Sandbox):
         (self.folder / "plugins").mkdir(mode=0o755, exist_ok=True)
         library = (BUILD / f"tests/gate/suspect{LIBRARY}").read_bytes()
         file = self.folder / f"plugins/suspect{LIBRARY}"
-        patch = f"FAULT={fault}".encode().ljust(32, b"\0")
-        file.write_bytes(library.replace(b"FAULT=none".ljust(32, b"\0"), patch))
+        patch = f"FAULT={fault}".encode().ljust(64, b"\0")
+        file.write_bytes(library.replace(b"FAULT=none".ljust(64, b"\0"), patch))
         file.chmod(0o755)
         self.use_manifest('bundled = false\nsearch_paths = ["plugins"]\n' + manifest)
 
@@ -24,17 +24,37 @@ class Gate(Sandbox):
         self.assertEqual(listing["plugins"], [])
         self.assertTrue(listing["skipped"][0]["quarantined"])
 
-    def test_list_shows_what_a_live_process_has_quarantined(self) -> None:
-        self.drop("wrong")
+    def test_a_wrong_kernel_does_not_serve_and_list_says_why(self) -> None:
+        self.drop("first_only wrong")
         self.assertEqual(self.json("list")["plugins"][0]["quarantined"], [])
-        self.drop("wrong", 'gate = "check"')
-        self.aicf("run relu f32:8", status=2)
-        self.drop("wrong")
-        self.assertIn(
-            "quarantined in live mode: suspect/first failed the quick check",
-            self.aicf("list").stdout,
-        )
+        self.assertEqual(self.json("run relu f32:8")["variant"], "suspect/second")
+        self.assertIn("quarantined: suspect/first is barred: [values]", self.aicf("list").stdout)
         self.assertEqual(self.json("list")["plugins"][0]["quarantined"][0]["id"], "suspect/first")
+
+    def test_a_failed_check_bars_the_build_until_the_cache_is_cleared(self) -> None:
+        self.drop("first_only only_at=12347 wrong")
+        self.assertEqual(self.json("run relu f32:8")["variant"], "suspect/first")
+        self.aicf("check suspect --only suspect/first --case f32:12347", status=1)
+        self.aicf("check suspect --only suspect/first")
+        self.assertEqual(self.json("run relu f32:8")["variant"], "suspect/second")
+        forced = self.json("run relu f32:8 --variant suspect/first")
+        self.assertEqual(forced["variant"], "suspect/first")
+        self.aicf("cache clear")
+        self.assertEqual(self.json("run relu f32:8")["variant"], "suspect/first")
+
+    def test_a_passed_check_is_not_repeated(self) -> None:
+        self.drop("none")
+        self.aicf("check suspect --only suspect/first")
+        self.environment["AICF_LOG"] = "info"
+        log = self.aicf("run relu f32:8").stderr
+        self.assertIn("gate: verifying", log)
+        self.assertNotIn("gate: checking", log)
+
+    def test_the_cache_can_be_cleared_though_a_required_plugin_is_quarantined(self) -> None:
+        self.drop("init_crashes", "[plugins.suspect]\nrequired = true")
+        self.aicf("list", status=3)
+        self.aicf("cache clear")
+        self.assertEqual((self.folder / "cache/verdicts-1.tsv").read_bytes(), b"")
 
     def test_only_the_bundled_plugins_are_exempt_and_the_gate_needs_the_command(self) -> None:
         self.drop("init_crashes")

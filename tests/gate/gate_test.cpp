@@ -1,6 +1,6 @@
 #include <thread>
 
-#include "core/gate/gate.hpp"
+#include "core/gate/verdict_store.hpp"
 #include "core/line_format.hpp"
 #include "host.hpp"
 
@@ -13,12 +13,14 @@ TEST_CASE("a library that dies at any point of its life is quarantined, and that
   for (const auto& [fault, reason] : {std::pair{"entry_crashes", "loading it crashed"},
                                       {"entry_exits", "loading it ended the process"},
                                       {"init_crashes", "its `init` crashed"},
+                                      {"supported_crashes", "`supported` of suspect/first crashed"},
                                       {"shutdown_crashes", "its `shutdown` crashed"}}) {
     Host host;
     host.drop(fault);
     for (const bool first_time : {true, false}) {
       CHECK(host.start() == Mentions{std::string("| quarantined: in a child process, ") + reason});
-      CHECK(host.examined() == first_time);
+      // One that dies so early has not named its dependencies, whose mending would go unseen.
+      CHECK(host.examined() == (first_time || std::string_view(fault).starts_with("entry")));
     }
     host.drop("none");
     CHECK(host.start() == kBothServe);
@@ -84,17 +86,18 @@ TEST_CASE("an init that fails in an orderly way is no matter for the gate") {
   CHECK(host.start() == "| its `init` failed: no licence");
 }
 
-TEST_CASE("live mode adds the quick check, and the manifest sets the level") {
-  Host host("gate = 'off'");
+TEST_CASE("variants are checked as they load on a reload, or where the manifest asks for it") {
+  Host host;
+  core::Context context(host.options(kLive));
   host.drop("wrong");
-  CHECK(host.start(kLive) == kBothServe);
-  CHECK(!host.examined());
-  host.configure("gate = 'load'");
-  CHECK(host.start(kLive) == kBothServe);
-  host.configure("");
-  CHECK(host.start() == kBothServe);
-  const std::string verdict = host.start(kLive);
-  CHECK(verdict.starts_with("| quarantined: suspect/first failed the quick check: [values]"));
+  for (const char* manifest : {"gate = 'off'", "gate = 'load'", ""}) {
+    host.configure(manifest);
+    CHECK(host.start(kLive) == kBothServe);
+    CHECK(host.log() != Mentions{"gate: checking"});
+  }
+  context.reload();
+  const std::string verdict = Host::state_of(context);
+  CHECK(verdict.starts_with("| quarantined: suspect/first failed its check: [values]"));
   host.configure("gate = 'check'");
   CHECK(host.start() == verdict);
   CHECK(!host.examined());
@@ -105,22 +108,27 @@ TEST_CASE("live mode adds the quick check, and the manifest sets the level") {
   CHECK(refusal_of([&] { host.start(); }) == Mentions{":3: 'gate_timeout' must be"});
 }
 
-TEST_CASE("the quick check finds crashes, hangs and stray writes") {
+TEST_CASE("the check finds crashes, hangs and stray writes") {
   for (const auto& [fault, rule] : {std::pair{"launch_crashes", "[crash] launch crashed"},
                                     {"launch_hangs", "[hang] launch did not finish"},
                                     {"overruns", "[bounds]"}}) {
     Host host("gate_timeout = 4");
     host.drop(fault);
-    CHECK(host.start(kLive) == Mentions{std::string("failed the quick check: ") + rule});
+    CHECK(host.start_checked() == Mentions{std::string("failed its check: ") + rule});
   }
 }
 
 TEST_CASE("a variant that cannot be checked stays out, unless its op has no reference") {
   Host host;
   host.drop("takes_nothing");
-  CHECK(host.start(kLive).starts_with("| suspect/first could not be checked: it accepted no case"));
+  CHECK(host.start_checked().starts_with(
+      "| suspect/first could not be checked: it accepted no case"));
   host.drop("own_op");
-  CHECK(host.start(kLive) == kBothServe);
+  CHECK(host.start_checked() == kBothServe);
+  const core::Context context(host.options(false));
+  const core::Problem problem = context.registry()->problem(
+      formats::parse_sample("suspect.relu", "f32:8"), core::Device::cpu());
+  CHECK(context.explain(problem).chosen()->id == "suspect/first");
   CHECK(host.log() == Mentions{"suspect/first serves unchecked: its op suspect.relu has no ref"});
 }
 
@@ -129,14 +137,14 @@ TEST_CASE("a failure that the machine caused is not remembered") {
   host.drop("none");
   {
     const ScopedVariable scarce("SUSPECT_LACKS_MEMORY", "1");
-    CHECK(host.start(kLive) == Mentions{"the gate could not decide"});
+    CHECK(host.start_checked() == Mentions{"the gate could not decide"});
   }
-  CHECK(host.start(kLive) == kBothServe);
+  CHECK(host.start_checked() == kBothServe);
 
   for (const char* fault : {"init_is_killed", "launch_is_killed"}) {
     host.drop(fault);
-    host.start(kLive);
-    CHECK(host.start(kLive) == Mentions{"the gate could not decide"});
+    host.start_checked();
+    CHECK(host.start_checked() == Mentions{"the gate could not decide"});
     CHECK(host.examined());
   }
 
@@ -152,8 +160,8 @@ TEST_CASE("of a plugin built from sources, only what changed is checked, and onl
   host.drop("jit");
   host.write("first.src", "fine");
   host.write("second.src", "wrong");
-  core::Context context(host.options(kLive));
-  CHECK(Host::state_of(context).starts_with("suspect/first | suspect/second failed the quick"));
+  core::Context context(host.checking_options());
+  CHECK(Host::state_of(context).starts_with("suspect/first | suspect/second failed its check"));
   CHECK_THROWS_WITH(static_cast<void>(context.registry()->variant("suspect/second")),
                     doctest::Contains("suspect/second is quarantined"));
 
@@ -203,13 +211,13 @@ TEST_CASE("verdicts are shipped with the tuning cache, to another folder") {
   Host origin;
   origin.drop("jit");
   origin.write("first.src", "fine");
-  core::Context(origin.options(kLive)).tuning().export_to(origin.path("shipped"));
+  core::Context(origin.checking_options()).tuning().export_to(origin.path("shipped"));
 
   Host target("tuning_caches = ['shipped']");
   target.drop("jit");
   target.write("first.src", "fine");
   target.write("shipped", contents_of(origin.path("shipped")));
-  CHECK(target.start(kLive) == kBothServe);
+  CHECK(target.start_checked() == kBothServe);
   CHECK(!target.examined());
   CHECK(target.log() != Mentions{"damaged"});
 
@@ -217,10 +225,10 @@ TEST_CASE("verdicts are shipped with the tuning cache, to another folder") {
   const core::Context manager(target.options(false));
   manager.tuning().import_from(target.path("shipped"));
   target.configure("");
-  target.start(kLive);
+  target.start_checked();
   CHECK(!target.examined());
   manager.tuning().clear();
-  target.start(kLive);
+  target.start_checked();
   CHECK(target.examined());
 }
 
@@ -228,7 +236,7 @@ TEST_CASE("a verdict counts only if all of its key agrees") {
   using Edit = void (*)(core::GateVerdict&);
   Host host;
   host.drop("none");
-  host.start(kLive);
+  host.start_checked();
   const std::string lines = contents_of(host.path("cache/verdicts-1.tsv"));
   const auto is_examined_after = [&](Edit edit) {
     std::string edited;
@@ -238,52 +246,71 @@ TEST_CASE("a verdict counts only if all of its key agrees") {
       edited += to_line(verdict) + "\n";
     });
     host.write("cache/verdicts-1.tsv", edited);
-    CHECK(host.start(kLive) == kBothServe);
+    CHECK(host.start_checked() == kBothServe);
     return host.examined();
   };
   CHECK(!is_examined_after([](auto&) {}));
   CHECK(is_examined_after([](auto& verdict) { ++verdict.content_hash; }));
   CHECK(is_examined_after([](auto& verdict) { verdict.fingerprint = "other"; }));
   CHECK(is_examined_after([](auto& verdict) { ++verdict.options_hash; }));
-  CHECK(is_examined_after([](auto& verdict) { verdict.gpu = "other"; }));
+  CHECK(is_examined_after([](auto& verdict) { verdict.device = "other"; }));
   CHECK(is_examined_after([](auto& verdict) { verdict.level = loader::GateLevel::kLoad; }));
   CHECK(is_examined_after([](auto& verdict) { verdict.checker = "other"; }));
+}
+
+TEST_CASE("a failure that an earlier version stored is a bar") {
+  Host host;
+  const std::string file = host.drop("none");
+  const core::GateVerdict failure{.content_hash = loader::hash_file(file),
+                                  .checker = "0.1.0/1",
+                                  .level = loader::GateLevel::kCheck,
+                                  .name = "suspect/first",
+                                  .options_hash = loader::hash_bytes("{}"),
+                                  .outcome = core::GateVerdict::Outcome::kFailed};
+  host.write("cache/verdicts-1.tsv", to_line(failure) + "\n");
+  CHECK(server_of(core::Context(host.options(false)), 100) == "suspect/second");
 }
 
 TEST_CASE("a damaged or unwritable store costs time and nothing else") {
   Host host;
   host.drop("wrong");
-  const std::string verdict = host.start(kLive);
+  const std::string verdict = host.start_checked();
   std::string lines = contents_of(host.path("cache/verdicts-1.tsv"));
   lines.replace(lines.find("\tfailed\t"), 8, "\tpassed\t");
   host.write("cache/verdicts-1.tsv", lines + "aicf-verdict-1\thalf a li");
-  CHECK(host.start(kLive) == verdict);
-  CHECK(host.start(kLive) == verdict);
+  CHECK(host.start_checked() == verdict);
+  CHECK(host.start_checked() == verdict);
   CHECK(!host.examined());
 
   Host crowded;
   crowded.drop("none");
   crowded.write("cache", "a file in the folder's place");
-  CHECK(crowded.start(kLive) == kBothServe);
+  CHECK(crowded.start_checked() == kBothServe);
   CHECK(crowded.log() == Mentions{"the gate's verdicts cannot be saved"});
 }
 
-TEST_CASE("the store is bounded, and forgets the oldest") {
+TEST_CASE("the store is bounded, and forgets the oldest unless it is a bar") {
   const Scratch scratch;
   core::VerdictStore store(scratch.folder(), {}, core::Log());
   core::GateVerdict verdict{.outcome = core::GateVerdict::Outcome::kFailed,
                             .reason = std::string(10000, 'x')};
+  const core::GateVerdict bar{.level = loader::GateLevel::kCheck,
+                              .name = "mine/relu",
+                              .outcome = core::GateVerdict::Outcome::kFailed};
+  store.remember({&bar, 1});
   while (++verdict.content_hash <= 300) store.remember({&verdict, 1});
   CHECK(contents_of(scratch.path("verdicts-1.tsv")).size() <= 1 << 20);
   core::VerdictStore later(scratch.folder(), {}, core::Log());
   CHECK(later.about(1).empty());
   CHECK(later.about(300).size() == 1);
+  CHECK(later.failures_of("mine/relu").size() == 1);
 }
 
 TEST_CASE("bundled plugins need no child") {
   Host host;
   host.write("m.toml", "");
-  CHECK(host.start(kLive) == Mentions{"cpu/gemm"});
+  CHECK(host.start_checked() == Mentions{"cpu/gemm"});
+  CHECK(server_of(core::Context(host.options(false)), 100) == "cpu/relu");
   CHECK(!host.examined());
 }
 

@@ -7,14 +7,14 @@ namespace {
 TEST_CASE("a correct GPU plugin passes, and its verdict names the GPU") {
   Host host;
   host.drop_bytes(built_library("examples/leaky_relu"));
-  const std::string serving = host.start(kLive);
+  const std::string serving = host.start_checked();
   CHECK(serving == Mentions{"leaky_relu/"});
   CHECK(serving != Mentions{"|"});
   const std::string id = serving.substr(0, serving.find(' '));
   const std::string lines = contents_of(host.path("cache/verdicts-1.tsv"));
   CHECK(lines.substr(lines.find("\tcheck\t" + id)) ==
         Mentions{core::Device::parse("cuda").model() + "\tpassed"});
-  CHECK(host.start(kLive) == serving);
+  CHECK(host.start_checked() == serving);
   CHECK(!host.examined());
 }
 
@@ -22,8 +22,8 @@ TEST_CASE("a kernel that faults the GPU is quarantined, and the host's GPU still
   const core::DeviceScope scope(core::Device::parse("cuda"));
   Host host;
   host.drop_bytes(built_library("tests/gallery/cuda_faults"));
-  CHECK(host.start(kLive) == Mentions{"failed the quick check: [crash] the GPU faulted"});
-  host.start(kLive);
+  CHECK(host.start_checked() == Mentions{"failed its check: [crash] the GPU faulted"});
+  host.start_checked();
   CHECK(!host.examined());
   CHECK_NOTHROW(core::cuda::synchronize_device());
 }
@@ -34,9 +34,9 @@ TEST_CASE("a GPU that cannot be had leaves no verdict") {
   host.drop_bytes(built_library("examples/leaky_relu"));
   {
     const ScopedVariable hidden("CUDA_VISIBLE_DEVICES", "");  // from children alone, by now
-    CHECK(host.start(kLive) == Mentions{"the gate could not decide"});
+    CHECK(host.start_checked() == Mentions{"the gate could not decide"});
   }
-  CHECK(host.start(kLive) != Mentions{"|"});
+  CHECK(host.start_checked() != Mentions{"|"});
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 // A folder with a manifest, plugins and a cache, and contexts that start in it.
 #pragma once
 
+#include <aicf/tensor.hpp>
+#include <array>
 #include <mutex>
 #include <utility>
 
@@ -14,6 +16,30 @@ namespace aicf::test {
 /// A library of this build, by its path from the build folder.
 inline std::string built_library(const std::string& name) {
   return contents_of(as_library(loader::install_prefix() + "/" + name));
+}
+
+/// See suspect.c.
+inline std::string with_fault(const std::string& library, const std::string& fault) {
+  std::string bytes = built_library(library);
+  const std::string text = "FAULT=" + fault + '\0';
+  return bytes.replace(bytes.find("FAULT=none"), text.size(), text);
+}
+
+/// The variant that serves a relu of this length, with a remark if it errs, or else why none does.
+inline std::string server_of(const core::Context& context, int64_t length,
+                             const char* forced = nullptr) {
+  std::vector<float> x(length + 1, -1);
+  std::vector<float> y(length + 1, 1);
+  const Tensor input(x.data(), AICF_F32, {length});
+  const Tensor output(y.data(), AICF_F32, {length});
+  const std::array tensors{&input.desc(), &output.desc()};
+  try {
+    const std::string id(context.run(
+        {AICF_REQUEST_SIZE, "relu", tensors.data(), &tensors[1], 1, 1, nullptr, nullptr, forced}));
+    return std::ranges::count(y, 0.0F) == length ? id : id + ", wrongly";
+  } catch (const sdk::Error& error) {
+    return error.what();
+  }
 }
 
 class Host : public Scratch {
@@ -30,11 +56,8 @@ class Host : public Scratch {
     return write(as_library("plugins/dropped"), bytes);
   }
 
-  /// See suspect.c.
   std::string drop(const std::string& fault) const {
-    std::string bytes = built_library("tests/gate/suspect");
-    const std::string text = "FAULT=" + fault + '\0';
-    return drop_bytes(bytes.replace(bytes.find("FAULT=none"), text.size(), text));
+    return drop_bytes(with_fault("tests/gate/suspect", fault));
   }
 
   core::ContextOptions options(bool live) {
@@ -54,6 +77,17 @@ class Host : public Scratch {
   std::string start(bool live = false) {
     take_log();
     return state_of(core::Context(options(live)));
+  }
+
+  /// The same where every variant is checked as it loads.
+  std::string start_checked() {
+    take_log();
+    return state_of(core::Context(checking_options()));
+  }
+  core::ContextOptions checking_options() {
+    core::ContextOptions checking = options(true);
+    checking.gate = loader::GateLevel::kCheck;
+    return checking;
   }
 
   static std::string state_of(const core::Context& context) {

@@ -1,6 +1,7 @@
 /* A relu plugin whose fault a test writes into a copy of its file, after "FAULT=". Options that
  * hold the name of a fault have the same effect. With the fault "jit", it has a variant for each of
- * the files first.src and second.src beside the manifest, and each of those holds a fault. */
+ * the files first.src and second.src beside the manifest, and each of those holds a fault.
+ * "first_only" spares the second variant, and "only_at=N" spares every other length. */
 #include <aicf/abi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -15,7 +16,12 @@
 
 enum { kTextSize = 128 };
 
+#ifdef SUSPECT_HAS_HELPER
+extern char helper_fault[kTextSize];
+#define suspect_fault helper_fault
+#else
 char suspect_fault[kTextSize] = "FAULT=none";
+#endif
 
 typedef struct Kernel {
   AicfKernelVariant variant;
@@ -45,10 +51,27 @@ static void step(const char* faults, const char* name) {
 #endif
 }
 
+static int64_t count_of(const AicfTensorDesc* tensor) {
+  int64_t count = 1;
+  for (int dim = 0; dim < tensor->ndim; ++dim) count *= tensor->shape[dim];
+  return count;
+}
+
+static const char* faults_at(const Kernel* kernel, int64_t count) {
+  const char* only = strstr(kernel->faults, "only_at=");
+  return only == NULL || strtoll(only + 8, NULL, 10) == count ? kernel->faults : "";
+}
+
 static AicfPriority AICF_CALL supported(void* user_data, const AicfCall* call) {
   const Kernel* kernel = user_data;
   const AicfTensorDesc* x = call->inputs[0];
-  if (x->dtype == AICF_F32 && x->contiguous && call->outputs[0]->contiguous &&
+  const int64_t count = count_of(x);
+  const int takes_length =
+      strstr(kernel->faults, "takes_only") == NULL || faults_at(kernel, count)[0] != '\0';
+  step(kernel->faults, "supported_");
+  /* Few cases fit it, so that its check is quick. */
+  if (x->dtype == AICF_F32 && x->ndim == 1 && x->contiguous && call->outputs[0]->contiguous &&
+      takes_length && (count < 20000 || count == 1000033) &&
       strstr(kernel->faults, "takes_nothing") == NULL) {
     return AICF_PRIORITY_GENERIC;
   }
@@ -60,16 +83,16 @@ static AicfStatus AICF_CALL launch(void* user_data, const AicfCall* call) {
   const Kernel* kernel = user_data;
   const float* x = call->inputs[0]->data;
   float* out = call->outputs[0]->data;
-  const int is_wrong = strstr(kernel->faults, "wrong") != NULL;
-  int64_t count = 1;
-  step(kernel->faults, "launch_");
+  const int64_t count = count_of(call->inputs[0]);
+  const char* faults = faults_at(kernel, count);
+  const int is_wrong = strstr(faults, "wrong") != NULL;
+  step(faults, "launch_");
   if (getenv("SUSPECT_LACKS_MEMORY") != NULL) {
     snprintf(call->message, call->message_size, "out of memory");
     return AICF_ERROR;
   }
-  for (int dim = 0; dim < call->inputs[0]->ndim; ++dim) count *= call->inputs[0]->shape[dim];
   for (int64_t i = 0; i < count; ++i) out[i] = x[i] < 0 && !is_wrong ? 0 : x[i];
-  if (strstr(kernel->faults, "overruns") != NULL) out[count] = 0;
+  if (strstr(faults, "overruns") != NULL) out[count] = 0;
   return AICF_OK;
 }
 
@@ -121,6 +144,7 @@ static AicfStatus AICF_CALL init(const AicfHost* host, const AicfInstance** inst
     memcpy(kernel->source, source, sizeof source);
     snprintf(kernel->faults, sizeof kernel->faults, "%.60s %.60s %.60s", suspect_fault,
              host->options_json, source);
+    if (i > 0 && strstr(kernel->faults, "first_only") != NULL) kernel->faults[0] = '\0';
     step(kernel->faults, "init_");
     kernel->variant = (AicfKernelVariant){.struct_size = AICF_KERNEL_VARIANT_SIZE,
                                           .name = names[i],

@@ -1,0 +1,132 @@
+#include "core/gate/build.hpp"
+
+#include <algorithm>
+
+#include "formats/file.hpp"
+#include "formats/path.hpp"
+#include "loader/file_state.hpp"
+#include "loader/platform.hpp"
+
+namespace aicf::core {
+namespace {
+
+using formats::to_path;
+using formats::to_utf8;
+
+constexpr std::string_view kLibraryPrefix = "lib:";
+/// It decides which file a dependency is, so it is a source of whatever has dependencies.
+constexpr const char* kSearchPathSource = "$LD_LIBRARY_PATH";
+
+uint64_t hash_of_search_path() {
+  return loader::hash_bytes(loader::platform::environment_variable(kSearchPathSource + 1));
+}
+
+bool is_same_code(const GateVerdict& verdict, const GateVerdict& key) {
+  return verdict.level == key.level && verdict.content_hash == key.content_hash &&
+         verdict.name == key.name && verdict.options_hash == key.options_hash &&
+         verdict.fingerprint == key.fingerprint;
+}
+
+}  // namespace
+
+// The number rises whenever the checker's cases or rules change within a version.
+std::string checker_version() { return AICF_VERSION "/2"; }
+
+// A bundled plugin that is built from files at run time holds the user's kernels.
+bool is_foreign(const loader::Plugin& plugin) {
+  const loader::Library& library = *plugin.library();
+  return !library.is_linked_in() && (!library.is_bundled() || !plugin.watched_files().empty());
+}
+
+GateSource watched_source(const std::string& path, uint64_t hash,
+                          const std::string& manifest_folder) {
+  const std::filesystem::path relative = to_path(path).lexically_relative(to_path(manifest_folder));
+  return {relative.empty() ? path : "./" + to_utf8(relative), hash};
+}
+
+// One that lies near the plugin moves with it, so its path is relative.
+std::vector<GateSource> library_sources(const std::vector<std::string>& libraries,
+                                        const std::string& plugin_folder, VerdictStore& store) {
+  std::vector<GateSource> sources;
+  for (const std::string& file : libraries) {
+    const std::filesystem::path relative = to_path(file).lexically_relative(to_path(plugin_folder));
+    const bool is_near = !relative.empty() && std::ranges::count(relative, "..") <= 1;
+    sources.push_back(
+        {std::string(kLibraryPrefix) + (is_near ? to_utf8(relative) : file), store.hash_of(file)});
+  }
+  if (!sources.empty()) sources.push_back({kSearchPathSource, hash_of_search_path()});
+  return sources;
+}
+
+std::string path_of(const GateSource& source, const std::string& manifest_folder,
+                    const std::string& plugin_folder) {
+  if (source.path == kSearchPathSource) return {};
+  if (!source.path.starts_with(kLibraryPrefix)) {
+    return formats::absolute_path(source.path, manifest_folder);
+  }
+  return formats::absolute_path(source.path.substr(kLibraryPrefix.size()), plugin_folder);
+}
+
+bool is_unchanged(const GateSource& source, const std::string& manifest_folder,
+                  const std::string& plugin_folder, VerdictStore& store) {
+  const std::string path = path_of(source, manifest_folder, plugin_folder);
+  if (path.empty()) return source.hash == hash_of_search_path();
+  return source.hash == (source.path.starts_with(kLibraryPrefix) ? store.hash_of(path)
+                                                                 : loader::hash_contents(path));
+}
+
+// These libraries are the ones that are loaded, so it does not matter how they were found.
+GateVerdict key_of(const loader::Plugin& plugin, const loader::Variant& variant,
+                   const Device& device, VerdictStore& store) {
+  std::vector<GateSource> sources;
+  for (const std::string& file : plugin.library()->dependencies()) {
+    sources.push_back({to_utf8(to_path(file).filename()), store.hash_of(file)});
+  }
+  return {.content_hash = plugin.content_hash(),
+          .checker = checker_version(),
+          .level = loader::GateLevel::kCheck,
+          .name = variant.id,
+          .options_hash = loader::hash_bytes(plugin.options_json()),
+          .fingerprint = variant.descriptor.fingerprint,
+          .device = device.model(),
+          .sources = std::move(sources)};
+}
+
+GateVerdict decided(GateVerdict key, const GateVerdict& found) {
+  key.outcome = found.outcome;
+  key.reason = found.reason;
+  key.hung_for = found.hung_for;
+  if (found.outcome == GateVerdict::Outcome::kRefused ||
+      (found.outcome != GateVerdict::Outcome::kUndecided && found.fingerprint != key.fingerprint)) {
+    key.outcome = GateVerdict::Outcome::kUndecided;
+    key.reason = "the files of " + key.name + " have changed since it was loaded";
+  }
+  return key;
+}
+
+// A verdict that names no device or no dependencies speaks of any.
+std::optional<GateVerdict> remembered_bar(const GateVerdict& key, double timeout,
+                                          VerdictStore& store) {
+  for (GateVerdict& failure : store.failures_of(key.name)) {
+    if (is_same_code(failure, key) && failure.holds_at(timeout) &&
+        (failure.device.empty() || failure.device == key.device) &&
+        (failure.sources.empty() || failure.sources == key.sources)) {
+      return std::move(failure);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<GateVerdict> remembered_verdict(const GateVerdict& key, double timeout,
+                                              VerdictStore& store) {
+  if (std::optional<GateVerdict> bar = remembered_bar(key, timeout, store)) return bar;
+  for (GateVerdict& verdict : store.about(key.content_hash)) {
+    if (is_same_code(verdict, key) && !verdict.is_bar() && verdict.checker == key.checker &&
+        verdict.device == key.device && verdict.sources == key.sources) {
+      return std::move(verdict);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace aicf::core

@@ -1,0 +1,102 @@
+// Whether a variant may serve a problem: the rules of docs/trust.md, for one context.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "core/gate/bucket.hpp"
+#include "core/gate/gate.hpp"
+#include "core/gate/verifier.hpp"
+#include "core/platform/ticker.hpp"
+
+namespace aicf::core {
+
+/// Every function may be called from several threads at once.
+class Trust {
+ public:
+  struct Settings {
+    std::string cache_folder{};
+    std::vector<std::string> plugin_files{};
+    std::optional<loader::GateLevel> level{};  // outranks the manifest's
+    bool live = false;
+    Log log{};
+    std::function<void()> on_new_bars{};  // called when there may be some, on any thread
+  };
+
+  struct Objection {
+    std::string reason;  // follows the variant's id
+    bool is_bar;         // or else no verdict could be had
+  };
+
+  explicit Trust(Settings settings);
+
+  /// The gate for a load of plugins under this manifest, which must outlive it.
+  [[nodiscard]] Gate gate_for_load(const loader::Manifest& manifest, bool is_reload);
+
+  /// What is known against a variant. It starts no child.
+  [[nodiscard]] std::optional<Objection> bar_on(const loader::Manifest& manifest,
+                                                const Variant& variant, const Device& device);
+  /// The same, after waiting for whatever proof is still due.
+  [[nodiscard]] std::optional<Objection> examine(const loader::Manifest& manifest,
+                                                 const Variant& variant, const Problem& problem,
+                                                 uint32_t call_flags);
+  void bar(const Variant& variant, const Device& device, const std::string& reason);
+
+  void resume_after_fork();
+  /// Ends the gate's children, now and from now on.
+  void close() { closing_ = true; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  /// A build of a variant on a model of device.
+  struct Record {
+    GateVerdict key;
+    process::Turnstile turn;  // of those who prove it, and guards the next three
+    std::optional<GateVerdict> check{};
+    std::string trouble{};  // why no child could decide, which holds until `retry_at`
+    Clock::time_point retry_at{};
+  };
+
+  /// A build of a plugin on a device.
+  struct Station {
+    process::Turnstile turn;
+    Verifier verifier;
+    std::atomic<Clock::time_point> needed_until{};
+  };
+
+  [[nodiscard]] loader::GateLevel level_under(const loader::Manifest& manifest) const;
+  [[nodiscard]] Gate gate(const loader::Manifest& manifest, Gate::Eagerness eagerness);
+  [[nodiscard]] Record& record_of(const Variant& variant, const Device& device);
+  [[nodiscard]] bool is_verified(const Verification& verification);
+  [[nodiscard]] GateVerdict prove(const loader::Manifest& manifest, Record& record,
+                                  const Variant& variant, const Problem& problem,
+                                  uint32_t call_flags);
+  [[nodiscard]] GateVerdict verify(const loader::Manifest& manifest, Record& record,
+                                   const Variant& variant, const Problem& problem,
+                                   uint32_t call_flags, Verification verification);
+  [[nodiscard]] bool is_cancelled() const { return closing_ || process::is_exiting(); }
+  void keep_watch();
+  void take_up_new_bars();
+  void stop_idle_verifiers();
+
+  Settings settings_;
+  VerdictStore store_;
+  std::atomic<bool> closing_ = false;
+  std::atomic<uint64_t> bars_digest_ = 0;
+
+  process::Mutex mutex_;  // guards these maps, whose entries stay for good
+  std::map<std::string, Record> records_;
+  std::map<std::string, Station> stations_;
+  std::map<uint64_t, VerifiedFamily> families_;
+
+  Ticker ticker_;  // last, so that its thread ends first
+};
+
+}  // namespace aicf::core

@@ -1,0 +1,151 @@
+// Verifies a variant on the very problems that a host is about to give it.
+#include <aicf/sdk/call.hpp>
+#include <algorithm>
+
+#include "core/platform/system.hpp"
+#include "harness/check/op_finder.hpp"
+#include "harness/check/streams.hpp"
+#include "harness/check/trial.hpp"
+#include "harness/data/test_data.hpp"
+#include "harness/gate/child.hpp"
+#include "harness/gate/verdicts.hpp"
+
+namespace aicf::harness {
+namespace {
+
+using core::GateVerdict;
+
+/// Up to this `cost_of`, a problem gets all the checks of a case. A caller waits for them.
+constexpr double kCostOfSmallProblem = 1e7;
+constexpr double kReferenceWorkForLarge = 0x1p21;
+constexpr size_t kGuardForLarge = 64 << 10;
+
+bool has_packed_operand(const core::Problem& problem) {
+  return std::ranges::any_of(problem.inputs(), [](const auto& spec) {
+    return spec && spec->format != AICF_FORMAT_STRIDED;
+  });
+}
+
+/// One launch, whose operands are made and examined on the device.
+std::optional<Finding> try_large(Lab& lab, const core::Problem& problem, uint32_t call_flags) try {
+  const std::unique_ptr<State> state = State::prepare(lab, problem, call_flags);
+  if (state == nullptr) return std::nullopt;
+  const core::CallFrame frame(problem);
+  TestData data(problem.op().descriptor(), frame.call(), problem.flops(),
+                {.reference_work = kReferenceWorkForLarge, .guard = kGuardForLarge});
+  const std::unique_ptr<Memory> memory = Memory::of(problem.device().id());
+  const Allocation workspace = memory->allocate(state->workspace_size() + kGuardForLarge);
+  memory->fill(workspace.get(), kPoison, state->workspace_size() + kGuardForLarge, nullptr);
+  AicfCall call = data.operands().call();
+  call.workspace = workspace.get();
+  call.workspace_size = state->workspace_size();
+
+  lab.subject().announce("launch");
+  state->launch(call);
+  if (const auto operand = data.find_stray_write(0, nullptr)) {
+    return Finding{Rule::bounds, "launch wrote outside " + *operand};
+  }
+  if (memory->count_poison(workspace.get() + call.workspace_size, kGuardForLarge, 1, nullptr) !=
+      kGuardForLarge) {
+    return Finding{Rule::workspace, "launch wrote outside the workspace that it asked for"};
+  }
+  const auto mismatch = data.verify(0, lab.variant().descriptor().precision, nullptr);
+  if (!mismatch) return std::nullopt;
+  return Finding{mismatch->unwritten ? Rule::unwritten : Rule::values, mismatch->describe()};
+} catch (const PrepareFailure& failure) {
+  return Finding{Rule::prepare, failure.what()};
+} catch (const LaunchFailure& failure) {
+  return Finding{Rule::launch, std::string("launch failed: ") + failure.what()};
+}
+
+class VerificationDesk {
+ public:
+  VerificationDesk(const core::GateRequest& request, const core::LineToParent& parent)
+      : parent_(&parent),
+        ops_(options_of(request), [this] { announce("loading the other plugins"); }),
+        device_(&core::Device::parse(request.device.empty() ? "cpu" : request.device)),
+        scope_(*device_) {
+    loader::HostSettings settings = settings_of(request, "*");
+    settings.log = [&parent](AicfLogLevel, std::string_view) {  // it is not stuck
+      parent.write(to_line(GateVerdict{.name = "*", .reason = "its `init`"}));
+    };
+    plugin_ = std::make_shared<loader::Plugin>(loader::Library::open(request.file), settings);
+  }
+
+  GateVerdict verify(const core::ProblemRequest& request) {
+    const auto loaded =
+        std::ranges::find(plugin_->variants(), request.variant, &loader::Variant::id);
+    if (loaded == plugin_->variants().end() ||
+        loaded->descriptor.fingerprint != request.fingerprint) {
+      return {.outcome = GateVerdict::Outcome::kRefused};
+    }
+    report_ = {.id = loaded->id, .fingerprint = loaded->descriptor.fingerprint};
+    try {
+      run(*loaded, request);
+    } catch (const std::exception& error) {
+      report_.unchecked_reason = error.what();
+      if (const std::string fault = device_->is_gpu() ? gpu_fault() : ""; !fault.empty()) {
+        report_.findings = {{Rule::crash, "the GPU faulted: " + fault}};
+      }
+    }
+    GateVerdict verdict = gate_verdict_on(report_, {}, 0);
+    if (verdict.outcome == GateVerdict::Outcome::kUndecided) verdict.name.clear();  // no step
+    return verdict;
+  }
+
+ private:
+  void announce(const std::string& doing) const {
+    parent_->write(to_line(
+        GateVerdict{.name = report_.id, .fingerprint = report_.fingerprint, .reason = doing}));
+  }
+
+  void run(const loader::Variant& loaded, const core::ProblemRequest& request) {
+    const std::shared_ptr<const core::Op> op = ops_.find(plugin_, loaded.descriptor.op);
+    if (op == nullptr) throw sdk::Error(AICF_ERROR, "no plugin defines its op any more");
+    Subject subject(std::make_shared<core::Variant>(plugin_, loaded), op, *device_,
+                    [this](const Step& step) { announce(step.doing); });
+    const core::Problem problem = subject.parse(request.sample);
+    Lab lab(subject, 0, false);
+    std::optional<Finding> finding;
+    try {
+      if (has_packed_operand(problem)) throw NoTestData(AICF_ERROR, "an input is pre-packed");
+      finding = cost_of(problem) <= kCostOfSmallProblem
+                    ? run_trial(lab, {problem}).finding
+                    : try_large(lab, problem, request.call_flags);
+    } catch (const sdk::Error& error) {
+      const bool lacks_data = dynamic_cast<const NoTestData*>(&error) != nullptr;
+      if (!lacks_data && error.status() != AICF_NOT_IMPLEMENTED) throw;
+      report_.obstacle = Obstacle::no_reference;
+      return;
+    }
+    // That harms no call, and only passes the problem to the next variant.
+    if (finding && finding->rule == Rule::prepare) throw sdk::Error(AICF_ERROR, finding->message);
+    report_.cases = 1;
+    if (!finding) return;
+    finding->problem.clear();  // the host says which it was
+    report_.findings = {*finding};
+  }
+
+  const core::LineToParent* parent_;
+  VariantReport report_;
+  OpFinder ops_;
+  const core::Device* device_;
+  core::DeviceScope scope_;
+  std::shared_ptr<const loader::Plugin> plugin_;
+};
+
+}  // namespace
+
+void serve_verifications(const core::GateRequest& request, const core::LineToParent& parent) try {
+  const core::LineFromParent from_parent;
+  core::system::keep_freed_memory();
+  VerificationDesk desk(request, parent);
+  parent.write(to_line(GateVerdict{.outcome = GateVerdict::Outcome::kPassed}));
+  while (const std::optional<std::string> line = from_parent.read()) {
+    parent.write(to_line(desk.verify(core::parse_problem_request(*line))));
+  }
+} catch (const sdk::Error& error) {
+  parent.write(to_line(GateVerdict{.reason = error.what()}));
+}
+
+}  // namespace aicf::harness
