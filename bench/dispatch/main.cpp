@@ -9,14 +9,16 @@
 
 int main(int argc, char** argv) try {
   const std::string_view part = argc > 1 ? argv[1] : "";
-  if (argc > 2 || (!part.empty() && part != "host" && part != "gpu" && part != "startup")) {
+  if (argc > 2 ||
+      (!part.empty() && part != "host" && part != "gpu" && part != "startup" && part != "verify")) {
     std::puts(
-        "Usage: aicf_dispatch_bench [host|gpu|startup]\n\nMeasures the host time of dispatch.");
+        "Usage: aicf_dispatch_bench [host|gpu|startup|verify]\n\nMeasures the host time of "
+        "dispatch.");
     return part == "--help" ? AICF_OK : AICF_INVALID_ARGUMENT;
   }
   fmt::print("CPU: {}\n", aicf::core::Device::cpu().model());
-  if (part == "startup") {
-    aicf::bench::measure_startup();
+  if (part == "startup" || part == "verify") {
+    part == "startup" ? aicf::bench::measure_startup() : aicf::bench::measure_verifying();
     return AICF_OK;
   }
   if (part != "gpu") aicf::bench::measure_host();

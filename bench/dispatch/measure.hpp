@@ -40,6 +40,7 @@ Contender looping(std::string name, Body body) {
 
 void measure_host();
 void measure_startup();
+void measure_verifying();
 void measure_gpu();
 
 }  // namespace aicf::bench

@@ -48,7 +48,7 @@ class Site {
   void examine_on_all_cores() const {
     std::vector<std::future<void>> workers(std::max(1U, std::thread::hardware_concurrency()));
     for (size_t worker = 0; worker < workers.size(); ++worker) {
-      core::ContextOptions share = options(true, GateLevel::kCheck);
+      core::ContextOptions share = options(true, GateLevel::kLoad);
       share.parsed_manifest->search_paths.clear();
       for (size_t index = worker; index < count_; index += workers.size()) {
         share.plugin_files.push_back(to_utf8(folder_ / name_of(index)));
@@ -61,24 +61,23 @@ class Site {
   /// The contexts are destroyed outside the timed stretch.
   void compare_levels(bool live) const {
     std::optional<core::Context> context;
-    const auto start = [&](GateLevel level) {
+    const auto start = [&](std::optional<GateLevel> level) {
       context.reset();
       context.emplace(options(live, level));
       if (context->registry()->variants().size() != 4 * count_) {
         throw std::runtime_error("not all plugins were admitted");
       }
     };
-    const GateLevel level = live ? GateLevel::kCheck : GateLevel::kLoad;
     compare(fmt::format("{} plugins of {} KiB{}", count_, size_ >> 10, live ? ", live" : ""),
             {looping("gate off", [&] { start(GateLevel::kOff); }),
-             looping("verdicts remembered", [&] { start(level); })},
+             looping("verdicts remembered", [&] { start({}); })},
             {.count = 9, .repeats = 1, .settle = [&] { context.reset(); }});
   }
 
  private:
   static std::string name_of(size_t index) { return fmt::format("startup_{:03}", index); }
 
-  [[nodiscard]] core::ContextOptions options(bool live, GateLevel level) const {
+  [[nodiscard]] core::ContextOptions options(bool live, std::optional<GateLevel> level) const {
     return {.cache_folder = to_utf8(folder_ / "cache"),
             .ignore_environment = true,
             .live = live,
