@@ -10,5 +10,7 @@ if(NOT OpenBLAS_FOUND)
   return()
 endif()
 
-aicf_add_plugin(blas SOURCES plugin.cpp LIBRARIES ${OpenBLAS_LIBRARIES})
+find_package(Threads REQUIRED)
+aicf_add_plugin(blas SOURCES plugin.cpp library_use.cpp
+                LIBRARIES ${OpenBLAS_LIBRARIES} Threads::Threads)
 target_include_directories(blas SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})

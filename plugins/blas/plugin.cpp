@@ -8,6 +8,8 @@
 #include <limits>
 #include <optional>
 
+#include "library_use.hpp"
+
 namespace aicf::blas {
 namespace {
 
@@ -62,11 +64,30 @@ void start_from_addends(const sdk::Gemm& gemm, int64_t batch) {
   }
 }
 
+/// For a thread that still calls while the process exits. It may be one that `exit` will join.
+template <class T>
+void add_product_plainly(const sdk::Gemm& gemm, int64_t batch) {
+  for (int64_t row = 0; row < gemm.m; ++row) {
+    T* out = row_of<T>(gemm.out, batch, row);
+    for (int64_t k = 0; k < gemm.k; ++k) {
+      const T a =
+          static_cast<T>(gemm.attr.alpha) * row_of<T>(gemm.a, batch, row)[k * gemm.a.column_stride];
+      const T* b = row_of<T>(gemm.b, batch, k);
+      for (int64_t column = 0; column < gemm.n; ++column) {
+        out[column] += a * b[column * gemm.b.column_stride];
+      }
+    }
+  }
+}
+
 template <class T, class Routine>
 void multiply(const sdk::Gemm& gemm, int64_t batch, Routine routine) {
-  const bool accumulate = gemm.reads_c() || gemm.bias.present() || gemm.k == 0;
+  const LibraryUse library;
+  const bool accumulate = gemm.reads_c() || gemm.bias.present() || gemm.k == 0 || !library;
   if (accumulate) start_from_addends<T>(gemm, batch);
-  if (gemm.k != 0) {
+  if (!library) {
+    add_product_plainly<T>(gemm, batch);
+  } else if (gemm.k != 0) {
     const Layout a = *layout_of(gemm.a);
     const Layout b = *layout_of(gemm.b);
     routine(CblasRowMajor, a.transpose, b.transpose, static_cast<blasint>(gemm.m),
