@@ -6,7 +6,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/results.hpp"
-#include "formats/file.hpp"
+#include "formats/output.hpp"
 
 namespace aicf::cli {
 namespace {
@@ -77,11 +77,14 @@ Status Benchmark::run(const CommonOptions& common) {
   harness::validate(options_, *context.registry());
   const core::Device& device = present_device(common);
   const std::vector<Case> cases = make_cases(*context.registry(), device);
+  std::optional<formats::Output> page;
+  if (!html_file_.empty())
+    page.emplace(html_file_, formats::OutputKind::kPage, files_of(common, cases));
   harness::Report report{.device = device.model(), .cases = {}};
   Status status = AICF_OK;
   bool device_lost = false;
   const Progress progress(cases.size());
-  for (const auto& [problem, name] : cases) {
+  for (const auto& [problem, name, workload] : cases) {
     progress.show(report.cases.size(), to_string(problem.spec()));
     try {
       report.cases.push_back(harness::bench(context, problem, options_));
@@ -100,11 +103,11 @@ Status Benchmark::run(const CommonOptions& common) {
   }
 
   common.json ? print_report_json(report) : print_summary(report);
-  if (!html_file_.empty()) {
+  if (page) {
     if (!device_lost) {
       report.sweep_bytes_per_second = harness::sweep_rate(context, device, options_.timer);
     }
-    formats::write_file(html_file_, harness::html_report(report));
+    page->write(harness::html_report(report));
   }
   return status;
 }

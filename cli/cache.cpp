@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
 #include "cli/session.hpp"
+#include "formats/output.hpp"
 #include "harness/race/report.hpp"
 
 namespace aicf::cli {
@@ -95,6 +96,7 @@ class TransferCommand : public Command {
       options = {.parsed_manifest = {{.discover = false, .bundled = false}}};
     const core::Context context(options);
     const size_t count = action_(context.tuning(), file_);
+    if (formats::descriptor_behind(file_) == fileno(stdout)) return AICF_OK;  // that is the result
     common.json ? print_json({{past_tense_, count}})
                 : print_line(past_tense_ + " " + counted(count, "tuned problem"));
     return AICF_OK;

@@ -5,8 +5,9 @@
 #include <aicf/sdk/call.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/session.hpp"
 #include "cli/terminal.hpp"
-#include "formats/file.hpp"
+#include "formats/output.hpp"
 #include "harness/gate/child.hpp"
 
 namespace aicf::cli {
@@ -55,9 +56,11 @@ class CheckCommand : public Command {
       harness::run_check_worker(job_);
       return AICF_OK;
     }
+    std::optional<formats::Output> junit;
+    if (!junit_.empty()) junit.emplace(junit_, formats::OutputKind::kTestReport, files_of(common));
     const harness::CheckReport report = check(common);
     fmt::print("{}", common.json ? harness::to_json(report) : harness::to_text(report));
-    if (!junit_.empty()) formats::write_file(junit_, harness::to_junit(report));
+    if (junit) junit->write(harness::to_junit(report));
     return report.ok() ? AICF_OK : AICF_ERROR;
   }
 

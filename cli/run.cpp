@@ -2,11 +2,15 @@
 
 #include <aicf/sdk/call.hpp>
 #include <aicf/sdk/tensor.hpp>
+#include <algorithm>
+#include <array>
 
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
 #include "cli/session.hpp"
+#include "formats/error.hpp"
 #include "formats/npy.hpp"
+#include "formats/output.hpp"
 #include "harness/race/operands.hpp"
 
 namespace aicf::cli {
@@ -47,12 +51,16 @@ void print_view(const TensorDesc& tensor) {
   table.print();
 }
 
-size_t result_count(const core::Problem& problem) {
-  size_t count = problem.outputs().size();
-  for (size_t slot = 0; slot < problem.inputs().size(); ++slot) {
-    if (problem.inputs()[slot] && problem.op().inputs()[slot]->role == AICF_ROLE_IN_OUT) ++count;
+/// For each result, in the op's order, the file of the input that it updates, or else "".
+std::vector<std::string> updated_files(const core::Problem& problem) {
+  std::vector<std::string> files;
+  for (size_t slot = 0; slot < problem.op().operand_count(); ++slot) {
+    const bool is_read_only =
+        slot < problem.inputs().size() && problem.op().inputs()[slot]->role != AICF_ROLE_IN_OUT;
+    if (is_read_only || !problem.operand(slot)) continue;
+    files.push_back(problem.operand(problem.memory_of(slot))->path);
   }
-  return count;
+  return files;
 }
 
 class RunCommand : public Command {
@@ -81,11 +89,7 @@ Examples:
   Status run(const CommonOptions& common) override {
     const core::Context context(context_options(common));
     const core::Problem problem = arguments_.problem(*context.registry(), present_device(common));
-    if (files_.size() > result_count(problem)) {
-      throw sdk::Error(AICF_INVALID_ARGUMENT,
-                       fmt::format("-o was given {} times, but {} has {}", files_.size(),
-                                   problem.op().name(), counted(result_count(problem), "result")));
-    }
+    const std::vector<formats::Output> outputs = open_outputs(common, problem);
 
     const core::DeviceScope scope(problem.device());
     const harness::Operands operands(problem, seed_);
@@ -95,12 +99,36 @@ Examples:
     if (verify_ && !served.empty()) verify(operands, context.registry()->variant(served));
 
     const std::vector<HostTensor> results = operands.data().download(0, nullptr);
-    for (size_t i = 0; i < files_.size(); ++i) formats::write_npy(files_[i], results[i].tensor);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      outputs[i].write([&](std::ostream& out) { formats::write_npy(out, results[i].tensor); });
+    }
+    if (std::ranges::any_of(outputs, &formats::Output::is_standard_output)) return AICF_OK;
     common.json ? print_json(to_json(problem, served, results)) : print(problem, served, results);
     return AICF_OK;
   }
 
  private:
+  [[nodiscard]] std::vector<formats::Output> open_outputs(const CommonOptions& common,
+                                                          const core::Problem& problem) const {
+    const std::vector<std::string> updated = updated_files(problem);
+    if (files_.size() > updated.size()) {
+      formats::reject("-o was given {} times, but {} has {}", files_.size(), problem.op().name(),
+                      counted(updated.size(), "result"));
+    }
+    std::vector<formats::Output> outputs;
+    for (size_t i = 0; i < files_.size(); ++i) {
+      std::vector<std::string> inputs = files_of(common, std::array{Case{problem}});
+      std::erase(inputs, updated[i]);
+      outputs.emplace_back(files_[i], formats::OutputKind::kArray, inputs);
+      for (const std::string& earlier : std::span(files_).first(i)) {
+        if (formats::is_same_file(earlier, files_[i]) && !formats::descriptor_behind(earlier)) {
+          formats::reject("-o names {} for two results", earlier);
+        }
+      }
+    }
+    return outputs;
+  }
+
   static void verify(const harness::Operands& operands, const core::Variant& variant) {
     if (const auto mismatch = operands.data().verify(0, variant.descriptor().precision, nullptr)) {
       throw sdk::Error(AICF_ERROR, fmt::format("{} disagrees with the reference: {}", variant.id(),

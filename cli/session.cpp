@@ -2,6 +2,7 @@
 
 #include <aicf/sdk/call.hpp>
 #include <algorithm>
+#include <set>
 
 #include "formats/error.hpp"
 #include "formats/workload.hpp"
@@ -16,7 +17,7 @@ void add_cases(std::vector<Case>& all, const std::string& file, const core::Regi
   for (const formats::WorkloadCase& entry : cases) {
     all.push_back(
         {formats::within(entry.where, [&] { return registry.problem(entry.problem, device); }),
-         entry.name});
+         entry.name, file});
   }
 }
 
@@ -34,6 +35,17 @@ const core::Device& present_device(const CommonOptions& common) {
                          ", which only describes a GPU for `explain`; use cpu, cuda or cuda:N");
   }
   return device;
+}
+
+std::vector<std::string> files_of(const CommonOptions& common, std::span<const Case> cases) {
+  std::set<std::string> files(common.plugins.begin(), common.plugins.end());
+  files.insert(common.manifest);
+  for (const Case& entry : cases) {
+    files.insert(entry.workload);
+    for (const auto& input : entry.problem.inputs()) files.insert(input ? input->path : "");
+  }
+  files.erase("");
+  return {files.begin(), files.end()};
 }
 
 std::vector<Option> ProblemArguments::options(bool or_files) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,8 +18,12 @@ const core::Device& present_device(const CommonOptions& common);
 
 struct Case {
   core::Problem problem;
-  std::string name{};  ///< that a workload file gave it, if any
+  std::string name{};      ///< that a workload file gave it, if any
+  std::string workload{};  ///< that file
 };
+
+/// The files that the options and problems name, which no output may replace.
+std::vector<std::string> files_of(const CommonOptions& common, std::span<const Case> cases = {});
 
 /// OP INPUT... and --attr.
 struct ProblemArguments {

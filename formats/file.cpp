@@ -6,6 +6,7 @@
 #include <random>
 
 #include "formats/error.hpp"
+#include "formats/links.hpp"
 #include "formats/names.hpp"
 #include "formats/path.hpp"
 
@@ -13,8 +14,6 @@ namespace aicf::formats {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr int kMaxLinks = 40;
 
 std::string last_error() {
   return errno == 0 ? "input/output error" : std::generic_category().message(errno);
@@ -39,15 +38,6 @@ std::ifstream open_for_reading(const std::string& path, bool must_be_regular) {
   std::ifstream in(to_path(path), std::ios::binary);
   if (!in) reject("cannot read {}: {}", path, last_error());
   return in;
-}
-
-/// The file that a path leads to, which need not exist.
-fs::path follow_links(fs::path path) {
-  std::error_code error;
-  for (int links = 0; links < kMaxLinks && fs::is_symlink(path, error); ++links) {
-    path = path.parent_path() / fs::read_symlink(path, error);
-  }
-  return path;
 }
 
 /// A name beside `target` that no other writer picks. Whatever has it at the end is removed.
@@ -114,16 +104,28 @@ std::string read_file(const std::string& path, uint64_t max_bytes) {
   return content;
 }
 
-void write_file(const std::string& path, const std::function<void(std::ostream&)>& write) {
+void require_writable(const std::string& path) {
   std::error_code error;
   const fs::file_status old = fs::status(checked_path(path), error);
   if (fs::is_directory(old)) reject("cannot write {}: it is a folder, not a file", path);
-  if (fs::is_other(old)) return write_directly(to_path(path), path, write);
+  if (fs::is_block_file(old)) reject("cannot write {}: it is a disk, not a file", path);
+  if (fs::is_other(old)) return;
+  if (!fs::status_known(old)) reject("cannot write {}: {}", path, error.message());
   if (fs::exists(old) && (old.permissions() & fs::perms::owner_write) == fs::perms::none) {
     reject("cannot write {}: it is read-only", path);
   }
+  if (!fs::is_directory(fs::absolute(links_from(to_path(path)).back()).parent_path(), error)) {
+    reject("cannot write {}: {}", path, std::generic_category().message(error ? ENOENT : ENOTDIR));
+  }
+}
 
-  const fs::path target = follow_links(to_path(path));
+void write_file(const std::string& path, const std::function<void(std::ostream&)>& write) {
+  require_writable(path);
+  std::error_code error;
+  const fs::file_status old = fs::status(to_path(path), error);
+  if (fs::is_other(old)) return write_directly(to_path(path), path, write);
+
+  const fs::path target = links_from(to_path(path)).back();
   const TemporaryFile temporary(target);
   write_directly(temporary.path, path, [&](std::ostream& out) {
     if (fs::exists(old)) fs::permissions(temporary.path, old.permissions(), error);

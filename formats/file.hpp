@@ -15,6 +15,9 @@ std::ifstream open_file(const std::string& path);
 /// As `open_file`, but a pipe is read too. Throws INVALID_ARGUMENT beyond `max_bytes`.
 std::string read_file(const std::string& path, uint64_t max_bytes);
 
+/// Throws INVALID_ARGUMENT for a folder, a disk, a read-only file, or a file in a missing folder.
+void require_writable(const std::string& path);
+
 /// Readers see the old file or the new one, whole, even if this process is killed or `write`
 /// throws. A link is followed, and a device or pipe is written directly. Throws INVALID_ARGUMENT
 /// if the file cannot be created, as when its folder is missing, and ERROR if writing fails.

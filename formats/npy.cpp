@@ -159,8 +159,4 @@ void read_npy_data(const TensorSpec& spec, std::span<std::byte> buffer) {
   });
 }
 
-void write_npy(const std::string& path, const TensorDesc& tensor) {
-  write_file(path, [&](std::ostream& out) { write_npy(out, tensor); });
-}
-
 }  // namespace aicf::formats

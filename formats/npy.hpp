@@ -27,12 +27,11 @@ TensorSpec read_npy_layout(const std::string& path, AicfDtype dtype = AICF_DTYPE
 void read_npy_data(const TensorSpec& spec, std::span<std::byte> buffer);
 
 /// Writes a tensor in host memory, with any strides, in C order. bf16 and fp8 become raw bits, as
-/// uint16 and uint8. A file that is already there is replaced whole or not at all.
-void write_npy(const std::string& path, const TensorDesc& tensor);
+/// uint16 and uint8.
+void write_npy(std::ostream& out, const TensorDesc& tensor);
 
-/// The same on streams, which must be seekable for reading. Errors do not name a file.
+/// Reading from a stream, which must be seekable. Errors do not name a file.
 TensorSpec read_npy_layout(std::istream& in, AicfDtype dtype);
 void read_npy_data(std::istream& in, AicfDtype dtype, std::span<std::byte> buffer);
-void write_npy(std::ostream& out, const TensorDesc& tensor);
 
 }  // namespace aicf::formats

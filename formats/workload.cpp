@@ -64,22 +64,6 @@ std::string format_attribute(const AttributeText& attribute) {
                      is_plain_value(value) ? value : toml_string(value));
 }
 
-std::string format_case(const WorkloadCase& entry) {
-  const ProblemSpec& problem = entry.problem;
-  std::vector<std::string> inputs(problem.operands.size());
-  std::ranges::transform(problem.operands, inputs.begin(),
-                         [](const TensorSpec& operand) { return toml_string(to_string(operand)); });
-  std::vector<std::string> attrs(problem.attributes.size());
-  std::ranges::transform(problem.attributes, attrs.begin(), format_attribute);
-
-  std::string text = "\n[[case]]\n";
-  if (!entry.name.empty()) text += fmt::format("name = {}\n", toml_string(entry.name));
-  text += fmt::format("op = {}\ninputs = [{}]\n", toml_string(problem.op), join(inputs, ", "));
-  if (!attrs.empty()) text += fmt::format("attrs = {{ {} }}\n", join(attrs, ", "));
-  if (entry.count != 1) text += fmt::format("count = {}\n", entry.count);
-  return text;
-}
-
 /// The same for problems that differ only in the order of what they give by name.
 std::string identity_of(ProblemSpec problem) {
   std::ranges::stable_sort(problem.operands, {}, &TensorSpec::name);
@@ -102,6 +86,22 @@ std::vector<WorkloadCase> parse_workload(std::string_view text, const std::strin
     for (const TomlValue& table : tables->as_array()) cases.push_back(read_case(table, path));
   }
   return cases;
+}
+
+std::string format_case(const WorkloadCase& entry) {
+  const ProblemSpec& problem = entry.problem;
+  std::vector<std::string> inputs(problem.operands.size());
+  std::ranges::transform(problem.operands, inputs.begin(),
+                         [](const TensorSpec& operand) { return toml_string(to_string(operand)); });
+  std::vector<std::string> attrs(problem.attributes.size());
+  std::ranges::transform(problem.attributes, attrs.begin(), format_attribute);
+
+  std::string text = "\n[[case]]\n";
+  if (!entry.name.empty()) text += fmt::format("name = {}\n", toml_string(entry.name));
+  text += fmt::format("op = {}\ninputs = [{}]\n", toml_string(problem.op), join(inputs, ", "));
+  if (!attrs.empty()) text += fmt::format("attrs = {{ {} }}\n", join(attrs, ", "));
+  if (entry.count != 1) text += fmt::format("count = {}\n", entry.count);
+  return text;
 }
 
 std::string format_workload(std::span<const WorkloadCase> cases) {

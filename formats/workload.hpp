@@ -26,6 +26,8 @@ std::vector<WorkloadCase> read_workload(const std::string& path);
 std::vector<WorkloadCase> parse_workload(std::string_view text, const std::string& path);
 
 std::string format_workload(std::span<const WorkloadCase> cases);
+/// One table, which may be appended to a workload that `format_workload` wrote.
+std::string format_case(const WorkloadCase& entry);
 
 /// Adds the counts of problems that `into` already has, and appends the others.
 void merge_workload(std::vector<WorkloadCase>& into, std::span<const WorkloadCase> cases);

@@ -11,6 +11,7 @@
 #include "core/tuning/table.hpp"
 #include "formats/error.hpp"
 #include "formats/file.hpp"
+#include "formats/output.hpp"
 
 namespace aicf::core {
 namespace {
@@ -213,10 +214,11 @@ void TuningCache::reread(std::span<const std::string> shipped_files) {
 }
 
 size_t TuningCache::export_to(const std::string& file) {
+  const formats::Output output(file, formats::OutputKind::kTuning, {&path(), 1});
   TuningTable merged;
   merged.add(state_->text_of(TuningSource::kShipped));
   merged.add(state_->text_of(TuningSource::kLocal));
-  formats::write_file(file, merged.text() + state_->verdicts().export_text());
+  output.write(merged.text() + state_->verdicts().export_text());
   return merged.size();
 }
 

@@ -5,7 +5,7 @@
 #include <aicf/sdk/call.hpp>
 #include <utility>
 
-#include "formats/file.hpp"
+#include "formats/output.hpp"
 #include "formats/workload.hpp"
 #include "harness/race/tuner.hpp"
 #include "python/native/call.hpp"
@@ -145,7 +145,8 @@ nb::list read_workload(nb::handle path) {
 void write_workload(nb::handle path, const nb::list& problems) {
   std::vector<formats::WorkloadCase> cases;
   for (const nb::handle problem : problems) cases.push_back({spec_of(problem)});
-  formats::write_file(path_of(path), formats::format_workload(cases));
+  formats::Output(path_of(path), formats::OutputKind::kWorkload)
+      .write(formats::format_workload(cases));
 }
 
 nb::object run_and_record(const core::Context& held, RawArguments raw) {

@@ -4,7 +4,7 @@ aicf_add_plugin(cli_second SOURCES mock_plugin.c)
 target_compile_definitions(cli_first PRIVATE MOCK_NAME="first" MOCK_PRIORITY=45000)
 target_compile_definitions(cli_second PRIVATE MOCK_NAME="second" MOCK_PRIORITY=44000)
 
-foreach(suite dispatch gate racing)
+foreach(suite dispatch gate output racing)
   aicf_add_python_test(cli_${suite} ${suite}_test.py ${PROJECT_BINARY_DIR})
 endforeach()
 aicf_add_python_test(cli_gpu gpu_test.py ${PROJECT_BINARY_DIR})
