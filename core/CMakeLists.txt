@@ -14,6 +14,7 @@ set(slow_path
   cuda/capture.cpp cuda/objects.cpp
   dispatch/counters.cpp dispatch/graph_hold.cpp dispatch/janitor.cpp dispatch/outgoing.cpp
   dispatch/plan_cache.cpp dispatch/plan_table.cpp dispatch/planner.cpp dispatch/recorder.cpp
+  dispatch/record_file.cpp
   dispatch/workspace.cpp dispatch/workspace_supply.cpp
   gate/bucket.cpp gate/build.cpp gate/examiner.cpp gate/gate.cpp gate/ledger.cpp gate/request.cpp
   gate/trust.cpp gate/verdict.cpp gate/verdict_store.cpp gate/verifier.cpp

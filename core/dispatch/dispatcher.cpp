@@ -81,10 +81,7 @@ std::shared_ptr<const Registry> Dispatcher::registry() const {
   }
   call.take(view);
   const std::string_view variant = launch(lane, call, request.stream);
-  if (recorder_) {
-    recorder_->flush_if_cheap();  // so that even a process that is killed has left its problems
-    janitor_->wake();
-  }
+  if (recorder_) janitor_->wake();
   return variant;
 }
 

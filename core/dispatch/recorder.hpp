@@ -4,20 +4,20 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
-#include <unordered_map>
-#include <vector>
 
 #include "core/log.hpp"
+#include "core/platform/locked_file.hpp"
 #include "core/platform/process.hpp"
 #include "core/problem.hpp"
-#include "formats/workload.hpp"
 
 namespace aicf::core {
 
-/// Adds to an earlier record, so that any number of processes and runs can share one. It changes no
-/// other file.
+/// A process may end at any moment, so a new problem is noted in the file at once. Calls are
+/// counted in memory that forked processes share, and whichever of them flushes next writes them
+/// all.
 class Recorder {
  public:
   /// The most problems that a process records, and that it lets the file grow to.
@@ -25,13 +25,14 @@ class Recorder {
 
   class Tally {
    public:
-    explicit Tally(formats::ProblemSpec problem) : problem_(std::move(problem)) {}
     void count_call() { unwritten_calls_.fetch_add(1, std::memory_order_relaxed); }
 
    private:
     friend class Recorder;
-    formats::ProblemSpec problem_;
-    std::atomic<int64_t> unwritten_calls_ = 0;
+    std::atomic<int64_t> unwritten_calls_;
+    std::atomic<uint64_t> key_hash_;  // set last
+    size_t text_offset_;
+    size_t text_size_;
   };
 
   Recorder(const std::string& path, Log log);
@@ -39,30 +40,32 @@ class Recorder {
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
 
-  /// Null if there is no room for another problem.
+  /// Without the alignment beyond 16 bytes, which comes by chance and would make one problem many.
+  static formats::ProblemSpec spec_to_record(const Problem& problem);
+
+  /// Null if there is no room for another problem. It waits for no other thread or process.
   std::shared_ptr<Tally> tally_of(const Problem& problem);
 
   /// Writes the calls counted since the last time. A failure costs one warning in all.
   void flush() noexcept;
-  /// The same, unless that would spend more than a tenth of the time on flushing.
+  /// The same, unless the file is locked, or that would spend more than a tenth of the time on it.
   void flush_if_cheap() noexcept;
 
  private:
   using Clock = std::chrono::steady_clock;
+  struct Tallies;
 
-  std::vector<formats::WorkloadCase> take_unwritten();
-  void merge_into_file(const std::vector<formats::WorkloadCase>& cases);
+  Tally* add_tally(uint64_t key_hash, const std::string& text);
+  void write_calls(LockedFile::Mode mode);
+  void warn_if_fails(const std::function<void()>& action) noexcept;
   void warn_of_limit();
 
   std::string path_;
   Log log_;
+  std::shared_ptr<Tallies> tallies_;
   std::atomic<bool> warned_of_limit_ = false;
   std::atomic<bool> warned_of_failure_ = false;
   std::atomic<Clock::time_point> next_cheap_flush_{};
-  process::Mutex mutex_;
-  std::vector<std::shared_ptr<Tally>> tallies_;  // in the order of their first calls
-  std::unordered_map<std::string, size_t> tally_by_key_;
-  process::Hook fork_hook_;
   process::Hook exit_hook_;
 };
 

@@ -11,24 +11,25 @@ namespace aicf::core {
 using namespace std::chrono_literals;
 
 LockedFile::LockedFile(std::string path, Mode mode) : path_(std::move(path)) {
-  if (mode == Mode::kWrite) {
+  if (mode != Mode::kRead) {
     std::error_code ignored;  // `open` reports what matters
     std::filesystem::create_directories(formats::to_path(path_).parent_path(), ignored);
   }
   const auto deadline = std::chrono::steady_clock::now() + (mode == Mode::kRead ? 1s : 20s);
   while (true) {
     open(mode);
-    if (!exists() || try_lock(mode)) return;
+    if (!exists() || mode == Mode::kAppend || try_lock(mode)) return;
     const bool late = std::chrono::steady_clock::now() > deadline;
     if (late && mode == Mode::kRead) return;  // at worst, the reader sees a line half written
     close();
+    if (mode == Mode::kWriteIfFree) return;
     if (late) throw sdk::Error(AICF_ERROR, path_ + ": another process keeps it locked");
     std::this_thread::sleep_for(1ms);
   }
 }
 
-std::string LockedFile::read(uint64_t offset) const {
-  std::string text(std::max(size(), offset) - offset, '\0');
+std::string LockedFile::read(uint64_t offset, uint64_t most_bytes) const {
+  std::string text(std::min(std::max(size(), offset) - offset, most_bytes), '\0');
   for (size_t done = 0; done < text.size();) {
     const size_t count = read_some(offset + done, std::span(text).subspan(done));
     if (count == 0) text.resize(done);

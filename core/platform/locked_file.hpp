@@ -12,7 +12,12 @@ namespace aicf::core {
 class LockedFile {
  public:
   /// To write, the file and its folders are created. To read, a missing file counts as empty.
-  enum class Mode { kRead, kWrite };
+  enum class Mode {
+    kRead,
+    kWrite,
+    kWriteIfFree,  ///< does not wait: while another holds the lock, `exists` is false
+    kAppend        ///< takes no lock, and the system puts what is written at the file's end
+  };
 
   /// Waits for other holders, but not for ever.
   LockedFile(std::string path, Mode mode);
@@ -22,7 +27,7 @@ class LockedFile {
 
   [[nodiscard]] bool exists() const { return descriptor_ >= 0; }
   [[nodiscard]] uint64_t size() const;
-  [[nodiscard]] std::string read(uint64_t offset = 0) const;
+  [[nodiscard]] std::string read(uint64_t offset = 0, uint64_t most_bytes = UINT64_MAX) const;
   /// Adds all of the text, or none of it.
   void append(std::string_view text);
   void truncate(uint64_t size);

@@ -13,7 +13,8 @@
 namespace aicf::core {
 
 void LockedFile::open(Mode mode) {
-  const int access = mode == Mode::kRead ? O_RDONLY : O_RDWR | O_CREAT;
+  const int access =
+      mode == Mode::kRead ? O_RDONLY : O_RDWR | O_CREAT | (mode == Mode::kAppend ? O_APPEND : 0);
   descriptor_ = ::open(path_.c_str(), access | O_CLOEXEC | O_NONBLOCK, 0666);
   if (!exists()) {
     if (mode == Mode::kRead && (errno == ENOENT || errno == ENOTDIR)) return;

@@ -25,10 +25,11 @@ int last_error() { return static_cast<int>(GetLastError()); }
 
 void LockedFile::open(Mode mode) {
   const bool reads = mode == Mode::kRead;
-  descriptor_ = HandleToLong(CreateFileW(
-      formats::to_path(path_).c_str(), reads ? GENERIC_READ : GENERIC_READ | GENERIC_WRITE,
-      FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr,
-      reads ? OPEN_EXISTING : OPEN_ALWAYS, FILE_ATTRIBUTE_NORMAL, nullptr));
+  const DWORD writing = mode == Mode::kAppend ? FILE_APPEND_DATA : GENERIC_WRITE;
+  descriptor_ = HandleToLong(
+      CreateFileW(formats::to_path(path_).c_str(), reads ? GENERIC_READ : GENERIC_READ | writing,
+                  FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, nullptr,
+                  reads ? OPEN_EXISTING : OPEN_ALWAYS, FILE_ATTRIBUTE_NORMAL, nullptr));
   if (exists()) return;
   const int error = last_error();
   if (!reads || (error != ERROR_FILE_NOT_FOUND && error != ERROR_PATH_NOT_FOUND)) fail(error);

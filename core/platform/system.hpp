@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,9 @@ void* find_symbol(void* library, const char* name);
 /// Has the allocator reuse large blocks, since faulting in fresh pages costs more than filling
 /// them.
 void keep_freed_memory();
+
+/// Zeroed memory that stays shared with the processes that this one forks. Throws bad_alloc.
+std::shared_ptr<void> memory_shared_with_forks(size_t bytes);
 
 /// Whether a library is mapped into this process.
 bool is_loaded(const std::string& library);

@@ -52,6 +52,12 @@ void* find_symbol(void* library, const char* name) {
 
 void keep_freed_memory() {}
 
+std::shared_ptr<void> memory_shared_with_forks(size_t bytes) {
+  void* memory = std::calloc(bytes, 1);
+  if (memory == nullptr) throw std::bad_alloc();
+  return {memory, [](void* block) { std::free(block); }};
+}
+
 bool is_loaded(const std::string& library) {
   return GetModuleHandleW(formats::to_path(library).make_preferred().c_str()) != nullptr;
 }

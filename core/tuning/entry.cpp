@@ -65,6 +65,19 @@ const Timing* TuningEntry::find(std::string_view id) const {
   return found != timings.end() ? &*found : nullptr;
 }
 
+// problem_key.cpp spells what may follow an alignment.
+std::string fully_aligned(std::string key) {
+  for (size_t slash = 0; (slash = key.find('/', slash)) != std::string::npos;) {
+    const size_t end = std::min(key.find_first_of("/% ", ++slash), key.size());
+    const std::string_view number = std::string_view(key).substr(slash, end - slash);
+    const bool is_stride = key[end] == '/' && key.compare(end, 8, "/aliased") != 0;
+    if (!is_stride && (number == "16" || number == "32" || number == "64" || number == "128")) {
+      key.replace(slash, number.size(), "256");
+    }
+  }
+  return key;
+}
+
 std::string to_line(const TuningEntry& entry) {
   std::string sizes;
   for (const int64_t size : entry.sizes) sizes += (sizes.empty() ? "" : ",") + std::to_string(size);

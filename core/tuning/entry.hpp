@@ -48,6 +48,9 @@ struct TuningEntry {
   bool operator==(const TuningEntry&) const = default;
 };
 
+/// A problem's key with 256 for each alignment from 16 up, which an allocator gives by chance.
+std::string fully_aligned(std::string key);
+
 /// One line, without its line break.
 std::string to_line(const TuningEntry& entry);
 /// Empty if the line is damaged or of another version.

@@ -15,19 +15,6 @@ std::string joined(const std::string& device, const std::string& key) {
   return device + '\t' + key;
 }
 
-/// The key with 256 for each alignment from 16 up. problem_key.cpp spells what may follow one.
-std::string fully_aligned(std::string key) {
-  for (size_t slash = 0; (slash = key.find('/', slash)) != std::string::npos;) {
-    const size_t end = std::min(key.find_first_of("/% ", ++slash), key.size());
-    const std::string_view number = std::string_view(key).substr(slash, end - slash);
-    const bool is_stride = key[end] == '/' && key.compare(end, 8, "/aliased") != 0;
-    if (!is_stride && (number == "16" || number == "32" || number == "64" || number == "128")) {
-      key.replace(slash, number.size(), "256");
-    }
-  }
-  return key;
-}
-
 }  // namespace
 
 TuningTable::Reading TuningTable::add(std::string_view text) {

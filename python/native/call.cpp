@@ -1,10 +1,10 @@
 #include "python/native/call.hpp"
 
-#include <aicf/sdk/dtype.hpp>
 #include <memory_resource>
 #include <utility>
 
 #include "core/dispatch/dispatcher.hpp"
+#include "core/dispatch/recorder.hpp"
 #include "core/inference.hpp"
 #include "python/native/output_memo.hpp"
 
@@ -154,20 +154,9 @@ class Launch {
   GilRelease release_;  // last, so that the GIL is back before the workspace goes
 };
 
-/// Host memory is aligned beyond 16 bytes only by luck, which would make one problem many.
-void forget_lucky_alignment(formats::BoundProblem& problem) {
-  for (auto* operands : {&problem.inputs, &problem.outputs}) {
-    for (auto& operand : *operands) {
-      if (operand && operand->offset * sdk::dtype_bits(operand->dtype) >= 128) operand->offset = 0;
-    }
-  }
-}
-
 void record(const core::Problem& problem, nb::handle recordings) {
   if (problem.is_empty()) return;
-  formats::BoundProblem bound = problem.bound();
-  if (!problem.device().is_gpu()) forget_lucky_alignment(bound);
-  const nb::object text = str_of(to_string(formats::unbind(bound, problem.op().descriptor())));
+  const nb::object text = str_of(to_string(core::Recorder::spec_to_record(problem)));
   for (const nb::handle recording : recordings) recording[text] = nb::none();
 }
 

@@ -1,7 +1,9 @@
 // AICF_RECORD.
+#include <csignal>
 #include <map>
 
 #include "core/dispatch/recorder.hpp"
+#include "core/platform/locked_file.hpp"
 #include "formats/workload.hpp"
 #include "rig.hpp"
 
@@ -74,7 +76,62 @@ TEST_CASE_FIXTURE(Recording, "processes add to one file, and a child does not re
   stop();
   CHECK(counts() == Counts{{"relu f32:1", 25}, {"relu f32:2", 20}, {"relu f32:3", 3}});
 }
+
+TEST_CASE_FIXTURE(Recording, "a forked worker's calls are counted, however it ends") {
+  start();
+  for (const bool is_killed : {false, true}) {
+    const Child worker([&] {
+      for (int i = 0; i < 3; ++i) run(is_killed ? "relu f32:1" : "relu f32:2");
+      run("relu f32:3");
+      if (is_killed) std::raise(SIGKILL);
+      std::_Exit(0);
+      return 1;
+    });
+    CHECK(worker.exit_code() == (is_killed ? -1 : 0));
+  }
+  stop();
+  CHECK(counts() == Counts{{"relu f32:1", 3}, {"relu f32:2", 3}, {"relu f32:3", 2}});
+}
+
+TEST_CASE_FIXTURE(Recording, "a process that is killed at once has left its problems") {
+  options.idle_time = std::chrono::minutes(1);
+  for (const char* own : {"relu f32:2", "relu f32:3"}) {
+    const Child worker([&] {
+      start();
+      run("relu f32:1");
+      run(own);
+      return std::raise(SIGKILL);
+    });
+    CHECK(worker.exit_code() == -1);
+  }
+  const Counts once_each{{"relu f32:1", 1}, {"relu f32:2", 1}, {"relu f32:3", 1}};
+  CHECK(counts() == once_each);
+  record_one_call();
+  CHECK(counts() == once_each);
+}
 #endif
+
+TEST_CASE_FIXTURE(Recording, "one shape is one problem at every address that malloc gives") {
+  start();
+  for (const char* text : {"relu f32:8+4", "relu f32:8", "relu f32:8+16 out=f32:8+8"}) run(text);
+  run("relu f32:8+2");
+  stop();
+  CHECK(counts() == Counts{{"relu f32:8", 3}, {"relu f32:8+2", 1}});
+}
+
+TEST_CASE_FIXTURE(Recording,
+                  "calls go on while another holds the record's lock, and none is lost") {
+  record_one_call();
+  start();
+  {
+    const core::LockedFile held(path, core::LockedFile::Mode::kWrite);
+    for (const char* text : {"relu f32:1", "relu f32:2", "relu f32:2"}) run(text);
+    CHECK(counts().contains("relu f32:2"));
+  }
+  stop();
+  CHECK(counts() == Counts{{"relu f32:1", 2}, {"relu f32:2", 2}});
+  CHECK(messages().empty());
+}
 
 TEST_CASE_FIXTURE(Recording, "the record is bounded, with one warning") {
   start();
