@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/session.hpp"
 #include "cli/terminal.hpp"
+#include "formats/names.hpp"
 #include "formats/output.hpp"
 #include "harness/gate/child.hpp"
 
@@ -59,7 +60,8 @@ class CheckCommand : public Command {
     std::optional<formats::Output> junit;
     if (!junit_.empty()) junit.emplace(junit_, formats::OutputKind::kTestReport, files_of(common));
     const harness::CheckReport report = check(common);
-    fmt::print("{}", common.json ? harness::to_json(report) : harness::to_text(report));
+    fmt::print("{}", common.json ? harness::to_json(report)
+                                 : formats::printable(harness::to_text(report)));
     if (junit) junit->write(harness::to_junit(report));
     return report.ok() ? AICF_OK : AICF_ERROR;
   }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "formats/names.hpp"
+
 #ifdef _WIN32
 #include <io.h>
 #else
@@ -16,10 +18,8 @@ namespace {
 
 constexpr size_t kProgressWidth = 79;
 
-void write(std::FILE* stream, std::string line) {
-  const auto is_control = [](unsigned char c) { return (c < ' ' && c != '\n') || c == 0x7F; };
-  std::ranges::replace_if(line, is_control, '?');
-  std::fputs(line.c_str(), stream);
+void write(std::FILE* stream, std::string_view line) {
+  std::fputs(formats::printable(line).c_str(), stream);
 }
 
 bool standard_error_is_terminal() {

@@ -18,7 +18,7 @@ set(slow_path
   dispatch/workspace.cpp dispatch/workspace_supply.cpp
   gate/bucket.cpp gate/build.cpp gate/examiner.cpp gate/gate.cpp gate/ledger.cpp gate/request.cpp
   gate/trust.cpp gate/verdict.cpp gate/verdict_store.cpp gate/verifier.cpp
-  live/source.cpp live/watcher.cpp
+  live/manifest_file.cpp live/source.cpp live/watcher.cpp
   platform/child.cpp platform/child_${system}.cpp platform/locked_file.cpp
   platform/locked_file_${system}.cpp platform/process.cpp platform/system_${system}.cpp
   platform/ticker.cpp

@@ -42,8 +42,9 @@ void Log::close() const {
 
 void Log::operator()(AicfLogLevel level, std::string_view text) const {
   if (!wants(level)) return;
-  if (sink_ != nullptr && (sink_->take(level, text) || level > AICF_LOG_WARNING)) return;
-  const std::string line = "aicf: " + std::string(text) + "\n";  // one write, so threads do not mix
+  const std::string shown = formats::printable(text);
+  if (sink_ != nullptr && (sink_->take(level, shown) || level > AICF_LOG_WARNING)) return;
+  const std::string line = "aicf: " + shown + "\n";  // one write, so threads do not mix
   std::fwrite(line.data(), 1, line.size(), stderr);
 }
 

@@ -1,6 +1,7 @@
 #include "formats/names.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <numeric>
 #include <vector>
@@ -86,6 +87,22 @@ std::string suggestion(std::string_view name, std::span<const std::string> candi
   std::string list;
   for (const std::string& candidate : candidates) list += (list.empty() ? "" : ", ") + candidate;
   return "; the choices are " + list;
+}
+
+// The controls from U+0080 to U+009F count too, in UTF-8 or as stray bytes.
+std::string printable(std::string_view text) {
+  std::string result;
+  int bytes_to_come = 0;  // of a character
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool continues = bytes_to_come > 0 && (byte & 0xC0) == 0x80;
+    bytes_to_come = continues ? bytes_to_come - 1 : std::countl_one(byte) - 1;
+    const bool is_high_control = (byte & 0xE0) == 0x80 && (!continues || result.back() == '\xC2');
+    if (is_high_control && continues) result.pop_back();
+    const bool is_low_control = (byte < ' ' && c != '\n' && c != '\t') || byte == 0x7F;
+    result += is_low_control || is_high_control ? '?' : c;
+  }
+  return result;
 }
 
 std::string quote(std::string_view text) {

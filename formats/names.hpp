@@ -20,6 +20,10 @@ std::string nearest_name(std::string_view name, std::span<const std::string> can
 /// it lists the candidates, or gives the nearest of many. Empty if there are none.
 std::string suggestion(std::string_view name, std::span<const std::string> candidates);
 
+/// With '?' for each control character but line ends and tabs, so that text from outside cannot
+/// steer a terminal.
+std::string printable(std::string_view text);
+
 /// Text from outside in single quotes, cut to a readable length, with control characters escaped.
 std::string quote(std::string_view text);
 

@@ -1,10 +1,12 @@
 add_library(aicf_loader OBJECT
-  change_watch.cpp descriptors.cpp discovery.cpp file_state.cpp library.cpp library_file.cpp
-  loader.cpp locations.cpp manifest.cpp manifest_reader.cpp plugin.cpp unknown_names.cpp)
+  change_watch.cpp copy.cpp descriptors.cpp discovery.cpp file_state.cpp host_state.cpp library.cpp
+  library_file.cpp loader.cpp locations.cpp manifest.cpp manifest_reader.cpp plugin.cpp
+  private_dependencies.cpp unknown_names.cpp)
 if(WIN32)
-  target_sources(aicf_loader PRIVATE pe_windows.cpp platform_windows.cpp)
+  target_sources(aicf_loader PRIVATE held_file_windows.cpp pe_windows.cpp platform_windows.cpp)
 else()
-  target_sources(aicf_loader PRIVATE elf_linux.cpp platform_linux.cpp)
+  target_sources(aicf_loader PRIVATE elf_copy_linux.cpp elf_linux.cpp held_file_linux.cpp
+    host_state_linux.cpp linker_linux.cpp platform_linux.cpp)
 endif()
 target_link_libraries(aicf_loader
   PUBLIC aicf_formats

@@ -1,4 +1,4 @@
-// Reads parts of a library's file, and refuses any that lies beyond its end.
+// Reads parts of a library, from its file or from memory, and refuses any that lies beyond its end.
 #pragma once
 
 #include <algorithm>
@@ -18,6 +18,9 @@ class BinaryFile {
     if (size_ == 0) formats::reject("it is empty");
   }
 
+  /// The bytes must outlast it.
+  static BinaryFile over(std::string_view bytes) { return {bytes.data(), bytes.size()}; }
+
   [[nodiscard]] uint64_t size() const { return size_; }
 
   void require(uint64_t offset, uint64_t bytes) const {
@@ -29,17 +32,25 @@ class BinaryFile {
 
   template <class Entry>
   std::vector<Entry> read(uint64_t offset, uint64_t count) {
-    require(offset, count * sizeof(Entry));
+    const uint64_t bytes = count * sizeof(Entry);
+    require(offset, bytes);
     std::vector<Entry> entries(count);
-    in_.seekg(static_cast<std::streamoff>(offset));
-    in_.read(reinterpret_cast<char*>(entries.data()), count * sizeof(Entry));
-    if (!in_) formats::reject("it could not be read to its end");
+    auto* place = reinterpret_cast<char*>(entries.data());
+    if (memory_ != nullptr) {
+      std::copy_n(memory_ + offset, bytes, place);
+    } else if (!in_.seekg(static_cast<std::streamoff>(offset))
+                    .read(place, static_cast<std::streamsize>(bytes))) {
+      formats::reject("it could not be read to its end");
+    }
     return entries;
   }
 
   /// Up to a zero byte.
   std::string text_at(uint64_t offset) {
     require(offset, 1);
+    if (memory_ != nullptr) {
+      return {memory_ + offset, std::find(memory_ + offset, memory_ + size_, '\0')};
+    }
     std::string text;
     std::getline(in_.seekg(static_cast<std::streamoff>(offset)), text, '\0');
     return text;
@@ -52,7 +63,12 @@ class BinaryFile {
   }
 
  private:
+  BinaryFile(const char* memory, uint64_t size) : memory_(memory), size_(size) {
+    if (size_ == 0) formats::reject("it is empty");
+  }
+
   std::ifstream in_;
+  const char* memory_ = nullptr;
   uint64_t size_;
 };
 

@@ -1,13 +1,17 @@
 #include "loader/library.hpp"
 
+#include <algorithm>
 #include <boost/dll/shared_library.hpp>
-#include <map>
 #include <set>
 
 #include "formats/error.hpp"
 #include "formats/path.hpp"
+#include "loader/copy.hpp"
 #include "loader/descriptors.hpp"
+#include "loader/host_state.hpp"
+#include "loader/linker.hpp"
 #include "loader/platform.hpp"
+#include "loader/weak_table.hpp"
 
 namespace aicf::loader {
 namespace {
@@ -17,38 +21,24 @@ using formats::reject;
 using formats::to_path;
 using formats::to_utf8;
 
-/// The system gives the code that is already open for a path, whatever the file now holds. This
-/// mirrors its list, so that such code keeps the stamp and hash of the file that it came from.
-class OpenLibraries {
- public:
-  static OpenLibraries& instance() {
-    static OpenLibraries& libraries = *new OpenLibraries;  // still there during exit
-    return libraries;
-  }
-
-  std::shared_ptr<const Library> find(const std::string& path) {
-    const std::scoped_lock lock(mutex_);
-    const auto entry = libraries_.find(path);
-    return entry == libraries_.end() ? nullptr : entry->second.lock();
-  }
-
-  void add(const std::shared_ptr<const Library>& library) {
-    const std::scoped_lock lock(mutex_);
-    std::erase_if(libraries_, [](const auto& entry) { return entry.second.expired(); });
-    libraries_.emplace(library->path(), library);
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<std::string, std::weak_ptr<const Library>> libraries_;
-};
-
-void load(boost::dll::shared_library& library, const std::string& file) {
-  const platform::OpeningScope scope = platform::prepare_to_open(file);
+void load(boost::dll::shared_library& library, const LibraryFile& file) {
+  const platform::OpeningScope scope = platform::prepare_to_open(file.path());
   std::error_code error;
-  library.load(to_path(file).make_preferred(), error,
+  library.load(to_path(file.file_to_open()).make_preferred(), error,
                static_cast<boost::dll::load_mode::type>(scope.mode));
-  if (error) reject("{}", platform::explain_load_failure(file, error));
+  if (error) reject("{}", platform::explain_load_failure(file.file_to_open(), error));
+}
+
+/// The files that are really mapped, which may be copies.
+std::set<std::string> files_needed_by(void* library) {
+  std::vector<void*> modules{library};
+  std::set<std::string> paths;
+  for (size_t next = 0; next < modules.size(); ++next) {
+    for (const platform::Module& needed : platform::modules_needed_by(modules[next])) {
+      if (paths.insert(needed.path).second) modules.push_back(needed.handle);
+    }
+  }
+  return paths;
 }
 
 const AicfPlugin* call_entry_point(const boost::dll::shared_library& library) {
@@ -64,30 +54,48 @@ const AicfPlugin* call_entry_point(const boost::dll::shared_library& library) {
 
 /// Unloads the library, and only then lets go of its file.
 struct Library::Handle {
+  explicit Handle(LibraryFile opened) : file(std::move(opened)) {}
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  ~Handle() {
+    const HostState host(code);
+    const platform::ForkDelay delay;
+    library.unload();
+  }
+
+  const AicfPlugin* open() {
+    if (!file.is_self_contained()) code.push_back(file.file_to_open());
+    const HostState host(code);
+    const platform::ForkDelay delay;
+    load(library, file);
+    if (!code.empty()) std::ranges::copy(files_needed_by(library.native()), back_inserter(code));
+    return call_entry_point(library);
+  }
+
   LibraryFile file;
-  boost::dll::shared_library library{};
+  /// The files of the library and then of its dependencies; none if it is self-contained.
+  std::vector<std::string> code;
+  boost::dll::shared_library library;
 };
 
 Library::Library(std::shared_ptr<Handle> handle, const AicfPlugin* descriptor, std::string path,
-                 FileStamp stamp, std::optional<uint64_t> copy_hash)
+                 FileStamp stamp)
     : handle_(std::move(handle)),
       original_(descriptor),
       descriptor_(copy_plugin(descriptor)),
       path_(std::move(path)),
-      stamp_(stamp),
-      copy_hash_(copy_hash) {}
+      stamp_(stamp) {}
 
+// The system gives the code that is already open for a path, whatever the file now holds. The table
+// mirrors its list, so that such code keeps the stamp and hash of the file that it came from.
 std::shared_ptr<const Library> Library::open(const LibraryFile& file) {
-  if (auto library = OpenLibraries::instance().find(file.file_to_open())) return library;
+  WeakTable<Library>& open_libraries = WeakTable<Library>::instance();
+  if (auto library = open_libraries.find(file.file_to_open())) return library;
 
-  const FileStamp stamp = FileStamp::of(file.path());
-  const auto handle = std::make_shared<Handle>(Handle{file});
-  load(handle->library, file.file_to_open());
-
-  const auto copy_hash = file.is_copy() ? std::optional(file.content_hash()) : std::nullopt;
+  const auto handle = std::make_shared<Handle>(file);
   std::shared_ptr<const Library> library(
-      new Library(handle, call_entry_point(handle->library), file.path(), stamp, copy_hash));
-  if (!file.is_copy()) OpenLibraries::instance().add(library);
+      new Library(handle, handle->open(), file.path(), file.stamp()));
+  open_libraries.add(file.file_to_open(), library);
   return library;
 }
 
@@ -105,27 +113,45 @@ std::shared_ptr<const Library> Library::linked_in(const AicfPlugin* descriptor) 
       new Library(nullptr, descriptor, file, FileStamp::of(file)));
 }
 
-std::string Library::file_for_child() const {
-  return std::filesystem::exists(handle_->file.file_to_open()) ? handle_->file.file_to_open()
-                                                               : path_;
-}
-
 bool Library::is_bundled() const { return handle_ != nullptr && handle_->file.is_bundled(); }
 
+bool Library::is_copy() const { return handle_ != nullptr && handle_->file.is_copy(); }
+
+const std::string& Library::file_for_child() const {
+  return is_linked_in() ? path_ : handle_->file.file_for_child();
+}
+
+HostState Library::save_host_state() const {
+  static const auto& none = *new std::vector<std::string>;  // still there during exit
+  return HostState(is_linked_in() ? none : handle_->code);
+}
+
 std::vector<std::string> Library::dependencies() const {
-  if (is_linked_in()) return {};
-  std::vector<void*> modules{handle_->library.native()};
   std::set<std::string> paths;
-  for (size_t next = 0; next < modules.size(); ++next) {
-    for (const platform::Module& needed : platform::modules_needed_by(modules[next])) {
-      if (paths.insert(needed.path).second) modules.push_back(needed.handle);
-    }
+  for (size_t index = 1; !is_linked_in() && index < handle_->code.size(); ++index) {
+    const std::string& file = handle_->code[index];
+    const auto copy = std::ranges::find(copied_dependencies(), file, &Copy::path);
+    // In a child, the copies are its parent's.
+    const std::string original =
+        copy != copied_dependencies().end() ? (*copy)->original() : original_of(file);
+    paths.insert(original.empty() ? file : original);
   }
   return {paths.begin(), paths.end()};
 }
 
+std::span<const SharedCopy> Library::copied_dependencies() const {
+  if (!is_copy()) return {};
+  return handle_->file.copy()->dependencies();
+}
+
+std::optional<uint64_t> Library::hash_of_dependency(const std::string& path) const {
+  const auto copy = std::ranges::find(copied_dependencies(), path, &Copy::original);
+  if (copy == copied_dependencies().end()) return std::nullopt;
+  return (*copy)->content_hash();
+}
+
 uint64_t Library::content_hash() const {
-  if (copy_hash_) return *copy_hash_;
+  if (is_copy()) return handle_->file.content_hash();
   std::call_once(hashed_, [this] {
     hash_ = hash_file(path_);
     if (changed_on_disk())
@@ -137,8 +163,13 @@ uint64_t Library::content_hash() const {
 // By content, since two builds of one size can be written within a tick of the file system's clock.
 bool Library::is_current_at(const std::string& path) const {
   std::error_code error;
-  return to_utf8(fs::canonical(to_path(path), error)) == path_ &&
-         fs::is_regular_file(to_path(path_), error) && content_hash() == hash_file(path_);
+  const auto holds = [&](const std::string& file, uint64_t hash) {
+    return fs::is_regular_file(to_path(file), error) && hash_file(file) == hash;
+  };
+  return to_utf8(fs::canonical(to_path(path), error)) == path_ && holds(path_, content_hash()) &&
+         std::ranges::all_of(copied_dependencies(), [&](const SharedCopy& copy) {
+           return holds(copy->original(), copy->content_hash());
+         });
 }
 
 }  // namespace aicf::loader

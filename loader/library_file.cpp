@@ -1,14 +1,14 @@
 #include "loader/library_file.hpp"
 
-#include <fstream>
-#include <random>
+#include <algorithm>
 
 #include "formats/error.hpp"
-#include "formats/file.hpp"
 #include "formats/path.hpp"
-#include "loader/file_state.hpp"
+#include "formats/text.hpp"
+#include "loader/host_state.hpp"
 #include "loader/locations.hpp"
 #include "loader/platform.hpp"
+#include "loader/private_dependencies.hpp"
 
 namespace aicf::loader {
 namespace {
@@ -27,95 +27,84 @@ std::string existing_file(const std::string& path) {
   return to_utf8(file);
 }
 
+/// Whoever can change the install's plugins could then change aicf itself, so refusing them would
+/// protect nobody.
+bool is_in_open_install(const std::string& folder) {
+  std::error_code error;
+  return equivalent(to_path(folder), to_path(bundled_plugin_folder()), error) &&
+         (platform::is_writable_by_everyone(own_library()) ||
+          platform::is_writable_by_everyone(formats::folder_of(own_library())));
+}
+
 /// Whoever can write to a plugin, or to the folder of it or of a link to it, can run code here.
 std::string trusted_file(const std::string& path) {
+  if (platform::is_unnamed(path)) return path;  // a parent's copy
   std::string file = existing_file(path);
-  if (platform::is_writable_by_everyone(file)) {
-    reject("it is writable by everyone; remove that permission with chmod o-w");
-  }
-  for (const std::string& folder : {formats::folder_of(path), formats::folder_of(file)}) {
-    if (platform::is_writable_by_everyone(folder)) {
-      reject("its folder {} is writable by everyone; move it to one that is not", folder);
-    }
-  }
-  return file;
-}
+  const std::string folder = file.substr(0, file.rfind('/') + 1);
+  std::vector<std::string> open{file, folder};
+  if (path != file) open.push_back(formats::folder_of(path));
+  std::erase_if(open, [&](const std::string& place) {
+    return !platform::is_writable_by_everyone(place) ||
+           is_in_open_install(place == file ? folder : place);
+  });
+  if (open.empty()) return file;
 
-std::string read_whole(const std::string& file) {
-  const uint64_t mark = change_mark(file);
-  std::ifstream in = formats::open_file(file);
-  const auto being_written = [&] {
-    return platform::is_open_for_writing(file) || change_mark(file) != mark;
-  };
-  if (being_written()) reject("it is still being written");
-  std::string bytes(FileStamp::of(file).size, '\0');
-  in.read(bytes.data(), std::ssize(bytes));
-  if (being_written()) reject("it is still being written");
-  if (!in) reject("it could not be read to its end");
-  return bytes;
-}
-
-/// Its name is never used again, since the system knows an open library by its path.
-std::string make_folder_for_copy(const std::string& spare_folder) {
+  std::string cure = "copy it to a folder of your own";
+  // Others rely on writing to a sticky folder, such as /tmp.
   std::error_code error;
-  std::random_device random;
-  const std::string name = fmt::format("aicf-{:08x}{:08x}", random(), random());
-  for (const fs::path& parent : {fs::temp_directory_path(error), to_path(spare_folder)}) {
-    if (parent.empty()) continue;
-    fs::create_directories(parent, error);
-    std::string folder = to_utf8(fs::absolute(parent, error) / name);
-    if (platform::make_private_code_folder(folder)) return folder;
+  const fs::perms mode = fs::status(to_path(open.back()), error).permissions();
+  if ((mode & fs::perms::sticky_bit) == fs::perms::none) {
+    cure += ", or run chmod o-w";
+    for (const std::string& place : open) cure += " " + formats::shell_word(place);
   }
-  throw sdk::Error(AICF_ERROR,
-                   "it cannot be copied: neither the temporary folder nor the cache folder can be "
-                   "written and hold code; set TMPDIR to one that can");
+  const std::string what = open[0] == file ? "it" : "its folder " + formats::absolute_path(open[0]);
+  reject("{} is writable by everyone; {}", what, cure);
+}
+
+bool keeps_to_itself(const platform::Linkage& linkage) {
+  return linkage.libraries.empty() && !HostState::can_be_changed_by(linkage.imported_symbols);
 }
 
 }  // namespace
 
+LibraryFile::LibraryFile(const std::string& path)
+    : path_(trusted_file(path)),
+      stamp_(FileStamp::of(path_)),
+      is_bundled_(loader::is_bundled(path_)) {}
+
 LibraryFile LibraryFile::in_place(const std::string& path) {
-  LibraryFile file;
-  file.path_ = trusted_file(path);
-  file.is_bundled_ = loader::is_bundled(file.path_);
-  platform::vet_library(file.path_, kEntryPoint);
+  LibraryFile file(path);
+  file.is_self_contained_ =
+      keeps_to_itself(platform::vet_library(BinaryFile(file.path_), kEntryPoint));
   return file;
 }
 
-LibraryFile LibraryFile::copied(const std::string& path, const std::string& spare_folder) {
-  LibraryFile file;
-  file.path_ = trusted_file(path);
-  file.is_bundled_ = loader::is_bundled(file.path_);
-  const std::string bytes = read_whole(file.path_);
-
-  const auto copy = std::make_shared<Copy>();
-  copy->content_hash = hash_bytes(bytes);
-  copy->folder = make_folder_for_copy(spare_folder);
-  const fs::path place = to_path(copy->folder) / to_path(file.path_).filename();
-  copy->path = to_utf8(place);
-  std::ofstream out(place, std::ios::binary);
-  out.write(bytes.data(), std::ssize(bytes));
-  out.close();
-  std::error_code error;
-  fs::permissions(place, fs::perms::owner_all, error);
-  if (!out) throw sdk::Error(AICF_ERROR, "there is no room for a copy of it in " + copy->folder);
-
-  platform::vet_library(copy->path, kEntryPoint);
-  platform::pin_origin(copy->path, formats::folder_of(file.path_));
-  file.copy_ = copy;
+LibraryFile LibraryFile::for_serving(const std::string& path, const std::string& cache_folder,
+                                     bool live) {
+  LibraryFile file(path);
+  CopyOrder order{.original = {file.path_, change_mark(file.path_)},
+                  .symbol = kEntryPoint,
+                  .cache_folder = cache_folder,
+                  .refuses_open_writer = live};
+  const platform::Linkage linkage = platform::vet_library(BinaryFile(file.path_), kEntryPoint);
+  file.is_self_contained_ = keeps_to_itself(linkage);
+  if (file.is_bundled_ && !live) return file;
+  if (!file.is_bundled_) add_private_dependencies(order, linkage);
+  file.copy_ = Copy::of(order);
+  // Another build may have taken its place just before it was copied.
+  if (file.is_bundled_) file.is_bundled_ = loader::is_bundled(file.path_);
   return file;
+}
+
+const std::string& LibraryFile::file_to_open() const { return copy_ ? copy_->path() : path_; }
+
+const std::string& LibraryFile::file_for_child() const {
+  const bool original_will_do = !copy_ || (!copy_->restore() && FileStamp::of(path_) == stamp_);
+  return original_will_do ? path_ : copy_->path();
 }
 
 uint64_t LibraryFile::content_hash() const {
-  return copy_ ? copy_->content_hash : hash_file(path_);
-}
-
-void LibraryFile::remove_copy() const {
-  if (copy_) copy_->remove();
-}
-
-void LibraryFile::Copy::remove() const {
-  std::error_code ignored;
-  fs::remove_all(to_path(folder), ignored);
+  return copy_ ? copy_->content_hash() : hash_file(path_);
 }
 
 }  // namespace aicf::loader

@@ -5,7 +5,11 @@
 #include <memory>
 #include <string>
 
+#include "loader/file_state.hpp"
+
 namespace aicf::loader {
+
+class Copy;
 
 constexpr const char* kEntryPoint = "aicf_plugin_entry";
 
@@ -15,36 +19,36 @@ class LibraryFile {
   /// The file where it lies. The system maps it, so writing to it would change the running code.
   static LibraryFile in_place(const std::string& path);
 
-  /// A copy that nobody else knows of, and whose $ORIGIN is still the file's own folder. It lies in
-  /// the temporary folder, or in `spare_folder` if code cannot run from there. A file that is being
-  /// written is refused.
-  static LibraryFile copied(const std::string& path, const std::string& spare_folder);
+  /// A private copy, whose $ORIGIN is still the file's own folder. A bundled library is left in
+  /// place unless `live`, and so is any for whose copy there is no room. If `live`, a file that is
+  /// open for writing is refused.
+  static LibraryFile for_serving(const std::string& path, const std::string& cache_folder,
+                                 bool live);
 
   /// The canonical path of the original.
   [[nodiscard]] const std::string& path() const { return path_; }
-  [[nodiscard]] const std::string& file_to_open() const { return copy_ ? copy_->path : path_; }
+  /// Of the original, from before it was first read.
+  [[nodiscard]] FileStamp stamp() const { return stamp_; }
+  [[nodiscard]] const std::string& file_to_open() const;
+  /// The same for a child process, however much later.
+  [[nodiscard]] const std::string& file_for_child() const;
   [[nodiscard]] bool is_copy() const { return copy_ != nullptr; }
+  /// Null if it is none.
+  [[nodiscard]] const Copy* copy() const { return copy_.get(); }
   /// Whether it came with aicf.
   [[nodiscard]] bool is_bundled() const { return is_bundled_; }
+  /// Whether it needs no library but the runtimes, and calls nothing that a HostState undoes.
+  [[nodiscard]] bool is_self_contained() const { return is_self_contained_; }
   /// Of the original's bytes, as they were when the copy was made.
   [[nodiscard]] uint64_t content_hash() const;
 
-  /// Removes the copy of a library that is now open, so that no way of ending leaves it behind.
-  /// Where the system does not allow that, it goes with the last LibraryFile that names it.
-  void remove_copy() const;
-
  private:
-  struct Copy {
-    std::string folder;
-    std::string path;
-    uint64_t content_hash = 0;
-
-    void remove() const;
-    ~Copy() { remove(); }
-  };
+  explicit LibraryFile(const std::string& path);
 
   std::string path_;
-  bool is_bundled_ = false;
+  FileStamp stamp_;
+  bool is_bundled_;
+  bool is_self_contained_ = false;
   std::shared_ptr<const Copy> copy_;
 };
 

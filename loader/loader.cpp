@@ -60,7 +60,6 @@ class Loading {
       const auto [file, library] = open(candidate);
       if (candidate.entry == nullptr) name = library->descriptor().name;
       admit(library, candidate, nullptr, &file);
-      file.remove_copy();
     } catch (const Quarantine& error) {
       if (candidate.entry == nullptr && !error.plugin.empty()) name = error.plugin;
       fail(candidate, old,
@@ -89,17 +88,25 @@ class Loading {
     std::shared_ptr<const Library> library;
   };
 
-  [[nodiscard]] Opened open(const Candidate& candidate) const {
-    const auto through_gate = [&](const LibraryFile& file) {
+  [[nodiscard]] Opened open(const Candidate& candidate) {
+    const auto through_gate = [&](bool live) {
+      const LibraryFile file =
+          LibraryFile::for_serving(candidate.path, options_.cache_folder, live);
       if (options_.gate != nullptr) options_.gate->admit_library(file, candidate);
       return Opened{file, Library::open(file)};
     };
-    if (!options_.live) {
-      // The system hands back an earlier build for as long as another context has that open.
-      Opened in_place = through_gate(LibraryFile::in_place(candidate.path));
-      if (!in_place.library->changed_on_disk()) return in_place;
+    // For a file that is open in place, the system hands back the earlier build.
+    const auto is_outdated = [](const Opened& opened) {
+      return !opened.file.is_copy() && opened.library->changed_on_disk();
+    };
+    Opened opened = through_gate(options_.live);
+    if (is_outdated(opened) && !options_.live) opened = through_gate(true);
+    constexpr const char* kNoRoom = "neither the cache folder nor memory can hold a copy of it";
+    if (is_outdated(opened)) throw sdk::Error(AICF_ERROR, kNoRoom);
+    if (!opened.file.is_copy() && !opened.file.is_bundled()) {
+      warn(fmt::format("do not overwrite {}: {}", candidate.path, kNoRoom));
     }
-    return through_gate(LibraryFile::copied(candidate.path, options_.cache_folder));
+    return opened;
   }
 
   void fail(const Candidate& candidate, const SharedPlugin& old, Skipped skipped) {

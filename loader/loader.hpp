@@ -20,7 +20,7 @@ struct LoadOptions {
   std::vector<const AicfPlugin*> linked_in{};  // each outranks any file, and must load
   std::string cache_folder{};
   Log log{};
-  /// Libraries are opened as copies, so that their files may be overwritten.
+  /// Bundled libraries are opened as copies too, and none that is open for writing is loaded.
   bool live = false;
   Gate* gate = nullptr;
   /// The plugins of the last load. One is kept if its library, options and watched files are

@@ -9,6 +9,7 @@
 #include "formats/file.hpp"
 #include "formats/path.hpp"
 #include "formats/text.hpp"
+#include "loader/image.hpp"
 #include "loader/platform.hpp"
 
 namespace aicf::loader {
@@ -17,12 +18,11 @@ namespace {
 constexpr const char* kPluginFolder = "/lib/aicf/plugins";
 constexpr const char* kBuildIdFolder = "/lib/aicf/build-ids";
 
-std::string find_prefix() {
+std::string find_own_library() {
   static constexpr char kInThisLibrary = 0;
   std::error_code error;
-  const std::filesystem::path library = std::filesystem::weakly_canonical(
-      formats::to_path(platform::module_containing(&kInThisLibrary)), error);
-  return formats::to_utf8(library.parent_path().parent_path());
+  return formats::to_utf8(std::filesystem::weakly_canonical(
+      formats::to_path(platform::module_containing(&kInThisLibrary)), error));
 }
 
 // The system may know this library by a relative path, so ask before the program changes folder.
@@ -30,8 +30,14 @@ std::string find_prefix() {
 
 }  // namespace
 
+std::string own_library() {
+  static const std::string& path = *new std::string(find_own_library());  // still there during exit
+  return path;
+}
+
 std::string install_prefix() {
-  static const std::string& prefix = *new std::string(find_prefix());  // still there during exit
+  static const std::string& prefix = *new std::string(
+      formats::to_utf8(formats::to_path(own_library()).parent_path().parent_path()));
   return prefix;
 }
 

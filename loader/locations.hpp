@@ -6,6 +6,8 @@
 
 namespace aicf::loader {
 
+/// The file of libaicf.
+std::string own_library();
 /// The folder that holds bin/, lib/ and share/.
 std::string install_prefix();
 std::string bundled_plugin_folder();

@@ -1,4 +1,4 @@
-// The part of platform.hpp that reads PE files, and finds what they depend on.
+// Reads PE files, and finds what they depend on.
 #include <windows.h>
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 #include "formats/error.hpp"
 #include "formats/file.hpp"
 #include "formats/path.hpp"
-#include "loader/binary_file.hpp"
+#include "loader/linker.hpp"
 #include "loader/platform.hpp"
 
 namespace aicf::loader::platform {
@@ -18,8 +18,6 @@ namespace {
 namespace fs = std::filesystem;
 using formats::reject;
 using formats::to_path;
-
-constexpr uint64_t kLongestText = 1 << 17;
 
 std::string processor_name(WORD machine) {
   switch (machine) {
@@ -39,7 +37,7 @@ WORD own_machine() {
 /// A whole library for this processor. Its tables name each other by their addresses in memory.
 class PeFile {
  public:
-  explicit PeFile(const std::string& path) : file_(path) {
+  explicit PeFile(BinaryFile file) : file_(std::move(file)) {
     constexpr const char* kNoHeader = "it is not a library for Windows: it has no PE header";
     if (!file_.may_start_with("MZ")) reject("{}", kNoHeader);
     const uint64_t start = static_cast<DWORD>(file_.read<IMAGE_DOS_HEADER>(0, 1)[0].e_lfanew);
@@ -102,24 +100,46 @@ class PeFile {
   std::vector<IMAGE_SECTION_HEADER> sections_;
 };
 
-/// Lies beside a copy, and names the folder of its original.
-std::string origin_note(const std::string& library) { return library + ".origin"; }
+struct Import {
+  std::string library;
+  std::vector<std::string> symbols{};  // less those that it imports by number
+};
 
-/// The first library or symbol that the file imports and the system cannot give; empty if none.
-std::string missing_import(PeFile& file) {
+std::vector<Import> imports_of(PeFile& file) {
+  std::vector<Import> imports;
   const uint64_t table = file.table(IMAGE_DIRECTORY_ENTRY_IMPORT);
-  for (uint64_t index = 0; table != 0; ++index) {
-    const auto import = file.at<IMAGE_IMPORT_DESCRIPTOR>(table, index);
+  while (table != 0) {
+    const auto import = file.at<IMAGE_IMPORT_DESCRIPTOR>(table, imports.size());
     if (import.Name == 0) break;
-    const std::string name = file.text_at(import.Name);
-    const std::unique_ptr<HINSTANCE__, decltype(&FreeLibrary)> library(
-        LoadLibraryExA(name.c_str(), nullptr, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS), FreeLibrary);
-    if (library == nullptr) return name;
+    imports.push_back({file.text_at(import.Name)});
     for (uint64_t slot = 0; import.OriginalFirstThunk != 0; ++slot) {
       const auto entry = file.at<ULONG_PTR>(import.OriginalFirstThunk, slot);
       if (entry == 0) break;
       if (IMAGE_SNAP_BY_ORDINAL(entry)) continue;
-      const std::string symbol = file.text_at(entry + offsetof(IMAGE_IMPORT_BY_NAME, Name));
+      imports.back().symbols.push_back(file.text_at(entry + offsetof(IMAGE_IMPORT_BY_NAME, Name)));
+    }
+  }
+  return imports;
+}
+
+std::vector<std::string> exports_of(PeFile& file) {
+  std::vector<std::string> names;
+  const uint64_t table = file.table(IMAGE_DIRECTORY_ENTRY_EXPORT);
+  if (table == 0) return names;
+  const auto exports = file.at<IMAGE_EXPORT_DIRECTORY>(table);
+  while (names.size() < exports.NumberOfNames) {
+    names.push_back(file.text_at(file.at<DWORD>(exports.AddressOfNames, names.size())));
+  }
+  return names;
+}
+
+/// The first library or symbol that the file imports and the system cannot give; empty if none.
+std::string missing_import(PeFile& file) {
+  for (const auto& [name, symbols] : imports_of(file)) {
+    const std::unique_ptr<HINSTANCE__, decltype(&FreeLibrary)> library(
+        LoadLibraryExA(name.c_str(), nullptr, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS), FreeLibrary);
+    if (library == nullptr) return name;
+    for (const std::string& symbol : symbols) {
       if (GetProcAddress(library.get(), symbol.c_str()) == nullptr) {
         return "the symbol " + boost::core::demangle(symbol.c_str());
       }
@@ -144,19 +164,12 @@ bool is_runtime(const fs::path& library) {
 }  // namespace
 
 std::vector<std::string> exported_symbols(const std::string& path) {
-  PeFile file(path);
-  std::vector<std::string> names;
-  const uint64_t table = file.table(IMAGE_DIRECTORY_ENTRY_EXPORT);
-  if (table == 0) return names;
-  const auto exports = file.at<IMAGE_EXPORT_DIRECTORY>(table);
-  while (names.size() < exports.NumberOfNames) {
-    names.push_back(file.text_at(file.at<DWORD>(exports.AddressOfNames, names.size())));
-  }
-  return names;
+  PeFile file{BinaryFile(path)};
+  return exports_of(file);
 }
 
 std::vector<uint8_t> build_id(const std::string& path) {
-  PeFile file(path);
+  PeFile file{BinaryFile(path)};
   const uint64_t table = file.table(IMAGE_DIRECTORY_ENTRY_DEBUG);
   if (table == 0) return {};
   const auto entry = file.at<IMAGE_DEBUG_DIRECTORY>(table);
@@ -185,19 +198,44 @@ std::vector<Module> modules_needed_by(void* library) {
   return modules;
 }
 
-void vet_library(const std::string& path, std::string_view symbol) {
-  if (std::ranges::count(exported_symbols(path), symbol) == 0) {
+Linkage vet_library(BinaryFile file, std::string_view symbol) {
+  PeFile library(std::move(file));
+  if (!symbol.empty() && std::ranges::count(exports_of(library), symbol) == 0) {
     reject("it is not a plugin: it does not export {}", symbol);
   }
+  Linkage linkage;
+  for (const auto& [name, symbols] : imports_of(library)) {
+    linkage.libraries.push_back(name);
+    linkage.imported_symbols.insert(linkage.imported_symbols.end(), symbols.begin(), symbols.end());
+  }
+  return linkage;
 }
 
-void pin_origin(const std::string& copy, const std::string& folder) {
-  formats::write_file(origin_note(copy), folder);
+// Each library has statics of its own, and prepare_to_open gives it its folder.
+void adapt_copy(std::string& /*bytes*/, const std::string& /*folder*/,
+                const std::map<std::string, std::string>& /*stand_ins*/) {}
+
+std::vector<std::string> search_path(const Linkage& /*linkage*/, const std::string& /*folder*/,
+                                     std::vector<std::string>& /*inherited*/) {
+  return {};
 }
+
+std::string find_private_library(const std::string& /*name*/, const std::string& /*folder*/,
+                                 const std::vector<std::string>& /*search_path*/) {
+  return {};
+}
+
+std::vector<std::string> modules_named(const std::string& file_name) {
+  const HMODULE module = GetModuleHandleW(to_path(file_name).c_str());
+  return module != nullptr ? std::vector{module_containing(module)} : std::vector<std::string>{};
+}
+
+ForkDelay::ForkDelay() = default;
+ForkDelay::~ForkDelay() = default;
 
 // Neither PATH nor the working directory is searched. The added folder counts for the whole
 // process, so one library is opened at a time.
-OpeningScope prepare_to_open(const std::string& path) {
+OpeningScope prepare_to_open(const std::string& original) {
   static std::mutex& turn = *new std::mutex;  // still there during exit
   struct Scope {
     std::scoped_lock<std::mutex> lock{turn};
@@ -208,10 +246,7 @@ OpeningScope prepare_to_open(const std::string& path) {
       if (folder != nullptr) RemoveDllDirectory(folder);
     }
   };
-  std::error_code error;
-  const bool is_copy = fs::exists(to_path(origin_note(path)), error);
-  fs::path folder = is_copy ? to_path(formats::read_file(origin_note(path), kLongestText))
-                            : to_path(path).parent_path();
+  fs::path folder = to_path(original).parent_path();
   const auto scope = std::make_shared<Scope>();
   scope->folder = AddDllDirectory(folder.make_preferred().c_str());
   SetThreadErrorMode(SEM_FAILCRITICALERRORS | SEM_NOOPENFILEERRORBOX, &scope->error_mode);
@@ -219,7 +254,7 @@ OpeningScope prepare_to_open(const std::string& path) {
 }
 
 std::string explain_load_failure(const std::string& path, std::error_code error) {
-  PeFile file(path);
+  PeFile file{BinaryFile(path)};
   if (const std::string missing = missing_import(file); !missing.empty()) {
     return fmt::format("it needs {}, which was not found", missing);
   }

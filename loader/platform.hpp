@@ -2,11 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
-#include <system_error>
-#include <vector>
 
 namespace aicf::loader::platform {
 
@@ -29,6 +26,7 @@ std::string user_cache_folder();
 /// The program or library in which `address` lies; empty if it is in none.
 std::string module_containing(const void* address);
 
+/// Nothing on a read-only mount is, whatever its mode.
 bool is_writable_by_everyone(const std::string& path);
 
 /// Whether some process has a file open for writing. False where that cannot be known.
@@ -40,42 +38,29 @@ int64_t time_of_writing(const std::string& path);
 /// Moves when a path comes to name another file, or that file's permissions change.
 uint64_t metadata_mark(const std::string& path);
 
-/// Makes a new folder that only this user can enter. False, leaving nothing, if that fails or
-/// libraries cannot be loaded from it.
-bool make_private_code_folder(const std::string& path);
+/// Whether the file was changed so long ago that another change would move its times.
+bool is_settled(const std::string& path);
 
-/// Throws unless the file is a whole library for this processor that mentions `symbol`. The system
-/// would map a truncated one and crash, and would run the constructors of any library at all.
-void vet_library(const std::string& path, std::string_view symbol);
+#ifndef _WIN32
+/// Whether it lies on NFS or SMB.
+bool is_on_network(const std::string& path);
+#endif
 
-/// The functions and variables that a library exports. Weak symbols, which templates leave behind,
-/// and the linker's own are not counted. Throws if the file is damaged.
-std::vector<std::string> exported_symbols(const std::string& path);
+/// Notices who writes to a file that `is_open_for_writing` cannot tell about.
+class WriterWatch {
+ public:
+  explicit WriterWatch(std::string path);
+  ~WriterWatch();
+  WriterWatch(const WriterWatch&) = delete;
+  WriterWatch& operator=(const WriterWatch&) = delete;
 
-/// The bytes by which the linker told this build of a library from all others; empty if it has
-/// none.
-std::vector<uint8_t> build_id(const std::string& path);
+  /// Whether someone on this machine has written to it since this was made, and not closed it.
+  [[nodiscard]] bool has_writer();
 
-/// A library that is open in this process.
-struct Module {
-  void* handle;
-  std::string path;
+ private:
+  std::string path_;
+  int events_ = -1;
+  bool has_writer_ = false;
 };
-/// Those that an open library is linked to directly, less the system's runtimes and the CUDA
-/// driver.
-std::vector<Module> modules_needed_by(void* library);
-
-/// Makes a vetted copy of a library seek its dependencies as it would in `folder`.
-void pin_origin(const std::string& copy, const std::string& folder);
-
-/// How to open a library, and what must last while that is done or its failure is explained.
-struct OpeningScope {
-  unsigned mode;  // for Boost.DLL
-  std::shared_ptr<void> state{};
-};
-OpeningScope prepare_to_open(const std::string& path);
-
-/// Why this thread's last attempt to open the library failed, in plain words.
-std::string explain_load_failure(const std::string& path, std::error_code error);
 
 }  // namespace aicf::loader::platform

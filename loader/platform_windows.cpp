@@ -2,9 +2,10 @@
 // windows.h comes first.
 #include <aclapi.h>
 
-#include <chrono>
+#include <algorithm>
 
 #include "formats/path.hpp"
+#include "loader/host_state.hpp"
 #include "loader/platform.hpp"
 
 namespace aicf::loader::platform {
@@ -35,25 +36,6 @@ bool lets_everyone_write(ACL* list) {
     }
   }
   return false;
-}
-
-/// An open library cannot be deleted, so a process that ends with one leaves its copy behind. Those
-/// that are still in use resist this.
-void remove_old_copies(const fs::path& like) {
-  const std::wstring name = like.filename().native();
-  const std::wstring prefix = name.substr(0, name.find(L'-') + 1);
-  const auto an_hour_ago = fs::file_time_type::clock::now() - std::chrono::hours(1);
-  std::error_code error;
-  std::error_code ignored;
-  for (fs::directory_iterator entry(like.parent_path(), error), end; !error && entry != end;
-       entry.increment(error)) {
-    const std::wstring other = entry->path().filename().native();
-    if (other.size() == name.size() && other.starts_with(prefix) &&
-        other.find_first_not_of(L"0123456789abcdef", prefix.size()) == std::wstring::npos &&
-        entry->last_write_time(ignored) < an_hour_ago) {
-      fs::remove_all(entry->path(), ignored);
-    }
-  }
 }
 
 }  // namespace
@@ -88,7 +70,12 @@ bool is_writable_by_everyone(const std::string& path) {
   }
   const bool is_writable = lets_everyone_write(list);
   LocalFree(owner);
-  return is_writable;
+  DWORD flags = 0;
+  if (is_writable) {
+    const fs::path volume = to_path(path).root_path().make_preferred();
+    GetVolumeInformationW(volume.c_str(), nullptr, 0, nullptr, nullptr, &flags, nullptr, 0);
+  }
+  return is_writable && (flags & FILE_READ_ONLY_VOLUME) == 0;
 }
 
 bool is_open_for_writing(const std::string& path) {
@@ -120,10 +107,25 @@ uint64_t metadata_mark(const std::string& path) {
   return identity.nFileIndexLow * kOdd + times.ChangeTime.QuadPart;
 }
 
-// It takes the rights of the temporary or cache folder, and on Windows each is the user's own.
-bool make_private_code_folder(const std::string& path) {
-  [[maybe_unused]] static const bool swept = (remove_old_copies(to_path(path)), true);
-  return CreateDirectoryW(to_path(path).c_str(), nullptr) != 0;
+// FAT keeps times to two seconds.
+bool is_settled(const std::string& path) {
+  constexpr int64_t kThreeSeconds = 30'000'000;
+  const HANDLE file = open_existing(path, FILE_READ_ATTRIBUTES, kShareAll);
+  if (file == INVALID_HANDLE_VALUE) return false;
+  FILE_BASIC_INFO times{};
+  GetFileInformationByHandleEx(file, FileBasicInfo, &times, sizeof times);
+  CloseHandle(file);
+  FILETIME now{};
+  GetSystemTimeAsFileTime(&now);
+  const int64_t changed = std::max(times.ChangeTime.QuadPart, times.LastWriteTime.QuadPart);
+  return (int64_t{now.dwHighDateTime} << 32 | now.dwLowDateTime) - changed > kThreeSeconds;
 }
+
+// Windows tells of any user's open writers.
+WriterWatch::WriterWatch(std::string path) : path_(std::move(path)) {}
+WriterWatch::~WriterWatch() = default;
+bool WriterWatch::has_writer() { return is_open_for_writing(path_); }
+
+std::vector<HostSetting> host_settings() { return {}; }
 
 }  // namespace aicf::loader::platform

@@ -6,6 +6,7 @@
 
 #include "formats/error.hpp"
 #include "formats/file.hpp"
+#include "loader/host_state.hpp"
 
 namespace aicf::loader {
 namespace {
@@ -34,13 +35,18 @@ void unless_too_new(std::vector<std::string>& left_out, Adopt&& adopt) {
 }  // namespace
 
 void Plugin::Shutdown::operator()(const AicfInstance* instance) const noexcept {
-  if (function != nullptr) serve([&] { function(instance); });
+  const auto shutdown = library->descriptor().shutdown;
+  if (shutdown == nullptr) return;
+  serve([&] {
+    const HostState host = library->save_host_state();
+    shutdown(instance);
+  });
 }
 
 Plugin::Plugin(std::shared_ptr<const Library> library, HostSettings settings)
     : library_(std::move(library)),
       settings_(std::move(settings)),
-      instance_(nullptr, Shutdown{library_->descriptor().shutdown}) {
+      instance_(nullptr, Shutdown{library_.get()}) {
   if (settings_.plugin_folder.empty() && !library_->is_linked_in()) {
     settings_.plugin_folder = formats::folder_of(path());
   }
@@ -100,6 +106,7 @@ void Plugin::start() {
   Status status = AICF_OK;
   // The ABI forbids exceptions. One that comes anyway must end before its library is unloaded.
   const Status thrown = sdk::guarded(message.data(), kMessageSize, [&] {
+    const HostState host = library_->save_host_state();
     status = library_->descriptor().init(&host_, &instance, message.data(), kMessageSize);
     instance_.reset(status == AICF_OK ? instance : nullptr);
   });

@@ -72,7 +72,7 @@ class Plugin {
 
  private:
   struct Shutdown {
-    void(AICF_CALL* function)(const AicfInstance*);
+    const Library* library;
     void operator()(const AicfInstance* instance) const noexcept;
   };
 

@@ -80,7 +80,8 @@ GateVerdict key_of(const loader::Plugin& plugin, const loader::Variant& variant,
                    const Device& device, VerdictStore& store) {
   std::vector<GateSource> sources;
   for (const std::string& file : plugin.library()->dependencies()) {
-    sources.push_back({to_utf8(to_path(file).filename()), store.hash_of(file)});
+    const std::optional<uint64_t> loaded = plugin.library()->hash_of_dependency(file);
+    sources.push_back({to_utf8(to_path(file).filename()), loaded ? *loaded : store.hash_of(file)});
   }
   return {.content_hash = plugin.content_hash(),
           .checker = checker_version(),

@@ -160,7 +160,7 @@ GateVerdict Gate::verdict_on_library(const loader::LibraryFile& file,
     }
   }
 
-  GateRequest request = request_for(GateTask::kLoad, file.path(), file.file_to_open());
+  GateRequest request = request_for(GateTask::kLoad, file.path(), file.file_for_child());
   // Which table applies depends on the plugin's own name, which only the child will learn.
   if (candidate.entry != nullptr) request.options.emplace_back("*", candidate.entry->options_json);
   for (const loader::PluginEntry& entry : manifest_->plugins) {

@@ -51,6 +51,7 @@ class Trust {
   void resume_after_fork();
   /// Ends the gate's children, now and from now on.
   void close() { closing_ = true; }
+  [[nodiscard]] bool is_cancelled() const { return closing_ || process::is_exiting(); }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -81,7 +82,6 @@ class Trust {
   [[nodiscard]] GateVerdict verify(const loader::Manifest& manifest, Record& record,
                                    const Variant& variant, const Problem& problem,
                                    uint32_t call_flags, Verification verification);
-  [[nodiscard]] bool is_cancelled() const { return closing_ || process::is_exiting(); }
   void keep_watch();
   void take_up_new_bars();
   void stop_idle_verifiers();

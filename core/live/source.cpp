@@ -6,8 +6,8 @@
 #include "formats/error.hpp"
 #include "formats/file.hpp"
 #include "formats/path.hpp"
+#include "loader/copy.hpp"
 #include "loader/discovery.hpp"
-#include "loader/platform.hpp"
 
 namespace aicf::core {
 namespace {
@@ -34,9 +34,8 @@ RegistrySource::RegistrySource(const ContextOptions& options,
                                const loader::Environment& environment, std::string cache_folder,
                                Trust& trust, Log log)
     : parsed_manifest_(options.parsed_manifest),
-      given_manifest_(options.manifest.empty() ? environment.manifest : options.manifest),
-      manifest_file_(given_manifest_.empty() ? loader::default_manifest_path()
-                                             : formats::absolute_path(given_manifest_)),
+      manifest_file_(options.manifest.empty() ? environment.manifest : options.manifest,
+                     options.watch && !parsed_manifest_),
       options_{.files = absolute_paths(options.plugin_files),
                .folders = absolute_paths(environment.plugin_path),
                .linked_in = options.plugins,
@@ -46,18 +45,15 @@ RegistrySource::RegistrySource(const ContextOptions& options,
       trust_(&trust),
       log_(std::move(log)) {}
 
-loader::Manifest RegistrySource::read_manifest(bool again) const {
+loader::Manifest RegistrySource::read_manifest(bool again, bool unasked) {
   if (parsed_manifest_) return *parsed_manifest_;
-  // Cut short at a line's end, a manifest is still valid.
-  if (again && loader::platform::is_open_for_writing(manifest_file_)) {
-    formats::reject("{}: it is still being written", manifest_file_);
-  }
-  if (given_manifest_.empty()) return loader::read_default_manifest();
-  return loader::read_manifest(again ? manifest_file_ : given_manifest_);
+  if (!again) return manifest_file_.read();
+  if (!unasked) return manifest_file_.read_again();
+  return manifest_file_.read_when_whole([this] { return trust_->is_cancelled(); });
 }
 
 std::shared_ptr<const Registry> RegistrySource::load(const Registry* serving, Vanished vanished) {
-  loader::Manifest manifest = read_manifest(serving != nullptr);
+  loader::Manifest manifest = read_manifest(serving != nullptr, vanished == Vanished::kKeep);
   loader::LoadOptions options = options_;
   if (serving != nullptr) {
     options.live = true;  // the system would hand back the old code for a path that is open
@@ -147,11 +143,14 @@ ReloadReport RegistrySource::compare(const Registry& last, const Registry& next)
 // The search paths are listed afresh, so that only the libraries in them count.
 std::vector<std::string> RegistrySource::paths(const Registry& serving) const {
   std::vector<std::string> paths = serving.manifest().tuning_caches;
-  if (!parsed_manifest_) paths.push_back(manifest_file_);
+  if (!parsed_manifest_) paths.push_back(manifest_file_.path());
   loader::Discovery found = loader::discover(serving.manifest(), options_.files, options_.folders);
   for (loader::Candidate& candidate : found.candidates) paths.push_back(std::move(candidate.path));
   for (const auto& plugin : serving.plugins()) {
     paths.insert(paths.end(), plugin->watched_files().begin(), plugin->watched_files().end());
+    for (const auto& copy : plugin->library()->copied_dependencies()) {
+      paths.push_back(copy->original());
+    }
   }
   for (const loader::Skipped& file : serving.skipped()) {
     paths.insert(paths.end(), file.sources.begin(), file.sources.end());

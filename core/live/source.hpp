@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/context.hpp"
+#include "core/live/manifest_file.hpp"
 #include "loader/locations.hpp"
 
 namespace aicf::core {
@@ -34,15 +35,14 @@ class RegistrySource {
   [[nodiscard]] std::vector<std::string> paths(const Registry& serving) const;
 
  private:
-  [[nodiscard]] loader::Manifest read_manifest(bool again) const;
+  [[nodiscard]] loader::Manifest read_manifest(bool again, bool unasked);
   [[nodiscard]] bool would_find(const loader::Manifest& manifest, const std::string& path) const;
   void keep_vanished(const Registry& serving, const loader::Manifest& manifest,
                      loader::LoadResult& loaded) const;
   void require_folders(const loader::Manifest& manifest) const;
 
   std::optional<loader::Manifest> parsed_manifest_;
-  std::string given_manifest_;  // empty for the default one
-  std::string manifest_file_;
+  ManifestFile manifest_file_;
   loader::LoadOptions options_;
   Trust* trust_;
   Log log_;

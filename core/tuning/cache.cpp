@@ -12,6 +12,7 @@
 #include "formats/error.hpp"
 #include "formats/file.hpp"
 #include "formats/output.hpp"
+#include "loader/copy.hpp"
 
 namespace aicf::core {
 namespace {
@@ -254,6 +255,7 @@ size_t TuningCache::clear() {
   }
   state_->announce("");
   state_->verdicts().clear();
+  if (!path().empty()) loader::remove_copies(state_->folder, loader::WhichCopies::kAll);
   return count;
 }
 

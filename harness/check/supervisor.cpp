@@ -10,8 +10,8 @@
 #include "formats/text.hpp"
 #include "harness/check/protocol.hpp"
 #include "loader/discovery.hpp"
+#include "loader/image.hpp"
 #include "loader/locations.hpp"
-#include "loader/platform.hpp"
 
 namespace aicf::harness {
 namespace {

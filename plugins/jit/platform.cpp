@@ -1,6 +1,7 @@
 #include "platform.hpp"
 
 #include <dlfcn.h>
+#include <sys/statvfs.h>
 
 #include <cstdlib>
 
@@ -46,7 +47,9 @@ bool is_writable_by_everyone(const Path& path) {
   using std::filesystem::perms;
   std::error_code error;
   const perms permissions = std::filesystem::status(path, error).permissions();
-  return !error && (permissions & perms::others_write) != perms::none;
+  if (error || (permissions & perms::others_write) == perms::none) return false;
+  struct statvfs mount{};
+  return statvfs(path.c_str(), &mount) != 0 || (mount.f_flag & ST_RDONLY) == 0;
 }
 
 }  // namespace aicf::jit::platform

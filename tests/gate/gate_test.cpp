@@ -3,6 +3,7 @@
 #include "core/gate/verdict_store.hpp"
 #include "core/line_format.hpp"
 #include "host.hpp"
+#include "loader/held_file.hpp"
 
 namespace aicf::test {
 namespace {
@@ -27,14 +28,13 @@ TEST_CASE("a library that dies at any point of its life is quarantined, and that
   }
 }
 
-TEST_CASE(
-    "a library whose hash was noted is examined again, though its size and age are the same") {
+TEST_CASE("a library whose copy was kept is examined again, though its size and age are the same") {
   namespace fs = std::filesystem;
   Host host;
   const auto long_ago = fs::file_time_type::clock::now() - std::chrono::hours(1);
   fs::last_write_time(to_path(host.drop("none")), long_ago);
   host.start();
-  CHECK(contents_of(host.path("cache/verdicts-1.tsv")) == Mentions{"aicf-file-1"});
+  CHECK(loader::entries_of(loader::platform::folder_of_copies(host.path("cache"))).size() == 1);
   CHECK(host.start() == kBothServe);
   CHECK(!host.examined());
   fs::last_write_time(to_path(host.drop("init_crashes")), long_ago);

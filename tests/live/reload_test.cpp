@@ -225,11 +225,8 @@ TEST_CASE("a library or manifest that is still open for writing is not loaded un
   }
 }
 
-TEST_CASE(
-    "a copy finds its dependencies by the $ORIGIN of the original, and leaves nothing behind") {
+TEST_CASE("a copy finds its dependencies by the $ORIGIN of the original") {
   LiveRig rig("dependent");
-  const ScopedVariable temporary(kTemporaryVariable, rig.path("tmp"));
-  rig.write("tmp/.keep", "");
   SUBCASE("beside it") {
     rig.write(as_library("plugins/liblive_dependency"), build_file("dependency"));
   }
@@ -238,19 +235,74 @@ TEST_CASE(
 #endif
   rig.start();
   CHECK(rig.serving() == "plus");
-  CHECK(count_mapped(rig.path("tmp/aicf-")) == 1);
-  if (kOnWindows) rig.context.reset();  // where a library cannot be removed while it is open
-  CHECK(eventually(
-      [&] { return std::distance(fs::directory_iterator(to_path(rig.path("tmp"))), {}) == 1; }));
+  CHECK(count_mapped(rig.path("plugins/swap")) == 0);
 }
 
-TEST_CASE("without a temporary folder, copies go in the cache folder") {
+TEST_CASE(
+    "a context that is not live needs no temporary folder, and its plugin may be overwritten") {
   LiveRig rig;
+  rig.options.live = false;
   const ScopedVariable temporary(kTemporaryVariable, rig.path("none"));
   rig.start();
+  rig.install("minus");
   CHECK(rig.serving() == "plus");
-  CHECK(count_mapped(rig.path("cache/aicf-")) == 1);
+  CHECK(count_mapped(rig.path("cache/copies")) == 1);
 }
+
+TEST_CASE("the watcher takes no half-written manifest for the whole") {
+  LiveRig rig;
+  rig.options.watch = true;
+  rig.start();
+  const std::string whole = contents_of(rig.path("manifest.toml"));
+  const auto write = [&](const std::string& text) {
+    std::ofstream(to_path(rig.path("manifest.toml")), std::ios::binary) << text;
+  };
+  write("");
+  CHECK(eventually([&] { return rig.logged("manifest.toml: it is empty") != 0; }));
+  write(whole.substr(0, whole.find('\n') + 1));
+  std::this_thread::sleep_for(std::chrono::milliseconds(400));  // for the watcher to see it
+  write(whole);
+  rig.install("minus");
+  CHECK(eventually([&] { return rig.serving() == "minus"; }));
+  CHECK(rig.logged("removed swap") == 0);
+}
+
+#ifndef _WIN32  // owners, and a dependency that can be overwritten
+TEST_CASE("a writer of another user's file is noticed" * doctest::skip(geteuid() != 0)) {
+  const Scratch scratch;
+  const std::string path = scratch.write("manifest.toml", "");
+  REQUIRE(chown(path.c_str(), 1, 1) == 0);
+  loader::platform::WriterWatch watch(path);
+  CHECK_FALSE(watch.has_writer());
+  SUBCASE("in place") {}
+  SUBCASE("in a new file") { fs::remove(path); }
+  std::ofstream writer(path);
+  writer << "bundled = false" << std::flush;
+  CHECK(watch.has_writer());
+  CHECK(watch.has_writer());
+  writer.close();
+  CHECK_FALSE(watch.has_writer());
+}
+
+TEST_CASE("the watcher reloads a plugin whose own dependency is rebuilt") {
+  LiveRig rig("dependent");
+  rig.options.watch = true;
+  const std::string path = rig.write("lib/liblive_dependency.so", build_file("dependency"));
+  rig.start();
+  for (int build = 1; build <= 2; ++build) {
+    std::ofstream(path, std::ios::binary) << build_file("dependency") << build;
+    CHECK(eventually([&] { return rig.logged("reloaded swap") == build; }));
+  }
+  CHECK(rig.serving() == "plus");
+}
+
+TEST_CASE("the log passes on no control characters") {
+  LiveRig rig;
+  rig.write("plugins/a\x1b[2J\r\xc2\x9b\x9b試ě.so", "junk");
+  rig.start();
+  CHECK(rig.logged("plugins/a?[2J???試ě.so") == 1);
+}
+#endif
 
 TEST_CASE("relative paths mean what they did when the context was made") {
   LiveRig rig;

@@ -6,7 +6,7 @@
 #include <elf.h>
 #endif
 
-#include "loader/platform.hpp"
+#include "loader/linker.hpp"
 #include "loader/site.hpp"
 #include "support/process.hpp"
 
@@ -28,8 +28,6 @@ std::string reason_for(const std::string& bytes) {
   CHECK(result.warnings == std::vector{"skipped " + path + ": " + result.skipped[0].reason});
   return result.skipped[0].reason;
 }
-
-bool is_mapped(const std::string& path) { return count_mapped(path) != 0; }
 
 }  // namespace
 
@@ -69,10 +67,11 @@ TEST_CASE("a library for another processor is skipped, and the processor is name
 }
 
 TEST_CASE("a library that is not a plugin is skipped without running its constructors") {
-  const ScopedVariable mark("DEPENDENCY_RAN", "no");
+  const Scratch marks;
+  const ScopedVariable mark("DEPENDENCY_MARK", marks.path("ran"));
   CHECK(reason_for(library_file("libloader_dependency")) ==
         "it is not a plugin: it does not export aicf_plugin_entry");
-  CHECK(std::getenv("DEPENDENCY_RAN") == std::string("no"));
+  CHECK_FALSE(fs::exists(to_path(marks.path("ran"))));
 }
 
 TEST_CASE("a missing dependency or symbol is named at load time") {
@@ -129,7 +128,8 @@ TEST_CASE("a library or folder that everyone can write to is refused") {
   const LoadOptions options{.files = {site.path(as_library("links/alpha"))}};
   for (const std::string& path : {file, site.path("real"), site.path("links")}) {
     fs::permissions(path, fs::perms::others_write, fs::perm_options::add);
-    CHECK(site.refusal("", options) == Mentions{"is writable by everyone"});
+    CHECK(site.refusal("", options) ==
+          Mentions{"is writable by everyone; copy it to a folder of your own, or run chmod o-w"});
     fs::permissions(path, fs::perms::others_write, fs::perm_options::remove);
   }
   CHECK(names_in(site.load("", options)) == "alpha");
@@ -149,15 +149,16 @@ TEST_CASE("a library that everyone can write to is refused") {
 
 TEST_CASE("instances share a library, which is unloaded with the last of them") {
   const Site site;
-  const std::string path = site.add(as_library("plugins/alpha"), "alpha");
+  const std::string name = as_library("shared_by_two");
+  site.add("plugins/" + name, "alpha");
   auto first = site.load().plugins.at(0);
   auto second = site.load().plugins.at(0);
   CHECK(first != second);
   CHECK(first->library() == second->library());
   first.reset();
-  CHECK(is_mapped(path));
+  CHECK(count_mapped(name) == 1);
   second.reset();
-  CHECK_FALSE(is_mapped(path));
+  CHECK(count_mapped(name) == 0);
 }
 
 TEST_CASE("the hash follows the content, and not the path") {
