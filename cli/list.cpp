@@ -5,7 +5,6 @@
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
 #include "cli/session.hpp"
-#include "core/cuda/driver.hpp"
 
 namespace aicf::cli {
 namespace {
@@ -27,7 +26,7 @@ bool needs_gpu(const core::Variant* variant) {
 /// Empty if any of the variants can run here.
 std::string why_unavailable(const Variants& variants) {
   const bool gpu_only = !variants.empty() && std::ranges::all_of(variants, needs_gpu);
-  return gpu_only ? core::cuda::unavailable_reason() : "";
+  return gpu_only ? variants.front()->unavailable_reason() : "";
 }
 
 std::string remarks_on(const core::Variant& variant, const loader::Manifest& manifest) {

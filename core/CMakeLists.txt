@@ -9,13 +9,13 @@ set(call_path
   dispatch/call_key.cpp dispatch/dispatcher.cpp dispatch/explicit_plan.cpp dispatch/lane.cpp
   dispatch/memory_check.cpp dispatch/ready_call.cpp)
 set(slow_path
-  barrier.cpp contest.cpp context.cpp inference.cpp log.cpp op.cpp problem.cpp problem_key.cpp
+  barrier.cpp deferred.cpp gpu_plugin.cpp contest.cpp context.cpp inference.cpp log.cpp op.cpp problem.cpp problem_key.cpp
   line_format.cpp registry.cpp request.cpp selection.cpp variant.cpp
   cuda/capture.cpp cuda/objects.cpp
   dispatch/counters.cpp dispatch/graph_hold.cpp dispatch/janitor.cpp dispatch/outgoing.cpp
   dispatch/plan_cache.cpp dispatch/plan_table.cpp dispatch/planner.cpp dispatch/recorder.cpp
-  dispatch/record_file.cpp
-  dispatch/workspace.cpp dispatch/workspace_supply.cpp
+  dispatch/fence.cpp dispatch/gpu_pool.cpp dispatch/record_file.cpp dispatch/workspace.cpp
+  dispatch/workspace_supply.cpp
   gate/bucket.cpp gate/build.cpp gate/examiner.cpp gate/gate.cpp gate/ledger.cpp gate/request.cpp
   gate/trust.cpp gate/verdict.cpp gate/verdict_store.cpp gate/verifier.cpp
   live/manifest_file.cpp live/source.cpp live/watcher.cpp
@@ -30,6 +30,8 @@ set_target_properties(aicf PROPERTIES SOVERSION 1)
 target_compile_features(aicf INTERFACE cxx_std_20)
 target_compile_definitions(aicf PRIVATE AICF_BUILDING_LIBRARY)
 set_property(SOURCE api.cpp gate/build.cpp PROPERTY COMPILE_DEFINITIONS AICF_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE device.cpp PROPERTY COMPILE_DEFINITIONS
+  AICF_BUNDLED_CUDA_MAJOR=$<IF:$<BOOL:${AICF_CUDA}>,${CUDAToolkit_VERSION_MAJOR},0>)
 target_include_directories(aicf PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
   $<INSTALL_INTERFACE:include>)

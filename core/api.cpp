@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/barrier.hpp"
+#include "core/deferred.hpp"
 #include "core/dispatch/dispatcher.hpp"
 #include "core/inference.hpp"
 
@@ -105,12 +106,19 @@ void AICF_CALL aicf_context_destroy(AicfContext* context) {
 
 AicfStatus AICF_CALL aicf_reload(AicfContext* context) {
   return status_of([&] {
+    deferred::free_if_too_many(deferred::Kind::kOther);
     std::string failures;
     for (const auto& file :
          static_cast<Context&>(required(context, "the context")).reload().failed) {
       failures += (failures.empty() ? "" : "\n") + ("skipped " + file.path + ": " + file.reason);
     }
     if (!failures.empty()) throw sdk::Error(AICF_ERROR, failures);
+  });
+}
+
+AicfStatus AICF_CALL aicf_free_unused(AicfContext* context) {
+  return status_of([&] {
+    context != nullptr ? context_of(context).dispatcher().free_unused() : deferred::free_all();
   });
 }
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <thread>
+#include <utility>
 
 #include "core/cuda/driver.hpp"
 #include "core/platform/system.hpp"
@@ -16,6 +17,8 @@ namespace aicf::core {
 namespace {
 
 constexpr size_t kFenceBytes = 256;
+
+std::atomic<bool> gpu_was_used = false;
 
 struct TypicalGpu {
   int compute_capability;
@@ -34,7 +37,7 @@ constexpr std::array<TypicalGpu, 9> kTypicalGpus{{{50, 24, 48, 64, 2},
                                                   {100, 148, 227, 228, 126},
                                                   {120, 170, 99, 100, 96}}};
 
-void add_gpu(std::deque<Device>& gpus, int ordinal, const std::string& driver_version) {
+void add_gpu(std::deque<Device>& gpus, int ordinal) {
   enum Attribute {
     kSmCount = 16,
     kL2Size = 38,
@@ -60,17 +63,14 @@ void add_gpu(std::deque<Device>& gpus, int ordinal, const std::string& driver_ve
                             .shared_memory_per_block = get(kSharedPerBlock),
                             .shared_memory_per_sm = get(kSharedPerSm),
                             .l2_size = get(kL2Size)};
-  gpus.emplace_back(info, model.data(), driver_version);
+  gpus.emplace_back(info, model.data(), cuda::version());
 }
 
 std::unique_ptr<std::deque<Device>> find_gpus() {
   int count = 0;
-  int version = 0;
   cuda::call("cuDeviceGetCount", &count);
-  cuda::call("cuDriverGetVersion", &version);
-  const auto text = std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
   auto gpus = std::make_unique<std::deque<Device>>();
-  for (int ordinal = 0; ordinal < count; ++ordinal) add_gpu(*gpus, ordinal, text);
+  for (int ordinal = 0; ordinal < count; ++ordinal) add_gpu(*gpus, ordinal);
   return gpus;
 }
 
@@ -79,6 +79,13 @@ const std::deque<Device>& gpus() {
   static const auto* const all = find_gpus().release();
   return *all;
 }
+
+/// A CUdevResource that holds SMs.
+struct alignas(8) SmResource {
+  std::array<std::byte, 96> header;
+  uint32_t sm_count;
+  std::array<std::byte, 44> rest;
+};
 
 std::optional<int> number_after(std::string_view prefix, std::string_view text) {
   if (!text.starts_with(prefix)) return std::nullopt;
@@ -146,7 +153,10 @@ const Device& Device::described(int compute_capability) {
 }
 
 const Device& Device::parse(std::string_view text) {
-  if (text.empty()) return gpu_count() > 0 ? gpus()[0] : cpu();
+  if (text.empty()) {
+    return gpu_count() > 0 && cuda::why_too_old_for(AICF_BUNDLED_CUDA_MAJOR).empty() ? gpus()[0]
+                                                                                     : cpu();
+  }
   if (text == "cpu") return cpu();
   if (const auto index = text == "cuda" ? 0 : number_after("cuda:", text)) {
     if (const std::string reason = cuda::unavailable_reason(); !reason.empty()) {
@@ -176,30 +186,74 @@ std::string Device::label() const {
 }
 
 void* Device::primary_context() const {
-  if (void* context = context_.load(std::memory_order_acquire)) return context;
+  if (is_partition()) return whole_->primary_context();
+  if (has_context(context_id_)) return context_;
   if (!is_present()) refuse(name() + " is only described, so nothing can run on it");
 
+  const cuda::Driver& driver = cuda::driver();
   const std::scoped_lock turn(turnstile_);
-  if (context_ != nullptr) return context_;
+  if (has_context(context_id_)) return context_;
   const cuda::RelaxedCapture relaxed;
   int handle = 0;
   cuda::Handle context = nullptr;
+  unsigned long long new_id = 0;
   cuda::call("cuDeviceGet", &handle, id().index);
   cuda::call("cuDevicePrimaryCtxRetain", &context, handle);
+  cuda::check(driver.get_context_id(context, &new_id), "reading the GPU's context");
   cuda::call("cuCtxPushCurrent_v2", context);
-  cuda::driver().allocate(&fence_, kFenceBytes);
+  fence_ = nullptr;
+  driver.allocate(&fence_, kFenceBytes);
   cuda::call("cuCtxPopCurrent_v2", &context);
-  return context_ = context;
+  gpu_was_used = true;
+  context_ = context;
+  context_id_ = new_id;
+  return context;
+}
+
+bool Device::has_context(uint64_t id) const {
+  void* const context = whole_->context_;
+  unsigned long long current = 0;
+  return context != nullptr && cuda::is_open() &&
+         cuda::driver().get_context_id(context, &current) == cuda::kSuccess && current == id;
+}
+
+const Device& Device::partition_for(void* green) const {
+  cuda::Handle context = nullptr;
+  unsigned long long green_id = 0;
+  cuda::call("cuCtxFromGreenCtx", &context, green);
+  cuda::check(cuda::driver().get_context_id(context, &green_id), "reading the green context");
+
+  static auto* const turnstile = new process::Turnstile;
+  static auto* const partitions = new std::map<std::pair<void*, uint64_t>, Device>;
+  const std::scoped_lock turn(*turnstile);
+  auto found = partitions->find({context, green_id});
+  if (found == partitions->end()) {
+    constexpr int kSms = 1;
+    SmResource resource{};
+    int ordinal = 0;
+    cuda::Handle popped = nullptr;
+    cuda::call("cuGreenCtxGetDevResource", green, &resource, kSms);
+    cuda::call("cuCtxPushCurrent_v2", context);
+    cuda::try_call("cuCtxGetDevice", &ordinal);
+    cuda::call("cuCtxPopCurrent_v2", &popped);
+    const Device& gpu = of({AICF_DEVICE_CUDA, ordinal});
+    AicfDeviceInfo info = gpu.info_;
+    info.sm_count = resource.sm_count;
+    found = partitions->try_emplace({context, green_id}, info, gpu.model_, driver_version_).first;
+    found->second.whole_ = &gpu;
+    found->second.context_ = context;
+  }
+  return found->second.whole_ == this ? found->second : *this;
 }
 
 // Synchronising the context would invalidate any capture in it, and a stream that the caller gave
 // may be destroyed by now. But before the driver frees memory, it waits for all queued work that
 // could use it, and that is allowed during a capture. So a small block is kept just to be freed.
 void Device::drain() const noexcept {
-  if (context_ == nullptr || !cuda::is_open()) return;
   try {
-    const std::scoped_lock turn(turnstile_);
+    if (!has_context(context_id_)) return;
     const RelaxedDeviceScope scope(*this);
+    const std::scoped_lock turn(turnstile_);
     void* next = nullptr;
     cuda::driver().allocate(&next, kFenceBytes);
     if (fence_ != nullptr) {
@@ -220,14 +274,33 @@ void Device::drain_all() noexcept {
   }
 }
 
-void DeviceScope::enter(const Device& device) {
-  void* const context = device.primary_context();
+bool Device::any_gpu_was_used() { return gpu_was_used; }
+
+void DeviceScope::enter() {
+  void* const primary = device_->primary_context();
+  cuda::driver().get_current_context(&previous_);
+  if (!device_->is_partition() || previous_ != device_->context_) switch_to(primary);
+}
+
+void DeviceScope::enter(Stream stream) {
+  void* const primary = device_->primary_context();
   const cuda::Driver& driver = cuda::driver();
   driver.get_current_context(&previous_);
+  cuda::Handle green = nullptr;  // a default stream is of the context that the caller has current
+  if (driver.stream_get_green_context(stream, &green) == cuda::kSuccess && green != nullptr) {
+    device_ = &device_->partition_for(green);
+  }
+  switch_to(device_->is_partition() ? device_->context_.load() : primary);
+}
+
+void DeviceScope::switch_to(void* context) {
   if (previous_ == context) return;
+  const cuda::Driver& driver = cuda::driver();
   cuda::check(driver.set_current_context(context), "making the device current");
   // The CUDA runtime would give a thread that has no context the first GPU's anyway.
-  if (previous_ != nullptr || device.id().index != 0) restore_ = driver.set_current_context;
+  if (previous_ != nullptr || device_->id().index != 0 || device_->is_partition()) {
+    restore_ = driver.set_current_context;
+  }
 }
 
 }  // namespace aicf::core

@@ -5,8 +5,7 @@
 #include <aicf/sdk/call.hpp>
 #include <algorithm>
 
-#include "core/cuda/driver.hpp"
-#include "core/platform/process.hpp"
+#include "core/gpu_plugin.hpp"
 #include "formats/error.hpp"
 #include "formats/names.hpp"
 #include "ops/builtin.hpp"
@@ -15,26 +14,6 @@ namespace aicf::core {
 namespace {
 
 using SharedPlugin = std::shared_ptr<const loader::Plugin>;
-
-void end_gpu_plugin(SharedPlugin plugin) {
-  if (cuda::is_inherited()) return process::abandon(new SharedPlugin(std::move(plugin)));
-  if (!cuda::is_open()) return;
-  Device::drain_all();
-  const cuda::RelaxedCapture relaxed;
-  plugin.reset();
-}
-
-/// The same plugin, which does not shut down or unload while its kernels may be queued.
-SharedPlugin outliving_its_work(SharedPlugin plugin) {
-  const auto is_for_gpu = [](const loader::Variant& variant) {
-    return variant.descriptor.device_kind == AICF_DEVICE_CUDA;
-  };
-  if (std::ranges::none_of(plugin->variants(), is_for_gpu)) return plugin;
-  const loader::Plugin* pointer = plugin.get();
-  return {pointer, [owner = std::move(plugin)](const loader::Plugin*) mutable {
-            end_gpu_plugin(std::move(owner));
-          }};
-}
 
 std::shared_ptr<const Op> op_for(const AicfOpDesc& descriptor, const SharedPlugin& plugin,
                                  const Registry* last) {

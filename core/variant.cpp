@@ -3,6 +3,8 @@
 #include <aicf/sdk/call.hpp>
 #include <algorithm>
 
+#include "core/gpu_plugin.hpp"
+
 namespace aicf::core {
 namespace {
 
@@ -31,6 +33,14 @@ std::string or_else(std::string message, const char* fallback) {
   return message.empty() ? fallback : std::move(message);
 }
 
+int cuda_major_of(const loader::Plugin& plugin) {
+  const auto get_extension = plugin.library()->descriptor().get_extension;
+  if (get_extension == nullptr) return 0;
+  const auto* runtime = static_cast<const AicfCudaRuntime*>(
+      get_extension(&plugin.original_instance(), AICF_EXTENSION_CUDA_RUNTIME));
+  return runtime != nullptr ? runtime->major_version : 0;
+}
+
 }  // namespace
 
 Variant::Variant(std::shared_ptr<const loader::Plugin> plugin, const loader::Variant& loaded,
@@ -38,7 +48,14 @@ Variant::Variant(std::shared_ptr<const loader::Plugin> plugin, const loader::Var
     : plugin_(std::move(plugin)),
       loaded_(&loaded),
       settings_(settings),
+      cuda_major_(loaded.descriptor.device_kind == AICF_DEVICE_CUDA ? cuda_major_of(*plugin_) : 0),
       understood_(understood_words(loaded.descriptor.understands)) {}
+
+std::string Variant::unavailable_reason() const {
+  if (descriptor().device_kind != AICF_DEVICE_CUDA) return {};
+  std::string reason = cuda::unavailable_reason();
+  return reason.empty() ? cuda::why_too_old_for(cuda_major_) : reason;
+}
 
 bool Variant::understands(const std::string& word) const {
   return std::ranges::find(understood_, word) != understood_.end();
@@ -79,6 +96,9 @@ std::string Variant::host_objection(const Problem& problem) const {
   if (variant.device_kind != problem.device().id().kind) {
     return variant.device_kind == AICF_DEVICE_CPU ? "runs on the CPU" : "runs on a GPU";
   }
+  if (problem.device().is_gpu() && problem.device().is_present()) {
+    if (std::string reason = cuda::why_too_old_for(cuda_major_); !reason.empty()) return reason;
+  }
   if (problem.is_empty()) return "has nothing to compute, since the outputs are empty";
   if (const std::string word = first_unknown_word(problem); !word.empty()) {
     return "does not understand " + word;
@@ -108,6 +128,8 @@ Prepared::Prepared(const Variant& variant, const Problem& problem, uint32_t call
     : variant_(variant.shared_from_this()), device_(&problem.device()) {
   const KernelVariant& descriptor = variant.descriptor();
   const RelaxedDeviceScope scope(*device_);
+  context_id_ = device_->context_id();
+  if (device_->is_gpu()) note_use(variant.plugin_, *device_);
 
   CallFrame frame(problem);
   frame.call().flags = call_flags;
@@ -127,7 +149,14 @@ Prepared::Prepared(const Variant& variant, const Problem& problem, uint32_t call
 Prepared::~Prepared() {
   const KernelVariant& descriptor = variant_->descriptor();
   if (descriptor.prepare == nullptr || descriptor.release == nullptr) return;
-  // In a forked child the GPU cannot be made current, and the state is left to the parent.
+  if (device_->is_gpu() && !device_->has_context(context_id_)) {
+    // After a reset or a fork, what the state holds on the GPU is gone, and its addresses may be
+    // another's. A plugin with a state left over is never shut down.
+    if (state_ == nullptr) return;
+    if (!is_light() || cuda::is_inherited()) return process::abandon(new auto(variant_));
+    sdk::guarded(nullptr, 0, [&] { descriptor.release(descriptor.user_data, state_); });
+    return;
+  }
   sdk::guarded(nullptr, 0, [&] {
     const RelaxedDeviceScope scope(*device_);
     descriptor.release(descriptor.user_data, state_);

@@ -39,8 +39,13 @@ class Variant : public std::enable_shared_from_this<Variant> {
   /// False if it computes in less precision than ops promise, and so must be forced or pinned.
   [[nodiscard]] bool is_precise() const { return descriptor().precision <= AICF_PRECISION_TF32; }
 
-  /// Why the host leaves it out of a problem unasked: another op version or kind of device,
-  /// something that it does not understand, or an in-place call. Empty if there is no such reason.
+  /// Why it can run nothing on this machine: there is no GPU for it, or the driver is too old for
+  /// its plugin. Empty if it can.
+  [[nodiscard]] std::string unavailable_reason() const;
+
+  /// Why the host leaves it out of a problem unasked: another op version or kind of device, an old
+  /// driver, something that it does not understand, or an in-place call. Empty if there is no such
+  /// reason.
   [[nodiscard]] std::string host_objection(const Problem& problem) const;
 
   /// The host's rules, and then `supported`. It is blind to the manifest and to `is_precise`.
@@ -49,12 +54,15 @@ class Variant : public std::enable_shared_from_this<Variant> {
   [[nodiscard]] Fit fit(const Problem& problem, CallFrame& frame) const;
 
  private:
+  friend class Prepared;
+
   [[nodiscard]] bool understands(const std::string& word) const;
   [[nodiscard]] std::string first_unknown_word(const Problem& problem) const;
 
   std::shared_ptr<const loader::Plugin> plugin_;
   const loader::Variant* loaded_;
   loader::VariantSettings settings_;
+  int cuda_major_;                       // of its plugin's runtime, or 0
   std::vector<std::string> understood_;  // "bias", "activation=relu", "format=3"
 };
 
@@ -72,6 +80,12 @@ class Prepared {
   [[nodiscard]] const Variant& variant() const { return *variant_; }
   [[nodiscard]] void* state() const { return state_; }
   [[nodiscard]] uint64_t workspace_size() const { return workspace_size_; }
+  /// Whether `release` is free to run at any time, since it needs no GPU and frees little.
+  [[nodiscard]] bool is_light() const {
+    return state_ == nullptr || variant_->has_flag(AICF_VARIANT_HOST_STATE);
+  }
+  /// Device::context_id when it was made. It must not be launched under any other.
+  [[nodiscard]] uint64_t context_id() const { return context_id_; }
 
   /// Sets call.state and launches. The caller has made the device current, and has set the data
   /// pointers, workspace and stream. Throws ERROR with the variant's id and message.
@@ -80,6 +94,7 @@ class Prepared {
  private:
   void* state_ = nullptr;
   uint64_t workspace_size_ = 0;
+  uint64_t context_id_ = 0;
   std::shared_ptr<const Variant> variant_;
   const Device* device_;
 };

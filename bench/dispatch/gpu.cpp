@@ -86,6 +86,51 @@ void measure_bundled_variant(Stream stream) {
           add.rounds());
 }
 
+/// A norm and a GEMM on a number of rows that cycles through so many lengths.
+Contender layer_over(int64_t lengths, const core::cuda::Memory& memory, Stream stream) {
+  constexpr int64_t kWidth = 64;
+  const auto part = [&](int index, int64_t rows) {
+    return Tensor(memory.data() + index * (memory.size() / 4), AICF_BF16, {rows, kWidth}, cuda());
+  };
+  const auto context = std::make_shared<Context>();
+  Contender contender =
+      looping(fmt::format("{} shapes", 2 * lengths), [=, turn = int64_t{0}]() mutable {
+        const int64_t rows = 1 + turn++ % lengths;
+        context->run("rms_norm", {part(0, rows)}, {part(1, rows)}, {.stream = stream});
+        context->run("gemm", {part(1, rows), part(2, kWidth).transposed()}, {part(3, rows)},
+                     {.stream = stream});
+      });
+  contender.run(static_cast<int>(2 * lengths));
+  return contender;
+}
+
+void measure_many_shapes(Stream stream) {
+  const core::cuda::Memory memory(uint64_t{32} << 20);
+  std::vector<Contender> contenders;
+  for (const int64_t lengths : {1'000, 2'500, 10'000, 30'000, 40'000}) {
+    contenders.push_back(layer_over(lengths, memory, stream));
+  }
+  compare("A norm and a GEMM, cycling through shapes", contenders,
+          {.count = 41, .repeats = 100, .settle = [=] { core::cuda::synchronize(stream); }});
+}
+
+/// Such a call also records an event, by which its workspace is later known to be idle.
+void measure_with_workspace(Stream stream) {
+  const Context context;
+  const core::cuda::Memory memory(uint64_t{32} << 20);
+  const Tensor x(memory.data(), AICF_F32, {1 << 20}, cuda());
+  const Tensor sum(memory.data() + (8 << 20), AICF_F32, {}, cuda());
+  const Plan plan = context.plan("reduce", {x}, {sum});
+  compare("A sum of 2^20 floats, which needs workspace",
+          {looping("aicf_plan_launch",
+                   [&] {
+                     plan.launch({x}, {sum}, {.stream = stream}, memory.data() + (16 << 20),
+                                 plan.workspace_size());
+                   }),
+           looping("aicf_run", [&] { context.run("reduce", {x}, {sum}, {.stream = stream}); })},
+          {.count = 101, .repeats = 100, .settle = [=] { core::cuda::synchronize(stream); }});
+}
+
 }  // namespace
 
 void measure_gpu() {
@@ -96,6 +141,8 @@ void measure_gpu() {
   measure_plain_kernel("An add of 1,024 floats on a stream", stream.get());
   measure_plain_kernel("The same on the default stream", nullptr);
   measure_bundled_variant(stream.get());
+  measure_with_workspace(stream.get());
+  measure_many_shapes(stream.get());
 }
 
 }  // namespace aicf::bench

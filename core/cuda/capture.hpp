@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <vector>
 
 #include "core/cuda/driver.hpp"
 
@@ -26,6 +27,11 @@ class Capture {
   /// Unique in the process.
   [[nodiscard]] uint64_t id() const { return id_; }
 
+  /// The nodes on which the stream's next work depended when this object was made.
+  [[nodiscard]] const std::vector<Handle>& dependencies() const { return dependencies_; }
+  /// Whether that work comes after all of these nodes of the graph.
+  [[nodiscard]] bool comes_after(const std::vector<Handle>& nodes) const;
+
   /// `function` runs once the graph and all its copies and instances are destroyed and have
   /// finished. It runs on a thread of the driver, where it must not call CUDA.
   void when_destroyed(std::function<void()> function) const;
@@ -33,6 +39,7 @@ class Capture {
  private:
   uint64_t id_ = 0;
   Handle graph_ = nullptr;
+  std::vector<Handle> dependencies_;
 };
 
 }  // namespace aicf::core::cuda

@@ -27,6 +27,8 @@ class Library {
       failure_ = "the NVIDIA driver is too old: aicf needs one for CUDA 12 or later";
     } else if (const Result result = init(0); result == kSuccess) {
       opened_in_generation = process::generation();
+      Result (*get_version)(int* version) = nullptr;
+      if (find(get_version, "cuDriverGetVersion")) get_version(&version_);
     } else if (result == kNoDevice) {
       failure_ = "the NVIDIA driver found no GPU";
     } else {
@@ -57,12 +59,18 @@ class Library {
   }
 
   [[nodiscard]] const std::string& failure() const { return failure_; }
+  [[nodiscard]] int version() const { return version_; }
   [[nodiscard]] const Driver& table() const { return table_; }
 
  private:
   bool find_table() {
+    if (!find(table_.stream_get_green_context, "cuStreamGetGreenCtx")) {  // none before CUDA 12.4
+      table_.stream_get_green_context = [](Stream, Handle*) { return kSuccess; };
+    }
     return find(table_.get_current_context, "cuCtxGetCurrent") &&
            find(table_.set_current_context, "cuCtxSetCurrent") &&
+           find(table_.get_context_id, "cuCtxGetId") &&
+           find(table_.record_event, "cuEventRecord") &&
            find(table_.stream_is_capturing, "cuStreamIsCapturing") &&
            find(table_.stream_get_id, "cuStreamGetId") &&
            find(table_.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode") &&
@@ -71,6 +79,7 @@ class Library {
 
   void* handle_;
   Driver table_{};
+  int version_ = 0;  // 1000 * major + 10 * minor
   std::string failure_;
 };
 
@@ -84,6 +93,20 @@ const Library& library() {
 std::string unavailable_reason() {
   if (!library().failure().empty()) return library().failure();
   return is_inherited() ? kForked : "";
+}
+
+std::string why_too_old_for(int runtime_major) {
+  const int driver_major = library().version() / 1000;
+  if (driver_major == 0 || runtime_major <= driver_major) return "";
+  const std::string needed = "CUDA " + std::to_string(runtime_major);
+  return "it was built with " + needed + ", and the NVIDIA driver is too old, for CUDA " +
+         version() + "; update the driver to one for " + needed + ", or rebuild with CUDA " +
+         std::to_string(driver_major);
+}
+
+std::string version() {
+  const int number = library().version();
+  return std::to_string(number / 1000) + "." + std::to_string(number % 1000 / 10);
 }
 
 bool is_open() { return opened_in_generation == process::generation(); }

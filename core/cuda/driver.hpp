@@ -20,8 +20,11 @@ constexpr Result kNotReady = 600;
 struct Driver {
   Result (*get_current_context)(Handle* context);
   Result (*set_current_context)(Handle context);
+  Result (*get_context_id)(Handle context, unsigned long long* id);
+  Result (*stream_get_green_context)(Stream stream, Handle* green);
   Result (*stream_is_capturing)(Stream stream, int* status);
   Result (*stream_get_id)(Stream stream, unsigned long long* id);
+  Result (*record_event)(Handle event, Stream stream);
   Result (*exchange_capture_mode)(int* mode);
   Result (*allocate)(void** memory, size_t size);
   Result (*free)(void* memory);
@@ -29,6 +32,13 @@ struct Driver {
 
 /// Empty if a GPU can be used, and otherwise why not. The first call initialises the driver.
 std::string unavailable_reason();
+
+/// Why a CUDA runtime of this major version cannot work with the driver, and what to do about it.
+/// Empty if it can, if the version is 0, or if there is no driver.
+std::string why_too_old_for(int runtime_major);
+
+/// The CUDA version that the driver serves, such as "13.0".
+std::string version();
 
 /// Whether this process has initialised the driver through aicf. It never opens it.
 bool is_open();

@@ -3,6 +3,8 @@
 #include <aicf/sdk/call.hpp>
 
 #include "core/cuda/capture.hpp"
+#include "core/deferred.hpp"
+#include "core/gpu_plugin.hpp"
 
 namespace aicf::core {
 namespace {
@@ -27,13 +29,36 @@ Dispatcher::Dispatcher(std::shared_ptr<const Registry> registry, const Selection
                ++epoch_;
                janitor_->wake();
              }),
-      registry_(std::move(registry)) {}
+      registry_(std::move(registry)) {
+  note_plugins_of(*registry_);
+}
 
 Dispatcher::~Dispatcher() {
   janitor_->close([this] {
     cache_.drop([](const Plan&) { return true; });
     for (const auto& lane : lanes_.all()) lane->close(*janitor_);
   });
+  registry_ = nullptr;
+  outgoing_.clear();
+  janitor_->leave_nothing_behind();
+}
+
+void Dispatcher::note_plugins_of(const Registry& registry) {
+  for (const auto& plugin : registry.plugins()) {
+    if (ends_with_its_context(*plugin)) janitor_->frees_deferred = true;
+  }
+}
+
+void Dispatcher::free_unused() {
+  for (const auto& lane : lanes_.all()) {
+    if (lane->is_lost || !lane->try_enter()) continue;
+    const EnteredLane entered(lane.get());
+    tidy(*lane);
+  }
+  workspaces_.take_back_all();
+  deferred::free_all();  // the plans, which hold their plugins
+  outgoing_.end_unused();
+  deferred::free_all();
 }
 
 std::shared_ptr<const Registry> Dispatcher::registry() const {
@@ -54,7 +79,7 @@ std::shared_ptr<const Registry> Dispatcher::registry() const {
   }
   call->plan().mark_used();
   if (call->workspace_size() != 0 || !call->is_clear_to_launch(request.stream)) [[unlikely]] {
-    return launch(*lane, *call, request.stream);
+    return launch(*lane, *call, request);
   }
   call->launch(request.stream, nullptr);
   return call->variant_id();
@@ -66,7 +91,7 @@ std::shared_ptr<const Registry> Dispatcher::registry() const {
   if (ReadyCall* call = lane.find(key, request)) {
     call->plan().mark_used();
     call->take(view);
-    return launch(lane, *call, request.stream);
+    return launch(lane, *call, request);
   }
 
   const SharedPlan plan = cache_.find_or_make(key, [&] {
@@ -80,44 +105,75 @@ std::shared_ptr<const Registry> Dispatcher::registry() const {
     janitor_->wake();
   }
   call.take(view);
-  const std::string_view variant = launch(lane, call, request.stream);
+  const std::string_view variant = launch(lane, call, request);
   if (recorder_) janitor_->wake();
   return variant;
 }
 
-[[gnu::noinline]] std::string_view Dispatcher::launch(Lane& lane, ReadyCall& call, Stream stream) {
-  const Plan& plan = call.plan();
-  if (plan.prepared() == nullptr) return {};
-  const Device& device = plan.device();
-  uint64_t needed = call.workspace_size();
-  void* lent = needed != 0 && lender_ != nullptr ? lender_(needed) : nullptr;
-  if (lent != nullptr) needed = 0;
-  const DeviceScope scope(device);
-  Workspace workspace;
-  if (device.is_gpu() && cuda::is_capturing(stream)) {
-    workspace = enter_graph(lane, plan, stream, needed);
-  } else if (needed != 0) {
-    workspace = workspaces_.for_stream(lane, device, stream, needed);
-  }
-  plan.record_call();
-  call.launch(stream, lent != nullptr ? lent : workspace.data);
-  return call.variant_id();
+std::string_view Dispatcher::run_after_reset(Lane& lane, const AicfRequest& request) {
+  cache_.drop([](const Plan& plan) { return plan.predates_reset(); });
+  lane.epoch = 0;
+  tidy(lane);
+  return run_by_key(lane, request);
 }
 
-Workspace Dispatcher::enter_graph(Lane& lane, const Plan& plan, Stream stream,
-                                  uint64_t workspace_size) {
+[[gnu::noinline]] std::string_view Dispatcher::launch(Lane& lane, ReadyCall& call,
+                                                      const AicfRequest& request) {
+  const Plan& plan = call.plan();
+  if (plan.prepared() == nullptr) return {};
+  const DeviceScope scope(plan.device(), request.stream);
+  if (plan.predates_reset()) return run_after_reset(lane, request);
+  const Device& device = scope.device();
+  const auto plan_for_partition = [&](Problem problem) {
+    return planner_.remake(lane.registry(), plan, std::move(problem));
+  };
+  ReadyCall& serving = device.is_partition() ? call.on(device, plan_for_partition) : call;
+  plan.record_call();
+  if (device.is_gpu() && cuda::is_capturing(request.stream)) {
+    launch_in_capture(lane, serving, request.stream);
+  } else {
+    launch_on_stream(lane, serving, request.stream);
+  }
+  return serving.variant_id();
+}
+
+void Dispatcher::launch_on_stream(Lane& lane, ReadyCall& call, Stream stream) {
+  const uint64_t size = call.workspace_size();
+  void* lent = size != 0 && lender_ != nullptr ? lender_(size, std::nullopt) : nullptr;
+  if (size == 0 || lent != nullptr) return call.launch(stream, lent);
+
+  // The stream may be destroyed by the time that the workspace is freed, so the fence is moved now,
+  // even by a launch that fails halfway.
+  const Lease lease = workspaces_.for_stream(lane, call.plan().device(), stream, size);
+  const auto record = [stream](const Fence* fence) { fence->record(stream); };
+  const std::unique_ptr<const Fence, decltype(record)> afterwards(lease.last_use, record);
+  call.launch(stream, lease.workspace.data);
+}
+
+void Dispatcher::launch_in_capture(Lane& lane, ReadyCall& call, Stream stream) {
   const cuda::Capture capture(stream);
   std::shared_ptr<GraphHold> hold = lane.graph_hold(capture.id(), stream).lock();
   if (hold == nullptr) {
-    hold = GraphHold::attach(capture, plan.device(), janitor_, workspaces_.pool());
+    hold = GraphHold::attach(capture, janitor_, workspaces_.pool());
     lane.graph_hold(capture.id(), stream) = hold;
   }
-  hold->keep(plan);
-  if (workspace_size == 0) return {};
-  if (const uint64_t held = hold->workspace().size; held < workspace_size) {
-    hold->keep(workspaces_.allocate(lane, plan.device(), stream, workspace_size, held));
+  hold->keep(call.plan());
+
+  const uint64_t size = call.workspace_size();
+  void* lent = nullptr;
+  if (size != 0 && lender_ != nullptr) {
+    const cuda::RelaxedCapture relaxed;
+    lent = lender_(size, capture.id());
   }
-  return hold->workspace();
+  if (size == 0 || lent != nullptr) return call.launch(stream, lent);
+
+  Workspace workspace = hold->workspace_for(capture);
+  if (workspace.size < size) {
+    workspace =
+        hold->keep(workspaces_.allocate(lane, call.plan().device(), stream, size, workspace.size));
+  }
+  call.launch(stream, workspace.data);
+  hold->note_use(cuda::Capture(stream));
 }
 
 std::unique_ptr<AicfPlan> Dispatcher::make_explicit_plan(const AicfRequest& request) {
@@ -141,6 +197,7 @@ void Dispatcher::reconsider(const std::string& class_key) {
 void Dispatcher::drop_barred() {
   const std::shared_ptr<const Registry> snapshot = registry();
   cache_.drop([&](const Plan& plan) { return planner_.is_barred(*snapshot, plan); });
+  ++epoch_;  // lanes alone hold the plans for green contexts
 }
 
 void Dispatcher::publish(std::shared_ptr<const Registry> next) {
@@ -149,6 +206,7 @@ void Dispatcher::publish(std::shared_ptr<const Registry> next) {
     const std::shared_ptr<const Registry> last = registry();
     planner_.forget_failures();
     const std::vector<SharedPlan> successors = successors_under(*next);
+    note_plugins_of(*next);
     outgoing_.add(*last, *next);
     {
       const std::scoped_lock lock(registry_mutex_);

@@ -47,8 +47,9 @@ class Dispatcher {
   void drop_barred();
 
   /// Gives workspace for the one launch that is about to be enqueued on this thread, or null to
-  /// leave that to the context. It may throw. It suits a pool that orders reuse on the stream.
-  using WorkspaceLender = void* (*)(uint64_t size);
+  /// leave that to the context. It may throw. It suits a pool that orders reuse on the stream. In
+  /// a capture, whose id it is told, the memory must be the graph's for as long as that lives.
+  using WorkspaceLender = void* (*)(uint64_t size, std::optional<uint64_t> capture_id);
   /// Before the first call.
   void borrow_workspace_from(WorkspaceLender lender) { lender_ = lender; }
 
@@ -62,14 +63,20 @@ class Dispatcher {
   /// has returned gets the new ones.
   void publish(std::shared_ptr<const Registry> next);
 
+  /// As aicf_free_unused.
+  void free_unused();
+
   [[nodiscard]] const Counters& counters() const { return planner_.counters(); }
   [[nodiscard]] size_t cached_plans() const { return cache_.size(); }
   [[nodiscard]] uint64_t workspace_bytes() const { return workspaces_.pool()->bytes_held(); }
 
  private:
   std::string_view run_by_key(Lane& lane, const AicfRequest& request);
-  std::string_view launch(Lane& lane, ReadyCall& call, Stream stream);
-  Workspace enter_graph(Lane& lane, const Plan& plan, Stream stream, uint64_t workspace_size);
+  std::string_view run_after_reset(Lane& lane, const AicfRequest& request);
+  std::string_view launch(Lane& lane, ReadyCall& call, const AicfRequest& request);
+  void launch_on_stream(Lane& lane, ReadyCall& call, Stream stream);
+  void launch_in_capture(Lane& lane, ReadyCall& call, Stream stream);
+  void note_plugins_of(const Registry& registry);
 
   [[nodiscard]] bool is_behind(const Lane& lane) const {
     return lane.epoch.load(std::memory_order_relaxed) != epoch_.load(std::memory_order_acquire);

@@ -4,6 +4,7 @@
 
 #include "core/cuda/capture.hpp"
 #include "core/dispatch/graph_hold.hpp"
+#include "core/dispatch/planner.hpp"
 #include "formats/error.hpp"
 
 using namespace aicf::core;
@@ -17,7 +18,7 @@ AicfPlan::~AicfPlan() {
   for (Seat& seat : seats_) seat.call = nullptr;
   plan_ = nullptr;
   // With the context gone, a program's last release should leave nothing behind.
-  if (janitor_->is_closed()) janitor_->collect();
+  if (janitor_->is_closed()) janitor_->leave_nothing_behind();
 }
 
 [[gnu::hot]] void AicfPlan::launch(const AicfRequest& request, void* workspace,
@@ -39,7 +40,7 @@ AicfPlan::~AicfPlan() {
     take_by_key(call, request);
   if (call.workspace_size() != 0) check_workspace(workspace, workspace_size);
   if (!call.is_clear_to_launch(request.stream)) [[unlikely]] {
-    return launch_with_care(call, request.stream, workspace);
+    return launch_with_care(call, request.stream, workspace, workspace_size);
   }
   call.launch(request.stream, workspace);
 }
@@ -54,15 +55,37 @@ void AicfPlan::take_by_key(ReadyCall& call, const AicfRequest& request) const {
   call.take(view);
 }
 
-void AicfPlan::launch_with_care(ReadyCall& call, aicf::Stream stream, void* workspace) const {
+void AicfPlan::launch_with_care(ReadyCall& call, aicf::Stream stream, void* workspace,
+                                uint64_t workspace_size) const {
   if (plan_->prepared() == nullptr) return;
-  const Device& device = plan_->device();
-  const DeviceScope scope(device);
+  const DeviceScope scope(plan_->device(), stream);
+  const Device& device = scope.device();
+  if (plan_->predates_reset()) {
+    throw aicf::sdk::Error(AICF_ERROR,
+                           device.name() + " was reset after the plan was made; make a new plan");
+  }
+  ReadyCall* serving = &call;
+  if (device.is_partition()) {
+    serving = &call.on(device, [&](Problem part) { return plan_for_partition(std::move(part)); });
+    // The caller sized the workspace for the whole GPU's plan, which may still run.
+    if (serving->workspace_size() > (call.workspace_size() != 0 ? workspace_size : 0)) {
+      serving = &call;
+    }
+  }
   if (device.is_gpu() && cuda::is_capturing(stream)) {
-    GraphHold::attach(cuda::Capture(stream), device, janitor_, nullptr)->keep(*plan_);
+    GraphHold::attach(cuda::Capture(stream), janitor_, nullptr)->keep(serving->plan());
   }
   plan_->record_call();
-  call.launch(stream, workspace);
+  serving->launch(stream, workspace);
+}
+
+SharedPlan AicfPlan::plan_for_partition(Problem problem) const {
+  const Variant& variant = plan_->prepared()->variant();
+  if (!variant.fit(problem)) return nullptr;
+  Selection selection;
+  selection.call_flags = plan_->call_flags();
+  selection.prepared = std::make_unique<Prepared>(variant, problem, selection.call_flags);
+  return share(std::make_unique<Plan>(*plan_, std::move(problem), std::move(selection)), janitor_);
 }
 
 void AicfPlan::check_workspace(const void* workspace, uint64_t size) const {

@@ -39,7 +39,9 @@ struct AicfPlan {
   void launch(ReadyCall& call, const AicfRequest& request, void* workspace,
               uint64_t workspace_size) const;
   void take_by_key(ReadyCall& call, const AicfRequest& request) const;
-  void launch_with_care(ReadyCall& call, aicf::Stream stream, void* workspace) const;
+  void launch_with_care(ReadyCall& call, aicf::Stream stream, void* workspace,
+                        uint64_t workspace_size) const;
+  [[nodiscard]] aicf::core::SharedPlan plan_for_partition(aicf::core::Problem problem) const;
   void check_workspace(const void* workspace, uint64_t size) const;
   void check_same_problem(const AicfRequest& request) const;
 

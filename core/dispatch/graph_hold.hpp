@@ -12,29 +12,32 @@
 
 namespace aicf::core {
 
-/// The plans and workspace of one thread's calls on one stream in one capture. Those calls run in
-/// order, so they can share a workspace.
+/// The plans and workspace of one thread's calls on one stream handle in one capture.
 class GraphHold {
  public:
-  /// The graph owns it, and hands it to the janitor in the end. `pool` may be null if no workspace
-  /// will be added.
-  static std::shared_ptr<GraphHold> attach(const cuda::Capture& capture, const Device& device,
+  /// The graph owns it, and hands it to the janitor once its last launch has finished. `pool` may
+  /// be null if no workspace will be added.
+  static std::shared_ptr<GraphHold> attach(const cuda::Capture& capture,
                                            std::shared_ptr<Janitor> janitor,
                                            std::shared_ptr<WorkspacePool> pool);
 
   void keep(const Plan& plan) { plans_.insert(plan.shared_from_this()); }
   /// It replaces the workspace for later calls. The earlier ones keep theirs.
-  void keep(SharedWorkspace workspace);
+  Workspace keep(SharedWorkspace workspace);
 
-  [[nodiscard]] Workspace workspace() const {
-    return workspaces_.empty() ? Workspace{} : *workspaces_.back();
-  }
+  /// The workspace, if the graph orders the stream's next work after its last use, and else an
+  /// empty one. One handle does not mean one order: it may be reused, or be given other
+  /// dependencies.
+  [[nodiscard]] Workspace workspace_for(const cuda::Capture& capture) const;
+  /// Notes that the work which the stream has just captured uses the workspace.
+  void note_use(const cuda::Capture& capture) { last_use_ = capture.dependencies(); }
 
  private:
   std::shared_ptr<WorkspacePool> pool_;
   uint64_t bytes_ = 0;
   std::unordered_set<SharedPlan> plans_;
   std::vector<SharedWorkspace> workspaces_;
+  std::vector<cuda::Handle> last_use_;  // nodes
 };
 
 }  // namespace aicf::core

@@ -5,11 +5,10 @@
 #include <thread>
 #include <utility>
 
+#include "core/deferred.hpp"
+
 namespace aicf::core {
 namespace {
-
-/// Draining a GPU may hold up other threads' CUDA calls, so a small backlog waits for company.
-constexpr int kTicksBetweenCollections = 4;
 
 /// The janitor for which this thread is about to collect, or is collecting. What the thread retires
 /// meanwhile needs no other thread, and it must not wait for its own turn.
@@ -20,10 +19,10 @@ thread_local const Janitor* collecting_for = nullptr;
 Janitor::Janitor(std::chrono::milliseconds tick, std::function<bool()> chore)
     : tick_(std::max(tick, std::chrono::milliseconds(1))), chore_(std::move(chore)) {}
 
-void Janitor::retire(const Device& device, std::shared_ptr<const void> object) noexcept {
+void Janitor::retire(std::shared_ptr<const void> object, std::unique_ptr<Fence> last_use) noexcept {
   {
     const std::scoped_lock lock(mutex_);
-    backlog_.push_back({&device, std::move(object)});
+    backlog_.push_back({std::move(object), std::move(last_use)});
   }
   wake();
 }
@@ -42,13 +41,13 @@ void Janitor::wake() noexcept {
 }
 
 void Janitor::work() {
-  for (int ticks = 1;; ++ticks) {
+  while (true) {
     std::this_thread::sleep_for(tick_);
     const process::ExitDelay delay;
     if (process::is_exiting()) return process::abandon(new auto(shared_from_this()));
     woken_ = false;
     const bool chore_goes_on = do_chore();
-    if (ticks % kTicksBetweenCollections == 0 || backlog_size() >= kMaxBacklog / 4) collect();
+    collect();
 
     const std::scoped_lock lock(mutex_);
     if (chore_goes_on || woken_ || !backlog_.empty()) continue;
@@ -64,25 +63,30 @@ bool Janitor::do_chore() {
   return goes_on;
 }
 
-void Janitor::collect() noexcept {
+void Janitor::collect(Unfinished unfinished) noexcept {
   if (collecting_for == this || process::is_exiting()) return;
   const std::scoped_lock turn(collect_turn_);
   const Janitor* outer = std::exchange(collecting_for, this);
-  collect_batch();
-  collect_batch();  // what the graphs in the first one held
+  collect_batch(unfinished);
+  collect_batch(unfinished);  // what the graphs in the first one held
   collecting_for = outer;
   if (backlog_size() != 0) wake();
 }
 
-void Janitor::collect_batch() {
+void Janitor::collect_batch(Unfinished unfinished) {
   std::vector<Retired> batch;
   {
     const std::scoped_lock lock(mutex_);
     batch.swap(backlog_);
   }
-  std::ranges::sort(batch, std::less<>(), &Retired::device);
-  for (size_t i = 0; i < batch.size(); ++i) {
-    if (i == 0 || batch[i].device != batch[i - 1].device) batch[i].device->drain();
+  for (Retired& retired : batch) {
+    if (retired.last_use == nullptr) continue;
+    if (unfinished == Unfinished::kAwait) {
+      retired.last_use->wait();
+    } else if (!retired.last_use->has_passed()) {
+      const std::scoped_lock lock(mutex_);
+      backlog_.push_back(std::move(retired));
+    }
   }
 }
 
@@ -98,7 +102,12 @@ void Janitor::close(const std::function<void()>& let_go) noexcept {
   const Janitor* outer = std::exchange(collecting_for, this);
   sdk::guarded(nullptr, 0, let_go);
   collecting_for = outer;
-  collect();
+  collect(Unfinished::kAwait);
+}
+
+void Janitor::leave_nothing_behind() noexcept {
+  collect(Unfinished::kAwait);
+  frees_deferred ? deferred::free_all() : deferred::free_if_too_many(deferred::Kind::kOther);
 }
 
 size_t Janitor::backlog_size() const {

@@ -1,4 +1,4 @@
-// Does a context's slow housekeeping off the call path.
+// Does a context's slow housekeeping off the call path, and never stalls another thread's launches.
 #pragma once
 
 #include <atomic>
@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/device.hpp"
+#include "core/dispatch/fence.hpp"
 #include "core/platform/process.hpp"
 
 namespace aicf::core {
@@ -19,14 +19,15 @@ class Janitor : public std::enable_shared_from_this<Janitor> {
   /// After a `wake`, `chore` runs on each tick until it returns false.
   Janitor(std::chrono::milliseconds tick, std::function<bool()> chore);
 
-  /// Lets go of an object once the work that is now queued on the device has finished. It makes no
-  /// CUDA call, so that the driver's own threads may call it.
-  void retire(const Device& device, std::shared_ptr<const void> object) noexcept;
+  /// Lets go of an object later, and not before its last use has finished. Ending the object must
+  /// not wait for a GPU. This makes no CUDA call, so that the driver's own threads may call it.
+  void retire(std::shared_ptr<const void> object, std::unique_ptr<Fence> last_use = {}) noexcept;
 
   void wake() noexcept;
 
-  /// Waits for the devices and lets go of all that was retired, on this thread.
-  void collect() noexcept;
+  enum class Unfinished { kLeave, kAwait };
+  /// Lets go of what was retired, on this thread.
+  void collect(Unfinished unfinished = Unfinished::kLeave) noexcept;
   /// The same, but only if retirements are outrunning the janitor's thread. It bounds the backlog.
   void collect_if_behind() noexcept;
 
@@ -34,18 +35,23 @@ class Janitor : public std::enable_shared_from_this<Janitor> {
   /// of.
   void close(const std::function<void()>& let_go) noexcept;
   [[nodiscard]] bool is_closed() const { return closed_; }
+  /// For the program's call that ends the context, or a plan that outlived it.
+  void leave_nothing_behind() noexcept;
+
+  /// Whether that must free all that is deferred, as some plugin of the context needs.
+  std::atomic<bool> frees_deferred = false;
 
   /// `collect_if_behind` acts on a backlog of this many objects.
   static constexpr size_t kMaxBacklog = 4096;
 
  private:
   struct Retired {
-    const Device* device;
     std::shared_ptr<const void> object;
+    std::unique_ptr<Fence> last_use;
   };
 
   void work();
-  void collect_batch();
+  void collect_batch(Unfinished unfinished);
   [[nodiscard]] bool do_chore();
   [[nodiscard]] size_t backlog_size() const;
 

@@ -81,28 +81,29 @@ ReadyCall& Lane::follow_last(ReadyCall& call) {
 void Lane::catch_up(std::shared_ptr<const Registry> registry, uint64_t new_epoch) {
   registry_ = std::move(registry);
   for (const SharedPlan& dropped : plans_.take_dropped()) calls_.erase(dropped.get());
-  for (auto& [plan, call] : calls_) call.successor = nullptr;
+  for (auto& [plan, call] : calls_) call.start_afresh();
   lookalikes_ = {};
   last_ = nullptr;
   epoch = new_epoch;
 }
 
-Workspace Lane::use_workspace(const Destination& destination) {
+Lease Lane::use_workspace(const Destination& destination) {
   const auto found = std::ranges::find(workspaces_, destination, &Kept::destination);
   if (found == workspaces_.end()) return {};
   found->used = true;
-  return *found->workspace;
+  return {*found->workspace, found->last_use.get()};
 }
 
 void Lane::add_workspace(const Destination& destination, SharedWorkspace workspace) {
-  workspaces_.push_back({destination, std::move(workspace)});
+  const Device& device = *destination.device;
+  auto last_use = device.is_gpu() ? std::make_unique<Fence>(device) : nullptr;
+  workspaces_.push_back({destination, std::move(workspace), std::move(last_use)});
   workspace_bytes += workspaces_.back().workspace->size;
 }
 
 void Lane::retire(Kept& kept, Janitor& janitor) {
   workspace_bytes -= kept.workspace->size;
-  const Device& device = *kept.destination.device;
-  if (device.is_gpu()) janitor.retire(device, std::move(kept.workspace));
+  if (kept.last_use) janitor.retire(std::move(kept.workspace), std::move(kept.last_use));
   kept.workspace = nullptr;
 }
 

@@ -20,10 +20,17 @@ namespace aicf::core {
 
 /// Where a launch goes. A handle may be reused after its stream is destroyed, but an id never is.
 struct Destination {
-  const Device* device;
+  const Device* device;  // a partition, for a green context's stream
+  uint64_t context_id;
   uint64_t stream_id;
 
   bool operator==(const Destination&) const = default;
+};
+
+/// A workspace for one launch on a stream. On a GPU the fence must be recorded after the launch.
+struct Lease {
+  Workspace workspace{};
+  const Fence* last_use = nullptr;
 };
 
 /// Whoever has entered a lane has it alone. That is its thread, except when the thread is idle and
@@ -68,7 +75,7 @@ class alignas(64) Lane {
   void catch_up(std::shared_ptr<const Registry> registry, uint64_t new_epoch);
 
   /// Empty if it has none for this destination.
-  [[nodiscard]] Workspace use_workspace(const Destination& destination);
+  [[nodiscard]] Lease use_workspace(const Destination& destination);
   void add_workspace(const Destination& destination, SharedWorkspace workspace);
   void retire_workspace(const Destination& destination, Janitor& janitor);
   /// Those not used since a call of this function at least `idle_time` ago; all, if that is zero.
@@ -84,6 +91,7 @@ class alignas(64) Lane {
   struct Kept {
     Destination destination;
     SharedWorkspace workspace;
+    std::unique_ptr<Fence> last_use;
     bool used = true;
     std::chrono::steady_clock::time_point idle_since{};
   };

@@ -23,6 +23,12 @@ void OutgoingPlugins::end_unused() {
   std::erase(plugins_, nullptr);
 }
 
+void OutgoingPlugins::clear() {
+  std::vector<std::shared_ptr<const loader::Plugin>> all;  // they end once the lock is free
+  const std::scoped_lock lock(mutex_);
+  all.swap(plugins_);
+}
+
 size_t OutgoingPlugins::size() const {
   const std::scoped_lock lock(mutex_);
   return plugins_.size();

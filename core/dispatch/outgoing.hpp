@@ -9,7 +9,7 @@
 
 namespace aicf::core {
 
-/// Ending a plugin is slow, and waits for the GPU. This is the last owner of each, so that it never
+/// Ending a plugin is slow. This is the last owner of each, so that it never
 /// falls to a call that happens to let go of an old plan.
 class OutgoingPlugins {
  public:
@@ -18,6 +18,9 @@ class OutgoingPlugins {
 
   /// Ends, on this thread, those that have no other owner.
   void end_unused();
+
+  /// Lets go of all of them.
+  void clear();
 
   [[nodiscard]] size_t size() const;
 

@@ -30,6 +30,11 @@ class Plan : public std::enable_shared_from_this<Plan> {
         call_flags_(selection.call_flags),
         problem_(std::move(problem)) {}
 
+  /// Like `whole`, for the same problem on a partition of its GPU.
+  Plan(const Plan& whole, Problem problem, Selection selection)
+      : Plan(whole.key_, whole.hash_, std::move(problem), whole.memory_check_, std::move(selection),
+             whole.tally_, whole.counters_) {}
+
   [[nodiscard]] std::span<const uint64_t> key() const { return key_; }
   [[nodiscard]] uint64_t hash() const { return hash_; }
 
@@ -46,6 +51,12 @@ class Plan : public std::enable_shared_from_this<Plan> {
   }
   [[nodiscard]] uint64_t workspace_size() const {
     return prepared_ ? prepared_->workspace_size() : 0;
+  }
+  /// Whether it holds nothing but a little host memory.
+  [[nodiscard]] bool is_light() const { return !prepared_ || prepared_->is_light(); }
+  /// Whether its GPU has been reset since it was made. It needs a DeviceScope to have noticed.
+  [[nodiscard]] bool predates_reset() const {
+    return prepared_ && prepared_->context_id() != device().context_id();
   }
 
   [[nodiscard]] Counters& counters() const { return *counters_; }

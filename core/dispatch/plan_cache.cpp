@@ -3,9 +3,14 @@
 #include <algorithm>
 
 namespace aicf::core {
+namespace {
+
+size_t weight_of(const Plan& plan) { return plan.is_light() ? 1 : PlanCache::kLightPerHeavy; }
+
+}  // namespace
 
 PlanCache::PlanCache(size_t capacity, std::function<void()> on_drop)
-    : capacity_(std::max<size_t>(capacity, 1)), on_drop_(std::move(on_drop)) {}
+    : capacity_(std::max<size_t>(capacity, 1) * kLightPerHeavy), on_drop_(std::move(on_drop)) {}
 
 SharedPlan PlanCache::find_or_make(const CallKey& key, const std::function<SharedPlan()>& make) {
   const auto mine = std::make_shared<Making>();
@@ -57,27 +62,44 @@ void PlanCache::finish(const std::shared_ptr<Making>& making, const SharedPlan& 
       plan->dropped = true;
       return;
     }
-    if (table_.plans().size() >= capacity_) {
+    if (weight_ + weight_of(*plan) > capacity_) {
       mark_least_used();
-      evicted = table_.take_dropped();
+      evicted = take_dropped();
     }
-    table_.insert(plan);
+    insert(plan);
   }
   if (!evicted.empty()) on_drop_();
 }
 
-// A quarter goes at once, since every thread must then sweep its own table. First go the oldest of
-// those that no call has come back to since the last time.
+// An eighth goes at once, since every thread must then sweep its own table. First go those that no
+// call has come back to since the last time, at random: were it the oldest, a program that cycles
+// through a few more problems than fit would miss on every one.
 void PlanCache::mark_least_used() {
-  size_t wanted = std::max<size_t>(capacity_ / 4, 1);
+  std::vector<const Plan*> order;
+  order.reserve(table_.plans().size());
+  for (const SharedPlan& plan : table_.plans()) order.push_back(plan.get());
+  std::ranges::shuffle(order, random_);
+  const size_t wanted = std::max(capacity_ / 8, kLightPerHeavy);
+  size_t marked = 0;
   for (const bool spare_the_used : {true, false}) {
-    for (const SharedPlan& plan : table_.plans()) {
+    for (const Plan* plan : order) {
       const bool spared = spare_the_used && plan->used.exchange(false);
-      if (wanted == 0 || spared || plan->dropped) continue;
+      if (marked >= wanted || spared || plan->dropped) continue;
       plan->dropped = true;
-      --wanted;
+      marked += weight_of(*plan);
     }
   }
+}
+
+void PlanCache::insert(const SharedPlan& plan) {
+  table_.insert(plan);
+  weight_ += weight_of(*plan);
+}
+
+std::vector<SharedPlan> PlanCache::take_dropped() {
+  std::vector<SharedPlan> dropped = table_.take_dropped();
+  for (const SharedPlan& plan : dropped) weight_ -= weight_of(*plan);
+  return dropped;
 }
 
 void PlanCache::drop(const std::function<bool(const Plan&)>& is_outdated,
@@ -93,9 +115,9 @@ void PlanCache::drop(const std::function<bool(const Plan&)>& is_outdated,
   {
     const std::scoped_lock lock(mutex_);
     for (const SharedPlan& plan : plans) plan->dropped = true;
-    table_.take_dropped();  // `plans` keeps them alive until the lock is free
+    take_dropped();  // `plans` keeps them alive until the lock is free
     for (const SharedPlan& plan : successors) {
-      if (table_.plans().size() < capacity_ && table_.find(*plan) == nullptr) table_.insert(plan);
+      if (weight_ + weight_of(*plan) <= capacity_ && table_.find(*plan) == nullptr) insert(plan);
     }
   }
   on_drop_();

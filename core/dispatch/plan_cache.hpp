@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <random>
 #include <vector>
 
 #include "core/dispatch/plan_table.hpp"
@@ -14,7 +15,11 @@ namespace aicf::core {
 
 class PlanCache {
  public:
-  /// `on_drop` is called after plans have been marked as dropped, with no lock held.
+  /// A plan that is light takes this many times less room than one whose state may hold anything.
+  static constexpr size_t kLightPerHeavy = 16;
+
+  /// `capacity` counts heavy plans. `on_drop` is called after plans have been marked as dropped,
+  /// with no lock held.
   PlanCache(size_t capacity, std::function<void()> on_drop);
 
   /// Of the threads that miss on one key, one calls `make` and the others wait for it. If it
@@ -41,8 +46,12 @@ class PlanCache {
   [[nodiscard]] std::shared_ptr<Making> find_making(const CallKey& key) const;
   void finish(const std::shared_ptr<Making>& making, const SharedPlan& plan);
   void mark_least_used();
+  void insert(const SharedPlan& plan);
+  std::vector<SharedPlan> take_dropped();
 
-  size_t capacity_;
+  size_t capacity_;  // these two count light plans
+  size_t weight_ = 0;
+  std::minstd_rand random_;
   std::function<void()> on_drop_;
   mutable process::Mutex mutex_;
   PlanTable table_;

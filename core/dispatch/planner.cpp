@@ -5,6 +5,7 @@
 #include <aicf/sdk/call.hpp>
 #include <algorithm>
 
+#include "core/deferred.hpp"
 #include "core/gate/trust.hpp"
 
 namespace aicf::core {
@@ -14,12 +15,17 @@ SharedPlan Planner::make_plan(const Registry& registry, const AicfRequest& reque
   Problem problem = Problem::of(registry.op(request.op), request);
   MemoryCheck check_memory(problem);
   if (data == Data::kReal) check_memory(RequestView(problem.op(), request));
+  if (problem.device().is_gpu()) deferred::free_if_too_many(deferred::Kind::kPlan);
   return plan_for(registry, std::move(problem), std::move(check_memory), forced_variant(request),
                   key.words(), key.hash());
 }
 
 SharedPlan Planner::remake(const Registry& registry, const Plan& plan) {
-  return plan_for(registry, plan.problem(), plan.memory_check(),
+  return remake(registry, plan, plan.problem());
+}
+
+SharedPlan Planner::remake(const Registry& registry, const Plan& plan, Problem problem) {
+  return plan_for(registry, std::move(problem), plan.memory_check(),
                   plan.was_forced() ? plan.variant_id() : "", plan.key(), plan.hash());
 }
 
@@ -37,11 +43,18 @@ SharedPlan Planner::plan_for(const Registry& registry, Problem problem, MemoryCh
   auto tally = recorder_ != nullptr && !problem.is_empty() ? recorder_->tally_of(problem) : nullptr;
   auto plan = std::make_unique<Plan>(key, hash, std::move(problem), std::move(check_memory),
                                      std::move(selection), std::move(tally), counters_);
+  return share(std::move(plan), janitor_);
+}
+
+SharedPlan share(std::unique_ptr<Plan> plan, std::shared_ptr<Janitor> janitor) {
   if (plan->prepared() == nullptr || plan->prepared()->state() == nullptr) return plan;
-  return {plan.release(), [janitor = janitor_](const Plan* unused) {
+  return {plan.release(), [janitor = std::move(janitor)](const Plan* unused) {
+            const bool may_stall = unused->device().is_gpu() && !unused->is_light();
             // As a `const void`, so that the plan does not take this for an owner to share with.
-            janitor->retire(unused->device(), {static_cast<const void*>(unused),
-                                               [unused](const void*) { delete unused; }});
+            std::shared_ptr<const void> last(static_cast<const void*>(unused),
+                                             [unused](const void*) { delete unused; });
+            may_stall ? deferred::add(std::move(last), deferred::Kind::kPlan)
+                      : janitor->retire(std::move(last));
           }};
 }
 

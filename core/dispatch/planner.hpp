@@ -24,13 +24,15 @@ class Planner {
 
   enum class Data { kReal, kStandIns };
 
-  /// Validates, selects and prepares. When the plan's last owner lets go, its state is released
-  /// only after the work that used it. Throws with the reason why each candidate cannot serve.
+  /// Validates, selects and prepares. Throws with the reason why each candidate cannot serve.
   SharedPlan make_plan(const Registry& registry, const AicfRequest& request, const CallKey& key,
                        Data data);
 
   /// A new plan with the same key. The registry must have the same op.
   SharedPlan remake(const Registry& registry, const Plan& plan);
+
+  /// The same for the plan's problem on a partition of its GPU.
+  SharedPlan remake(const Registry& registry, const Plan& plan, Problem problem);
 
   /// Whether a plan's problem would now get another op, variant or instance of its plugin.
   [[nodiscard]] bool would_change(const Registry& registry, const Plan& plan) const;
@@ -57,6 +59,9 @@ class Planner {
   process::Mutex mutex_;
   std::set<std::string> failed_variants_;
 };
+
+/// When the last owner lets go, the plan's state is released off the call path, and after its work.
+SharedPlan share(std::unique_ptr<Plan> plan, std::shared_ptr<Janitor> janitor);
 
 /// "" if the request forces none.
 inline std::string_view forced_variant(const AicfRequest& request) {

@@ -48,9 +48,26 @@ ReadyCall::ReadyCall(const Plan& plan)
   launcher_ = prepared->variant().launcher();
   if (!plan.is_recorded()) generation_ = process::generation();
   if (!plan.device().is_gpu()) return;
-  get_current_context_ = cuda::driver().get_current_context;
-  stream_is_capturing_ = cuda::driver().stream_is_capturing;
-  gpu_context_ = plan.device().primary_context();
+  driver_ = &cuda::driver();
+  context_id_ = prepared->context_id();
+}
+
+ReadyCall& ReadyCall::on(const Device& partition,
+                         const std::function<SharedPlan(Problem)>& make_plan) {
+  auto found = std::ranges::find(on_partitions_, &partition, &OnPartition::partition);
+  if (found == on_partitions_.end()) {
+    SharedPlan plan =
+        make_plan({plan_->problem().shared_op(), plan_->problem().bound(), partition});
+    auto call = plan != nullptr ? std::make_unique<ReadyCall>(*plan) : nullptr;
+    found = on_partitions_.insert(found, {&partition, std::move(plan), std::move(call)});
+  }
+  if (found->call == nullptr) return *this;
+  ReadyCall& call = *found->call;
+  for (size_t slot = 0; slot < tensors_.size(); ++slot) {
+    call.tensors_[slot].data = tensors_[slot].data;
+  }
+  call.take_run_time_attributes(attributes_.data());
+  return call;
 }
 
 void ReadyCall::take(const RequestView& request) {

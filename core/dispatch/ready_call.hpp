@@ -9,11 +9,13 @@
 
 #include <array>
 #include <cstring>
+#include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "core/cuda/driver.hpp"
-#include "core/dispatch/plan.hpp"
+#include "core/dispatch/plan_table.hpp"
 #include "core/launcher.hpp"
 #include "core/platform/process.hpp"
 
@@ -46,17 +48,32 @@ class alignas(64) ReadyCall {
   /// Takes up any request that has the plan's key. Throws INVALID_ARGUMENT for bad addresses.
   void take(const RequestView& request);
 
-  /// Whether it may be launched on this stream with no more ado: the device is current, the stream
-  /// is not capturing, and no call is being recorded.
+  /// Whether it may be launched on this stream with no more ado: the context that it was prepared
+  /// in is current and is the stream's, the stream is not capturing, and no call is being recorded.
   [[nodiscard]] bool is_clear_to_launch(Stream stream) const {
     if (generation_ != process::generation()) return false;
-    if (gpu_context_ == nullptr) return true;
-    cuda::Handle current = nullptr;
-    get_current_context_(&current);
+    if (driver_ == nullptr) return true;
+    unsigned long long current = 0;
+    if (driver_->get_context_id(nullptr, &current) != cuda::kSuccess || current != context_id_) {
+      return false;
+    }
+    if (stream == nullptr) return true;
+    cuda::Handle green = nullptr;
     int capturing = 0;
-    return current == gpu_context_ &&
-           (stream == nullptr ||
-            (stream_is_capturing_(stream, &capturing) == cuda::kSuccess && capturing == 0));
+    driver_->stream_get_green_context(stream, &green);
+    return green == nullptr && driver_->stream_is_capturing(stream, &capturing) == cuda::kSuccess &&
+           capturing == 0;
+  }
+
+  /// The call that was last taken up, under a plan for a partition of its GPU. `make_plan` is
+  /// called the first time. If it gives null, this call serves as it is.
+  [[nodiscard]] ReadyCall& on(const Device& partition,
+                              const std::function<SharedPlan(Problem)>& make_plan);
+
+  /// Forgets its successor and its plans for partitions, which may be outdated.
+  void start_afresh() {
+    successor = nullptr;
+    on_partitions_.clear();
   }
 
   [[nodiscard]] uint64_t workspace_size() const { return call_.workspace_size; }
@@ -78,6 +95,12 @@ class alignas(64) ReadyCall {
   ReadyCall* successor = nullptr;
 
  private:
+  struct OnPartition {
+    const Device* partition;
+    SharedPlan plan;
+    std::unique_ptr<ReadyCall> call;
+  };
+
   [[nodiscard]] bool is_op(const char* name) const {
     for (const char letter : op_name_) {
       if (letter != *name++) return false;
@@ -145,10 +168,9 @@ class alignas(64) ReadyCall {
   std::vector<MemoryCheck::Hazard> hazards_;
   bool forced_;
   bool has_default_attributes_;
-  uint32_t generation_ = 0;  // of the process in which it is ever clear to launch
-  cuda::Handle gpu_context_ = nullptr;
-  decltype(cuda::Driver::get_current_context) get_current_context_ = nullptr;
-  decltype(cuda::Driver::stream_is_capturing) stream_is_capturing_ = nullptr;
+  uint32_t generation_ = 0;               // of the process in which it is ever clear to launch
+  const cuda::Driver* driver_ = nullptr;  // null on the CPU
+  uint64_t context_id_ = 0;
   Counters::Share counts_;
   Launcher launcher_;
   AicfCall call_;
@@ -157,6 +179,7 @@ class alignas(64) ReadyCall {
   std::vector<const TensorDesc*> pointers_;
   std::vector<int64_t> dimensions_;  // the tensors' shapes and strides, side by side
   formats::Attributes attributes_;
+  std::vector<OnPartition> on_partitions_;
 };
 
 }  // namespace aicf::core

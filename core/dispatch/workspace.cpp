@@ -3,7 +3,7 @@
 #include <aicf/sdk/call.hpp>
 #include <new>
 
-#include "core/cuda/driver.hpp"
+#include "core/dispatch/gpu_pool.hpp"
 #include "core/request.hpp"
 
 namespace aicf::core {
@@ -22,6 +22,7 @@ WorkspacePool::Attempt WorkspacePool::try_allocate(const Device& device, uint64_
       });
   if (!reserve(size)) return {nullptr, Failure::kOverLimit};
   workspace->size = size;
+  workspace->context_id = device.context_id();
   workspace->data = allocate(device, size, stream);
   if (workspace->data == nullptr) return {nullptr, Failure::kOutOfMemory};
   if (alignment_of(workspace->data) != AICF_MAX_ALIGNMENT) {
@@ -41,23 +42,20 @@ bool WorkspacePool::reserve(uint64_t size) {
 void* WorkspacePool::allocate(const Device& device, uint64_t size, Stream stream) const {
   const RelaxedDeviceScope scope(device);
   if (allocator_) return allocator_->allocate(allocator_->self, device.id(), size, stream);
-  if (!device.is_gpu()) return ::operator new(size, kAlignment, std::nothrow);
-  void* memory = nullptr;
-  const cuda::Result result = cuda::driver().allocate(&memory, size);
-  if (result == cuda::kOutOfMemory) return nullptr;
-  cuda::check(result, "allocating the workspace");
-  return memory;
+  if (device.is_gpu()) return GpuPool::of(device).allocate(size);
+  return ::operator new(size, kAlignment, std::nothrow);
 }
 
 void WorkspacePool::free(const Device& device, const Workspace& workspace) noexcept {
-  // In a forked child the GPU cannot be made current, and its memory is left to the parent.
   sdk::guarded(nullptr, 0, [&] {
     if (workspace.data == nullptr) return;
+    // In a forked child the memory is the parent's. After a reset its address may be another's.
+    if (device.is_gpu() && !device.has_context(workspace.context_id)) return;
     const RelaxedDeviceScope scope(device);
     if (allocator_) {
       allocator_->deallocate(allocator_->self, device.id(), workspace.data, workspace.size);
     } else if (device.is_gpu()) {
-      cuda::driver().free(workspace.data);
+      GpuPool::of(device).free(workspace.data);
     } else {
       ::operator delete(workspace.data, kAlignment);
     }

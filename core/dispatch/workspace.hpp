@@ -16,6 +16,7 @@ namespace aicf::core {
 struct Workspace {
   void* data = nullptr;
   uint64_t size = 0;
+  uint64_t context_id = 0;  // the device's, when it was allocated
 };
 using SharedWorkspace = std::shared_ptr<const Workspace>;
 

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "core/cuda/driver.hpp"
+#include "core/deferred.hpp"
 
 namespace aicf::core {
 namespace {
@@ -15,7 +16,7 @@ using namespace std::chrono_literals;
 Destination destination_of(const Device& device, Stream stream) {
   unsigned long long id = 0;
   if (device.is_gpu()) cuda::check(cuda::driver().stream_get_id(stream, &id), "reading the stream");
-  return {&device, id};
+  return {&device, device.context_id(), id};
 }
 
 struct Leave {
@@ -24,13 +25,12 @@ struct Leave {
 
 }  // namespace
 
-Workspace WorkspaceSupply::for_stream(Lane& lane, const Device& device, Stream stream,
-                                      uint64_t size) {
+Lease WorkspaceSupply::for_stream(Lane& lane, const Device& device, Stream stream, uint64_t size) {
   const Destination destination = destination_of(device, stream);
-  const Workspace kept = lane.use_workspace(destination);
-  if (kept.size >= size) return kept;
+  const Lease kept = lane.use_workspace(destination);
+  if (kept.workspace.size >= size) return kept;
   lane.retire_workspace(destination, *janitor_);
-  lane.add_workspace(destination, allocate(lane, device, stream, size, kept.size));
+  lane.add_workspace(destination, allocate(lane, device, stream, size, kept.workspace.size));
   janitor_->wake();
   return lane.use_workspace(destination);
 }
@@ -40,7 +40,7 @@ SharedWorkspace WorkspaceSupply::allocate(Lane& lane, const Device& device, Stre
   if (waiting_ == 0) {
     // Growing by half at least, a need that creeps upward costs few allocations.
     const uint64_t roomy = std::max(size, outgrown + outgrown / 2);
-    if (auto attempt = pool_->try_allocate(device, roomy, stream); attempt.workspace) {
+    if (auto attempt = pool_->try_allocate(device.whole(), roomy, stream); attempt.workspace) {
       return std::move(attempt.workspace);
     }
   }
@@ -55,8 +55,12 @@ SharedWorkspace WorkspaceSupply::wait_for_room(Lane& lane, const Device& device,
   if (others_came_first) std::this_thread::sleep_for(200us);
 
   while (true) {
-    take_back_all(lane);
-    WorkspacePool::Attempt attempt = pool_->try_allocate(device, size, stream);
+    take_back_all(&lane);
+    WorkspacePool::Attempt attempt = pool_->try_allocate(device.whole(), size, stream);
+    if (attempt.failure == WorkspacePool::Failure::kOutOfMemory && device.is_gpu()) {
+      deferred::free_all();  // a stall is better than a failure
+      attempt = pool_->try_allocate(device.whole(), size, stream);
+    }
     if (attempt.workspace) return std::move(attempt.workspace);
     if (attempt.failure == WorkspacePool::Failure::kOutOfMemory) {
       throw sdk::Error(AICF_ERROR, fmt::format("{} has no memory left for {} bytes of workspace",
@@ -73,16 +77,16 @@ SharedWorkspace WorkspaceSupply::wait_for_room(Lane& lane, const Device& device,
   }
 }
 
-void WorkspaceSupply::take_back_all(Lane& own) {
+void WorkspaceSupply::take_back_all(const Lane* own) {
   for (const auto& lane : lanes_->all()) {
-    if (lane.get() == &own || lane->workspace_bytes == 0) continue;
+    if (lane.get() == own || lane->workspace_bytes == 0) continue;
     if (lane->try_enter()) {
       EnteredLane(lane.get())->retire_idle_workspaces(0ms, *janitor_);
     } else {
       lane->wants_tidying = true;
     }
   }
-  janitor_->collect();
+  janitor_->collect(Janitor::Unfinished::kAwait);
 }
 
 void WorkspaceSupply::trim(Lane& lane) {

@@ -21,7 +21,7 @@ class WorkspaceSupply {
   [[nodiscard]] const std::shared_ptr<WorkspacePool>& pool() const { return pool_; }
 
   /// The one that the lane keeps for a stream that is not capturing, grown if need be.
-  Workspace for_stream(Lane& lane, const Device& device, Stream stream, uint64_t size);
+  Lease for_stream(Lane& lane, const Device& device, Stream stream, uint64_t size);
 
   /// A new one, to follow one of `outgrown` bytes. If there is no room, it takes back what other
   /// threads are not using, and waits for the rest. Throws ERROR if even that cannot be enough.
@@ -31,9 +31,11 @@ class WorkspaceSupply {
   /// Gives up the lane's idle workspace, or all of it while another thread is waiting for room.
   void trim(Lane& lane);
 
+  /// Frees all that no call is using, once its queued work has finished.
+  void take_back_all(const Lane* own = nullptr);
+
  private:
   SharedWorkspace wait_for_room(Lane& lane, const Device& device, Stream stream, uint64_t size);
-  void take_back_all(Lane& own);
 
   std::shared_ptr<WorkspacePool> pool_;
   const Lanes* lanes_;

@@ -133,8 +133,11 @@ class Worker {
     const core::Device& device = variant.device_kind == AICF_DEVICE_CPU ? core::Device::cpu()
                                  : on_gpu ? gpu()
                                           : core::Device::described(kDescribedGpu);
-    return {std::make_shared<core::Variant>(plugin, loaded), op, device,
-            [this](const Step& step) { send(topic::step, encode(step)); }};
+    const auto checked = std::make_shared<core::Variant>(plugin, loaded);
+    if (const std::string reason = on_gpu ? checked->unavailable_reason() : ""; !reason.empty()) {
+      throw sdk::Error(AICF_NOT_IMPLEMENTED, reason);
+    }
+    return {checked, op, device, [this](const Step& step) { send(topic::step, encode(step)); }};
   }
 
   Subject subject_named(const PluginPointer& plugin, const std::string& id) {

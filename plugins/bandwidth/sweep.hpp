@@ -38,7 +38,7 @@ inline sdk::VariantInfo info_of(std::string name, AicfDeviceKind device) {
   return {.name = std::move(name),
           .op = kSweep,
           .device = device,
-          .flags = AICF_VARIANT_DETERMINISTIC,
+          .flags = AICF_VARIANT_DETERMINISTIC | sdk::kNoDeviceState,
           .understands = "write_bytes"};
 }
 

@@ -8,5 +8,5 @@ elseif(NOT AICF_CUDA)
 endif()
 
 aicf_add_plugin(cublas
-  SOURCES plugin.cpp problem.cpp classic.cpp heuristic.cpp
+  SOURCES plugin.cpp problem.cpp handles.cpp classic.cpp heuristic.cpp
   LIBRARIES CUDA::cublas CUDA::cublasLt CUDA::cudart_static)

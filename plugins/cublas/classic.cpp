@@ -12,8 +12,6 @@ struct Bound : sdk::Prepared {
 
 class Classic : public sdk::Variant {
  public:
-  explicit Classic(std::shared_ptr<Handles> handles) : handles_(std::move(handles)) {}
-
   [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
     const sdk::Gemm gemm = normalised(call);
     if (sdk::is_fp8(gemm.a.dtype)) return sdk::unsupported("fp8 needs cuBLASLt");
@@ -22,8 +20,8 @@ class Classic : public sdk::Variant {
     return AICF_PRIORITY_TUNED + kHeuristicRanks;
   }
 
-  [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {
-    return std::make_unique<Bound>(handles_->of(call));
+  [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& /*call*/) const override {
+    return std::make_unique<Bound>(Handle::current());
   }
 
   [[nodiscard]] uint64_t query_workspace(const sdk::Call& /*call*/) const override {
@@ -59,18 +57,15 @@ class Classic : public sdk::Variant {
             "cublasGemmStridedBatchedEx");
     });
   }
-
- private:
-  std::shared_ptr<Handles> handles_;
 };
 
 }  // namespace
 
-void add_classic(sdk::Plugin& plugin, sdk::VariantInfo info, std::shared_ptr<Handles> handles) {
+void add_classic(sdk::Plugin& plugin, sdk::VariantInfo info) {
   info.name = "gemm";
   info.flags |= AICF_VARIANT_IN_PLACE;
   info.understands = "c alpha beta out_dtype allow_tf32";
-  plugin.add<Classic>(std::move(info), std::move(handles));
+  plugin.add<Classic>(std::move(info));
 }
 
 }  // namespace aicf::cublas

@@ -1,33 +1,26 @@
-// The cuBLAS handles of one plugin instance: one for each device, made when first needed.
+// The cuBLAS handles: one for each CUDA context, made when first needed.
 #pragma once
 
 #include <cublasLt.h>
 #include <cublas_v2.h>
 
 #include <aicf/sdk/cuda.hpp>
-#include <map>
 #include <mutex>
 
 #include "problem.hpp"
 
 namespace aicf::cublas {
 
+/// None is ever destroyed, since cublasDestroy synchronises the device: that would stall other
+/// threads, and invalidate their captures. So all instances of the plugin share them.
 class Handle {
  public:
-  explicit Handle(int device) : device_(device) {
-    check(cublasCreate(&handle_), "cublasCreate");
-    // By default cuBLAS may add the parts of a split K in the output's 16-bit type.
-    cublasSetMathMode(handle_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
-  }
+  /// That of the current context. After a device reset, that is a new one.
+  static Handle& current();
+
+  Handle();
   Handle(const Handle&) = delete;
   Handle& operator=(const Handle&) = delete;
-  ~Handle() {
-    int current = device_;
-    cudaGetDevice(&current);
-    cudaSetDevice(device_);
-    cublasDestroy(handle_);
-    cudaSetDevice(current);
-  }
 
   /// A cuBLAS handle holds a cuBLASLt one, which threads may share.
   [[nodiscard]] cublasLtHandle_t lt() const { return reinterpret_cast<cublasLtHandle_t>(handle_); }
@@ -40,23 +33,8 @@ class Handle {
   }
 
  private:
-  int device_;
   cublasHandle_t handle_ = nullptr;
   std::mutex mutex_;
-};
-
-class Handles {
- public:
-  /// The handle of the call's device, which is current.
-  Handle& of(const sdk::Call& call) {
-    const int device = call.device().device.index;
-    const std::scoped_lock lock(mutex_);
-    return handles_.try_emplace(device, device).first->second;
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<int, Handle> handles_;
 };
 
 }  // namespace aicf::cublas

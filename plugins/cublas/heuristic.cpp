@@ -158,8 +158,7 @@ struct Suggestion : sdk::Prepared {
 
 class Heuristic : public sdk::Variant {
  public:
-  Heuristic(std::shared_ptr<Handles> handles, int rank)
-      : handles_(std::move(handles)), rank_(rank) {}
+  explicit Heuristic(int rank) : rank_(rank) {}
 
   [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
     const sdk::Gemm gemm = normalised(call);
@@ -178,7 +177,7 @@ class Heuristic : public sdk::Variant {
     Descriptors described(gemm);
     auto preference = preference_for(gemm);
     auto suggestion = std::make_unique<Suggestion>();
-    suggestion->handle = handles_->of(call).lt();
+    suggestion->handle = Handle::current().lt();
 
     std::array<cublasLtMatmulHeuristicResult_t, kHeuristicRanks> results{};
     int count = 0;
@@ -215,19 +214,17 @@ class Heuristic : public sdk::Variant {
   }
 
  private:
-  std::shared_ptr<Handles> handles_;
   int rank_;
 };
 
 }  // namespace
 
-void add_heuristic(sdk::Plugin& plugin, sdk::VariantInfo info, std::shared_ptr<Handles> handles,
-                   int rank) {
+void add_heuristic(sdk::Plugin& plugin, sdk::VariantInfo info, int rank) {
   info.name = "lt_" + std::to_string(rank);
   info.flags |= AICF_VARIANT_IN_PLACE;
   // Its fused ReLU turns NaN into 0, so that is left out.
   info.understands = "c bias a_scale b_scale alpha beta out_dtype allow_tf32 activation=gelu_tanh";
-  plugin.add<Heuristic>(std::move(info), std::move(handles), rank);
+  plugin.add<Heuristic>(std::move(info), rank);
 }
 
 }  // namespace aicf::cublas

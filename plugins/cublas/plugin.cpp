@@ -10,13 +10,12 @@ void define(sdk::Plugin& plugin) {
   const sdk::VariantInfo info{.name = "",
                               .op = "gemm",
                               .device = AICF_DEVICE_CUDA,
-                              .flags = AICF_VARIANT_DETERMINISTIC,
+                              .flags = AICF_VARIANT_DETERMINISTIC | sdk::kNoDeviceState,
                               .precision = AICF_PRECISION_TF32,
                               .samples = {"bf16:256x512 bf16:384x512.T", "f32:100x300 f32:300x200"},
                               .fingerprint = "cuBLAS " + std::to_string(cublasLtGetVersion())};
-  const auto handles = std::make_shared<Handles>();
-  add_classic(plugin, info, handles);
-  for (int rank = 0; rank < kHeuristicRanks; ++rank) add_heuristic(plugin, info, handles, rank);
+  add_classic(plugin, info);
+  for (int rank = 0; rank < kHeuristicRanks; ++rank) add_heuristic(plugin, info, rank);
 }
 
 }  // namespace

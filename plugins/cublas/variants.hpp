@@ -1,7 +1,6 @@
 #pragma once
 
 #include <aicf/sdk/plugin.hpp>
-#include <memory>
 
 #include "handles.hpp"
 
@@ -11,10 +10,9 @@ namespace aicf::cublas {
 constexpr int kHeuristicRanks = 8;
 
 /// Adds `gemm`: cublasGemmStridedBatchedEx, with the kernel that cuBLAS picks.
-void add_classic(sdk::Plugin& plugin, sdk::VariantInfo info, std::shared_ptr<Handles> handles);
+void add_classic(sdk::Plugin& plugin, sdk::VariantInfo info);
 
 /// Adds `lt_RANK`: cublasLtMatmul with its suggestion of that rank, and its fused epilogues.
-void add_heuristic(sdk::Plugin& plugin, sdk::VariantInfo info, std::shared_ptr<Handles> handles,
-                   int rank);
+void add_heuristic(sdk::Plugin& plugin, sdk::VariantInfo info, int rank);
 
 }  // namespace aicf::cublas

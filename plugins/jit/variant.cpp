@@ -30,8 +30,7 @@ std::string error_text(CUresult result) {
   return text != nullptr ? text : cat("error ", result);
 }
 
-/// A kernel on the current device. Only prepared problems own one, so it is unloaded in `release`,
-/// when its work is done.
+/// A kernel on the current device. Unloading it stalls every thread, so it lasts until shutdown.
 class Module {
  public:
   Module(const Binary& binary, const Description& description)
@@ -205,7 +204,7 @@ class JitVariant : public sdk::Variant {
 
  private:
   struct Loaded {
-    std::weak_ptr<const Module> module;
+    std::shared_ptr<const Module> module;
     std::string mistake;  // which loading again would only repeat
   };
 
@@ -214,15 +213,13 @@ class JitVariant : public sdk::Variant {
     const std::scoped_lock lock(mutex_);
     Loaded& loaded = loaded_[{dtype, device.device.index}];
     if (!loaded.mistake.empty()) fail(loaded.mistake);
-    std::shared_ptr<const Module> module = loaded.module.lock();
     try {
-      if (!module)
-        loaded.module = module = std::make_shared<Module>(binary, kernel_->description());
+      if (!loaded.module) loaded.module = std::make_shared<Module>(binary, kernel_->description());
     } catch (const sdk::Error& error) {
       if (error.status() == AICF_INVALID_ARGUMENT) loaded.mistake = error.what();
       fail(error.what());
     }
-    return module;
+    return loaded.module;
   }
 
   std::unique_ptr<Kernel> kernel_;
@@ -249,6 +246,7 @@ void add_variant(sdk::Plugin& plugin, std::unique_ptr<Kernel> kernel) {
   sdk::VariantInfo info = kernel->description().info;
   info.name = kernel->configuration().variant_name;
   info.device = AICF_DEVICE_CUDA;
+  info.flags |= AICF_VARIANT_HOST_STATE;
   info.fingerprint = kernel->fingerprint();
   plugin.add<JitVariant>(std::move(info), std::move(kernel));
 }

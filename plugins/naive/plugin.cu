@@ -7,12 +7,12 @@ namespace aicf::naive {
 namespace {
 
 sdk::VariantInfo info(const char* op, std::string understands = "") {
-  return {
-      .name = op,
-      .op = op,
-      .device = AICF_DEVICE_CUDA,
-      .flags = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_BATCH_INVARIANT | AICF_VARIANT_IN_PLACE,
-      .understands = std::move(understands)};
+  return {.name = op,
+          .op = op,
+          .device = AICF_DEVICE_CUDA,
+          .flags = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_BATCH_INVARIANT |
+                   AICF_VARIANT_IN_PLACE | sdk::kNoDeviceState,
+          .understands = std::move(understands)};
 }
 
 void define(sdk::Plugin& plugin) {

@@ -13,7 +13,8 @@
 namespace aicf::rotary {
 
 constexpr const char* kOp = "aicf.rope";
-constexpr uint32_t kFlags = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_BATCH_INVARIANT;
+constexpr uint32_t kFlags =
+    AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_BATCH_INVARIANT | sdk::kNoDeviceState;
 
 /// The inputs. The first two also number their outputs.
 enum Input : uint8_t { kQ, kK, kCos, kSin };

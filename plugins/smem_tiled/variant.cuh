@@ -112,7 +112,7 @@ sdk::VariantInfo info_of(const std::string& loads) {
       .name = loads + "_" + std::to_string(Tiling::kRows) + "x" + std::to_string(Tiling::kColumns),
       .op = "gemm",
       .device = AICF_DEVICE_CUDA,
-      .flags = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_IN_PLACE,
+      .flags = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_IN_PLACE | sdk::kNoDeviceState,
       .understands = sdk::kGemmFeatures,
       .samples = {"f32:260x36 f32:36x264", "f32:260x36 f32:264x36.T", "f32:36x260.T f32:36x264",
                   "f32:2x36x260.T f32:2x264x36.T"}};

@@ -58,7 +58,7 @@ void add_reduce(sdk::Plugin& plugin) {
       {.name = "reduce",
        .op = "reduce",
        .device = AICF_DEVICE_CUDA,
-       .flags = AICF_VARIANT_DETERMINISTIC,
+       .flags = AICF_VARIANT_DETERMINISTIC | sdk::kNoDeviceState,
        .understands = sdk::kReduceFeatures,
        .samples = {"bf16:300001", "f32:3x100003 axis=1 kind=max", "f16:9000x40 axis=0 kind=mean",
                    "bf16:5x300x136 axis=1 kind=min", "f32:70x300@304,1+1"}});

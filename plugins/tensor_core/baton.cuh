@@ -33,10 +33,13 @@ class Baton {
     }
   }
 
-  /// Waits for those sums, and makes them the accumulator's.
+  /// Waits for those sums, and makes them the accumulator's. If their block can never start, the
+  /// launch fails rather than hang the GPU.
   AICF_DEVICE void take_over(Accumulator& c, int step) const {
     uint64_t flag = 0;
+    uint32_t polls = 0;
     do {
+      if (++polls == kMostPolls) __trap();
       asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(flag) : "l"(flag_) : "memory");
     } while (flag != kReady + step);
     __syncwarp();
@@ -54,6 +57,10 @@ class Baton {
 
  private:
   static constexpr int kQuads = Accumulator::kValues / 4;
+
+  /// Each goes to L2, so this is about a minute. Time in which the block is preempted does not
+  /// count.
+  static constexpr uint32_t kMostPolls = 1U << 28;
 
   /// The workspace is never cleared, so a flag is 64 bits that nothing else writes (as a double
   /// it is a signalling NaN), and whoever reads it wipes it.

@@ -35,8 +35,7 @@ class TensorCoreGemm : public sdk::Variant {
   [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {
     const Problem problem(kernel_.shape, call);
     auto plan = std::make_unique<Plan>();
-    plan->tactic = choose_tactic(kernel_.shape, problem, call.device()).tactic;
-    plan->tactic.resident_clusters = kernel_.load(plan->tactic);
+    plan->tactic = load_best_tactic(problem, call.device());
     if (problem.repacked_bytes != 0) load_repack();
     return plan;
   }
@@ -53,6 +52,21 @@ class TensorCoreGemm : public sdk::Variant {
   }
 
  private:
+  /// A green context may have no room for a cluster that the whole GPU runs.
+  [[nodiscard]] Tactic load_best_tactic(const Problem& problem,
+                                        const AicfDeviceInfo& device) const {
+    Tactic tactic = choose_tactic(kernel_.shape, problem, device).tactic;
+    while (true) {
+      try {
+        tactic.resident_clusters = kernel_.load(tactic);
+        return tactic;
+      } catch (const sdk::Error&) {
+        if (tactic.cluster_size() == 1) throw;
+        tactic = choose_tactic(kernel_.shape, problem, device, tactic.cluster_size() - 1).tactic;
+      }
+    }
+  }
+
   Kernel kernel_;
 };
 
@@ -81,14 +95,15 @@ std::vector<std::string> samples_for(Inputs inputs) {
 sdk::VariantInfo describe(const Shape& shape) {
   // How K is split depends on the number of rows, and that changes the order of the sums.
   const uint32_t invariant = shape.strategy == Strategy::kSplit ? 0 : AICF_VARIANT_BATCH_INVARIANT;
-  return {.name = name_of(shape),
-          .op = "gemm",
-          .device = AICF_DEVICE_CUDA,
-          .flags = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_IN_PLACE | invariant,
-          .understands = std::string(sdk::kGemmFeatures) +
-                         (shape.inputs == Inputs::kFp8 ? " a_scale b_scale" : ""),
-          .precision = shape.inputs == Inputs::kTf32 ? AICF_PRECISION_TF32 : AICF_PRECISION_FULL,
-          .samples = samples_for(shape.inputs)};
+  return {
+      .name = name_of(shape),
+      .op = "gemm",
+      .device = AICF_DEVICE_CUDA,
+      .flags = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_IN_PLACE | invariant | sdk::kNoDeviceState,
+      .understands = std::string(sdk::kGemmFeatures) +
+                     (shape.inputs == Inputs::kFp8 ? " a_scale b_scale" : ""),
+      .precision = shape.inputs == Inputs::kTf32 ? AICF_PRECISION_TF32 : AICF_PRECISION_FULL,
+      .samples = samples_for(shape.inputs)};
 }
 
 void define(sdk::Plugin& plugin) {

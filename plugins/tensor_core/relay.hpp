@@ -6,8 +6,10 @@
 //   owner    │ job 2 ........ │ job 5 ........ │ 7b .... │
 //
 // Each sum is still taken in the order of K, so the result has the same bits as without a relay.
-// A part is handed on about a wave before it is needed, and always to a cluster with a higher
-// index, which the GPU starts no earlier. So nothing waits for a block that has not started.
+// A part is handed on about a wave before it is needed. The grid is no larger than the stream's
+// context holds at once, so every block starts, in whatever order, once other kernels make room.
+// Parts go to clusters with higher indices, which GPUs start later, so they need not even wait for
+// that room.
 #pragma once
 
 #include <aicf/sdk/portable.hpp>

@@ -13,7 +13,8 @@ int largest_cluster(int blocks_per_sm) { return blocks_per_sm == 1 ? 4 : 2; }
 
 }  // namespace
 
-Choice choose_tactic(const Shape& shape, const Problem& problem, const AicfDeviceInfo& device) {
+Choice choose_tactic(const Shape& shape, const Problem& problem, const AicfDeviceInfo& device,
+                     int most_blocks) {
   const sdk::Gemm& gemm = problem.gemm;
   const int64_t down = sdk::ceil_div(gemm.m, shape.rows);
   const int64_t across = sdk::ceil_div(gemm.n, shape.columns);
@@ -23,7 +24,8 @@ Choice choose_tactic(const Shape& shape, const Problem& problem, const AicfDevic
   Choice best{{}, std::numeric_limits<double>::infinity()};
   const auto consider = [&](Tactic tactic) {
     if (tactic.sharers.rows > down || tactic.sharers.columns > across) return;
-    if (tactic.cluster_size() > largest_cluster(tactic.blocks_per_sm)) return;
+    if (tactic.cluster_size() > std::min(most_blocks, largest_cluster(tactic.blocks_per_sm)))
+      return;
     if (tactic.splits * tactic.groups > steps) return;
     tactic.resident_clusters = clusters_at_one_block_per_sm(tactic, device) * tactic.blocks_per_sm;
     const double microseconds = estimate_microseconds(shape, problem, tactic, device);

@@ -2,6 +2,8 @@
 // kernels when no timings are stored. Host code only, and a pure function of the problem.
 #pragma once
 
+#include <climits>
+
 #include "problem.hpp"
 
 namespace aicf::tensor_core {
@@ -11,6 +13,7 @@ struct Choice {
   double microseconds;
 };
 
-Choice choose_tactic(const Shape& shape, const Problem& problem, const AicfDeviceInfo& device);
+Choice choose_tactic(const Shape& shape, const Problem& problem, const AicfDeviceInfo& device,
+                     int most_blocks = INT_MAX);
 
 }  // namespace aicf::tensor_core

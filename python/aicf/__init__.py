@@ -4,7 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from aicf._command import CheckReport, check, prefix
-from aicf._context import Variant, configure, reload, variants
+from aicf._context import Variant, configure, free_unused, reload, variants
 from aicf._native import run
 from aicf._native import version as __version__
 from aicf._ops import (
@@ -50,6 +50,7 @@ __all__ = [
     "configure",
     "explain",
     "export_tuning",
+    "free_unused",
     "gelu",
     "gemm",
     "import_tuning",

@@ -38,6 +38,9 @@ class Framework:
     exchange_api: object = None
     require_plain: Callable[[Any, str], None] | None = None
     mark_written: Callable[[Any], None] | None = None
+    # From a GPU's index and a capture's id: whether memory that is freed in that capture stays the
+    # graph's. If not, aicf gives the graph a workspace of its own.
+    graph_owns_allocations: Callable[[int, int], bool] | None = None
 
 
 @functools.cache
@@ -134,6 +137,19 @@ def torch_framework() -> Framework:
                 "use aicf.torch, torch.no_grad() or detach()"
             )
 
+    # Only in its own captures does PyTorch allocate from a graph's pool, and it does not say which
+    # those are. So this looks at where an allocation lands.
+    @functools.lru_cache(maxsize=64)
+    def graph_owns_allocations(gpu: int, _capture: int) -> bool:
+        if torch.cuda.get_allocator_backend() != "native":
+            return False
+        address = torch.empty(1, device=torch.device("cuda", gpu)).data_ptr()
+        return any(
+            0 <= address - segment["address"] < segment["total_size"]
+            for segment in torch.cuda.memory_snapshot()
+            if any(segment["segment_pool_id"])
+        )
+
     return Framework(
         "PyTorch",
         export=torch.utils.dlpack.to_dlpack,
@@ -143,6 +159,7 @@ def torch_framework() -> Framework:
         require_plain=require_plain,
         # So that autograd notices when a tensor that it saved is overwritten.
         mark_written=torch.autograd.graph.increment_version,
+        graph_owns_allocations=graph_owns_allocations,
     )
 
 

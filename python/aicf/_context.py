@@ -69,6 +69,14 @@ def reload() -> None:
     _native.reload()
 
 
+def free_unused() -> None:
+    """Frees replaced GPU plugins, and dropped plans that may hold device memory.
+
+    Like torch.cuda.empty_cache(), it may wait for the GPU, and other threads' launches with it.
+    """
+    _native.free_unused()
+
+
 def variants() -> list[Variant]:
     """Every loaded variant, in the order of their ids."""
     return [Variant(*fields) for fields in _native.variants()]

@@ -1,6 +1,7 @@
 #include "python/native/call.hpp"
 
 #include <memory_resource>
+#include <optional>
 #include <utility>
 
 #include "core/dispatch/dispatcher.hpp"
@@ -132,13 +133,16 @@ class Launch {
   Launch(const Launch&) = delete;
   Launch& operator=(const Launch&) = delete;
 
-  static void* lend_workspace(uint64_t size) {
-    return current_ != nullptr ? current_->allocate(size) : nullptr;
+  static void* lend_workspace(uint64_t size, std::optional<uint64_t> capture_id) {
+    return current_ != nullptr ? current_->allocate(size, capture_id) : nullptr;
   }
 
  private:
-  void* allocate(uint64_t size) {
+  void* allocate(uint64_t size, std::optional<uint64_t> capture_id) {
     const GilRelease::Pause pause(release_);
+    if (capture_id && !home_.framework->graph_owns_allocations(home_.device, *capture_id)) {
+      return nullptr;
+    }
     constexpr uintptr_t kSlack = AICF_MAX_ALIGNMENT - 1;
     const std::array length{static_cast<int64_t>(size + kSlack)};
     workspace_ = home_.framework->empty({AICF_U8, length}, home_.device);

@@ -154,6 +154,7 @@ Framework::Framework(nb::handle adapter)
       empty_(adapter.attr("empty")),
       current_stream_(adapter.attr("current_stream")),
       mark_written_(adapter.attr("mark_written")),
+      graph_owns_allocations_(adapter.attr("graph_owns_allocations")),
       require_plain_(adapter.attr("require_plain")) {
   const nb::object capsule = adapter.attr("exchange_api");
   if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return;
@@ -229,6 +230,11 @@ Stream Framework::current_stream(AicfDevice device) const {
 
 void Framework::mark_written(nb::handle array) const {
   if (!mark_written_.is_none()) call(mark_written_, array);
+}
+
+bool Framework::graph_owns_allocations(AicfDevice device, uint64_t capture_id) const {
+  return !graph_owns_allocations_.is_none() &&
+         call(graph_owns_allocations_, nb::int_(device.index), nb::int_(capture_id)).is(Py_True);
 }
 
 AicfDtype dtype_of(nb::handle dtype) {

@@ -52,6 +52,8 @@ class Framework {
   [[nodiscard]] nb::object empty(const DenseLayout& layout, AicfDevice device) const;
   [[nodiscard]] Stream current_stream(AicfDevice device) const;
   void mark_written(nb::handle array) const;
+  /// Whether what is allocated in this capture is kept from all other use while the graph lives.
+  [[nodiscard]] bool graph_owns_allocations(AicfDevice device, uint64_t capture_id) const;
 
   [[nodiscard]] const std::string& name() const { return name_; }
 
@@ -62,6 +64,7 @@ class Framework {
   nb::object empty_;
   nb::object current_stream_;
   nb::object mark_written_;
+  nb::object graph_owns_allocations_;
   nb::object require_plain_;  // None where every array is plain
   nb::object requires_grad_ = checked(PyUnicode_InternFromString("requires_grad"));
   nb::object is_neg_ = checked(PyUnicode_InternFromString("is_neg"));

@@ -5,6 +5,7 @@
 #include <aicf/sdk/call.hpp>
 #include <utility>
 
+#include "core/dispatch/dispatcher.hpp"
 #include "formats/output.hpp"
 #include "formats/workload.hpp"
 #include "harness/race/tuner.hpp"
@@ -63,13 +64,18 @@ void configure(nb::handle manifest, const nb::list& plugins, nb::handle cache_di
                                .watch = watch};
   for (const nb::handle file : plugins) options.plugin_files.push_back(path_of(file));
   SharedContext old = std::exchange(state->context, make_context(options));
-  without_gil([&] { old = nullptr; });  // which waits for its queued work
+  without_gil([&] { old = nullptr; });  // which may wait for queued work
 }
 
 void reload() {
   const SharedContext held = context();
   const Status status = without_gil([&] { return aicf_reload(held.get()); });
   if (status != AICF_OK) throw sdk::Error(status, aicf_last_error());
+}
+
+void free_unused() {
+  const SharedContext held = context();
+  without_gil([&] { held->dispatcher().free_unused(); });
 }
 
 nb::list variants() {
@@ -198,6 +204,7 @@ NB_MODULE(_native, module) {
   module.def("configure", configure, nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg(),
              nb::arg(), nb::arg());
   module.def("reload", reload);
+  module.def("free_unused", free_unused);
   module.def("variants", variants);
   module.def("explain", explain);
   module.def("tune", tune);

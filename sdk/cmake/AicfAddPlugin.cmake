@@ -43,6 +43,13 @@ function(aicf_add_plugin name)
     aicf_record_build_id(${name})
   endif()
 
+  if(arg_SOURCES MATCHES "\\.cu(;|$)")
+    string(REGEX MATCH "^[0-9]+" cuda_major "${CMAKE_CUDA_COMPILER_VERSION}")
+    target_compile_definitions(${name} PRIVATE $<$<BOOL:${cuda_major}>:AICF_CUDA_MAJOR=${cuda_major}>)
+  elseif(arg_LIBRARIES MATCHES "CUDA::(cudart|cublas)")
+    target_compile_definitions(${name} PRIVATE AICF_CUDA_MAJOR=${CUDAToolkit_VERSION_MAJOR})
+  endif()
+
   if(NOT arg_CUDA_ARCHITECTURES)
     set(arg_CUDA_ARCHITECTURES ${AICF_CUDA_ARCHITECTURES})
   endif()

@@ -144,6 +144,9 @@ FIELD(AicfInstance, ops, 16, 8);
 FIELD(AicfInstance, user_data, 24, 8);
 FIELD(AicfInstance, num_ops, 32, 4);
 
+FIELD(AicfCudaRuntime, struct_size, 0, 4);
+FIELD(AicfCudaRuntime, major_version, 4, 4);
+
 FIELD(AicfPlugin, struct_size, 0, 4);
 FIELD(AicfPlugin, abi_major, 4, 2);
 FIELD(AicfPlugin, abi_minor, 6, 2);
@@ -196,6 +199,8 @@ VALUE(AICF_PRECISION_BF16, 3);
 VALUE(AICF_VARIANT_DETERMINISTIC, 1);
 VALUE(AICF_VARIANT_BATCH_INVARIANT, 2);
 VALUE(AICF_VARIANT_IN_PLACE, 4);
+VALUE(AICF_VARIANT_HOST_STATE, 8);
+VALUE(AICF_VARIANT_HOST_INSTANCE, 16);
 VALUE(AICF_ROLE_IN, 0);
 VALUE(AICF_ROLE_OUT, 1);
 VALUE(AICF_ROLE_IN_OUT, 2);

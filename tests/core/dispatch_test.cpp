@@ -59,6 +59,25 @@ TEST_CASE_FIXTURE(Single,
   CHECK(preparations_of_favourite == 1);
 }
 
+TEST_CASE_FIXTURE(Single, "a cycle of a few more shapes than fit still finds most of its plans") {
+  options.plan_capacity = 256;
+  start();
+  for (int round = 0; round < 10; ++round) {
+    for (int length = 1; length <= 280; ++length) run_length(length);
+  }
+  CHECK(mock.prepared < mock.launched / 2);
+}
+
+TEST_CASE_FIXTURE(Single, "sixteen times as many plans are cached if their states are small") {
+  options.plan_capacity = 16;
+  mock.info.flags = AICF_VARIANT_HOST_STATE;
+  start();
+  for (int call = 0; call < 512; ++call) run_length(1 + call % 256);
+  CHECK(mock.prepared == 256);
+  run_length(257);
+  CHECK(context->dispatcher().cached_plans() <= 256);
+}
+
 TEST_CASE_FIXTURE(Single, "evicted plans are released off the call path, even an idle thread's") {
   options.plan_capacity = 8;
   mock.on_release = [caller = std::this_thread::get_id()] {

@@ -1,5 +1,7 @@
 // Dispatch on a real GPU: streams, threads, graphs, deferred release and fork.
 #include <algorithm>
+#include <array>
+#include <optional>
 #include <thread>
 
 #include "core/cuda/objects.hpp"
@@ -47,7 +49,15 @@ struct GpuRig : Rig {
     spin(0, nullptr);
     cuda::synchronize_device();
   }
-  ~GpuRig() { stop(); }
+  ~GpuRig() {
+    stop();
+    CHECK(once_freed([&] { return live_instances == 0; }));
+  }
+
+  /// Whether it comes to hold for a program that keeps asking for what is unused to be freed.
+  bool once_freed(const std::function<bool()>& condition) const {
+    return eventually([&] { return aicf_free_unused(context.get()) == AICF_OK && condition(); });
+  }
 
   static uint64_t bytes_of(const sdk::Call& call) { return 4 * call.input(0).shape[0] * kWidth; }
   static void* untouched() { return reinterpret_cast<void*>(uintptr_t{1} << 44); }
@@ -190,7 +200,7 @@ TEST_CASE_FIXTURE(GpuRig, "graphs of several batch sizes replay after many other
     graphs.push_back(job.capture(*this, job.stream.get()));  // a miss, within the capture
   }
   churn(3000);
-  CHECK(eventually([&] { return copier->prepared - copier->released <= 64 + 4; }));
+  CHECK(once_freed([&] { return copier->prepared - copier->released <= 64 + 4; }));
   const auto replay_all = [&](uint8_t byte) {
     for (size_t i = 0; i < jobs.size(); ++i) {
       jobs[i].fill(byte);
@@ -205,7 +215,7 @@ TEST_CASE_FIXTURE(GpuRig, "graphs of several batch sizes replay after many other
   CHECK(live_instances == 1);
   replay_all(9);
   graphs.clear();
-  CHECK(eventually([&] { return copier->released == copier->prepared && live_instances == 0; }));
+  CHECK(once_freed([&] { return copier->released == copier->prepared && live_instances == 0; }));
 }
 
 TEST_CASE_FIXTURE(GpuRig, "two graphs captured on one stream replay at once") {
@@ -251,6 +261,49 @@ TEST_CASE_FIXTURE(GpuRig, "calls in one capture share a workspace, unless their 
   CHECK(eventually([&] { return context->dispatcher().workspace_bytes() == 0; }));
 }
 
+TEST_CASE_FIXTURE(GpuRig, "streams that get the same handle in turn share no workspace") {
+  linger = 5 * kMillisecond;
+  start();
+  const std::array jobs{Job(8), Job(8)};
+  Stream trunk = jobs[0].stream.get();
+  const cuda::Event fork(false);
+  const cuda::Event join(false);
+  const auto run_on_short_lived_streams = [&] {
+    fork.record(trunk);
+    for (const Job& job : jobs) {
+      const cuda::OwnedStream branch;
+      fork.hold_back(branch.get());
+      CHECK(job.run(*this, branch.get()).message == "");
+      join.record(branch.get());
+      join.hold_back(trunk);
+    }
+  };
+  jobs[0].fill(1);
+  jobs[1].fill(2);
+  std::optional<cuda::Graph> graph;
+  SUBCASE("at once") { run_on_short_lived_streams(); }
+  SUBCASE("in a capture") {
+    graph.emplace(trunk, run_on_short_lived_streams).launch(trunk);
+    CHECK(context->dispatcher().workspace_bytes() == 2 * jobs[0].bytes());
+  }
+  CHECK(jobs[0].gave(1));
+  CHECK(jobs[1].gave(2));
+}
+
+TEST_CASE_FIXTURE(GpuRig, "threads that follow each other share no per-thread stream's workspace") {
+  linger = 20 * kMillisecond;
+  start();
+  const std::array jobs{Job(8), Job(8)};
+  jobs[0].fill(1);
+  jobs[1].fill(2);
+  for (const Job& job : jobs) {
+    std::jthread([&] { CHECK(job.run(*this, reinterpret_cast<Stream>(2)).message == ""); });
+  }
+  cuda::synchronize_device();
+  CHECK(jobs[0].gave(1));
+  CHECK(jobs[1].gave(2));
+}
+
 TEST_CASE_FIXTURE(GpuRig, "a call fails clearly while graphs hold all the workspace allowed") {
   const Job job(8);
   options.workspace_limit = job.bytes();
@@ -286,22 +339,21 @@ TEST_CASE_FIXTURE(GpuRig, "a graph keeps an explicit plan that was released") {
   CHECK(job.gave(6));
 }
 
-TEST_CASE_FIXTURE(GpuRig, "release waits for queued work, on another thread than the caller's") {
+TEST_CASE_FIXTURE(GpuRig, "release waits for queued work, and never runs within a call") {
   linger = 300 * kMillisecond;
   options.plan_capacity = 1;
   const Job job(8);
   const cuda::Event done(false);
   std::atomic<int> releases = 0;
-  copier->on_release = [&, caller = std::this_thread::get_id()] {
-    if (releases++ != 0) return;
-    CHECK(done.has_happened());
-    CHECK(std::this_thread::get_id() != caller);
+  copier->on_release = [&] {
+    if (releases++ == 0) CHECK(done.has_happened());
   };
   start();
   job.run(*this);
   done.record(job.stream.get());
   churn(2);
-  CHECK(eventually([&] { return copier->released > 0; }));
+  CHECK(copier->released == 0);
+  CHECK(once_freed([&] { return copier->released > 0; }));
   stop();
 }
 
@@ -321,7 +373,7 @@ TEST_CASE_FIXTURE(GpuRig, "preparing, releasing and ending a context leave a cap
         const Tensor y(eager.y.data(), AICF_F32, {1, rows}, aicf::cuda());
         CHECK(try_run("relu", {x}, {y}, {.stream = eager.stream.get()}).message == "");
       }
-      CHECK(eventually([&] { return copier->released > 20; }));
+      CHECK(once_freed([&] { return copier->released > 20; }));
       stop();
     });
   });

@@ -62,7 +62,8 @@ class Queue {
 };
 
 bool comes_to_have_builds(int count) {
-  return eventually([&] { return Usage::now().builds == count; });
+  return eventually(
+      [&] { return aicf_free_unused(nullptr) == AICF_OK && Usage::now().builds == count; });
 }
 
 TEST_CASE("200 swaps with work in flight on four streams, and a graph from before them") {
@@ -92,6 +93,7 @@ TEST_CASE("200 swaps with work in flight on four streams, and a graph from befor
     early = Usage::now();
     free_early = cuda::free_memory();
   }
+  CHECK(Usage::now().builds < 100);
   CHECK(comes_to_have_builds(2));
   const Usage late = Usage::now();
   CHECK(cuda::free_memory() >= free_early);
@@ -103,16 +105,22 @@ TEST_CASE("200 swaps with work in flight on four streams, and a graph from befor
   CHECK(comes_to_have_builds(1));
 }
 
-TEST_CASE("a build stays loaded until its queued work has finished") {
+TEST_CASE("a build stays loaded until its queued work has finished, and holds up no launch") {
   const core::DeviceScope scope(gpu());
   LiveRig rig("gpu_plus");
   rig.start();
-  const Queue slow(*rig.context, 2e9);  // clock ticks: over a second
+  const Queue slow(*rig.context, 4e9);  // clock ticks: about two seconds
   const cuda::Event finished;
+  const cuda::OwnedStream other;
+  const cuda::Memory scratch(256);
+  cuda::fill_async(scratch.data(), 0, scratch.size(), other.get());
   slow.enqueue();
   finished.record(slow.stream());
   rig.manifest("[plugins.swap]\nenabled = false");
   CHECK(rig.try_reload() == "");
+  std::this_thread::sleep_for(std::chrono::milliseconds(600));  // the janitor has been round
+  cuda::fill_async(scratch.data(), 0, scratch.size(), other.get());
+  CHECK(Usage::now().builds == 1);
   CHECK_FALSE(finished.has_happened());
   CHECK(comes_to_have_builds(0));
   CHECK(finished.has_happened());

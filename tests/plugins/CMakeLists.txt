@@ -11,5 +11,7 @@ if(TARGET blas)
   aicf_add_test(plugins_blas SOURCES blas_test.cpp LIBRARIES aicf Threads::Threads DEPENDS blas)
 endif()
 if(AICF_CUDA)
-  aicf_add_test(plugins_gpu SOURCES gpu_test.cpp LIBRARIES ${libraries} DEPENDS naive smem_tiled streaming GPU)
+  aicf_add_test(plugins_gpu SOURCES gpu_test.cpp guest_test.cpp LIBRARIES ${libraries}
+                DEPENDS cublas naive smem_tiled streaming GPU)
+  set_tests_properties(plugins_gpu PROPERTIES RUN_SERIAL ON)  # it watches the free memory of the GPU
 endif()

@@ -55,11 +55,12 @@ class Placed {
   std::vector<std::optional<TensorDesc>> tensors_;
 };
 
-void check_against(const Problem& problem, const std::vector<sdk::Expected>& expected) {
+void check_against(const Problem& problem, const std::vector<sdk::Expected>& expected,
+                   Stream stream = nullptr) {
   INFO(problem.line());
   const AicfDtype dtype = problem.operand("out").spec.dtype;
   for_each_variant(problem.op(), [&](const Context& context, const char* variant) {
-    const Values got = run(context, problem, variant);
+    const Values got = run(context, problem, variant, stream);
     const size_t wrong = first_wrong(expected, dtype, got);
     if (wrong != got.size()) {
       INFO("element ", wrong, " is ", got[wrong], ", not within ", expected[wrong].error_bound,
@@ -89,7 +90,7 @@ void for_each_variant(const std::string& op,
   }
 }
 
-Values run(const Context& context, const Problem& problem, const char* variant) {
+Values run(const Context& context, const Problem& problem, const char* variant, Stream stream) {
   const Problem::Operand& out = problem.operand("out");
   const bool in_place = !out.spec.same_as.empty();
   const Values before = in_place ? problem.get("out") : Values{-208};  // seldom a right answer
@@ -97,14 +98,17 @@ Values run(const Context& context, const Problem& problem, const char* variant) 
   Placed placed(problem);
   const auto inputs = placed.inputs();
   context.run(problem.op(), Operands(inputs), {placed.output()},
-              {.attr = problem.attr(), .variant = variant});
+              {.attr = problem.attr(), .stream = stream, .variant = variant});
+  if (stream != nullptr) core::cuda::synchronize(stream);
   placed.fetch(out);
   Values result = problem.get("out");
   if (in_place) out.set(before);
   return result;
 }
 
-void check_variants(const Problem& problem) { check_against(problem, problem.expected()); }
+void check_variants(const Problem& problem, Stream stream) {
+  check_against(problem, problem.expected(), stream);
+}
 
 void check_variants_give(const Problem& problem, const Values& values) {
   std::vector<sdk::Expected> expected(sdk::element_count(problem.operand("out").desc()));

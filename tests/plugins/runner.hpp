@@ -17,10 +17,11 @@ void for_each_variant(const std::string& op,
                       const std::function<void(const Context&, const char* variant)>& run);
 
 /// The output of one call, in row-major order. A null `variant` lets the context choose.
-Values run(const Context& context, const Problem& problem, const char* variant = nullptr);
+Values run(const Context& context, const Problem& problem, const char* variant = nullptr,
+           Stream stream = nullptr);
 
 /// Every variant must be within the reference's error bounds.
-void check_variants(const Problem& problem);
+void check_variants(const Problem& problem, Stream stream = nullptr);
 inline void check_variants(const std::string& line) { check_variants(Problem(line)); }
 
 /// Every variant must give exactly these values, which repeat as often as is needed.

@@ -100,6 +100,37 @@ def test_a_call_is_ordered_on_cupys_current_stream(cupy):
         assert aicf.reduce(x).get() == LONG
 
 
+@pytest.mark.parametrize("framework", ["cupy", "torch"])
+def test_a_replay_of_cupys_capture_leaves_later_arrays_alone(cupy, framework):
+    stream = cupy.cuda.Stream(non_blocking=True)
+
+    def full(shape, value):
+        if framework == "cupy":
+            return cupy.full(shape, value, np.float32)
+        return torch.full(shape, value, dtype=torch.float32, device="cuda")
+
+    with stream, torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)):
+        x, total = full((LONG,), 1), full((), 0)
+        aicf.reduce(x, out=total)
+        stream.begin_capture()
+        aicf.reduce(x, out=total)
+        graph = stream.end_capture()
+        later = [full((128 << i % 6,), 7) for i in range(256)]
+        total *= 0
+        graph.launch(stream)
+        assert float(total) == LONG
+        assert all(bool((array == 7).all()) for array in later)
+
+
+def test_workspace_in_pytorchs_capture_is_from_the_graphs_pool():
+    x, out = torch.ones(LONG, device="cuda"), torch.empty((), device="cuda")
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        aicf.reduce(x, out=out)
+        torch.cuda.reset_peak_memory_stats()
+        aicf.reduce(x, out=out)
+        assert torch.cuda.max_memory_allocated() > torch.cuda.memory_allocated()
+
+
 def test_gpu_arrays_of_two_frameworks_are_refused(cupy):
     with pytest.raises(TypeError, match="b is from CuPy, but the call is on PyTorch's stream"):
         aicf.add(torch.ones(2, device="cuda"), cupy.empty(2, np.float32))

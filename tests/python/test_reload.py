@@ -24,6 +24,13 @@ def serving_build():
     return aicf.run("probe.split", np.zeros(1))[0].item()
 
 
+def test_freeing_what_is_unused_leaves_the_plugins_serving():
+    x = np.ones(4, np.float32)
+    aicf.add(x, x)
+    aicf.free_unused()
+    assert aicf.add(x, x).tolist() == [2] * 4
+
+
 def test_an_op_comes_changes_and_goes(configure, drop_in):
     configure(MANIFEST)
     for number in (1, 2, 1):

@@ -76,7 +76,8 @@ typedef struct AicfDevice {
   int32_t index; /* the CUDA ordinal; 0 for the CPU; -1 for a GPU that is only described */
 } AicfDevice;
 
-/* All that `supported` may know of a device. A figure that does not apply is 0. */
+/* All that `supported` may know of a device. A figure that does not apply is 0. For a stream of a
+ * green context it describes that part of the GPU, and that context is current. */
 typedef struct AicfDeviceInfo {
   uint32_t struct_size;
   int32_t compute_capability; /* 10 * major + minor: 90 on Hopper */
@@ -209,7 +210,14 @@ enum {
    * place in the batch. Whether the variant accepts a problem does not depend on them either. */
   AICF_VARIANT_BATCH_INVARIANT = 2,
   /* Right when `aliased_inputs` is not zero. Without this flag it is never given such a call. */
-  AICF_VARIANT_IN_PLACE = 4
+  AICF_VARIANT_IN_PLACE = 4,
+  /* Its states are small and in host memory, and `release` makes no CUDA call. The host caches many
+   * more such states, and may release one while work that was launched with it is still queued. */
+  AICF_VARIANT_HOST_STATE = 8,
+  /* The instance keeps no CUDA object for it, such as a module or a cuBLAS handle. If all its GPU
+   * variants say so, `shutdown` makes no CUDA call and may come while work is queued, and the
+   * instance goes on serving after a device is reset. */
+  AICF_VARIANT_HOST_INSTANCE = 16
 };
 
 /* One way to compute one op. Its id is PLUGIN/NAME. */
@@ -248,7 +256,8 @@ typedef struct AicfKernelVariant {
   AicfStatus(AICF_CALL* prepare)(void* user_data, const AicfCall* call, void** state);
 
   /* Frees what `prepare` made, with the device current, after all work that used it has finished
-   * and every graph that captured it is gone. */
+   * and every graph that captured it is gone. Since cudaFree stalls every thread, on a GPU that may
+   * be much later, and after a device reset never. AICF_VARIANT_HOST_STATE lifts these rules. */
   void(AICF_CALL* release)(void* user_data, void* state);
 
   /* Optional. The bytes of workspace that `launch` needs for a prepared problem. */
@@ -463,6 +472,15 @@ typedef struct AicfPlugin {
 } AicfPlugin;
 #define AICF_PLUGIN_SIZE AICF_SIZE_THROUGH(AicfPlugin, get_extension)
 
+/* What a plugin's `get_extension` returns for this name, if it has linked a CUDA runtime. Where the
+ * driver is for an earlier major version, the host makes its GPU variants unavailable. */
+#define AICF_EXTENSION_CUDA_RUNTIME "aicf.cuda_runtime"
+typedef struct AicfCudaRuntime {
+  uint32_t struct_size;
+  int32_t major_version;
+} AicfCudaRuntime;
+#define AICF_CUDA_RUNTIME_SIZE AICF_SIZE_THROUGH(AicfCudaRuntime, major_version)
+
 /* The one symbol that a plugin exports. It returns the descriptor, and does nothing else. */
 AICF_EXPORT const AicfPlugin* AICF_CALL aicf_plugin_entry(void);
 
@@ -481,6 +499,7 @@ AICF_STATIC_ASSERT(AICF_OP_DESC_SIZE == 112);
 AICF_STATIC_ASSERT(AICF_HOST_SIZE == 72);
 AICF_STATIC_ASSERT(AICF_INSTANCE_SIZE == 36);
 AICF_STATIC_ASSERT(AICF_PLUGIN_SIZE == 48);
+AICF_STATIC_ASSERT(AICF_CUDA_RUNTIME_SIZE == 8);
 
 #ifdef __cplusplus
 }

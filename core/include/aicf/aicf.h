@@ -37,7 +37,8 @@ typedef struct AicfAllocator {
   void* self;
   /* Returns memory aligned to 256 bytes, for work on `stream` (which may be capturing), or null. */
   void*(AICF_CALL* allocate)(void* self, AicfDevice device, uint64_t size, AicfStream stream);
-  /* Called on any thread, once all work that used the memory has finished. */
+  /* Called on any thread, once all work that used the memory has finished, so it need not wait for
+   * the device. It is not called for memory from before a device reset. */
   void(AICF_CALL* deallocate)(void* self, AicfDevice device, void* memory, uint64_t size);
 } AicfAllocator;
 #define AICF_ALLOCATOR_SIZE AICF_SIZE_THROUGH(AicfAllocator, deallocate)
@@ -81,8 +82,10 @@ typedef struct AicfContextOptions {
 AICF_API AicfStatus AICF_CALL aicf_context_create(const AicfContextOptions* options,
                                                   AicfContext** context);
 
-/* Waits for queued work. No other thread may be using the context. Its plans and the graphs that
- * captured its calls stay valid. A process may exit without calling this. Null is ignored. */
+/* No other thread may be using the context. Its queued work, its plans and the graphs that captured
+ * its calls stay valid. It waits for the work that uses its workspace. If a plugin of yours may
+ * hold CUDA objects, it also does what aicf_free_unused does. A process may exit without calling
+ * this. Null is ignored. */
 AICF_API void AICF_CALL aicf_context_destroy(AicfContext* context);
 
 /* Reads the manifest, plugins and tuning caches again, and publishes them all at once. Calls on
@@ -92,6 +95,12 @@ AICF_API void AICF_CALL aicf_context_destroy(AicfContext* context);
  *   AICF_ERROR             a plugin failed, and its old build serves on; the rest has taken effect
  * A file that fails just as it did when the context was made is no error. */
 AICF_API AicfStatus AICF_CALL aicf_reload(AicfContext* context);
+
+/* Frees what aicf never frees in the background, since that stalls every thread's launches as
+ * cudaFree does: the code of replaced GPU plugins, and dropped plans that may hold device memory,
+ * of all contexts. If there are any, it waits for the GPUs. It also frees the context's idle
+ * workspace. `context` may be null. */
+AICF_API AicfStatus AICF_CALL aicf_free_unused(AicfContext* context);
 
 /* ---- Calls ---------------------------------------------------------------------------------- */
 

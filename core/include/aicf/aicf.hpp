@@ -204,6 +204,9 @@ class Context {
   /// Throws if the manifest or a plugin fails. What that would have replaced goes on serving.
   void reload() const { detail::check(aicf_reload(handle())); }
 
+  /// Frees what would stall other threads' launches. Call it when they can wait.
+  void free_unused() const { detail::check(aicf_free_unused(handle())); }
+
   void run(const char* op, const Operands& inputs, const Operands& outputs,
            const CallOptions& options = {}) const {
     const AicfRequest request = detail::request(op, inputs, outputs, options);

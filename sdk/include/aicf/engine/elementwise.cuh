@@ -86,7 +86,8 @@ class Elementwise : public sdk::Variant {
 /// Fills in what is true of every variant on this engine.
 inline sdk::VariantInfo elementwise_info(sdk::VariantInfo info) {
   info.device = AICF_DEVICE_CUDA;
-  info.flags = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_BATCH_INVARIANT | AICF_VARIANT_IN_PLACE;
+  info.flags = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_BATCH_INVARIANT | AICF_VARIANT_IN_PLACE |
+               sdk::kNoDeviceState;
   return info;
 }
 

@@ -83,8 +83,7 @@ class RowLauncher : public Launcher {
           "asking how many blocks fit");
       return blocks * device.sm_count;
     }
-    // Code for older GPUs, which a newer one can run from PTX, has no clusters either.
-    if (!sdk::detail::compiled_for_overlap()) return 0;
+    if (!sdk::is_compiled_for_sm_90(kernel_of(sharing.kind), device)) return 0;
     try {
       return sdk::resident_clusters(loaded_kernel(sharing, device), shape_of(sharing, 1));
     } catch (const sdk::Error&) {
@@ -143,7 +142,7 @@ class Rows : public sdk::Variant {
 template <class Function>
 void add_rows(sdk::Plugin& plugin, sdk::VariantInfo info) {
   info.device = AICF_DEVICE_CUDA;
-  info.flags = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_IN_PLACE;
+  info.flags = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_IN_PLACE | sdk::kNoDeviceState;
   plugin.add<Rows<Function>>(info, RowPolicy::kFastest);
   info.name += "_invariant";
   info.flags |= AICF_VARIANT_BATCH_INVARIANT;

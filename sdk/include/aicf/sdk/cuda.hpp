@@ -5,6 +5,7 @@
 
 #include <aicf/sdk/call.hpp>
 #include <aicf/sdk/portable.hpp>
+#include <atomic>
 #include <string>
 #include <utility>
 
@@ -57,17 +58,28 @@ int resident_clusters(void (*kernel)(Parameters...), const LaunchShape& shape) {
   return clusters;
 }
 
-namespace detail {
-/// Code compiled only for older GPUs has no wait in it, so it must not overlap when a newer GPU
-/// runs it from PTX.
-constexpr bool compiled_for_overlap() {
-#ifdef __CUDA_ARCH_LIST__
-  return std::max({__CUDA_ARCH_LIST__}) >= 900;
-#else
-  return false;
-#endif
+/// Whether the code that the current device runs for a kernel was compiled for sm_90 or later. Code
+/// for older GPUs, which a newer one may run from PTX, has no clusters and waits for no earlier
+/// kernel. Only the driver knows which code it picks from a library that holds several.
+template <class... Parameters>
+bool is_compiled_for_sm_90(void (*kernel)(Parameters...), const AicfDeviceInfo& device) {
+  if (device.compute_capability < 90) return false;
+  // Each launch asks, so answers are remembered: the address, the architecture, and one bit.
+  constexpr size_t kSlots = 251;
+  static std::atomic<uint64_t> answers[kSlots];
+  const uint64_t question = reinterpret_cast<uintptr_t>(kernel) << 12 |
+                            static_cast<uint64_t>(device.compute_capability) << 1;
+  std::atomic<uint64_t>& slot = answers[question % kSlots];
+  uint64_t answer = slot.load(std::memory_order_relaxed);
+  if ((answer | 1) != (question | 1)) {
+    cudaFuncAttributes attributes{};
+    check(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)),
+          "loading the kernel");
+    answer = question | (attributes.ptxVersion >= 90 ? 1 : 0);
+    slot.store(answer, std::memory_order_relaxed);
+  }
+  return (answer & 1) != 0;
 }
-}  // namespace detail
 
 /// Enqueues a kernel on the call's stream.
 template <class... Parameters, class... Arguments>
@@ -81,7 +93,7 @@ void launch_kernel(const Call& call, void (*kernel)(Parameters...), const Launch
     attribute.id = cudaLaunchAttributeClusterDimension;
     attribute.val.clusterDim = {shape.cluster_size, 1, 1};
   }
-  if (shape.overlap && detail::compiled_for_overlap() && call.device().compute_capability >= 90) {
+  if (shape.overlap && is_compiled_for_sm_90(kernel, call.device())) {
     cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
     attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attribute.val.programmaticStreamSerializationAllowed = 1;

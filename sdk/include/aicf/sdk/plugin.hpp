@@ -11,10 +11,19 @@
 #include <aicf/sdk/call.hpp>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+// The major version of the CUDA runtime that the plugin links, or 0. aicf_add_plugin() defines it.
+#ifndef AICF_CUDA_MAJOR
+#define AICF_CUDA_MAJOR 0
+#endif
+
 namespace aicf::sdk {
+
+/// The flags of a GPU variant that only launches kernels, and keeps nothing on the device.
+constexpr uint32_t kNoDeviceState = AICF_VARIANT_HOST_STATE | AICF_VARIANT_HOST_INSTANCE;
 
 /// The answer of `supported`: return a priority, or `unsupported("the reason")`.
 struct Support {
@@ -151,10 +160,10 @@ class Plugin {
   [[nodiscard]] const AicfHost& host() const { return *host_; }
 
   /// The descriptor of a plugin whose instances `Define` fills. Both strings must be static.
-  template <void (*Define)(Plugin&)>
+  template <void (*Define)(Plugin&), int CudaMajor = AICF_CUDA_MAJOR>
   static constexpr AicfPlugin describe(const char* name, const char* description) {
     return {AICF_PLUGIN_SIZE, AICF_ABI_MAJOR, AICF_ABI_MINOR, name,
-            description,      init<Define>,   shutdown,       nullptr};
+            description,      init<Define>,   shutdown,       get_extension<CudaMajor>};
   }
 
  private:
@@ -178,6 +187,13 @@ class Plugin {
 
   static void AICF_CALL shutdown(const AicfInstance* instance) {
     delete static_cast<Plugin*>(instance->user_data);
+  }
+
+  template <int CudaMajor>
+  static const void* AICF_CALL get_extension(const AicfInstance* /*instance*/, const char* name) {
+    static constexpr AicfCudaRuntime kRuntime{AICF_CUDA_RUNTIME_SIZE, CudaMajor};
+    const bool has_it = CudaMajor != 0 && std::string_view(name) == AICF_EXTENSION_CUDA_RUNTIME;
+    return has_it ? &kRuntime : nullptr;
   }
 
   const AicfHost* host_;

@@ -1,0 +1,14 @@
+if(WIN32)
+  return()
+endif()
+
+# It has the driver's name, so a program that links it finds no other.
+add_library(mock_cuda SHARED mock_cuda.cpp)
+set_target_properties(mock_cuda PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(mock_cuda PRIVATE -O0)
+
+aicf_add_test(guest SOURCES guest_test.cpp LIBRARIES core_rig mock_cuda)
+if(AICF_CUDA)
+  aicf_add_python_test(old_driver old_driver_test.py ${PROJECT_BINARY_DIR})
+endif()
