@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <aicf/sdk/call.hpp>
+#include <algorithm>
 
 #include "cli/commands.hpp"
 #include "cli/session.hpp"
@@ -22,6 +23,7 @@ the plugin is named or the variant is picked by --only, or if nothing at all was
 Examples:
   aicf check
   aicf check ./my_kernel.so --junit report.xml
+  aicf check ./my_kernel.so --workload model.toml --sanitize
   aicf check tensor_core --only '*/wgmma_*' --seed 7
   aicf check cpu --only cpu/add --case 'f32:3x129 f32:129' --data special)";
 
@@ -32,13 +34,17 @@ class CheckCommand : public Command {
         "check",
         "Prove plugins right, or show where they are wrong",
         {{"plugins", &options_.plugins, "PLUGIN",
-          "Library files or plugin names (default: every enabled plugin)"},
+          "Library files or plugin names (default: every enabled plugin), and workload files"},
          {"--only", &options_.only, "GLOB", "Check only the variants whose ids match"},
          {"--seed", &options_.seed, "N", "Decides the cases and their data (default: 0)"},
          {"--case", &options_.problem, "TEXT", "Run this one case: its operands and attributes"},
          {"--data", &data_, "KIND", "The kind of data for that case (default: noise)"},
+         {"--workload,--cases", &options_.workloads, "FILE",
+          "Also run the cases of this workload file; may be repeated"},
+         {"--sanitize", &options_.sanitize, "",
+          "Also run GPU variants under compute-sanitizer's memcheck and racecheck"},
          {"--quick", &options_.quick, "",
-          "A few small cases in exact allocations, as compute-sanitizer needs"},
+          "A few small cases in exact allocations, as memory checkers need"},
          {"--junit", &junit_, "FILE", "Also write the report as JUnit XML"},
          {"--allow-unchecked", &options_.allow_unchecked, "",
           "Succeed although named variants, or all, cannot run here"},
@@ -72,6 +78,9 @@ class CheckCommand : public Command {
       throw sdk::Error(AICF_INVALID_ARGUMENT, "--data goes with --case");
     }
     if (!data_.empty()) options_.data = harness::data_kind_from_name(data_);
+    const auto is_workload = [](const std::string& word) { return word.ends_with(".toml"); };
+    std::ranges::copy_if(options_.plugins, std::back_inserter(options_.workloads), is_workload);
+    std::erase_if(options_.plugins, is_workload);
     options_.manifest = common.manifest;
     options_.extra_files = common.plugins;
     options_.device = common.device;

@@ -39,6 +39,9 @@ class Variant : public std::enable_shared_from_this<Variant> {
   /// False if it computes in less precision than ops promise, and so must be forced or pinned.
   [[nodiscard]] bool is_precise() const { return descriptor().precision <= AICF_PRECISION_TF32; }
 
+  /// Its `understands`, a word for each value: "bias", "activation=relu", "format=3".
+  [[nodiscard]] const std::vector<std::string>& understood() const { return understood_; }
+
   /// Why it can run nothing on this machine: there is no GPU for it, or the driver is too old for
   /// its plugin. Empty if it can.
   [[nodiscard]] std::string unavailable_reason() const;
@@ -62,8 +65,8 @@ class Variant : public std::enable_shared_from_this<Variant> {
   std::shared_ptr<const loader::Plugin> plugin_;
   const loader::Variant* loaded_;
   loader::VariantSettings settings_;
-  int cuda_major_;                       // of its plugin's runtime, or 0
-  std::vector<std::string> understood_;  // "bias", "activation=relu", "format=3"
+  int cuda_major_;  // of its plugin's runtime, or 0
+  std::vector<std::string> understood_;
 };
 
 /// A variant's state for one problem that it fits. The destructor calls `release` at once, so the

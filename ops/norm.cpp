@@ -61,7 +61,7 @@ Expected row_scale(const std::vector<double>& row, Expected center, double eps,
   const double error =
       drift + arithmetic.roundoff * one_sided_roundings(count) * variance + arithmetic.smallest;
   if (!(count * count * (variance + error) <= arithmetic.largest) ||
-      std::abs(variance + eps) <= 4 * arithmetic.smallest) {
+      std::abs(variance + eps) <= (eps > 0 ? 0 : error) + 4 * arithmetic.smallest) {
     return {scale, kUndetermined};
   }
   const double share = error / (variance + eps);

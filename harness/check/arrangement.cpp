@@ -113,6 +113,28 @@ TensorSpec twisted(TensorSpec spec, Twist twist) {
   return spec;
 }
 
+TensorSpec shifted(TensorSpec spec, int64_t bytes) {
+  const int bits = sdk::dtype_bits(spec.dtype);
+  if (spec.format == AICF_FORMAT_STRIDED && 8 * bytes % bits == 0) spec.offset = 8 * bytes / bits;
+  return spec;
+}
+
+TensorSpec ending_on_page(TensorSpec spec) {
+  const formats::Storage storage = formats::storage_of(spec);
+  const uint64_t reach = storage.bytes - storage.origin;
+  return shifted(std::move(spec), static_cast<int64_t>((0 - reach) % AICF_MAX_ALIGNMENT));
+}
+
+TensorSpec narrowed(TensorSpec spec, size_t dim) {
+  std::vector<int64_t> shape = spec.shape;
+  if (dim < shape.size()) {
+    shape[dim] = 1;
+  } else if (!shape.empty()) {
+    shape.erase(shape.begin());
+  }
+  return reshaped(std::move(spec), shape);
+}
+
 TensorSpec with_aligned_rows(TensorSpec spec) {
   if (spec.format != AICF_FORMAT_STRIDED) return spec;
   lay_out(spec, arrangement_of(spec), elements_in_vector(spec));

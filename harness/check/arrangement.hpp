@@ -34,6 +34,15 @@ inline constexpr std::array kTwists{
 /// Unchanged where the twist does not apply.
 formats::TensorSpec twisted(formats::TensorSpec spec, Twist twist);
 
+/// Starting that many bytes after a multiple of 256, if that is a whole number of elements.
+formats::TensorSpec shifted(formats::TensorSpec spec, int64_t bytes);
+
+/// Shifted so that it can end exactly where a page does.
+formats::TensorSpec ending_on_page(formats::TensorSpec spec);
+
+/// With length 1 in `dim`, or, for a `dim` equal to the rank, without its first dimension.
+formats::TensorSpec narrowed(formats::TensorSpec spec, size_t dim);
+
 /// Padded so that every row starts a multiple of 16 bytes after the first, as vector loads want.
 formats::TensorSpec with_aligned_rows(formats::TensorSpec spec);
 

@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kTriesPerSample = 24;
 constexpr int kTriesInWideSearch = 6000;
+constexpr int kTriesPerClaim = 2000;
 constexpr size_t kEnoughBases = 6;
 constexpr double kDearestFind = 2e9;
 
@@ -26,8 +27,7 @@ int64_t furthest(const std::function<bool(int64_t)>& accepts, int64_t accepted, 
   return good * granule;
 }
 
-std::optional<Stretch> stretch_of(Subject& subject, const core::Problem& problem,
-                                  const Axis& axis) {
+Stretch stretch_of(Subject& subject, const core::Problem& problem, const Axis& axis) {
   const int64_t length = axis.length_in(problem.bound());
   const auto accepts = [&](int64_t other) {
     return other > 0 && subject.accept_or_pad(axis.with_length(problem.bound(), other), problem);
@@ -37,7 +37,7 @@ std::optional<Stretch> stretch_of(Subject& subject, const core::Problem& problem
     return Stretch{axis, granule, furthest(accepts, length, granule, granule),
                    furthest(accepts, length, std::max(length, kLongestSearched), granule)};
   }
-  return std::nullopt;
+  return {axis, 1, length, length};
 }
 
 class Searcher {
@@ -55,6 +55,9 @@ class Searcher {
       for (int tries = 0; tries < kTriesPerSample && !add(bent(sample, false), sample);) ++tries;
     }
     if (accepted_.empty()) search_widely();
+    for (const Claim& claim : subject_->claims()) {
+      if (!accepted_.empty() && !is_within_reach(claim)) search_for(claim);
+    }
     // A variant that accepts nothing here is for another device, and its samples may hold there.
     if (!accepted_.empty()) std::ranges::move(refused_, std::back_inserter(search_.findings));
     for (const core::Problem& problem : accepted_) search_.bases.push_back(base_of(problem));
@@ -90,8 +93,9 @@ class Searcher {
   }
 
   void add_op_sample(const char* sample) {
-    const std::optional<core::Problem> problem = parse(sample, "its op's");
-    if (!problem) return;
+    std::optional<core::Problem> problem = parse(sample, "its op's");
+    if (problem) problem = settle(within_claims(*problem, subject_->claims()), *problem);
+    if (!problem || problem->is_empty()) return;
     if (subject_->fit(*problem)) {
       accepted_.push_back(*problem);
     } else {
@@ -103,8 +107,46 @@ class Searcher {
     for (int tries = 0; tries < kTriesInWideSearch; ++tries) {
       if (declined_.empty() || accepted_.size() >= kEnoughBases) return;
       const Sample& sample = random_->pick(declined_);
-      add(bent(sample, true), sample);
+      tries % 2 == 0 ? add(bent(sample, true), sample) : add_claiming(sample, nullptr);
     }
+  }
+
+  /// Whether a base uses the claim, or is accepted with nothing but that added.
+  bool is_within_reach(const Claim& claim) {
+    const auto uses = [&](const core::Problem& problem) { return claim.is_used_by(problem); };
+    if (std::ranges::any_of(accepted_, uses)) return true;
+    for (const core::Problem& problem : accepted_) {
+      for (size_t way = 0; way < claim.ways(subject_->op()); ++way) {
+        std::optional<core::Problem> added = claim.added_to(problem, way);
+        if (added) added = subject_->accept_or_pad(*added);
+        if (!added) continue;
+        accepted_.push_back(*added);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  void search_for(const Claim& claim) {
+    std::vector<Sample> samples = declined_;
+    for (const core::Problem& problem : accepted_) samples.push_back({problem, axes_of(problem)});
+    for (int tries = 0; tries < kTriesPerClaim; ++tries) {
+      if (add_claiming(random_->pick(samples), &claim)) return;
+    }
+  }
+
+  /// A variant may take one claim only together with others, or only at some sizes.
+  bool add_claiming(const Sample& sample, const Claim* wanted) {
+    std::optional<core::Problem> problem = settle(bent(sample, !random_->one_in(3)), sample.problem);
+    if (!problem) return false;
+    for (const Claim& claim : subject_->claims()) {
+      if (&claim != wanted && !random_->one_in(3)) continue;
+      const size_t ways = claim.ways(subject_->op());
+      for (size_t tries = 0; tries < ways && !claim.is_used_by(*problem); ++tries) {
+        if (auto added = claim.added_to(*problem, random_->below(ways))) problem = std::move(added);
+      }
+    }
+    return (wanted == nullptr || wanted->is_used_by(*problem)) && add(problem->bound(), sample);
   }
 
   bool add(Draft draft, const Sample& sample) {
@@ -133,6 +175,7 @@ class Searcher {
     for (const Axis& axis : sample.axes) {
       int64_t length = sdk::round_up(axis.length_in(draft), multiple);
       if (widely && random_->one_in(2)) length = int64_t{1} << random_->below(14);
+      if (widely && random_->one_in(4)) length = random_->pick(kModelWidths);
       if (widely && random_->one_in(8)) length = random_->between(1, 16);
       if (!model_axes.empty() && random_->one_in(2)) {
         length = random_->pick(model_axes).length_in(model->bound());
@@ -145,8 +188,11 @@ class Searcher {
   Base base_of(const core::Problem& problem) {
     Base base{problem, {}};
     for (const Axis& axis : axes_of(problem)) {
-      if (auto stretch = stretch_of(*subject_, problem, axis)) base.stretches.push_back(*stretch);
+      base.stretches.push_back(stretch_of(*subject_, problem, axis));
     }
+    std::ranges::sort(base.stretches, {}, [](const Stretch& stretch) {
+      return std::pair(stretch.axis.places[0].input, stretch.axis.places[0].dim);
+    });
     return base;
   }
 
@@ -162,6 +208,14 @@ class Searcher {
 
 int64_t Stretch::nearest(int64_t length) const {
   return std::clamp(sdk::round_up(length, granule), shortest, longest);
+}
+
+std::optional<core::Problem> Base::at(std::span<const int64_t> lengths) const {
+  Draft draft = problem.bound();
+  for (size_t axis = 0; axis < lengths.size(); ++axis) {
+    draft = stretches[axis].axis.with_length(std::move(draft), lengths[axis]);
+  }
+  return settle(std::move(draft), problem);
 }
 
 BaseSearch find_bases(Subject& subject, Random& random) { return Searcher(subject, random).run(); }

@@ -10,6 +10,12 @@ namespace aicf::harness {
 
 constexpr int64_t kLongestSearched = int64_t{1} << 18;
 
+/// Heads, hidden and feed-forward widths, and vocabularies.
+inline constexpr std::array<int64_t, 33> kModelWidths{
+    80,   96,   128,  192,  256,  320,  384,   512,   640,   768,   896,
+    1024, 1152, 1280, 1536, 2048, 2560, 3072,  3584,  4096,  5120,  6144,
+    7168, 8192, 11008, 12288, 13824, 14336, 16384, 28672, 32000, 50257, 128256};
+
 /// An axis and the lengths that the variant accepts there: multiples of `granule` in a range.
 struct Stretch {
   Axis axis;
@@ -23,7 +29,10 @@ struct Stretch {
 /// A problem that the variant accepts.
 struct Base {
   core::Problem problem;
-  std::vector<Stretch> stretches;
+  std::vector<Stretch> stretches;  ///< in the order of the operands and their dimensions
+
+  /// With a length for each stretch, if that is valid. The variant is not asked.
+  [[nodiscard]] std::optional<core::Problem> at(std::span<const int64_t> lengths) const;
 };
 
 struct BaseSearch {
@@ -31,8 +40,8 @@ struct BaseSearch {
   std::vector<Finding> findings;  ///< samples that are invalid, or that the variant declines
 };
 
-/// The variant's samples, the op's samples bent until the variant accepts them, and, if that gives
-/// nothing, whatever a wide random search finds.
+/// The variant's samples, the op's samples bent until the variant accepts them, and whatever a wide
+/// random search finds if that gives nothing, or nothing that uses one of its claims.
 BaseSearch find_bases(Subject& subject, Random& random);
 
 }  // namespace aicf::harness

@@ -9,14 +9,6 @@ namespace {
 
 using formats::TensorSpec;
 
-bool differs_only_in_batch_sizes(const core::Problem& one, const core::Problem& other) {
-  for (size_t size = 0; size < one.sizes().size(); ++size) {
-    const bool is_batch = (one.op().sizes()[size]->flags & AICF_SIZE_BATCH) != 0;
-    if (!is_batch && one.sizes()[size] != other.sizes()[size]) return false;
-  }
-  return !std::ranges::equal(one.sizes(), other.sizes());
-}
-
 /// Other strides would make it another problem, which a variant may treat otherwise.
 bool keeps_strides(std::span<const std::optional<TensorSpec>> whole,
                    std::span<const std::optional<TensorSpec>> part) {
@@ -106,9 +98,7 @@ std::optional<Finding> compare_answers(Subject& subject, const core::Problem& wh
 std::optional<Finding> check_batch_invariance(Lab& lab, const Case& trial) {
   const core::Problem& whole = trial.problem;
   // Indices refer to places in the batch, so a slice of them would mean something else.
-  const bool has_indices = std::ranges::any_of(whole.op().inputs(), [](const auto* input) {
-    return (input->flags & AICF_OPERAND_NO_NOISE) != 0;
-  });
+  const bool has_indices = has_filled_inputs(whole.op());
   for (const Axis& axis : axes_of(whole)) {
     const int64_t length = axis.length_in(whole.bound());
     Random random(lab.seed(), length);

@@ -3,12 +3,14 @@
 #include <aicf/sdk/portable.hpp>
 #include <algorithm>
 #include <chrono>
+#include <fstream>
 #include <map>
 #include <mutex>
 
 #include "formats/error.hpp"
+#include "formats/file.hpp"
 #include "formats/names.hpp"
-#include "formats/problem_spec.hpp"
+#include "formats/workload.hpp"
 #include "harness/check/reproduce.hpp"
 #include "harness/check/supervisor.hpp"
 #include "harness/check/targets.hpp"
@@ -34,6 +36,10 @@ void validate(const CheckOptions& options) {
   }
   if (!(options.timeout_seconds > 0)) reject("the timeout must be above 0 seconds");
   formats::parse_sample("", options.problem);
+  for (const std::string& file : options.workloads) {
+    formats::open_file(file);  // each child reads it again, so a pipe will not do
+    formats::read_workload(file);
+  }
   for (const std::string& file : options.extra_files)
     file_named_by(loader::resolve_library_path(file));
 }

@@ -162,9 +162,30 @@ std::vector<Axis> axes_of(const core::Problem& problem) {
   return axes;
 }
 
-Draft with_aligned_rows(Draft draft) {
+bool differs_only_in_batch_sizes(const core::Problem& one, const core::Problem& other) {
+  for (size_t size = 0; size < one.sizes().size(); ++size) {
+    const bool is_batch = (one.op().sizes()[size]->flags & AICF_SIZE_BATCH) != 0;
+    if (!is_batch && one.sizes()[size] != other.sizes()[size]) return false;
+  }
+  return !std::ranges::equal(one.sizes(), other.sizes());
+}
+
+bool has_filled_inputs(const core::Op& op) {
+  return std::ranges::any_of(op.inputs(), [](const AicfOperandDesc* input) {
+    return (input->flags & AICF_OPERAND_NO_NOISE) != 0;
+  });
+}
+
+AicfDtype first_dtype(const core::Problem& problem) {
+  for (const auto& input : problem.inputs()) {
+    if (input) return input->dtype;
+  }
+  return AICF_DTYPE_NONE;
+}
+
+Draft with_each_operand(Draft draft, const std::function<TensorSpec(TensorSpec)>& change) {
   for (TensorSpec* spec : own_operands(draft)) {
-    if (spec != nullptr) *spec = with_aligned_rows(*spec);
+    if (spec != nullptr) *spec = change(*spec);
   }
   return draft;
 }
@@ -200,9 +221,13 @@ Draft without_batch(Draft draft) {
   return draft;
 }
 
-Draft in_place(Draft draft, size_t input) {
-  if (!draft.outputs.empty() && draft.inputs[input]) {
-    draft.outputs[0]->same_as = draft.inputs[input]->name;
+Draft as_scalars(Draft draft) {
+  return with_each_operand(std::move(draft), [](TensorSpec spec) { return reshaped(std::move(spec), {}); });
+}
+
+Draft with_one_input_twice(Draft draft) {
+  if (draft.inputs.size() > 1 && draft.inputs[0] && draft.inputs[1]) {
+    draft.inputs[1]->same_as = draft.inputs[0]->name;
   }
   return draft;
 }
@@ -223,8 +248,8 @@ Draft with_attribute(Draft draft, const AicfAttrDesc& field, std::string_view va
 
 std::vector<std::string> values_to_try(const AicfAttrDesc& field) {
   switch (field.type) {
-    case AICF_ATTR_INT: return {"0", "1", "2", "-1", "-2"};
-    case AICF_ATTR_FLOAT: return {"0", "0.375", "-1.5"};
+    case AICF_ATTR_INT: return {"0", "1", "2", "3", "-1", "-2", "-3"};
+    case AICF_ATTR_FLOAT: return {"0", "0.375", "2", "-1.5"};
     case AICF_ATTR_BOOL: return {"true", "false"};
     case AICF_ATTR_ENUM: return {field.enum_names, field.enum_names + field.num_enum_names};
     case AICF_ATTR_DTYPE: return {"f64", "f32", "f16", "bf16", "f8e4m3", "f8e5m2"};

@@ -1,6 +1,7 @@
 // Changes to a problem that know nothing of its op. Whether the result is valid, `infer` decides.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -41,15 +42,25 @@ struct Axis {
 /// they may be broadcasts.
 std::vector<Axis> axes_of(const core::Problem& problem);
 
-Draft with_aligned_rows(Draft draft);
+bool differs_only_in_batch_sizes(const core::Problem& one, const core::Problem& other);
+/// Whether some input, such as indices, must come from the op's `fill`.
+bool has_filled_inputs(const core::Op& op);
+
+/// That of the first input that is present.
+AicfDtype first_dtype(const core::Problem& problem);
+
+Draft with_each_operand(Draft draft,
+                        const std::function<formats::TensorSpec(formats::TensorSpec)>& change);
 /// Every input that has the first one's dtype gets `dtype`.
 Draft with_dtype(Draft draft, AicfDtype dtype);
 /// Each input of the highest rank gets a new first dimension, or only the first input does.
 Draft with_batch(Draft draft, int64_t length, bool first_only);
 /// Each input of the highest rank loses its first dimension.
 Draft without_batch(Draft draft);
-/// The first output becomes the very same view as an input.
-Draft in_place(Draft draft, size_t input);
+/// Every operand has rank 0.
+Draft as_scalars(Draft draft);
+/// The second input becomes the very same view as the first.
+Draft with_one_input_twice(Draft draft);
 Draft out_of_place(Draft draft);
 Draft with_attribute(Draft draft, const AicfAttrDesc& field, std::string_view value);
 

@@ -11,11 +11,12 @@ namespace {
 
 constexpr double kReferenceWork = 0x1p19;  // multiply-adds for each result
 constexpr size_t kMostSuspects = 64;
+constexpr double kSmallError = 1.0 / 16;
 
 /// However long each takes, there is a sample for every 4096 elements: the smallest common tile.
-int64_t sample_count(const Buffer& buffer, double flops) {
+int64_t sample_count(const Buffer& buffer, double flops, double share) {
   const int64_t for_tiles = 32 + sdk::element_count(buffer.tensor) / 4096;
-  return std::max(affordable_elements(buffer, flops, kReferenceWork), 2 * for_tiles);
+  return std::max(affordable_elements(buffer, flops, share * kReferenceWork), 2 * for_tiles);
 }
 
 std::string where_outside(const Placement& placement, size_t offset) {
@@ -37,12 +38,12 @@ Exercise::Exercise(core::Problem problem, size_t guard, const DataOptions& data,
       seed_(data.seed),
       precision_(precision) {}
 
-void Exercise::consult_reference() const {
+void Exercise::consult_reference(double share) const {
   if (!expected_.empty()) return;
   for (size_t index = 0; index < layout_.buffers().size(); ++index) {
     const Buffer& buffer = layout_.buffers()[index];
     if (!buffer.result) continue;
-    const int64_t count = sample_count(buffer, problem_.flops());
+    const int64_t count = sample_count(buffer, problem_.flops(), share);
     expected_.emplace_back(
         data_, index, sample_positions(sdk::shape_of(buffer.tensor), count, seed_), precision_);
   }
@@ -108,11 +109,13 @@ std::optional<Finding> Exercise::judge_values(const Expected& expected,
                                   expected.positions(), wrong)};
 }
 
-bool Exercise::is_right_at(AicfPrecision precision, const Snapshot& snapshot) const {
+// A long sum in bf16 may be wrong by any amount, so its bound alone would excuse anything.
+bool Exercise::is_merely_imprecise(const Snapshot& snapshot) const {
   return std::ranges::all_of(expected_, [&](const Expected& strict) {
     const Expected lax(data_, strict.buffer(),
-                       {strict.positions().begin(), strict.positions().end()}, precision);
-    return lax.wrong_in(lax.gather(snapshot.buffers[lax.buffer()].data())).empty();
+                       {strict.positions().begin(), strict.positions().end()}, AICF_PRECISION_BF16);
+    const std::vector<std::byte> elements = lax.gather(snapshot.buffers[lax.buffer()].data());
+    return lax.wrong_in(elements).empty() && strict.relative_error(elements) <= kSmallError;
   });
 }
 

@@ -20,13 +20,13 @@ class Exercise {
   [[nodiscard]] const Layout& layout() const { return layout_; }
   [[nodiscard]] const HostData& data() const { return data_; }
 
-  /// Otherwise the first `judge` does.
-  void consult_reference() const;
+  /// Otherwise the first `judge` does. `share` is of the usual number of samples.
+  void consult_reference(double share = 1) const;
 
   /// The first of: a write outside the results, a changed input, a wrong value.
   [[nodiscard]] std::optional<Finding> judge(const Snapshot& snapshot) const;
-  /// Whether the values would be right for a kernel that claimed `precision`.
-  [[nodiscard]] bool is_right_at(AicfPrecision precision, const Snapshot& snapshot) const;
+  /// Whether the errors are small, and would be right for a kernel that computed in bf16.
+  [[nodiscard]] bool is_merely_imprecise(const Snapshot& snapshot) const;
   /// Whether the results have the same bits in both, any NaN being as good as another.
   [[nodiscard]] bool same_results(const Snapshot& one, const Snapshot& other) const;
   /// Whether the results are still as Rig::load left them.

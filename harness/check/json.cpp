@@ -63,8 +63,13 @@ Finding finding_from(const Json& json) {
           .data = data_kind_from_name(json.at("data").get<std::string>()),
           .mismatch = mismatch.is_null() ? std::nullopt : std::optional(mismatch_from(mismatch)),
           .map = json.at("map"),
-          .notes = json.at("notes")};
+          .notes = json.at("notes"),
+          .needs_whole_check = json.value("needs_whole_check", false)};
 }
+
+Json json_of(const Coverage::Item& item) { return {{"claims", item.names}, {"cases", item.cases}}; }
+
+Coverage::Item item_from(const Json& json) { return {json.at("claims"), json.at("cases")}; }
 
 Json json_of(const VariantReport& variant);
 Json json_of(const PluginReport& plugin);
@@ -93,6 +98,7 @@ Json json_of(const VariantReport& variant) {
           {"cases", variant.cases},
           {"failed_cases", variant.failed_cases},
           {"seconds", variant.seconds},
+          {"coverage", {{"claims", array_of(variant.coverage.claims)}, {"pairs", array_of(variant.coverage.pairs)}}},
           {"findings", array_of(variant.findings)}};
 }
 
@@ -107,7 +113,10 @@ VariantReport variant_from(const Json& json) {
           .findings = vector_from(json.at("findings"), finding_from),
           .unchecked_reason = json.at("reason"),
           .obstacle = json.value("obstacle", Obstacle::none),
-          .seconds = json.at("seconds")};
+          .seconds = json.at("seconds"),
+          .coverage = {vector_from(json.at("coverage").at("claims"), item_from),
+                       vector_from(json.at("coverage").at("pairs"), item_from)},
+          .vast_cases = json.value("vast_cases", std::vector<std::string>())};
 }
 
 Json json_of(const PluginReport& plugin) {
@@ -125,6 +134,12 @@ Json path_json(const std::string& path) { return std::vector<uint8_t>(path.begin
 std::string path_from(const Json& json) {
   const std::vector<uint8_t> bytes = json;
   return {bytes.begin(), bytes.end()};
+}
+
+Json paths_json(const std::vector<std::string>& paths) {
+  Json array = Json::array();
+  for (const std::string& path : paths) array.push_back(path_json(path));
+  return array;
 }
 
 Json json_of(const std::optional<loader::HostSettings>& settings) {
@@ -157,8 +172,6 @@ std::string to_json(const CheckReport& report) {
 
 std::string encode(const Job& job) {
   const CheckOptions& options = job.options;
-  Json extra_files = Json::array();
-  for (const std::string& file : options.extra_files) extra_files.push_back(path_json(file));
   return dump({{"task", job.task},
                {"variants", job.variants},
                {"device", options.device},
@@ -168,7 +181,8 @@ std::string encode(const Job& job) {
                {"data", options.data},
                {"path", path_json(job.path)},
                {"manifest", path_json(options.manifest)},
-               {"extra_files", extra_files},
+               {"extra_files", paths_json(options.extra_files)},
+               {"workloads", paths_json(options.workloads)},
                {"for_gate", json_of(options.for_gate)}});
 }
 
@@ -184,6 +198,7 @@ Job decode_job(std::string_view text) {
                       .quick = json.at("quick"),
                       .problem = json.at("case"),
                       .data = json.at("data"),
+                      .workloads = vector_from(json.at("workloads"), path_from),
                       .for_gate = settings_from(json.at("for_gate"))}};
 }
 
@@ -201,11 +216,16 @@ Step decode_step(std::string_view text) {
   return {next_field(), next_field(), data_kind_from_name(next_field()), std::stoul(next_field())};
 }
 
-std::string encode(const Finding& finding) { return dump(json_of(finding)); }
+std::string encode(const Finding& finding) {
+  Json json = json_of(finding);
+  json["needs_whole_check"] = finding.needs_whole_check;
+  return dump(json);
+}
 
 std::string encode(const VariantReport& variant) {
   Json json = json_of(variant);
   json["obstacle"] = variant.obstacle;
+  json["vast_cases"] = variant.vast_cases;
   return dump(json);
 }
 

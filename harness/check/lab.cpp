@@ -1,6 +1,8 @@
 #include "harness/check/lab.hpp"
 
 #include <aicf/sdk/call.hpp>
+#include <cfenv>
+#include <limits>
 
 #include "harness/check/streams.hpp"
 #include "harness/data/random.hpp"
@@ -10,6 +12,19 @@ namespace {
 
 constexpr size_t kGuardBytes = 16 << 10;
 constexpr uint64_t kLargestWorkspace = uint64_t{1} << 33;
+
+/// By their effects, since a kernel may set a register that <cfenv> does not report.
+void require_default_modes(std::string_view function) {
+  const volatile float smallest = std::numeric_limits<float>::min();
+  const volatile float subnormal = smallest / 2;
+  const volatile float nudge = 0x1p-30F;
+  const bool flushes = subnormal * 2 != smallest;
+  const bool rounds_to_nearest = 1 + nudge == 1 && 1 - nudge == 1;
+  if (!flushes && rounds_to_nearest) return;
+  std::fesetenv(FE_DFL_ENV);
+  throw EnvironmentChange(std::string(function) + " leaves its caller's thread " +
+                          (flushes ? "flushing subnormals to zero" : "in another rounding mode"));
+}
 
 }  // namespace
 
@@ -49,6 +64,7 @@ std::unique_ptr<State> State::prepare(Lab& lab, const core::Problem& problem, ui
     }
     throw PrepareFailure(std::string("prepare failed on a supported problem: ") + error.what());
   }
+  require_default_modes("prepare");
   if (state->workspace_size() > kLargestWorkspace) {
     throw PrepareFailure("query_workspace asks for " +
                          describe_bytes(static_cast<double>(state->workspace_size())));
@@ -70,6 +86,7 @@ void State::launch(const AicfCall& call) const {
   } catch (const sdk::Error&) {
     throw LaunchFailure(message.str().empty() ? "it gave no reason" : message.str());
   }
+  require_default_modes("launch");
 }
 
 Snapshot State::run(Rig& rig, const Exercise& exercise, const Fill& fill) const {

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "harness/check/exercise.hpp"
+#include "harness/check/fence.hpp"
 #include "harness/check/subject.hpp"
 
 namespace aicf::harness {
@@ -22,6 +23,9 @@ class Lab {
   /// Each has its own memory and stream.
   Rig& rig(size_t index = 0);
 
+  /// Null where guard pages are not used: on a GPU, and without guards.
+  [[nodiscard]] Fence* fence() { return on_gpu() || guard_ == 0 ? nullptr : &fence_; }
+
   /// The inputs are a function of the seed, the kind and `round` alone, so that a case reproduces.
   [[nodiscard]] std::unique_ptr<Exercise> exercise(
       const core::Problem& problem, DataKind kind, uint64_t round,
@@ -38,6 +42,7 @@ class Lab {
   size_t guard_;
   bool captures_;
   std::deque<Rig> rigs_;
+  Fence fence_;
 };
 
 /// Thrown when `prepare` or `query_workspace` breaks a rule.
@@ -56,7 +61,7 @@ class State {
   ~State();
 
   [[nodiscard]] uint64_t workspace_size() const { return prepared_->workspace_size(); }
-  /// Throws LaunchFailure. It may be called from any thread.
+  /// Throws LaunchFailure or EnvironmentChange. It may be called from any thread.
   void launch(const AicfCall& call) const;
   /// Loads the rig, launches, and returns what the launch left.
   Snapshot run(Rig& rig, const Exercise& exercise, const Fill& fill = {}) const;
@@ -71,6 +76,11 @@ class State {
 
 /// Thrown when a variant's `launch` returns a failure.
 struct LaunchFailure : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Thrown when a variant has left the thread's floating-point modes changed. They are reset.
+struct EnvironmentChange : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 

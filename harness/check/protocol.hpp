@@ -14,7 +14,8 @@ enum class Task {
   list,       ///< load the plugin and name its variants
   lifecycle,  ///< load and unload it with no GPU in sight
   check,      ///< check some of its variants
-  shrink      ///< run cases smaller than options.problem, until one kills the child too
+  shrink,     ///< run cases smaller than options.problem, until one kills the child too
+  count       ///< begin options.problem, which is vast, to see whether the variant stops short
 };
 
 struct Job {
@@ -26,11 +27,18 @@ struct Job {
 
 /// What a child is about to do, so that its death can be put down to it.
 struct Step {
-  std::string doing{};  ///< such as "launch"
+  std::string doing{};  ///< such as "launch"; empty: still the step before
   std::string problem{};
   DataKind data = DataKind::noise;
   size_t cases = 0;  ///< of this variant, begun so far
 };
+
+/// Steps in which a death means something more than a crash.
+namespace step {
+/// Followed by where the page lies, such as "past the end of x".
+constexpr std::string_view fenced = "launch with a guard page ";
+constexpr std::string_view sparse = "launch on sparse memory";
+}  // namespace step
 
 namespace topic {
 constexpr std::string_view step = "step";        ///< a Step

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "formats/text.hpp"
+
 namespace aicf::harness {
 namespace {
 
@@ -16,11 +18,20 @@ std::string counted(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string coverage_of(const Coverage& coverage) {
+  if (coverage.claims.empty()) return "";
+  const auto share = [](std::span<const Coverage::Item> items, std::string_view noun) {
+    return fmt::format("{} of {}", items.size() - unreached(items).size(), counted(items.size(), noun));
+  };
+  return ", covering " + share(coverage.claims, "claim") +
+         (coverage.pairs.empty() ? "" : " and " + share(coverage.pairs, "pair"));
+}
+
 std::string outcome_of(const VariantReport& variant) {
   switch (variant.verdict()) {
     case Verdict::passed:
-      return fmt::format("passed       {} in {:.1f} s", counted(variant.cases, "case"),
-                         variant.seconds);
+      return fmt::format("passed       {} in {:.1f} s{}", counted(variant.cases, "case"),
+                         variant.seconds, coverage_of(variant.coverage));
     case Verdict::failed:
       return variant.failed_cases == 0 ? "FAILED"
                                        : fmt::format("FAILED       {} of {}", variant.failed_cases,
@@ -41,6 +52,9 @@ std::string overview_of(const PluginReport& plugin) {
   }
   for (const VariantReport& variant : plugin.variants) {
     text += fmt::format("  {:{}}  {}\n", variant.id, width, outcome_of(variant));
+    const std::vector<std::string> pairs = unreached(variant.coverage.pairs);
+    if (variant.verdict() != Verdict::passed || pairs.empty()) continue;
+    text += fmt::format("  {:{}}  {:13}no case had {}\n", "", width, "", formats::join(pairs, ", "));
   }
   return text;
 }
@@ -66,6 +80,14 @@ std::string printable(std::string text) {
 }
 
 }  // namespace
+
+std::vector<std::string> unreached(std::span<const Coverage::Item> items) {
+  std::vector<std::string> names;
+  for (const Coverage::Item& item : items) {
+    if (item.cases == 0) names.push_back(formats::join(item.names, " with "));
+  }
+  return names;
+}
 
 Verdict VariantReport::verdict() const {
   if (!findings.empty()) return Verdict::failed;

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,10 +25,13 @@ enum class Rule {
   values,
   unwritten,
   precision,
+  race,
   stale,
   workspace,
   bounds,
   inputs,
+  environment,
+  overflow,
   determinism,
   batch,
   threads,
@@ -40,10 +44,10 @@ enum class Rule {
   hang
 };
 
-constexpr std::array<std::string_view, 25> kRuleNames{
+constexpr std::array<std::string_view, 28> kRuleNames{
     "load",      "exports",     "init",      "unload",    "samples", "supported", "prepare",
-    "launch",    "values",      "unwritten", "precision", "stale",   "workspace", "bounds",
-    "inputs",    "determinism", "batch",     "threads",   "timed",   "stream",    "synchronises",
+    "launch",    "values",      "unwritten", "precision", "race", "stale",   "workspace", "bounds",
+    "inputs", "environment", "overflow",   "determinism", "batch",     "threads",   "timed",   "stream",    "synchronises",
     "allocates", "capture",     "crash",     "hang"};
 
 constexpr std::string_view name_of(Rule rule) { return kRuleNames[static_cast<size_t>(rule)]; }
@@ -58,12 +62,33 @@ struct Finding {
   std::vector<std::string> notes{};  ///< clues, such as a change that makes the case pass
   std::string reproduce{};           ///< a shell command
   bool killed_from_outside = false;  ///< a crash that was no fault of the plugin's
+  bool needs_whole_check = false;  ///< --case would run `problem` in another way, at its full size
 };
 
 enum class Verdict { passed, failed, not_checked };
 
 /// Why a variant was not checked, where that is known to lie with it or with the options.
-enum class Obstacle { none, no_op, no_reference, no_case, invalid_case };
+enum class Obstacle {
+  none,
+  no_op,
+  no_reference,
+  no_case,
+  invalid_case,
+  unreached_claim  ///< it passed every case, but none used one of its claims
+};
+
+/// How many of the cases that ran used each of a variant's claims, and each pair of them.
+struct Coverage {
+  struct Item {
+    std::vector<std::string> names;
+    size_t cases = 0;
+  };
+  std::vector<Item> claims{};
+  std::vector<Item> pairs{};
+};
+
+/// Those that no case used, such as "bias" or "c with activation=relu".
+std::vector<std::string> unreached(std::span<const Coverage::Item> items);
 
 struct VariantReport {
   std::string id{};
@@ -77,6 +102,9 @@ struct VariantReport {
   std::string unchecked_reason{};
   Obstacle obstacle = Obstacle::none;
   double seconds = 0;
+  Coverage coverage{};
+  /// From the child: problems past 32 bits, which each need a process of their own.
+  std::vector<std::string> vast_cases{};
 
   /// One that ran no case has not passed.
   [[nodiscard]] Verdict verdict() const;

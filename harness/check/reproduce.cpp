@@ -17,6 +17,7 @@ std::string command_for(const PluginReport& plugin, const CheckOptions& options)
   if (!options.device.empty()) command += " --device " + options.device;
   if (options.seed != 0) command += fmt::format(" --seed {}", options.seed);
   if (options.quick) command += " --quick";
+  if (options.sanitize) command += " --sanitize";
   if (options.timeout_seconds != CheckOptions().timeout_seconds) {
     command += fmt::format(" --timeout {}", options.timeout_seconds);
   }
@@ -24,7 +25,7 @@ std::string command_for(const PluginReport& plugin, const CheckOptions& options)
 }
 
 std::string case_arguments(const Finding& finding) {
-  if (finding.problem.empty()) return "";
+  if (finding.problem.empty() || finding.needs_whole_check) return "";
   std::string arguments = " --case " + shell_word(finding.problem);
   if (finding.data != DataKind::noise)
     arguments += fmt::format(" --data {}", name_of(finding.data));

@@ -126,7 +126,7 @@ std::vector<Simplification> simplifications(Subject& subject, const Case& trial)
 Finding shrink(Lab& lab, Case trial, Finding finding) {
   trial.thorough =
       trial.thorough && (finding.rule == Rule::threads || finding.rule == Rule::timed ||
-                         finding.rule == Rule::determinism);
+                         finding.rule == Rule::determinism || finding.rule == Rule::stale);
   const auto end = std::chrono::steady_clock::now() + kTimeToShrink;
   std::vector<std::string> clues;
   for (bool shrunk = true; shrunk;) {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <ctime>
 #include <thread>
 
 #include "harness/data/parallel.hpp"
@@ -15,16 +16,31 @@ constexpr size_t kThreads = 4;
 constexpr int kFewestRounds = 4;
 constexpr int kMostRounds = 256;
 constexpr int kLongestBurst = 1024;
-constexpr auto kTimeForEach = std::chrono::milliseconds(40);
+constexpr std::clock_t kProcessorTimeForThreads = CLOCKS_PER_SEC / 16;
+constexpr auto kTimeForBursts = std::chrono::milliseconds(80);
 
 // The rounds of Lab::exercise that the plain runs leave unused.
 constexpr uint64_t kFirstThreadRound = 16;
 constexpr uint64_t kFirstTimedRound = 32;
+constexpr uint64_t kNeighbourRound = 48;
 
 Finding blamed_on(Finding finding, Rule rule, std::string_view circumstance) {
   finding.rule = rule;
   finding.message = std::string(circumstance) + ", " + finding.message;
   return finding;
+}
+
+/// With other lengths wherever the variant accepts them.
+core::Problem another_problem(Subject& subject, core::Problem problem) {
+  for (const Axis& axis : axes_of(problem)) {
+    const int64_t length = axis.length_in(problem.bound());
+    auto other = subject.accept(axis.with_length(problem.bound(), length / 2), problem);
+    if (!other && cost_of(problem) < 1e7) {
+      other = subject.accept(axis.with_length(problem.bound(), 2 * length), problem);
+    }
+    if (other) problem = std::move(*other);
+  }
+  return problem;
 }
 
 /// Whether a second launch on the same buffers has the same inputs as the first.
@@ -37,8 +53,9 @@ std::optional<Finding> launch_repeatedly(const State& state, Rig& rig, const Exe
                                          const Snapshot& alone, bool deterministic) {
   // Several launches in a row give a GPU's streams time to overlap.
   const int launches = rig.stream() != nullptr && keeps_inputs(exercise) ? 4 : 1;
-  const Clock::time_point end = Clock::now() + kTimeForEach;
-  for (int round = 0; round < kFewestRounds || (round < kMostRounds && Clock::now() < end);
+  // In processor time, since on a busy machine threads would hardly meet within a span of the clock.
+  const std::clock_t end = std::clock() + kProcessorTimeForThreads;
+  for (int round = 0; round < kFewestRounds || (round < kMostRounds && std::clock() < end);
        ++round) {
     rig.reload_results(exercise.data());
     for (int count = 0; count < launches; ++count) state.launch(rig.call());
@@ -92,6 +109,23 @@ std::optional<Finding> check_threads(Lab& lab, const State& state, const Case& t
   return std::nullopt;
 }
 
+std::optional<Finding> check_beside_another_plan(Lab& lab, const State& state,
+                                                 const Exercise& exercise) {
+  const core::Problem other = another_problem(lab.subject(), exercise.problem());
+  std::unique_ptr<State> neighbour = State::prepare(lab, other);
+  if (!neighbour) return std::nullopt;
+  const auto its_exercise = lab.exercise(other, DataKind::noise, kNeighbourRound);
+  lab.rig(1).arrange(its_exercise->layout(), neighbour->workspace_size());
+  lab.subject().begin({other});
+  neighbour->run(lab.rig(1), *its_exercise);
+  lab.subject().begin({exercise.problem()});
+  std::optional<Finding> finding = exercise.judge(state.run(lab.rig(), exercise));
+  neighbour.reset();
+  if (!finding) finding = exercise.judge(state.run(lab.rig(), exercise));
+  if (!finding) return std::nullopt;
+  return blamed_on(*finding, Rule::stale, "once " + text_of(other) + " was prepared and run too");
+}
+
 std::optional<Finding> check_under_timing(Lab& lab, const State& state, const Case& trial) {
   const std::array exercises{lab.exercise(trial.problem, trial.data, kFirstTimedRound),
                              lab.exercise(trial.problem, trial.data, kFirstTimedRound + 1)};
@@ -100,7 +134,7 @@ std::optional<Finding> check_under_timing(Lab& lab, const State& state, const Ca
   timed.arrange(exercises[0]->layout(), state.workspace_size());
   probe.arrange(exercises[0]->layout(), 0);
 
-  const Clock::time_point end = Clock::now() + 2 * kTimeForEach;
+  const Clock::time_point end = Clock::now() + kTimeForBursts;
   size_t turn = 0;
   for (int burst = 4; burst <= kLongestBurst && (turn < 2 || Clock::now() < end); burst *= 4) {
     lab.subject().announce("back-to-back launches");

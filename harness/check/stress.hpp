@@ -13,6 +13,11 @@ std::optional<Finding> check_threads(Lab& lab, const State& state, const Case& t
 /// Launches back to back on the same inputs, as a timer does, and slips new inputs in between.
 std::optional<Finding> check_under_timing(Lab& lab, const State& state, const Case& trial);
 
+/// Prepares and launches another problem, and launches this one again before and after that one
+/// is released.
+std::optional<Finding> check_beside_another_plan(Lab& lab, const State& state,
+                                                 const Exercise& exercise);
+
 /// Runs some rows of a case alone, and compares their bits with those that they had in the batch.
 std::optional<Finding> check_batch_invariance(Lab& lab, const Case& trial);
 

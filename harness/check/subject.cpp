@@ -2,6 +2,8 @@
 
 #include <aicf/sdk/dtype.hpp>
 
+#include "harness/check/arrangement.hpp"
+
 namespace aicf::harness {
 
 Subject::Subject(std::shared_ptr<const core::Variant> variant, std::shared_ptr<const core::Op> op,
@@ -9,11 +11,15 @@ Subject::Subject(std::shared_ptr<const core::Variant> variant, std::shared_ptr<c
     : variant_(std::move(variant)),
       op_(std::move(op)),
       device_(&device),
+      claims_(claims_of(*variant_, *op_)),
       announce_(std::move(announce)) {}
 
 core::Problem Subject::parse(std::string_view sample) const {
-  return {op_, formats::bind(formats::parse_sample(op_->name(), sample), op_->descriptor()),
-          *device_};
+  return problem(formats::parse_sample(op_->name(), sample));
+}
+
+core::Problem Subject::problem(const formats::ProblemSpec& spec) const {
+  return {op_, formats::bind(spec, op_->descriptor()), *device_};
 }
 
 core::Fit Subject::fit(const core::Problem& problem, uint32_t call_flags) {
@@ -36,13 +42,17 @@ std::optional<core::Problem> Subject::accept(Draft draft, const core::Problem& l
 }
 
 std::optional<core::Problem> Subject::accept_or_pad(const Draft& draft, const core::Problem& like) {
-  std::optional<core::Problem> problem = settle(draft, like);
-  if (!problem || problem->is_empty()) return std::nullopt;
-  if (fit(*problem)) return problem;
-  Draft padded = with_aligned_rows(problem->bound());
-  return padded.inputs == problem->bound().inputs && padded.outputs == problem->bound().outputs
+  const std::optional<core::Problem> problem = settle(draft, like);
+  return problem ? accept_or_pad(*problem) : std::nullopt;
+}
+
+std::optional<core::Problem> Subject::accept_or_pad(const core::Problem& problem) {
+  if (problem.is_empty()) return std::nullopt;
+  if (fit(problem)) return problem;
+  Draft padded = with_each_operand(problem.bound(), with_aligned_rows);
+  return padded.inputs == problem.bound().inputs && padded.outputs == problem.bound().outputs
              ? std::nullopt
-             : accept(std::move(padded), like);
+             : accept(std::move(padded), problem);
 }
 
 void Subject::begin(const Case& trial) {

@@ -4,11 +4,14 @@
 
 #include <aicf/sdk/call.hpp>
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "core/platform/child.hpp"
 #include "formats/text.hpp"
+#include "harness/check/limits.hpp"
 #include "harness/check/protocol.hpp"
+#include "harness/check/sanitizer.hpp"
 #include "loader/discovery.hpp"
 #include "loader/image.hpp"
 #include "loader/locations.hpp"
@@ -22,6 +25,7 @@ using core::ChildEnd;
 // Each step of shrinking a crash takes a new process, which on a GPU is slow.
 constexpr int kShrinkStepsOnCpu = 24;
 constexpr int kShrinkStepsOnGpu = 3;
+constexpr double kSlowdownOfSanitizer = 15;
 
 /// All that one child said, and how it ended.
 struct Transcript {
@@ -36,14 +40,20 @@ void replace_or_add(std::vector<Finding>& findings, Finding finding) {
   *(known != findings.end() ? known : findings.emplace(known)) = std::move(finding);
 }
 
-Finding death_of(const ChildEnd& end, const std::string& fault, const Step& step, double timeout) {
-  Finding finding{.rule = Rule::crash, .problem = step.problem, .data = step.data};
-  const std::string doing = step.doing.empty() ? "the checker's child" : step.doing;
+Finding death_of(const ChildEnd& end, const std::string& fault, const Step& last, double timeout) {
+  Finding finding{.rule = Rule::crash, .problem = last.problem, .data = last.data};
+  const std::string doing = last.doing.empty() ? "the checker's child" : last.doing;
   if (end.kind == ChildEnd::Kind::timed_out) {
     finding.rule = Rule::hang;
     finding.message = fmt::format("{} did not finish within {:g} s", doing, timeout);
   } else if (!fault.empty()) {
     finding.message = "the GPU faulted, which ruins the CUDA context: " + fault;
+  } else if (doing.starts_with(step::fenced) && end.kind == ChildEnd::Kind::crashed &&
+             !end.killed_from_outside()) {
+    // The same launch has just written nothing to the guard bands.
+    finding.rule = Rule::bounds;
+    finding.message = "launch reads " + doing.substr(step::fenced.size());
+    finding.notes.emplace_back("that crashes wherever the next page is not mapped");
   } else {
     finding.message = doing + " " + end.describe();
     finding.killed_from_outside = end.killed_from_outside();
@@ -51,15 +61,20 @@ Finding death_of(const ChildEnd& end, const std::string& fault, const Step& step
       finding.notes.push_back(doing + " is given no tensor data, and must not read any");
     }
   }
+  if (doing == step::sparse) finding = as_past_limits(std::move(finding));
   return finding;
 }
 
-Transcript run_job(const Job& job, const std::function<void(VariantReport)>& on_variant = {}) {
+/// `tool` is a command that the child runs under.
+Transcript run_job(const Job& job, const std::function<void(VariantReport)>& on_variant = {},
+                   const std::vector<std::string>& tool = {}) {
   // Blocking launches would look like a variant that synchronises.
   ChildCommand command{{loader::command_path(), "check", "--worker", encode(job)},
                        {"CUDA_LAUNCH_BLOCKING=0"},
                        std::chrono::duration<double>(job.options.timeout_seconds)};
   if (job.task == Task::lifecycle) command.environment.emplace_back("CUDA_VISIBLE_DEVICES=-1");
+  command.arguments.insert(command.arguments.begin(), tool.begin(), tool.end());
+  command.quiet = job.task == Task::count;
 
   Transcript transcript;
   std::string step = encode(Step{});
@@ -69,7 +84,7 @@ Transcript run_job(const Job& job, const std::function<void(VariantReport)>& on_
     const std::string_view about = line.substr(0, line.find(' '));
     const std::string_view text = line.substr(std::min(line.size(), about.size() + 1));
     if (about == topic::step) {
-      step = text;
+      if (!text.starts_with('\t')) step = text;
     } else if (about == topic::finding) {
       replace_or_add(transcript.pending, decode_finding(text));
     } else if (about == topic::variant) {
@@ -99,10 +114,55 @@ Finding shrink_crash(Job job, bool on_gpu, Finding crash) {
     job.options.problem = crash.problem;
     job.options.data = crash.data;
     std::optional<Finding> death = run_job(job).death;
-    if (!death || death->rule != Rule::crash || death->problem.empty()) break;
+    if (!death || death->rule != crash.rule || death->problem.empty()) break;
+    const bool is_smallest = death->problem == crash.problem && death->data == crash.data;
     crash = std::move(*death);
+    if (is_smallest) break;
   }
   return crash;
+}
+
+/// Such a child ends by touching memory that is not there, so its death says nothing.
+void run_vast_cases(Job job, VariantReport& variant) {
+  job.task = Task::count;
+  for (const std::string& problem : std::exchange(variant.vast_cases, {})) {
+    if (!variant.findings.empty()) return;
+    job.options.problem = problem;
+    variant.findings = run_job(job).pending;
+    ++variant.cases;
+    variant.failed_cases += variant.findings.size();
+  }
+}
+
+void sanitize(Job job, VariantReport& variant) try {
+  job.options.quick = true;
+  job.options.workloads.clear();
+  job.options.timeout_seconds *= kSlowdownOfSanitizer;
+  for (const std::string_view tool : kSanitizerTools) {
+    const Sanitizer sanitizer(tool);
+    const Transcript transcript = run_job(job, [](const VariantReport&) {}, sanitizer.command());
+    std::optional<Finding> finding = sanitizer.finding();
+    if (!finding && !transcript.death) continue;
+    if (!finding) throw sdk::Error(AICF_ERROR, "under it, " + transcript.death->message);
+    if (transcript.death) {
+      finding->problem = transcript.death->problem;
+      finding->data = transcript.death->data;
+    }
+    return variant.findings.push_back(std::move(*finding));
+  }
+} catch (const sdk::Error& error) {
+  variant.unchecked_reason = std::string("compute-sanitizer could not check it: ") + error.what();
+  variant.obstacle = Obstacle::none;
+}
+
+/// What needs further children, for a variant that its own has found nothing wrong with.
+void follow_up(const Job& job, VariantReport& variant) {
+  const auto begun = std::chrono::steady_clock::now();
+  run_vast_cases(job, variant);
+  if (job.options.sanitize && variant.on_gpu && variant.cases != 0 && variant.findings.empty()) {
+    sanitize(job, variant);
+  }
+  variant.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - begun).count();
 }
 
 /// None if the file is damaged, which the child reports.
@@ -157,6 +217,7 @@ std::vector<Finding> check_variants(const std::string& path, std::span<VariantRe
     result.on_gpu = variant.on_gpu;
     result.gate_key = variant.gate_key;
     if (result.fingerprint.empty()) result.fingerprint = variant.fingerprint;
+    follow_up({Task::check, path, {variant.id}, options}, result);
     variant = std::move(result);
     variants = variants.subspan(1);
     on_verdict(variant);
@@ -173,7 +234,8 @@ std::vector<Finding> check_variants(const std::string& path, std::span<VariantRe
       if (death) findings.push_back(*death);
       while (!variants.empty()) conclude({.unchecked_reason = "the plugin did not start"});
     } else if (variants.size() == job.variants.size() || death->rule == Rule::hang) {
-      if (death->rule == Rule::crash && !death->problem.empty() && !options.for_gate) {
+      if (death->rule != Rule::hang && !death->problem.empty() && !death->needs_whole_check &&
+          !options.for_gate) {
         death = shrink_crash(job, variants.front().on_gpu, *death);
       }
       transcript.pending.push_back(*death);

@@ -1,7 +1,14 @@
 #include "harness/check/sweep.hpp"
 
 #include <aicf/sdk/call.hpp>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
 
+#include "formats/error.hpp"
+#include "formats/text.hpp"
+#include "formats/workload.hpp"
+#include "harness/check/limits.hpp"
 #include "harness/check/plan.hpp"
 #include "harness/check/shrink.hpp"
 #include "harness/check/trial.hpp"
@@ -13,6 +20,7 @@ constexpr size_t kMostFindings = 3;
 constexpr size_t kMostFailedCases = 24;
 constexpr size_t kMostOtherCases = 3;
 constexpr size_t kCellsOfTellingMap = 32;
+constexpr double kDearestRepeated = 1e8;  // in the units of cost_of
 
 /// These hold on any case, and are slow to show, so nothing is gained by shrinking.
 bool concerns_streams(Rule rule) {
@@ -28,20 +36,35 @@ class Sweep {
  public:
   Sweep(Lab& lab, const FindingSink& sink) : lab_(&lab), sink_(&sink) {}
 
-  /// Goes on after a failure, since other cases may show other faults.
+  /// Goes on after a failure, since other cases may show other faults. The cases must outlive this.
   void run(std::span<const Case> cases) {
     for (const Case& trial : cases) {
+      if (ended_) return;
       const TrialResult outcome = run_trial(*lab_, trial);
-      if (outcome.ran) lab_->subject().count_case();
-      if (outcome.ran && !outcome.finding && first_passed_ == nullptr) first_passed_ = &trial;
+      if (!outcome.ran) continue;
+      lab_->subject().count_case();
+      ran_.push_back(&trial.problem);
+      if (!outcome.finding && first_passed_ == nullptr) first_passed_ = &trial;
       if (!outcome.finding) continue;
       ++failed_cases_;
-      if (has_turned_wrong(*outcome.finding)) return;
-      record(trial, *outcome.finding);
-      if (failed_cases_ >= kMostFailedCases) return;
+      ended_ = has_turned_wrong(*outcome.finding);
+      if (!ended_) record(trial, *outcome.finding);
+      ended_ = ended_ || failed_cases_ >= kMostFailedCases || outcome.finding->rule == Rule::race;
     }
   }
 
+  /// These are dear, and would only repeat a fault that is known.
+  void run_past_limits(std::span<const Base> bases, VariantReport& report) {
+    if (failed_cases_ != 0 || bases.empty()) return;
+    if (const std::optional<Finding> finding = check_past_limits(*lab_, bases)) {
+      ++failed_cases_;
+      (*sink_)(*finding);
+    } else if (!lab_->on_gpu()) {
+      report.vast_cases = vast_cases(lab_->subject(), bases);
+    }
+  }
+
+  [[nodiscard]] Coverage coverage() const { return coverage_of(lab_->subject().claims(), ran_); }
   [[nodiscard]] size_t failed_cases() const { return failed_cases_; }
 
  private:
@@ -54,6 +77,7 @@ class Sweep {
   /// A variant that counts its launches fails on whichever case comes next, so the case is no clue.
   bool has_turned_wrong(const Finding& finding) {
     if (!known_.empty() || first_passed_ == nullptr || !finding.mismatch) return false;
+    if (finding.rule == Rule::race) return false;
     const Case again{first_passed_->problem, first_passed_->data};
     std::optional<Finding> relapse = run_trial(*lab_, again).finding;
     if (!relapse || !run_trial(*lab_, again).finding) return false;
@@ -68,7 +92,8 @@ class Sweep {
     if (concerns_streams(rule)) lab_->stop_capturing();
     auto known = std::ranges::find(known_, rule, &Known::first_rule);
     if (known == known_.end() && known_.size() < kMostFindings) {
-      Finding smallest = concerns_streams(rule) ? finding : shrink(*lab_, trial, finding);
+      // A race may pass any smaller case by chance, which would make false clues.
+      Finding smallest = concerns_streams(rule) || rule == Rule::race ? finding : shrink(*lab_, trial, finding);
       known = std::ranges::find(known_, smallest.rule,
                                 [](const Known& other) { return other.finding.rule; });
       if (known == known_.end()) known = known_.insert(known, {std::move(smallest), rule});
@@ -94,7 +119,9 @@ class Sweep {
   const FindingSink* sink_;
   const Case* first_passed_ = nullptr;
   std::vector<Known> known_;
+  std::vector<const core::Problem*> ran_;
   size_t failed_cases_ = 0;
+  bool ended_ = false;
 };
 
 /// No tool watches the gate's memory, so its quick check keeps the guard bands.
@@ -102,18 +129,57 @@ Lab lab_for(Subject& subject, const CheckOptions& options) {
   return {subject, options.seed, options.quick && !options.for_gate};
 }
 
-std::vector<Case> cases_for(Subject& subject, const CheckOptions& options,
-                            const FindingSink& sink) {
-  if (!options.problem.empty()) {
-    const core::Problem problem = subject.parse(options.problem);
-    if (problem.is_empty()) subject.note_refusal("the case has no elements to write");
-    if (problem.is_empty() || !subject.fit(problem)) return {};
-    return {{problem, options.data, !options.quick}};
+std::vector<Case> given_case(Subject& subject, const CheckOptions& options) {
+  const core::Problem problem = subject.parse(options.problem);
+  if (problem.is_empty()) subject.note_refusal("the case has no elements to write");
+  if (problem.is_empty() || !subject.fit(problem)) return {};
+  return {{problem, options.data, !options.quick}};
+}
+
+/// Those of its op that the variant accepts.
+std::vector<Case> workload_cases(Subject& subject, const CheckOptions& options) {
+  std::vector<Case> cases;
+  for (const std::string& file : options.workloads) {
+    for (const formats::WorkloadCase& listed : formats::read_workload(file)) {
+      if (listed.problem.op != subject.op().name()) continue;
+      const core::Problem problem =
+          formats::within(listed.where, [&] { return subject.problem(listed.problem); });
+      if (!subject.fit(problem)) continue;
+      cases.push_back({.problem = problem, .brief = cost_of(problem) > kDearestRepeated});
+    }
   }
-  Random random(options.seed);
-  const BaseSearch search = find_bases(subject, random);
-  for (const Finding& finding : search.findings) sink(finding);
-  return plan_cases(subject, search.bases, random, options.quick);
+  return cases;
+}
+
+/// People's own cases may be large, and a slow kernel that is working through one has not hung. So
+/// while this lives the parent hears from the child, for as long as the work could take.
+class Allowance {
+ public:
+  Allowance(const Subject& subject, const Case& trial)
+      : thread_([this, &subject, seconds = cost_of(trial.problem) * kSecondsPerCost](
+                    const std::stop_token& stop) {
+          std::unique_lock lock(mutex_);
+          for (int spent = 1; spent < seconds; ++spent) {
+            if (wake_.wait_for(lock, stop, std::chrono::seconds(1), [&] { return stop.stop_requested(); })) return;
+            subject.show_life();
+          }
+        }) {}
+
+ private:
+  static constexpr double kSecondsPerCost = 3e-8;
+
+  std::mutex mutex_;
+  std::condition_variable_any wake_;
+  std::jthread thread_;
+};
+
+void require_every_claim(VariantReport& report) {
+  const std::vector<std::string> missed = unreached(report.coverage.claims);
+  if (missed.empty() || report.cases == 0 || report.failed_cases != 0) return;
+  report.obstacle = Obstacle::unreached_claim;
+  report.unchecked_reason =
+      "it claims " + formats::join(missed, ", ") +
+      ", but accepted no case with that: give it a sample that has it, or drop the claim";
 }
 
 }  // namespace
@@ -123,17 +189,35 @@ VariantReport sweep_variant(Subject& subject, const CheckOptions& options,
   VariantReport report;
   Lab lab = lab_for(subject, options);
   Sweep sweep(lab, sink);
+  std::vector<Case> given;
+  std::vector<Case> planned;
+  bool is_given_valid = false;
   try {
-    sweep.run(cases_for(subject, options, sink));
+    if (!options.problem.empty()) given = given_case(subject, options);
+    std::ranges::move(workload_cases(subject, options), std::back_inserter(given));
+    is_given_valid = true;
+
+    Random random(options.seed);
+    const BaseSearch search = options.problem.empty() ? find_bases(subject, random) : BaseSearch{};
+    for (const Finding& finding : search.findings) sink(finding);
+    planned = plan_cases(subject, search.bases, random, options.quick);
+    sweep.run(planned);
+    for (const Case& trial : given) {
+      const Allowance allowance(subject, trial);
+      sweep.run({&trial, 1});
+    }
+    if (!options.quick) sweep.run_past_limits(search.bases, report);
   } catch (const sdk::Error& error) {
     report.unchecked_reason = error.what();
-    if (!options.problem.empty() && subject.cases() == 0 &&
-        error.status() == AICF_INVALID_ARGUMENT) {
+    const bool is_refused = !is_given_valid || (!options.problem.empty() && subject.cases() == 0);
+    if (is_refused && error.status() == AICF_INVALID_ARGUMENT) {
       report.obstacle = Obstacle::invalid_case;
     }
   }
+  report.coverage = sweep.coverage();
   report.cases = subject.cases();
   report.failed_cases = sweep.failed_cases();
+  if (options.problem.empty() && report.unchecked_reason.empty()) require_every_claim(report);
   if (report.cases == 0 && report.unchecked_reason.empty()) {
     report.obstacle = Obstacle::no_case;
     report.unchecked_reason =
@@ -148,6 +232,7 @@ void try_simpler_cases(Subject& subject, const CheckOptions& options) {
   Lab lab = lab_for(subject, options);
   const Case trial{subject.parse(options.problem), options.data};
   for (const Simplification& step : simplifications(subject, trial)) run_trial(lab, step.trial);
+  run_trial(lab, {trial.problem, trial.data, true});  // which names the operand of a stray read
 }
 
 }  // namespace aicf::harness

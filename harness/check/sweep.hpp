@@ -14,7 +14,8 @@ using FindingSink = std::function<void(const Finding&)>;
 /// The report lacks the findings, which went to the sink. Throws GpuFault.
 VariantReport sweep_variant(Subject& subject, const CheckOptions& options, const FindingSink& sink);
 
-/// Runs each case that is one step simpler than options.problem, which killed an earlier process.
+/// Runs each case that is one step simpler than options.problem, which killed an earlier process,
+/// and then that one.
 void try_simpler_cases(Subject& subject, const CheckOptions& options);
 
 }  // namespace aicf::harness

@@ -3,6 +3,9 @@
 //   1. on poisoned outputs and workspace, from a graph if it runs on a GPU
 //   2. on new inputs and run-time attributes, over what the first launch left
 //   3. on those inputs again, over other junk
+//
+// A brief case gets the first launch alone, without a graph. On the CPU, either kind is then
+// launched between guard pages.
 #include "harness/check/trial.hpp"
 
 #include <aicf/sdk/call.hpp>
@@ -19,12 +22,25 @@ constexpr Fill kLeftOver{std::nullopt, std::nullopt};
 // A large negative number, which unlike NaN does not pass through arithmetic unchanged.
 constexpr Fill kJunk{std::byte{0xF7}, std::byte{0x5A}};
 
+constexpr double kSamplesOfBriefCase = 0.25;
+// In the units of cost_of.
+constexpr double kDearestFenced = 1e7;
+constexpr double kDearestFencedTwice = 1e6;
+constexpr double kCostOfReruns = 2e8;
+
 bool is_about_values(const Finding& finding) { return finding.mismatch.has_value(); }
 
 Finding recast(Finding finding, Rule rule, std::string message) {
   finding.rule = rule;
   finding.message = std::move(message);
   return finding;
+}
+
+/// Whether two launches went wrong in one way, though sums in another order may differ a little.
+bool agree(const Mismatch& one, const Mismatch& other) {
+  if (one.coordinates != other.coordinates) return false;
+  if (one.got == other.got || (std::isnan(one.got) && std::isnan(other.got))) return true;
+  return std::abs(one.got - other.got) <= 2 * one.bound + std::abs(one.got) / 64;
 }
 
 /// `supported` must give one answer, wherever the data lies and whatever is read at launch.
@@ -65,6 +81,7 @@ class Trial {
       : lab_(&lab), case_(&trial), state_(&state), rig_(&lab.rig()) {}
 
   std::optional<Finding> run(const core::Problem& other_values) {
+    if (case_->brief) return run_briefly();
     // Data and reference take far longer than a launch, so the two sets are made side by side.
     auto upcoming = std::async(std::launch::async, [&] {
       std::unique_ptr<Exercise> exercise = lab_->exercise(other_values, case_->data, 1);
@@ -74,6 +91,7 @@ class Trial {
     const auto first = lab_->exercise(case_->problem, case_->data, 0);
     rig_->arrange(first->layout(), state_->workspace_size());
     if (auto finding = first_launch(*first)) return finding;
+    launch_between_guard_pages(*first);
 
     const std::unique_ptr<Exercise> second = upcoming.get();
     const Snapshot reused = state_->run(*rig_, *second, kLeftOver);
@@ -90,20 +108,55 @@ class Trial {
     if (lab_->captures()) {
       if (auto finding = check_for_waiting(*lab_, *state_, *second)) return finding;
     }
+    if (auto finding = check_beside_another_plan(*lab_, *state_, *second)) return finding;
     if (auto finding = check_under_timing(*lab_, *state_, *case_)) return finding;
     return check_threads(*lab_, *state_, *case_);
   }
 
  private:
+  std::optional<Finding> run_briefly() {
+    const auto exercise = lab_->exercise(case_->problem, case_->data, 0);
+    rig_->arrange(exercise->layout(), state_->workspace_size());
+    const Snapshot snapshot = state_->run(*rig_, *exercise);
+    exercise->consult_reference(kSamplesOfBriefCase);
+    if (auto finding = exercise->judge(snapshot)) return explain(*finding, *exercise, snapshot, {});
+    launch_between_guard_pages(*exercise);
+    return std::nullopt;
+  }
+
+  /// A stray read ends the process, and the parent learns from the last step where it was.
+  void launch_between_guard_pages(const Exercise& exercise) {
+    Fence* fence = lab_->fence();
+    const double cost = cost_of(case_->problem);
+    if (fence == nullptr || (cost > kDearestFenced && !case_->thorough)) return;
+    const std::span<const Buffer> buffers = exercise.layout().buffers();
+    const auto launch = [&](Fence::Side side, std::optional<size_t> only) {
+      lab_->subject().announce(
+          std::string(step::fenced) +
+          (side == Fence::Side::end ? "past the end of " : "before the start of ") +
+          (only ? buffers[*only].operand->name : "an operand or the workspace"));
+      state_->launch(fence->place(exercise.data(), state_->workspace_size(), side, only));
+    };
+    for (const Fence::Side side : {Fence::Side::end, Fence::Side::start}) {
+      // One at a time, the operand can be named.
+      for (size_t only = 0; case_->thorough && only < buffers.size(); ++only) launch(side, only);
+      launch(side, std::nullopt);
+      if (cost > kDearestFencedTwice && !case_->thorough) return;
+    }
+  }
+
   std::optional<Finding> first_launch(const Exercise& exercise) {
     Replay replay = lab_->captures() ? replay_launch(*lab_, *state_, exercise, {})
                                      : Replay{.snapshot = state_->run(*rig_, exercise)};
     if (replay.finding) return replay.finding;
     const std::optional<Finding> finding = exercise.judge(*replay.snapshot);
     if (!finding) return std::nullopt;
-    if (lab_->captures() && is_about_values(*finding) && passes(exercise, {})) {
-      replay = replay_launch(*lab_, *state_, exercise, {});
-      if (replay.snapshot && !exercise.judge(*replay.snapshot)) return as_race(*finding);
+    if (lab_->captures() && is_about_values(*finding) && always_passes(exercise, {})) {
+      // A plain launch is right every time, so the graph is to blame if it is wrong every time.
+      for (int rerun = 0; rerun < reruns(); ++rerun) {
+        replay = replay_launch(*lab_, *state_, exercise, {});
+        if (replay.snapshot && !exercise.judge(*replay.snapshot)) return as_race(*finding);
+      }
       return explain_wrong_replay(*lab_, *state_, exercise);
     }
     return explain(*finding, exercise, *replay.snapshot, {});
@@ -119,32 +172,48 @@ class Trial {
     return exercise.judge(rig_->read());
   }
 
-  bool passes(const Exercise& exercise, const Fill& fill) {
-    return !retry(exercise, fill, *state_);
+  bool always_passes(const Exercise& exercise, const Fill& fill) {
+    return !is_unsteady(nullptr, exercise, fill);
+  }
+
+  [[nodiscard]] int reruns() const {
+    return static_cast<int>(std::clamp(kCostOfReruns / (1 + cost_of(case_->problem)), 2.0, 16.0));
+  }
+
+  /// Whether the same launch ever ends otherwise than with `wrong`, or, for null, rightly.
+  bool is_unsteady(const Mismatch* wrong, const Exercise& exercise, const Fill& fill) {
+    for (int rerun = 0; rerun < reruns(); ++rerun) {
+      const std::optional<Finding> again = retry(exercise, fill, *state_);
+      if (again.has_value() != (wrong != nullptr)) return true;
+      if (again && again->mismatch && !agree(*wrong, *again->mismatch)) return true;
+    }
+    return false;
   }
 
   static Finding as_race(Finding finding) {
-    finding.notes.emplace_back("the same launch is right at other times, which suggests a race");
-    return finding;
+    return recast(std::move(finding), Rule::race,
+                  "the same launch on the same inputs gives other results each time: a race, or "
+                  "state that it keeps between launches");
   }
 
-  /// Looks for a cause of wrong values by launching again in kinder circumstances.
+  /// Looks for a cause of wrong values by launching again, at first just as before, and then in
+  /// kinder circumstances.
   Finding explain(Finding finding, const Exercise& exercise, const Snapshot& snapshot,
                   const Fill& fill) {
     if (!is_about_values(finding)) return finding;
-    if (passes(exercise, fill)) return as_race(std::move(finding));
-    if (state_->workspace_size() != 0 && passes(exercise, {fill.outputs, std::byte{0}})) {
+    if (is_unsteady(&*finding.mismatch, exercise, fill)) return as_race(std::move(finding));
+    if (state_->workspace_size() != 0 && always_passes(exercise, {fill.outputs, std::byte{0}})) {
       return recast(std::move(finding), Rule::workspace,
                     "it is right only if the workspace starts as zeros");
     }
-    if (passes(exercise, {std::byte{0}, fill.workspace})) {
+    if (always_passes(exercise, {std::byte{0}, fill.workspace})) {
       return recast(std::move(finding), Rule::unwritten,
                     "it is right only if the output starts as zeros");
     }
     if (finding.rule == Rule::unwritten) return explain_poison(std::move(finding), exercise);
     if (lab_->variant().descriptor().precision != AICF_PRECISION_BF16 &&
         std::isfinite(finding.mismatch->got) && finding.mismatch->got != 0 &&
-        exercise.is_right_at(AICF_PRECISION_BF16, snapshot)) {
+        exercise.is_merely_imprecise(snapshot)) {
       return recast(std::move(finding), Rule::precision,
                     "the errors are small, but too large for the precision that it claims");
     }
@@ -162,7 +231,11 @@ class Trial {
 
   Finding explain_second(Finding finding, const Exercise& exercise, const Snapshot& snapshot) {
     if (!is_about_values(finding)) return finding;
-    if (passes(exercise, {})) {
+    const std::optional<Finding> again = retry(exercise, {}, *state_);
+    if (again && again->mismatch && is_unsteady(&*again->mismatch, exercise, {})) {
+      return as_race(std::move(finding));
+    }
+    if (!again) {
       const std::optional<Finding> over_junk = retry(exercise, kJunk, *state_);
       return over_junk ? explain(*over_junk, exercise, snapshot, kJunk)
                        : as_race(std::move(finding));
@@ -187,19 +260,28 @@ class Trial {
 };
 
 TrialResult run_checks(Lab& lab, const Case& trial) {
-  const core::Problem other_values = with_other_runtime_values(trial.problem);
-  if (auto finding = check_purity(lab.subject(), trial.problem, other_values)) {
-    return {.finding = finding};
-  }
-  try {
-    std::unique_ptr<State> state = State::prepare(lab, trial.problem);
-    if (!state) return {.ran = false};
-    std::optional<Finding> finding = Trial(lab, trial, *state).run(other_values);
-    state.reset();
-    if (!finding && lab.variant().has_flag(AICF_VARIANT_BATCH_INVARIANT)) {
-      finding = check_batch_invariance(lab, trial);
+  const core::Problem other_values =
+      trial.brief ? trial.problem : with_other_runtime_values(trial.problem);
+  if (!trial.brief) {
+    if (auto finding = check_purity(lab.subject(), trial.problem, other_values)) {
+      return {.finding = finding};
     }
-    return {.finding = finding};
+  }
+  std::unique_ptr<State> state = State::prepare(lab, trial.problem);
+  if (!state) return {.ran = false};
+  std::optional<Finding> finding = Trial(lab, trial, *state).run(other_values);
+  state.reset();
+  if (!finding && !trial.brief && lab.variant().has_flag(AICF_VARIANT_BATCH_INVARIANT)) {
+    finding = check_batch_invariance(lab, trial);
+  }
+  return {.finding = finding};
+}
+
+TrialResult outcome_of(Lab& lab, const std::function<TrialResult()>& checks) {
+  try {
+    return checks();
+  } catch (const EnvironmentChange& change) {
+    return {.finding = Finding{Rule::environment, change.what()}};
   } catch (const NoTestData& error) {
     lab.subject().note_refusal(error.what());
     return {.ran = false};
@@ -220,10 +302,14 @@ void throw_if_faulted(const Lab& lab) {
 }  // namespace
 
 TrialResult run_trial(Lab& lab, const Case& trial) {
+  return run_trial(lab, trial, [&] { return run_checks(lab, trial); });
+}
+
+TrialResult run_trial(Lab& lab, const Case& trial, const std::function<TrialResult()>& checks) {
   lab.subject().begin(trial);
   TrialResult outcome;
   try {
-    outcome = run_checks(lab, trial);
+    outcome = outcome_of(lab, checks);
   } catch (const sdk::Error&) {
     throw_if_faulted(lab);
     throw;

@@ -1,6 +1,7 @@
 // Every check of one case.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "harness/check/lab.hpp"
@@ -19,5 +20,7 @@ struct GpuFault : std::runtime_error {
 
 /// Throws GpuFault, and sdk::Error if the op's own functions or the machine fail.
 TrialResult run_trial(Lab& lab, const Case& trial);
+/// The same with other checks than the usual ones, whose exceptions become findings likewise.
+TrialResult run_trial(Lab& lab, const Case& trial, const std::function<TrialResult()>& checks);
 
 }  // namespace aicf::harness

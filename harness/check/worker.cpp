@@ -10,6 +10,7 @@
 #include "core/platform/child.hpp"
 #include "core/platform/system.hpp"
 #include "harness/check/op_finder.hpp"
+#include "harness/check/limits.hpp"
 #include "harness/check/sweep.hpp"
 #include "harness/check/targets.hpp"
 #include "harness/check/trial.hpp"
@@ -48,6 +49,7 @@ class Worker {
         case Task::lifecycle: check_lifecycle(); break;
         case Task::check: check_variants(); break;
         case Task::shrink: shrink_crash(); break;
+        case Task::count: begin_vast_case(); break;
       }
     } catch (const GpuFault& fault) {
       send(topic::fault, fault.what());
@@ -228,6 +230,14 @@ class Worker {
   void shrink_crash() {
     Subject subject = subject_named(start_as_survivor(), job_.variants.at(0));
     try_simpler_cases(subject, job_.options);
+  }
+
+  void begin_vast_case() {
+    Subject subject = subject_named(start(), job_.variants.at(0));
+    if (const auto finding = check_vast_case(subject, subject.parse(job_.options.problem))) {
+      send(topic::finding, encode(*finding));
+    }
+    std::_Exit(EXIT_SUCCESS);
   }
 
   core::LineToParent parent_;

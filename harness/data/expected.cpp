@@ -22,6 +22,14 @@ double rounded(AicfDtype dtype, double value) {
   return std::isnan(result) ? value * std::numeric_limits<double>::infinity() : result;
 }
 
+/// Whether an integer dtype has the value, and float64 still counts in ones there. An op whose
+/// results wrap or saturate says so in its reference.
+bool holds_exactly(AicfDtype dtype, double value) {
+  const bool is_signed = dtype >= AICF_I64 && dtype <= AICF_I8;
+  const double end = std::ldexp(1, std::min(sdk::dtype_bits(dtype) - (is_signed ? 1 : 0), 53));
+  return value < end && value >= (is_signed ? -end : 0);
+}
+
 /// For an op that gives no bound: 16 roundings, on terms about as large as the result or the noise.
 double default_bound(AicfDtype dtype, double exact, AicfPrecision precision) {
   if (!is_real(dtype) || !std::isfinite(exact)) return 0;
@@ -36,6 +44,7 @@ double default_bound(AicfDtype dtype, double exact, AicfPrecision precision) {
 bool matches(AicfDtype dtype, double got, double exact, double bound) {
   if (std::isinf(bound)) return true;
   if (std::isnan(exact)) return std::isnan(got);
+  if (!is_real(dtype) && !holds_exactly(dtype, exact)) return true;
   const double slack = std::isfinite(exact) ? bound : 0;
   if (std::abs(got - exact) <= slack) return true;
   const double low = rounded(dtype, exact - slack);
@@ -127,6 +136,17 @@ std::vector<size_t> Expected::wrong_in(std::span<const std::byte> elements) cons
     if (!matches(dtype, got, values_[i], bounds_[i])) wrong.push_back(i);
   }
   return wrong;
+}
+
+double Expected::relative_error(std::span<const std::byte> elements) const {
+  const AicfDtype dtype = layout_->buffers()[buffer_].tensor.dtype;
+  double errors = 0;
+  double sizes = 0;
+  for (const size_t i : wrong_in(elements)) {
+    errors += std::abs(sdk::load_element(dtype, elements.data(), static_cast<int64_t>(i)) - values_[i]);
+    sizes += std::abs(values_[i]);
+  }
+  return errors == 0 ? 0 : errors / sizes;
 }
 
 std::optional<Mismatch> Expected::compare(std::span<const std::byte> elements,

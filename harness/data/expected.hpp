@@ -47,6 +47,9 @@ class Expected {
   [[nodiscard]] std::optional<Mismatch> compare(std::span<const std::byte> elements,
                                                 std::byte poison = kPoison) const;
 
+  /// The size of the wrong elements' errors, as a share of that of their exact values.
+  [[nodiscard]] double relative_error(std::span<const std::byte> elements) const;
+
   /// Those elements, from a copy of the whole buffer in host memory.
   [[nodiscard]] std::vector<std::byte> gather(const std::byte* base) const;
 

@@ -6,6 +6,7 @@
 
 #include "core/platform/system.hpp"
 #include "harness/data/elements.hpp"
+#include "harness/data/special_values.hpp"
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -76,8 +77,8 @@ HostData::Image HostData::make_image(size_t index, const DataOptions& options) c
     fill_by_op(index, image.bytes.data(), random.next());
   } else {
     const size_t period = fill_with_noise(elements, buffer.tensor.dtype, options.kind, random);
-    const bool special =
-        add_special_values(tensor_at(buffer, image.bytes.data()), options.kind, random);
+    const bool special = add_special_values(tensor_at(buffer, image.bytes.data()), *buffer.operand,
+                                            options.kind, random);
     if (options.poison_gaps && has_gaps(buffer)) {
       image.bytes = with_poisoned_gaps(buffer, image.bytes);
     } else if (!special) {

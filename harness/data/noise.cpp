@@ -5,7 +5,6 @@
 
 #include <aicf/sdk/call.hpp>
 #include <aicf/sdk/portable.hpp>
-#include <aicf/sdk/tensor.hpp>
 #include <algorithm>
 #include <cmath>
 
@@ -16,7 +15,56 @@ namespace {
 
 constexpr size_t kPeriod = 262139;  // elements; a prime
 constexpr size_t kPeriodsPerThread = 32;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+struct FloatFormat {
+  int mantissa_bits;
+  int lowest_exponent;  // of a normal number
+  double largest;
+};
+
+FloatFormat format_of(AicfDtype dtype) {
+  switch (dtype) {
+    case AICF_F64: return {52, -1022, std::numeric_limits<double>::max()};
+    case AICF_F32: return {23, -126, std::numeric_limits<float>::max()};
+    case AICF_F16: return {10, -14, 65504};
+    case AICF_BF16: return {7, -126, 0x1.fep127};
+    case AICF_F8E4M3: return {3, -6, 448};
+    default: return {2, -14, 57344};
+  }
+}
+
+/// It stays a little below the largest number, which even a right gelu may double on its way.
+double any_magnitude(const FloatFormat& format, Random& random) {
+  const int64_t exponent = random.between(format.lowest_exponent - format.mantissa_bits,
+                                          std::ilogb(format.largest) - 2);
+  return std::ldexp(1 + random.fraction(), static_cast<int>(exponent));
+}
+
+/// Halfway between two neighbours of some dtype, or one step of `own` to either side of that.
+double near_tie(const FloatFormat& own, Random& random) {
+  const FloatFormat other = format_of(AICF_F32 + random.below(AICF_F8E5M2 - AICF_F64));
+  const int highest = std::ilogb(other.largest);
+  const int64_t steps = int64_t{1} << other.mantissa_bits;
+  const auto halfway = [&](int64_t step, int64_t exponent) {
+    return std::ldexp(static_cast<double>(step) + 0.5,
+                      static_cast<int>(exponent) - other.mantissa_bits);
+  };
+  const double last_half_step = halfway(0, highest);
+  const int64_t usual = random.between(-6, 7);
+  const std::array ties{other.largest,
+                        other.largest + last_half_step,
+                        halfway(random.below(2), other.lowest_exponent),
+                        halfway(random.below(steps), other.lowest_exponent),
+                        halfway(steps - 1, other.lowest_exponent),
+                        halfway(2 * steps - 1, usual),
+                        halfway(steps + random.below(steps), usual),
+                        halfway(steps + random.below(steps), usual)};
+  const double tie = std::min(random.pick(ties), own.largest);
+  const double step = std::ldexp(1, std::ilogb(tie) - own.mantissa_bits);
+  const double value = std::min(tie + step * static_cast<double>(random.between(-1, 1)), own.largest);
+  // Only negative ones go to the very end of f32, for the reason that `any_magnitude` gives.
+  return value > 0x1p126 || random.one_in(2) ? -value : value;
+}
 
 double real_value(AicfDtype dtype, DataKind kind, Random& random) {
   const double centred = random.fraction() * 2 - 1;
@@ -28,22 +76,38 @@ double real_value(AicfDtype dtype, DataKind kind, Random& random) {
     case DataKind::negative: return -std::abs(noise);
     case DataKind::unit: return std::abs(noise) * 0.45;
     case DataKind::offset: return noise + (sdk::dtype_size(dtype) >= 4 ? 1000 : 24);
+    case DataKind::subnormal: {
+      const FloatFormat format = format_of(dtype);
+      const int below = random.one_in(2) ? 0 : random.below(format.mantissa_bits);
+      return std::ldexp(noise, format.lowest_exponent - below);
+    }
+    case DataKind::range: return std::copysign(any_magnitude(format_of(dtype), random), noise);
+    case DataKind::ties: return near_tie(format_of(dtype), random);
     default: return noise;
   }
 }
 
-double integer_value(AicfDtype dtype, Random& random) {
+double integer_value(AicfDtype dtype, DataKind kind, Random& random) {
   if (dtype == AICF_BOOL) return random.below(2);
-  const auto magnitude = static_cast<double>(random.between(1, 100));
   const bool is_signed = dtype >= AICF_I64 && dtype <= AICF_I8;
-  return is_signed && random.one_in(2) ? -magnitude : magnitude;
+  if (kind != DataKind::integers) {
+    const auto magnitude = static_cast<double>(random.between(1, 100));
+    return is_signed && random.one_in(2) ? -magnitude : magnitude;
+  }
+  // A reference computes in float64, which holds no more than this exactly.
+  const int bits = std::min(sdk::dtype_bits(dtype) - (is_signed ? 1 : 0), 52);
+  const int64_t highest = (int64_t{1} << bits) - 1;
+  const int64_t lowest = is_signed ? -highest - 1 : 0;
+  const int64_t any = random.between(lowest, highest);
+  const std::array values{lowest, highest, int64_t{0}, any >> random.below(bits), any, any, any};
+  return static_cast<double>(random.pick(values));
 }
 
 void generate(std::span<std::byte> bytes, AicfDtype dtype, DataKind kind, Random& random) {
   const bool unpacked = sdk::visit_dtype(dtype, [&](auto element) {
     for (size_t offset = 0; offset < bytes.size(); offset += sizeof element) {
       element = static_cast<decltype(element)>(is_real(dtype) ? real_value(dtype, kind, random)
-                                                              : integer_value(dtype, random));
+                                                              : integer_value(dtype, kind, random));
       std::memcpy(&bytes[offset], &element, sizeof element);
     }
   });
@@ -52,31 +116,9 @@ void generate(std::span<std::byte> bytes, AicfDtype dtype, DataKind kind, Random
   for (std::byte& pair : bytes) pair = static_cast<std::byte>(random.next());
 }
 
-void sprinkle(const TensorDesc& tensor, Random& random) {
-  const int64_t count = sdk::element_count(tensor);
-  for (const double value : {0.0, -0.0, kInfinity, -kInfinity, std::nan("")}) {
-    // Some are left out, or one NaN would hide all the others from a reduction.
-    if (!random.one_in(3)) sdk::store(tensor, random.below(count), value);
-  }
-}
-
-/// Masks the start of one row, the end of another and the whole of a third.
-void mask(const TensorDesc& tensor, Random& random) {
-  const int64_t length = sdk::broadcast_length(tensor, 1);
-  const int64_t rows = sdk::element_count(tensor) / length;
-  const int64_t first_row = random.below(rows);
-  const std::array<std::pair<int64_t, int64_t>, 3> runs{
-      {{0, length - 1 - random.below(sdk::ceil_div(length, 4))},
-       {1 + random.below(length), length},
-       {0, length}}};
-  for (int64_t run = 0; run < std::min<int64_t>(rows, runs.size()); ++run) {
-    for (int64_t column = runs[run].first; column < runs[run].second; ++column) {
-      sdk::store(tensor, (first_row + run) % rows * length + column, -kInfinity);
-    }
-  }
-}
-
 }  // namespace
+
+double largest_finite(AicfDtype dtype) { return format_of(dtype).largest; }
 
 DataKind data_kind_from_name(std::string_view name) {
   const auto* found = std::ranges::find(kDataKindNames, name);
@@ -101,13 +143,6 @@ size_t fill_with_noise(std::span<std::byte> bytes, AicfDtype dtype, DataKind kin
     }
   });
   return period;
-}
-
-bool add_special_values(const TensorDesc& tensor, DataKind kind, Random& random) {
-  if (!is_real(tensor.dtype) || sdk::element_count(tensor) == 0) return false;
-  if (kind == DataKind::special) sprinkle(tensor, random);
-  if (kind == DataKind::masked) mask(tensor, random);
-  return kind == DataKind::special || kind == DataKind::masked;
 }
 
 }  // namespace aicf::harness

@@ -1,0 +1,105 @@
+#include "harness/check/sanitizer.hpp"
+
+#include <aicf/sdk/call.hpp>
+#include <algorithm>
+#include <cstdlib>
+#include <random>
+
+#include "formats/file.hpp"
+#include "formats/path.hpp"
+#include "formats/text.hpp"
+
+namespace aicf::harness {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uint64_t kLargestLog = uint64_t{64} << 20;
+constexpr size_t kMostLinesOfDetail = 4;
+
+#ifdef _WIN32
+constexpr char kPathSeparator = ';';
+constexpr const char* kSanitizerProgram = "compute-sanitizer.exe";
+#else
+constexpr char kPathSeparator = ':';
+constexpr const char* kSanitizerProgram = "compute-sanitizer";
+#endif
+
+std::string variable_or(const char* name, const char* fallback) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets one
+  return value != nullptr ? value : fallback;
+}
+
+std::string find_sanitizer() {
+  const std::string folders = variable_or("PATH", "") + kPathSeparator +
+                              variable_or("CUDA_HOME", "/usr/local/cuda") + "/bin";
+  for (const std::string_view folder : formats::split(folders, kPathSeparator)) {
+    const fs::path file = formats::to_path(folder) / kSanitizerProgram;
+    std::error_code ignored;
+    if (file.is_absolute() && fs::is_regular_file(file, ignored)) return formats::to_utf8(file);
+  }
+  throw sdk::Error(AICF_ERROR, "it is part of the CUDA toolkit, and is neither on the PATH nor in "
+                               "CUDA_HOME");
+}
+
+fs::path new_log_folder() try {
+  while (true) {
+    fs::path folder =
+        fs::temp_directory_path() / ("aicf-sanitizer-" + std::to_string(std::random_device()()));
+    if (fs::create_directory(folder)) return folder;
+  }
+} catch (const fs::filesystem_error& error) {
+  throw sdk::Error(AICF_ERROR, error.what());
+}
+
+}  // namespace
+
+Sanitizer::Sanitizer(std::string_view tool)
+    : tool_(tool), program_(find_sanitizer()), folder_(new_log_folder()) {}
+
+Sanitizer::~Sanitizer() {
+  std::error_code ignored;
+  fs::remove_all(folder_, ignored);
+}
+
+std::vector<std::string> Sanitizer::command() const {
+  std::vector<std::string> words{program_, "--tool", tool_, "--log-file", formats::to_utf8(folder_ / "log"),
+                                 "--print-limit", "4", "--show-backtrace", "no"};
+  // Libraries probe the driver, so a failed call is no error.
+  if (tool_ == "memcheck") words.insert(words.end(), {"--padding", "256", "--report-api-errors", "no"});
+  return words;
+}
+
+std::optional<Finding> Sanitizer::finding() const {
+  return read_sanitizer_log(tool_, formats::read_file(formats::to_utf8(folder_ / "log"), kLargestLog));
+}
+
+std::optional<Finding> read_sanitizer_log(std::string_view tool, std::string_view log) {
+  std::vector<std::string> lines;
+  for (std::string_view line : formats::split(log, '\n')) {
+    line.remove_prefix(std::min(line.size(), line.find_first_not_of('=')));
+    lines.emplace_back(formats::trim(line));
+  }
+  const auto first_with = [&](std::initializer_list<std::string_view> starts) {
+    return std::ranges::find_if(lines, [&](const std::string& line) {
+      return std::ranges::any_of(starts, [&](auto start) { return line.starts_with(start); });
+    });
+  };
+  // A warning of racecheck is about threads of one warp, which a kernel may keep in step itself.
+  auto line = first_with({"Invalid ", "Error: Race reported", "Out-of-range ", "Misaligned "});
+  if (line != lines.end()) {
+    Finding finding{tool == "memcheck" ? Rule::bounds : Rule::race,
+                    std::string(tool) + " reports: " + *line};
+    while (++line != lines.end() && !line->empty() && finding.notes.size() < kMostLinesOfDetail) {
+      finding.notes.push_back(*line);
+    }
+    return finding;
+  }
+  line = first_with({"Error", "Internal Sanitizer Error"});
+  if (line != lines.end()) throw sdk::Error(AICF_ERROR, *line);
+  if (first_with({"ERROR SUMMARY: 0 ", "RACECHECK SUMMARY"}) != lines.end()) return std::nullopt;
+  lines.resize(std::min(lines.size(), kMostLinesOfDetail));
+  throw sdk::Error(AICF_ERROR, "it did not end cleanly: " + formats::join(lines, " "));
+}
+
+}  // namespace aicf::harness
