@@ -35,7 +35,7 @@ class BenchCommand : public Benchmark {
         "bench", "Race the variants against a baseline", arguments_.options(/*or_files=*/true),
         R"(The speedup compares the best variant outside the baseline plugin with the best inside it.
 The default baseline is cublas or blas where they fit, and otherwise bandwidth: a plain sweep
-of as many bytes. A variant whose result is wrong gets no time.
+of as many bytes. A variant that is wrong or crashes gets no time, and the exit code is then 1.
 
 Examples:
   aicf bench gemm bf16:4096x4096 bf16:4096x4096.T
@@ -99,6 +99,9 @@ Status Benchmark::run(const CommonOptions& common) {
     if (!common.json && (all_ || cases.size() == 1)) print_case(report.cases.back());
     warn_of_faults(report.cases.back(), options_);
     status = worse(status, report.cases.back().status);
+    for (const harness::VariantResult& variant : report.cases.back().variants) {
+      if (is_fault(variant.standing.outcome)) status = worse(status, AICF_ERROR);
+    }
     if (device_lost) break;
   }
 

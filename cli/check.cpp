@@ -8,9 +8,9 @@
 #include "cli/commands.hpp"
 #include "cli/session.hpp"
 #include "cli/terminal.hpp"
-#include "formats/names.hpp"
 #include "formats/output.hpp"
 #include "harness/gate/child.hpp"
+#include "harness/race/arena.hpp"
 
 namespace aicf::cli {
 namespace {
@@ -53,12 +53,14 @@ class CheckCommand : public Command {
          {"-j,--jobs", &jobs_, "N",
           "Child processes at a time (default: one for each core, up to 12)"},
          {"--worker", &job_, "JOB", ""},
+         {"--arena", &is_arena_, "", ""},
          {"--gate", &gate_request_, "REQUEST", ""}},
         kDetails};
   }
 
   Status run(const CommonOptions& common) override {
     if (!gate_request_.empty()) harness::run_gate_child(gate_request_);
+    if (is_arena_) harness::run_arena_child();
     if (!job_.empty()) {
       harness::run_check_worker(job_);
       return AICF_OK;
@@ -66,8 +68,7 @@ class CheckCommand : public Command {
     std::optional<formats::Output> junit;
     if (!junit_.empty()) junit.emplace(junit_, formats::OutputKind::kTestReport, files_of(common));
     const harness::CheckReport report = check(common);
-    fmt::print("{}", common.json ? harness::to_json(report)
-                                 : formats::printable(harness::to_text(report)));
+    fmt::print("{}", common.json ? harness::to_json(report) : harness::to_text(report));
     if (junit) junit->write(harness::to_junit(report));
     return report.ok() ? AICF_OK : AICF_ERROR;
   }
@@ -98,6 +99,7 @@ class CheckCommand : public Command {
   std::string junit_;
   std::string job_;
   std::string gate_request_;
+  bool is_arena_ = false;
   uint64_t jobs_ = 0;
 };
 

@@ -96,7 +96,9 @@ Examples:
     AicfRequest request = operands.request();
     request.variant = variant_.empty() ? nullptr : variant_.c_str();
     const std::string served(context.run(request));
-    if (verify_ && !served.empty()) verify(operands, context.registry()->variant(served));
+    if (verify_ && !served.empty()) {
+      verify(context, problem, operands, context.registry()->variant(served));
+    }
 
     const std::vector<HostTensor> results = operands.data().download(0, nullptr);
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -129,11 +131,18 @@ Examples:
     return outputs;
   }
 
-  static void verify(const harness::Operands& operands, const core::Variant& variant) {
-    if (const auto mismatch = operands.data().verify(0, variant.descriptor().precision, nullptr)) {
-      throw sdk::Error(AICF_ERROR, fmt::format("{} disagrees with the reference: {}", variant.id(),
-                                               mismatch->describe()));
+  static void verify(const core::Context& context, const core::Problem& problem,
+                     const harness::Operands& operands, const core::Variant& variant) {
+    std::string fault;
+    if (const auto operand = operands.data().find_stray_write(0, nullptr)) {
+      fault = "wrote outside " + *operand;
+    } else if (const auto mismatch = operands.data().verify(0, variant.descriptor().precision, nullptr)) {
+      fault = "disagrees with the reference: " + mismatch->describe();
+    } else {
+      return;
     }
+    context.bar(variant, problem.device(), fmt::format("it {}, in {}", fault, to_string(problem.spec())));
+    throw sdk::Error(AICF_ERROR, variant.id() + " " + fault);
   }
 
   [[nodiscard]] std::string file_of(size_t result) const {

@@ -117,6 +117,10 @@ Selection Context::explain(const Problem& problem, std::string_view forced) cons
   return select(*registry(), problem, policy_, forced);
 }
 
+loader::GateLevel Context::gate_level() const {
+  return trust_->level_under(registry()->manifest());
+}
+
 std::string Context::objection_to(const Variant& variant, const Problem& problem) const {
   const auto objection = trust_->examine(registry()->manifest(), variant, problem, 0);
   return objection ? objection->reason : "";

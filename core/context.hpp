@@ -82,6 +82,7 @@ class Context : public AicfContext {
   /// What a call of this problem would choose now.
   [[nodiscard]] Selection explain(const Problem& problem, std::string_view forced = {}) const;
 
+  [[nodiscard]] loader::GateLevel gate_level() const;
   /// Why the variant may not serve the problem, in words that follow its id; empty if it may. If
   /// they are due, it first waits for the whole check of a foreign variant and for its verification
   /// on this very problem, both in child processes, which also catch a crash or a hang there.

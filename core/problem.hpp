@@ -51,6 +51,10 @@ class Problem {
   [[nodiscard]] std::span<const int64_t> sizes() const { return sizes_; }
   [[nodiscard]] double flops() const { return flops_; }
   [[nodiscard]] double bytes() const { return bytes_; }
+  /// The seconds after which a launch has hung: `timeout`, and the work at 0.1 GFLOP/s or 10 MB/s.
+  [[nodiscard]] double time_limit(double timeout) const {
+    return timeout + flops_ / 1e8 + bytes_ / 1e7;
+  }
   /// No operand that is written has elements, so no variant may be given it.
   [[nodiscard]] bool is_empty() const { return empty_; }
 

@@ -153,8 +153,11 @@ Prepared::~Prepared() {
     // After a reset or a fork, what the state holds on the GPU is gone, and its addresses may be
     // another's. A plugin with a state left over is never shut down.
     if (state_ == nullptr) return;
-    if (!is_light() || cuda::is_inherited()) return process::abandon(new auto(variant_));
-    sdk::guarded(nullptr, 0, [&] { descriptor.release(descriptor.user_data, state_); });
+    if (!is_light() || cuda::is_inherited()) {
+      process::abandon(new auto(variant_));
+    } else {
+      sdk::guarded(nullptr, 0, [&] { descriptor.release(descriptor.user_data, state_); });
+    }
     return;
   }
   sdk::guarded(nullptr, 0, [&] {

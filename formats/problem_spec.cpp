@@ -40,13 +40,15 @@ ProblemSpec parse_sample(std::string op, std::string_view line) {
   return parse_problem(std::move(op), words);
 }
 
-std::string to_sample(const ProblemSpec& problem) {
+std::vector<std::string> to_words(const ProblemSpec& problem) {
   std::vector<std::string> words;
   words.reserve(problem.operands.size() + problem.attributes.size());
   for (const TensorSpec& operand : problem.operands) words.push_back(to_string(operand));
   for (const AttributeText& attribute : problem.attributes) words.push_back(to_word(attribute));
-  return join(words, " ");
+  return words;
 }
+
+std::string to_sample(const ProblemSpec& problem) { return join(to_words(problem), " "); }
 
 std::string to_string(const ProblemSpec& problem) {
   const std::string sample = to_sample(problem);

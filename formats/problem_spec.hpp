@@ -31,6 +31,9 @@ ProblemSpec parse_problem(std::string op, std::span<const std::string> words);
 /// Reads such words between spaces, as in the `samples` of a variant or an op.
 ProblemSpec parse_sample(std::string op, std::string_view line);
 
+/// The words that `parse_problem` reads.
+std::vector<std::string> to_words(const ProblemSpec& problem);
+
 /// The line that `parse_sample` reads: "f32:4x8 f32:8x2 alpha=2".
 std::string to_sample(const ProblemSpec& problem);
 

@@ -22,11 +22,6 @@ constexpr auto kVerifierIdleTime = 30s;
 /// Starting a child for each new problem would stall a program on a machine that has no room.
 constexpr auto kRetryTime = 60s;
 
-/// A large problem is no hang, even for a kernel of 0.1 GFLOP/s or 10 MB/s.
-double time_limit_for(const Problem& problem, double timeout) {
-  return timeout + problem.flops() / 1e8 + problem.bytes() / 1e7;
-}
-
 std::string build_name(const loader::Plugin& plugin) {
   return fmt::format("{:x} {} {}", plugin.content_hash(), plugin.name(), plugin.options_json());
 }
@@ -175,7 +170,7 @@ GateVerdict Trust::verify(const loader::Manifest& manifest, Record& record, cons
   const auto ask = [&] {
     const Clock::time_point begun = Clock::now();
     GateVerdict found =
-        station.verifier.verify(request, time_limit_for(problem, manifest.gate_timeout));
+        station.verifier.verify(request, problem.time_limit(manifest.gate_timeout));
     verification.microseconds = (Clock::now() - begun) / 1us;
     return found;
   };

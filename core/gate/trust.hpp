@@ -36,6 +36,7 @@ class Trust {
 
   explicit Trust(Settings settings);
 
+  [[nodiscard]] loader::GateLevel level_under(const loader::Manifest& manifest) const;
   /// The gate for a load of plugins under this manifest, which must outlive it.
   [[nodiscard]] Gate gate_for_load(const loader::Manifest& manifest, bool is_reload);
 
@@ -72,7 +73,6 @@ class Trust {
     std::atomic<Clock::time_point> needed_until{};
   };
 
-  [[nodiscard]] loader::GateLevel level_under(const loader::Manifest& manifest) const;
   [[nodiscard]] Gate gate(const loader::Manifest& manifest, Gate::Eagerness eagerness);
   [[nodiscard]] Record& record_of(const Variant& variant, const Device& device);
   [[nodiscard]] bool is_verified(const Verification& verification);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "formats/names.hpp"
 #include "formats/text.hpp"
 
 namespace aicf::harness {
@@ -69,13 +70,6 @@ std::string failures_of(const PluginReport& plugin) {
       text += fmt::format("\nFAILED {} {}", variant.id, to_text(finding, variant.op));
     }
   }
-  return text;
-}
-
-/// A plugin's text must not be able to steer the terminal.
-std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char byte) { return (byte < ' ' && byte != '\n') || byte == 0x7F; }, '?');
   return text;
 }
 
@@ -148,7 +142,7 @@ std::string to_text(const CheckReport& report) {
   if (report.incomplete()) {
     text += "What was not checked has not passed. Give --allow-unchecked to accept that.\n";
   }
-  return printable(std::move(text));
+  return formats::printable(text);
 }
 
 }  // namespace aicf::harness

@@ -34,7 +34,8 @@ size_t cells_of(const Finding& finding) {
 
 class Sweep {
  public:
-  Sweep(Lab& lab, const FindingSink& sink) : lab_(&lab), sink_(&sink) {}
+  Sweep(Lab& lab, const FindingSink& sink, size_t most_failed_cases)
+      : lab_(&lab), sink_(&sink), most_failed_cases_(most_failed_cases) {}
 
   /// Goes on after a failure, since other cases may show other faults. The cases must outlive this.
   void run(std::span<const Case> cases) {
@@ -49,7 +50,7 @@ class Sweep {
       ++failed_cases_;
       ended_ = has_turned_wrong(*outcome.finding);
       if (!ended_) record(trial, *outcome.finding);
-      ended_ = ended_ || failed_cases_ >= kMostFailedCases || outcome.finding->rule == Rule::race;
+      ended_ = ended_ || failed_cases_ >= most_failed_cases_ || outcome.finding->rule == Rule::race;
     }
   }
 
@@ -117,17 +118,13 @@ class Sweep {
 
   Lab* lab_;
   const FindingSink* sink_;
+  size_t most_failed_cases_;
   const Case* first_passed_ = nullptr;
   std::vector<Known> known_;
   std::vector<const core::Problem*> ran_;
   size_t failed_cases_ = 0;
   bool ended_ = false;
 };
-
-/// No tool watches the gate's memory, so its quick check keeps the guard bands.
-Lab lab_for(Subject& subject, const CheckOptions& options) {
-  return {subject, options.seed, options.quick && !options.for_gate};
-}
 
 std::vector<Case> given_case(Subject& subject, const CheckOptions& options) {
   const core::Problem problem = subject.parse(options.problem);
@@ -187,8 +184,8 @@ void require_every_claim(VariantReport& report) {
 VariantReport sweep_variant(Subject& subject, const CheckOptions& options,
                             const FindingSink& sink) {
   VariantReport report;
-  Lab lab = lab_for(subject, options);
-  Sweep sweep(lab, sink);
+  Lab lab(subject, options.seed, options.quick);
+  Sweep sweep(lab, sink, options.for_gate ? 1 : kMostFailedCases);
   std::vector<Case> given;
   std::vector<Case> planned;
   bool is_given_valid = false;
@@ -229,7 +226,7 @@ VariantReport sweep_variant(Subject& subject, const CheckOptions& options,
 }
 
 void try_simpler_cases(Subject& subject, const CheckOptions& options) {
-  Lab lab = lab_for(subject, options);
+  Lab lab(subject, options.seed, options.quick);
   const Case trial{subject.parse(options.problem), options.data};
   for (const Simplification& step : simplifications(subject, trial)) run_trial(lab, step.trial);
   run_trial(lab, {trial.problem, trial.data, true});  // which names the operand of a stray read

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <iterator>
+#include <ranges>
 
 namespace aicf::harness {
 
@@ -23,8 +24,8 @@ class Random {
   /// In [low, high].
   int64_t between(int64_t low, int64_t high) { return low + below(high - low + 1); }
   bool one_in(int count) { return below(count) == 0; }
-  template <class Range>
-  auto& pick(Range& range) {
+  template <std::ranges::borrowed_range Range>
+  auto& pick(Range&& range) {
     return range[below(std::size(range))];
   }
 

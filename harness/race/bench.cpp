@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "formats/names.hpp"
+#include "harness/race/steward.hpp"
 
 namespace aicf::harness {
 namespace {

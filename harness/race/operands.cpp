@@ -13,6 +13,7 @@ namespace {
 // Each copy is a launch to capture, for every entrant.
 constexpr double kCheapCopies = 64;
 constexpr double kMostCopies = 512;
+constexpr size_t kGuardBytes = 4096;
 
 /// A .npy operand in host memory.
 struct LoadedFile {
@@ -46,7 +47,7 @@ Operands::Operands(const core::Problem& problem, uint64_t seed, size_t copies)
     given.push_back(from_file ? &files.emplace_back(*spec).tensor : nullptr);
   }
   data_ = std::make_unique<TestData>(problem.op().descriptor(), frame_.call(), problem.flops(),
-                                     TestData::Options{seed, copies, given});
+                                     TestData::Options{.seed = seed, .copies = copies, .given = given, .guard = kGuardBytes});
 }
 
 size_t Operands::copies_past_cache(const core::Problem& problem) {

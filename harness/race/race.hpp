@@ -33,8 +33,15 @@ enum class Outcome {
   skipped,   ///< never launched
   declined,  ///< its `prepare` said that the problem is not for it
   wrong,
+  barred,   ///< it was found wrong before, and did not start
+  crashed,  ///< or hung
   failed
 };
+
+/// Whether the kernel is at fault, and not the circumstances.
+constexpr bool is_fault(Outcome outcome) {
+  return outcome == Outcome::wrong || outcome == Outcome::barred || outcome == Outcome::crashed;
+}
 
 /// Back-to-back launches by one entrant, timed as one.
 struct Heat {
@@ -84,7 +91,7 @@ struct Standing {
   double seconds = 0;  ///< per launch; 0 if it has no time
   double spread = 0;   ///< the interquartile range as a share of the median
   size_t rounds = 0;   ///< behind these figures
-  std::string reason;  ///< why it has no time
+  std::string reason{};  ///< why it has no time
   Overheads overheads{};
 };
 

@@ -47,6 +47,8 @@ std::string_view outcome_name(Outcome outcome) {
     case Outcome::skipped: return "skipped";
     case Outcome::declined: return "declined";
     case Outcome::wrong: return "wrong";
+    case Outcome::barred: return "barred";
+    case Outcome::crashed: return "crashed";
     case Outcome::failed: break;
   }
   return "failed";

@@ -28,8 +28,9 @@ double careless_seconds(const core::Problem& problem) {
 class DeviceTrack : public Track {
  public:
   DeviceTrack(std::span<const Runner> runners, const TimerOptions& options,
-              uint64_t workspace_limit, Purpose purpose)
+              uint64_t workspace_limit, Purpose purpose, WorkSink on_work)
       : runners_(runners),
+        on_work_(std::move(on_work)),
         clock_(options.clock),
         launches_directly_(purpose == Purpose::reporting &&
                            runners.front().problem->device().is_gpu()),
@@ -52,6 +53,7 @@ class DeviceTrack : public Track {
   }
 
   std::vector<double> time(std::span<const Heat> heats) override {
+    announce(heats);
     std::vector<double> seconds;
     try {
       seconds = stopwatch_->time(heats);
@@ -72,6 +74,7 @@ class DeviceTrack : public Track {
       heat.launches = std::min(heat.launches, rotation(heat.entrant));
     }
     const auto copy = static_cast<size_t>((heat.launches - 1) % rotation(heat.entrant));
+    announce({&heat, 1});
     prepare(heat.entrant);
     std::optional<double>& first_call = overheads_[heat.entrant].first_call;
     if (launches_directly_ && !first_call) first_call = time_whole_call(heat.entrant);
@@ -80,21 +83,26 @@ class DeviceTrack : public Track {
 
     const Stream stream = stopwatch_->stream();
     double seconds = 0;
-    const auto attempt = [&]() -> std::optional<Mismatch> {
+    std::optional<std::string> stray;
+    const auto attempt = [&]() -> std::optional<std::string> {
       operands.data().reset(copy, stream);
       seconds = time({&heat, 1}).front();
       if (!first_call) first_call = seconds;  // on the CPU, the trial is that very call
+      stray = operands.data().find_stray_write(copy, stream);
+      if (stray) return "it wrote outside " + *stray;
       if (runner.problem->op().descriptor().reference == nullptr) return std::nullopt;
-      return operands.data().verify(copy, runner.variant->descriptor().precision, stream);
+      const auto mismatch =
+          operands.data().verify(copy, runner.variant->descriptor().precision, stream);
+      return mismatch ? std::optional(mismatch->describe()) : std::nullopt;
     };
-    std::optional<Mismatch> mismatch = attempt();
-    if (mismatch && operands.repair(copy, stream)) {
-      // Someone wrote to the inputs. If it was this variant, its second run will show it.
-      mismatch = attempt();
-      if (!mismatch) mismatch = attempt();
-      if (mismatch) operands.data().restore(stream);
+    std::optional<std::string> fault = attempt();
+    if (fault && (operands.repair(copy, stream) || stray)) {
+      // Someone wrote where it must not. If it was this variant, its second run will show it.
+      fault = attempt();
+      if (!fault) fault = attempt();
+      if (fault) operands.data().restore(stream);
     }
-    if (mismatch) throw Disqualified(heat.entrant, Outcome::wrong, mismatch->describe());
+    if (fault) throw Disqualified(heat.entrant, Outcome::wrong, *fault);
     return seconds;
   }
 
@@ -113,6 +121,13 @@ class DeviceTrack : public Track {
     std::unique_ptr<core::Prepared> prepared;
     Allocation workspace;
   };
+
+  void announce(std::span<const Heat> heats) const {
+    if (!on_work_) return;
+    std::vector<size_t> entrants;
+    for (const Heat& heat : heats) entrants.push_back(heat.entrant);
+    on_work_(std::move(entrants));
+  }
 
   /// The GPU's context is lost, so the race cannot go on.
   [[noreturn]] void lose_device(std::span<const Heat> heats, const sdk::Error& error) const {
@@ -142,6 +157,7 @@ class DeviceTrack : public Track {
 
   std::optional<double> time_enqueuing(size_t entrant, double device_seconds) {
     const Heat one{entrant, 1};
+    announce({&one, 1});
     std::vector<double> seconds(static_cast<size_t>(
         std::clamp(kHostLaunchesSeconds / device_seconds, kFewestHostLaunches, kMostHostLaunches)));
     try {
@@ -206,6 +222,7 @@ class DeviceTrack : public Track {
   }
 
   std::span<const Runner> runners_;
+  WorkSink on_work_;
   Clock clock_;
   bool launches_directly_;  // outside the stopwatch's graphs, to see what a caller would
   uint64_t workspace_limit_;
@@ -246,8 +263,8 @@ std::vector<Runner> runners_for(const core::Registry& registry, const core::Prob
   return runners;
 }
 
-RaceResult time_runners(const core::Context& context, std::span<const Runner> runners,
-                        const TimerOptions& options, Purpose purpose) {
+RaceResult race_here(std::span<const Runner> runners, const TimerOptions& options,
+                     uint64_t workspace_limit, Purpose purpose, const WorkSink& on_work) {
   const core::Device& device = runners.front().problem->device();
   const core::DeviceScope scope(device);
   std::optional<core::cuda::RelaxedCapture> leave_other_captures_alone;
@@ -255,7 +272,7 @@ RaceResult time_runners(const core::Context& context, std::span<const Runner> ru
 
   std::vector<Entrant> entrants;
   for (const Runner& runner : runners) entrants.push_back(runner.entrant);
-  DeviceTrack track(runners, options, context.policy().workspace_limit, purpose);
+  DeviceTrack track(runners, options, workspace_limit, purpose, on_work);
   RaceResult result =
       race(entrants, track, {options.seconds, purpose == Purpose::choosing, options.seed});
   for (size_t i = 0; purpose == Purpose::reporting && i < runners.size(); ++i) {

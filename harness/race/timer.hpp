@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -11,10 +13,15 @@
 
 namespace aicf::harness {
 
+class Arena;
+std::shared_ptr<Arena> new_arena();
+
 struct TimerOptions {
   double seconds = Rules().seconds;  ///< for each problem; see Rules
   uint64_t seed = 0;                 ///< of the inputs and the shuffles
   Clock clock = steady_seconds;      ///< for all that the host times
+  /// Copies of the options share it. Null: all races are held in this process.
+  std::shared_ptr<Arena> arena = new_arena();
 };
 
 /// Throws INVALID_ARGUMENT unless `seconds` is above 0 and at most an hour.
@@ -42,9 +49,12 @@ enum class Purpose {
   reporting  ///< the lowest time wins, and Overheads are measured too
 };
 
+/// Told the indices of the runners whose code is about to run.
+using WorkSink = std::function<void(std::vector<size_t>)>;
+
 /// Races runners whose problems are all on one device, in buffers and a stream of its own. Those on
 /// one problem share its operands. Results are verified if the op has a reference.
-RaceResult time_runners(const core::Context& context, std::span<const Runner> runners,
-                        const TimerOptions& options, Purpose purpose);
+RaceResult race_here(std::span<const Runner> runners, const TimerOptions& options,
+                     uint64_t workspace_limit, Purpose purpose, const WorkSink& on_work = {});
 
 }  // namespace aicf::harness

@@ -6,14 +6,18 @@
 #include <algorithm>
 
 #include "harness/race/bench.hpp"
+#include "harness/race/steward.hpp"
 
 namespace aicf::harness {
 namespace {
 
 /// Those that dispatch could pick by their time.
-std::vector<Runner> candidates_for(const core::Registry& registry, const core::Problem& problem) {
+std::vector<Runner> candidates_for(const core::Context& context, const core::Registry& registry, const core::Problem& problem) {
   std::vector<Runner> runners = runners_for(registry, problem);
-  std::erase_if(runners, [](const Runner& runner) { return !runner.variant->is_precise(); });
+  std::erase_if(runners, [&](const Runner& runner) {
+    return !runner.variant->is_precise() ||
+           !context.bar_on(*runner.variant, problem.device()).empty();
+  });
   const auto last_resort = [](const Runner& r) { return r.variant->settings().priority < 0; };
   if (!std::ranges::all_of(runners, last_resort)) std::erase_if(runners, last_resort);
   return runners;
@@ -131,7 +135,7 @@ TuneResult tune(const core::Context& context, const core::Problem& problem,
                     problem.describe()));
   }
   const auto registry = context.registry();
-  const std::vector<Runner> candidates = candidates_for(*registry, problem);
+  const std::vector<Runner> candidates = candidates_for(context, *registry, problem);
   if (candidates.empty()) {
     throw sdk::Error(AICF_NOT_IMPLEMENTED, context.explain(problem).refusal(problem));
   }

@@ -140,8 +140,7 @@ std::optional<Challenge> Judge::race(const core::Context& context, const Change&
   Challenge challenge{bench_runners(context, problem, runners, timer), std::nullopt};
   for (const VariantResult& variant : challenge.against_others.variants) {
     const Outcome outcome = variant.standing.outcome;
-    if (variant.side == Side::contenders &&
-        (outcome == Outcome::wrong || outcome == Outcome::failed)) {
+    if (variant.side == Side::contenders && (is_fault(outcome) || outcome == Outcome::failed)) {
       unproven_.insert(variant.id);
     }
   }
@@ -149,7 +148,9 @@ std::optional<Challenge> Judge::race(const core::Context& context, const Change&
   const size_t contenders = with_last.size();
   enter(with_last, replaced_by(*registry, passed), problem, Side::baseline);
   if (with_last.size() > contenders && challenge.against_others.best() != nullptr) {
-    challenge.against_last = bench_runners(context, problem, with_last, timer);
+    TimerOptions here = timer;
+    here.arena = nullptr;  // no other process can build from sources that were since edited
+    challenge.against_last = bench_runners(context, problem, with_last, here);
   }
   return challenge;
 }
