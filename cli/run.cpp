@@ -136,12 +136,14 @@ Examples:
     std::string fault;
     if (const auto operand = operands.data().find_stray_write(0, nullptr)) {
       fault = "wrote outside " + *operand;
-    } else if (const auto mismatch = operands.data().verify(0, variant.descriptor().precision, nullptr)) {
+    } else if (const auto mismatch =
+                   operands.data().verify(0, variant.descriptor().precision, nullptr)) {
       fault = "disagrees with the reference: " + mismatch->describe();
     } else {
       return;
     }
-    context.bar(variant, problem.device(), fmt::format("it {}, in {}", fault, to_string(problem.spec())));
+    context.bar(variant, problem.device(),
+                fmt::format("it {}, in {}", fault, to_string(problem.spec())));
     throw sdk::Error(AICF_ERROR, variant.id() + " " + fault);
   }
 

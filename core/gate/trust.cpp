@@ -169,8 +169,7 @@ GateVerdict Trust::verify(const loader::Manifest& manifest, Record& record, cons
   const auto cancelled = [this] { return is_cancelled(); };
   const auto ask = [&] {
     const Clock::time_point begun = Clock::now();
-    GateVerdict found =
-        station.verifier.verify(request, problem.time_limit(manifest.gate_timeout));
+    GateVerdict found = station.verifier.verify(request, problem.time_limit(manifest.gate_timeout));
     verification.microseconds = (Clock::now() - begun) / 1us;
     return found;
   };

@@ -137,7 +137,8 @@ class Searcher {
 
   /// A variant may take one claim only together with others, or only at some sizes.
   bool add_claiming(const Sample& sample, const Claim* wanted) {
-    std::optional<core::Problem> problem = settle(bent(sample, !random_->one_in(3)), sample.problem);
+    std::optional<core::Problem> problem =
+        settle(bent(sample, !random_->one_in(3)), sample.problem);
     if (!problem) return false;
     for (const Claim& claim : subject_->claims()) {
       if (&claim != wanted && !random_->one_in(3)) continue;

@@ -12,8 +12,8 @@ constexpr int64_t kLongestSearched = int64_t{1} << 18;
 
 /// Heads, hidden and feed-forward widths, and vocabularies.
 inline constexpr std::array<int64_t, 33> kModelWidths{
-    80,   96,   128,  192,  256,  320,  384,   512,   640,   768,   896,
-    1024, 1152, 1280, 1536, 2048, 2560, 3072,  3584,  4096,  5120,  6144,
+    80,   96,   128,   192,   256,   320,   384,   512,   640,   768,   896,
+    1024, 1152, 1280,  1536,  2048,  2560,  3072,  3584,  4096,  5120,  6144,
     7168, 8192, 11008, 12288, 13824, 14336, 16384, 28672, 32000, 50257, 128256};
 
 /// An axis and the lengths that the variant accepts there: multiples of `granule` in a range.

@@ -22,9 +22,9 @@ struct CheckOptions {
   /// A few small cases in exact allocations without guards, for tools that watch memory themselves.
   bool quick = false;
   std::string problem{};  ///< the one case to run, written as a sample; empty: a seeded search
-  DataKind data = DataKind::noise;  ///< for that case
+  DataKind data = DataKind::noise;       ///< for that case
   std::vector<std::string> workloads{};  ///< files whose cases are run after the others
-  bool sanitize = false;  ///< also run GPU variants under compute-sanitizer
+  bool sanitize = false;                 ///< also run GPU variants under compute-sanitizer
   bool allow_unchecked = false;
   double timeout_seconds = 20;  ///< for each call into a plugin
   size_t jobs = 0;              ///< child processes at a time; 0: as the cores allow

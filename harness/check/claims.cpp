@@ -11,8 +11,8 @@ constexpr std::string_view kFormatWord = "format=";
 
 /// The shapes that an optional input may have, by the dimensions that it shares with another
 /// operand, counted from the end: "201" is [that one's last but one, 1, its last]. "*" is all.
-constexpr std::array<std::string_view, 10> kShapeRules{"*", "1",  "21", "20",  "01",
-                                                       "2", "0",  "",   "301", "300"};
+constexpr std::array<std::string_view, 10> kShapeRules{"*", "1", "21", "20",  "01",
+                                                       "2", "0", "",   "301", "300"};
 /// Each takes its shape from the output or the first input, and its dtype from one of them or f32.
 constexpr size_t kOperandForms = kShapeRules.size() * 2 * 3;
 

@@ -222,7 +222,8 @@ Draft without_batch(Draft draft) {
 }
 
 Draft as_scalars(Draft draft) {
-  return with_each_operand(std::move(draft), [](TensorSpec spec) { return reshaped(std::move(spec), {}); });
+  return with_each_operand(std::move(draft),
+                           [](TensorSpec spec) { return reshaped(std::move(spec), {}); });
 }
 
 Draft with_one_input_twice(Draft draft) {

@@ -98,7 +98,9 @@ Json json_of(const VariantReport& variant) {
           {"cases", variant.cases},
           {"failed_cases", variant.failed_cases},
           {"seconds", variant.seconds},
-          {"coverage", {{"claims", array_of(variant.coverage.claims)}, {"pairs", array_of(variant.coverage.pairs)}}},
+          {"coverage",
+           {{"claims", array_of(variant.coverage.claims)},
+            {"pairs", array_of(variant.coverage.pairs)}}},
           {"findings", array_of(variant.findings)}};
 }
 

@@ -65,7 +65,8 @@ std::vector<int64_t> lengths_near(const Base& base, int64_t length) {
   return lengths;
 }
 
-/// Those with a matrix's two axes first, then by their number of axes, and the plainest before others.
+/// Those with a matrix's two axes first, then by their number of axes, and the plainest before
+/// others.
 std::vector<const Base*> simplest_first(std::span<const Base> bases) {
   std::vector<const Base*> sorted;
   for (const Base& base : bases) {
@@ -74,7 +75,9 @@ std::vector<const Base*> simplest_first(std::span<const Base> bases) {
   std::ranges::stable_sort(sorted, {}, [](const Base* base) {
     const core::Problem& problem = base->problem;
     const size_t axes = base->stretches.size();
-    const bool has_fixed_size = std::ranges::count(problem.sizes().last(std::min<size_t>(problem.sizes().size(), 3)), 1) != 0;
+    const bool has_fixed_size =
+        std::ranges::count(problem.sizes().last(std::min<size_t>(problem.sizes().size(), 3)), 1) !=
+        0;
     return std::tuple(axes < 2 || has_fixed_size, axes, problem.spec().attributes.size());
   });
   return sorted;
@@ -189,8 +192,9 @@ class LimitCheck {
 /// Whether no right kernel can be done with it before it has gone through billions of elements.
 bool needs_billions_of_steps(const core::Problem& problem) {
   return problem.flops() >= kPast32Bits ||
-         std::ranges::any_of(problem.outputs(),
-                             [](const auto& output) { return elements_in(*output) >= kPast32Bits; });
+         std::ranges::any_of(problem.outputs(), [](const auto& output) {
+           return elements_in(*output) >= kPast32Bits;
+         });
 }
 
 /// On a fault, or once a kernel is evidently at work, as on clearing a buffer of its own.

@@ -34,11 +34,13 @@ void cover_claims(std::vector<Case*>& chosen, std::vector<Case>& cases, std::vec
                   bool ordinary_only) {
   while (true) {
     std::erase_if(claims, [&](const Claim& claim) {
-      return std::ranges::any_of(chosen, [&](Case* trial) { return claim.is_used_by(trial->problem); });
+      return std::ranges::any_of(chosen,
+                                 [&](Case* trial) { return claim.is_used_by(trial->problem); });
     });
     const auto gain = [&](const Case& trial) -> int64_t {
       if (ordinary_only && !is_ordinary(trial)) return 0;
-      return std::ranges::count_if(claims, [&](auto& claim) { return claim.is_used_by(trial.problem); });
+      return std::ranges::count_if(claims,
+                                   [&](auto& claim) { return claim.is_used_by(trial.problem); });
     };
     std::pair<int64_t, Case*> best{0, nullptr};
     for (Case& trial : cases) {
@@ -67,7 +69,8 @@ std::vector<Case> plan_cases(Subject& subject, std::span<const Base> bases, Rand
   std::vector<Case*> chosen = spread(cases, quick ? kQuickCases : kThoroughCases);
   std::vector<Claim> claims(subject.claims().begin(), subject.claims().end());
   // A formula needs no scratch memory of its own, and so no run from several threads.
-  if (!quick) std::erase_if(claims, [](auto& claim) { return claim.kind == Claim::Kind::enum_value; });
+  if (!quick)
+    std::erase_if(claims, [](auto& claim) { return claim.kind == Claim::Kind::enum_value; });
   cover_claims(chosen, cases, claims, !quick);
   if (!quick) {
     for (Case* trial : chosen) trial->thorough = true;

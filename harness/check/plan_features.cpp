@@ -265,7 +265,8 @@ void add_data_cases(Planner& planner) {
       for (const DataKind kind : planner.data_kinds()) {
         // Rounding goes wrong in one pair of dtypes at a time, so these are never left out.
         const bool always = kind == DataKind::ties || kind == DataKind::nans;
-        if (always) planner.add_brief(planner.edited(planner.plain(planner.small(base)), formula), kind);
+        if (always)
+          planner.add_brief(planner.edited(planner.plain(planner.small(base)), formula), kind);
         cells.emplace_back(&base, &formula, kind);
       }
     }

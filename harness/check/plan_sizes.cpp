@@ -10,8 +10,8 @@ namespace {
 
 /// A grid's y and z end at 65,535 blocks. These need more with 1, 16 and 64 rows to a block.
 constexpr std::array<int64_t, 3> kPastGrids{65537, 1048583, 4194319};
-constexpr std::array<int64_t, 24> kEdgeLengths{23,  24,  31,  32,   33,   48,   63,   64,
-                                               65,  100, 127, 129,  255,  257,  511,  513,
+constexpr std::array<int64_t, 24> kEdgeLengths{23,   24,   31,   32,   33,   48,   63,    64,
+                                               65,   100,  127,  129,  255,  257,  511,   513,
                                                1000, 1023, 1025, 2049, 4099, 8193, 16385, 32769};
 constexpr int64_t kLargestSmallBatch = 17;
 
@@ -74,7 +74,8 @@ class SizePlanner {
       const MaybeProblem problem = with_axis(axis, width, 2, 4);
       const bool is_usual = width % 768 == 0 || std::has_single_bit(static_cast<uint64_t>(width));
       planner_->add_brief(in_next_style(problem));
-      if (is_usual && width <= 4096) planner_->add_brief(in_next_style(with_axis(axis, width, 8, 8)));
+      if (is_usual && width <= 4096)
+        planner_->add_brief(in_next_style(with_axis(axis, width, 8, 8)));
     }
     for (const int64_t length : std::span(kPastGrids).first(planner_->on_gpu() ? 3 : 2)) {
       planner_->add_brief(planner_->plain(with_axis(axis, length, 2, 2)));
@@ -179,7 +180,8 @@ void add_large_cases(Planner& planner) {
         if (base.stretches.size() != axes) return false;
         const MaybeProblem problem = large_problem(planner, base, choice);
         // On a GPU, a long axis beside short ones is where work is split and gathered again.
-        const bool repeats = usual && (planner.on_gpu() ? std::has_single_bit(choice) : choice == all);
+        const bool repeats =
+            usual && (planner.on_gpu() ? std::has_single_bit(choice) : choice == all);
         return repeats ? planner.add(problem) : planner.add_brief(problem);
       });
     }

@@ -101,7 +101,7 @@ MaybeProblem Planner::small(const Base& base) {
   const size_t axes = base.stretches.size();
   Lengths lengths;
   for (size_t axis = 0; axis < axes; ++axis) {
-    lengths.push_back(axis + 1 == axes ? random_->between(33, axes > 2 ? 45 : 150)
+    lengths.push_back(axis + 1 == axes  ? random_->between(33, axes > 2 ? 45 : 150)
                       : axis + 3 < axes ? random_->between(2, 3)
                                         : random_->between(5, 19));
   }

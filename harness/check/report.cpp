@@ -22,7 +22,8 @@ std::string counted(size_t count, std::string_view noun) {
 std::string coverage_of(const Coverage& coverage) {
   if (coverage.claims.empty()) return "";
   const auto share = [](std::span<const Coverage::Item> items, std::string_view noun) {
-    return fmt::format("{} of {}", items.size() - unreached(items).size(), counted(items.size(), noun));
+    return fmt::format("{} of {}", items.size() - unreached(items).size(),
+                       counted(items.size(), noun));
   };
   return ", covering " + share(coverage.claims, "claim") +
          (coverage.pairs.empty() ? "" : " and " + share(coverage.pairs, "pair"));
@@ -55,7 +56,8 @@ std::string overview_of(const PluginReport& plugin) {
     text += fmt::format("  {:{}}  {}\n", variant.id, width, outcome_of(variant));
     const std::vector<std::string> pairs = unreached(variant.coverage.pairs);
     if (variant.verdict() != Verdict::passed || pairs.empty()) continue;
-    text += fmt::format("  {:{}}  {:13}no case had {}\n", "", width, "", formats::join(pairs, ", "));
+    text +=
+        fmt::format("  {:{}}  {:13}no case had {}\n", "", width, "", formats::join(pairs, ", "));
   }
   return text;
 }

@@ -45,10 +45,10 @@ enum class Rule {
 };
 
 constexpr std::array<std::string_view, 28> kRuleNames{
-    "load",      "exports",     "init",      "unload",    "samples", "supported", "prepare",
-    "launch",    "values",      "unwritten", "precision", "race", "stale",   "workspace", "bounds",
-    "inputs", "environment", "overflow",   "determinism", "batch",     "threads",   "timed",   "stream",    "synchronises",
-    "allocates", "capture",     "crash",     "hang"};
+    "load",   "exports", "init",         "unload",    "samples",     "supported", "prepare",
+    "launch", "values",  "unwritten",    "precision", "race",        "stale",     "workspace",
+    "bounds", "inputs",  "environment",  "overflow",  "determinism", "batch",     "threads",
+    "timed",  "stream",  "synchronises", "allocates", "capture",     "crash",     "hang"};
 
 constexpr std::string_view name_of(Rule rule) { return kRuleNames[static_cast<size_t>(rule)]; }
 

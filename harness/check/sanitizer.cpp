@@ -38,8 +38,9 @@ std::string find_sanitizer() {
     std::error_code ignored;
     if (file.is_absolute() && fs::is_regular_file(file, ignored)) return formats::to_utf8(file);
   }
-  throw sdk::Error(AICF_ERROR, "it is part of the CUDA toolkit, and is neither on the PATH nor in "
-                               "CUDA_HOME");
+  throw sdk::Error(AICF_ERROR,
+                   "it is part of the CUDA toolkit, and is neither on the PATH nor in "
+                   "CUDA_HOME");
 }
 
 fs::path new_log_folder() try {
@@ -63,15 +64,24 @@ Sanitizer::~Sanitizer() {
 }
 
 std::vector<std::string> Sanitizer::command() const {
-  std::vector<std::string> words{program_, "--tool", tool_, "--log-file", formats::to_utf8(folder_ / "log"),
-                                 "--print-limit", "4", "--show-backtrace", "no"};
+  std::vector<std::string> words{program_,
+                                 "--tool",
+                                 tool_,
+                                 "--log-file",
+                                 formats::to_utf8(folder_ / "log"),
+                                 "--print-limit",
+                                 "4",
+                                 "--show-backtrace",
+                                 "no"};
   // Libraries probe the driver, so a failed call is no error.
-  if (tool_ == "memcheck") words.insert(words.end(), {"--padding", "256", "--report-api-errors", "no"});
+  if (tool_ == "memcheck")
+    words.insert(words.end(), {"--padding", "256", "--report-api-errors", "no"});
   return words;
 }
 
 std::optional<Finding> Sanitizer::finding() const {
-  return read_sanitizer_log(tool_, formats::read_file(formats::to_utf8(folder_ / "log"), kLargestLog));
+  return read_sanitizer_log(tool_,
+                            formats::read_file(formats::to_utf8(folder_ / "log"), kLargestLog));
 }
 
 std::optional<Finding> read_sanitizer_log(std::string_view tool, std::string_view log) {

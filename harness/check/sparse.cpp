@@ -156,7 +156,8 @@ SparseResult run_sparse(Lab& lab, const core::Problem& whole, const core::Proble
     for (size_t slot = 0; slot < whole.op().operand_count(); ++slot) {
       if (mismatch->operand != whole.op().operand(slot).name) continue;
       for (size_t dim = 0; dim < mismatch->coordinates.size(); ++dim) {
-        mismatch->coordinates[dim] += whole.operand(slot)->shape[dim] - corner.operand(slot)->shape[dim];
+        mismatch->coordinates[dim] +=
+            whole.operand(slot)->shape[dim] - corner.operand(slot)->shape[dim];
       }
     }
   }

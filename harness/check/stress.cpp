@@ -53,7 +53,8 @@ std::optional<Finding> launch_repeatedly(const State& state, Rig& rig, const Exe
                                          const Snapshot& alone, bool deterministic) {
   // Several launches in a row give a GPU's streams time to overlap.
   const int launches = rig.stream() != nullptr && keeps_inputs(exercise) ? 4 : 1;
-  // In processor time, since on a busy machine threads would hardly meet within a span of the clock.
+  // In processor time, since on a busy machine threads would hardly meet within a span of the
+  // clock.
   const std::clock_t end = std::clock() + kProcessorTimeForThreads;
   for (int round = 0; round < kFewestRounds || (round < kMostRounds && std::clock() < end);
        ++round) {

@@ -162,7 +162,8 @@ void follow_up(const Job& job, VariantReport& variant) {
   if (job.options.sanitize && variant.on_gpu && variant.cases != 0 && variant.findings.empty()) {
     sanitize(job, variant);
   }
-  variant.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - begun).count();
+  variant.seconds +=
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - begun).count();
 }
 
 /// None if the file is damaged, which the child reports.

@@ -94,7 +94,8 @@ class Sweep {
     auto known = std::ranges::find(known_, rule, &Known::first_rule);
     if (known == known_.end() && known_.size() < kMostFindings) {
       // A race may pass any smaller case by chance, which would make false clues.
-      Finding smallest = concerns_streams(rule) || rule == Rule::race ? finding : shrink(*lab_, trial, finding);
+      Finding smallest =
+          concerns_streams(rule) || rule == Rule::race ? finding : shrink(*lab_, trial, finding);
       known = std::ranges::find(known_, smallest.rule,
                                 [](const Known& other) { return other.finding.rule; });
       if (known == known_.end()) known = known_.insert(known, {std::move(smallest), rule});
@@ -153,11 +154,13 @@ std::vector<Case> workload_cases(Subject& subject, const CheckOptions& options) 
 class Allowance {
  public:
   Allowance(const Subject& subject, const Case& trial)
-      : thread_([this, &subject, seconds = cost_of(trial.problem) * kSecondsPerCost](
-                    const std::stop_token& stop) {
+      : thread_([this, &subject,
+                 seconds = cost_of(trial.problem) * kSecondsPerCost](const std::stop_token& stop) {
           std::unique_lock lock(mutex_);
           for (int spent = 1; spent < seconds; ++spent) {
-            if (wake_.wait_for(lock, stop, std::chrono::seconds(1), [&] { return stop.stop_requested(); })) return;
+            if (wake_.wait_for(lock, stop, std::chrono::seconds(1),
+                               [&] { return stop.stop_requested(); }))
+              return;
             subject.show_life();
           }
         }) {}

@@ -143,7 +143,8 @@ double Expected::relative_error(std::span<const std::byte> elements) const {
   double errors = 0;
   double sizes = 0;
   for (const size_t i : wrong_in(elements)) {
-    errors += std::abs(sdk::load_element(dtype, elements.data(), static_cast<int64_t>(i)) - values_[i]);
+    errors +=
+        std::abs(sdk::load_element(dtype, elements.data(), static_cast<int64_t>(i)) - values_[i]);
     sizes += std::abs(values_[i]);
   }
   return errors == 0 ? 0 : errors / sizes;

@@ -35,8 +35,8 @@ FloatFormat format_of(AicfDtype dtype) {
 
 /// It stays a little below the largest number, which even a right gelu may double on its way.
 double any_magnitude(const FloatFormat& format, Random& random) {
-  const int64_t exponent = random.between(format.lowest_exponent - format.mantissa_bits,
-                                          std::ilogb(format.largest) - 2);
+  const int64_t exponent =
+      random.between(format.lowest_exponent - format.mantissa_bits, std::ilogb(format.largest) - 2);
   return std::ldexp(1 + random.fraction(), static_cast<int>(exponent));
 }
 
@@ -61,7 +61,8 @@ double near_tie(const FloatFormat& own, Random& random) {
                         halfway(steps + random.below(steps), usual)};
   const double tie = std::min(random.pick(ties), own.largest);
   const double step = std::ldexp(1, std::ilogb(tie) - own.mantissa_bits);
-  const double value = std::min(tie + step * static_cast<double>(random.between(-1, 1)), own.largest);
+  const double value =
+      std::min(tie + step * static_cast<double>(random.between(-1, 1)), own.largest);
   // Only negative ones go to the very end of f32, for the reason that `any_magnitude` gives.
   return value > 0x1p126 || random.one_in(2) ? -value : value;
 }

@@ -39,8 +39,8 @@ enum class DataKind {
 };
 
 constexpr std::array<std::string_view, 18> kDataKindNames{
-    "noise", "small",  "large",    "wide",   "negative", "unit",      "offset", "special", "masked",
-    "nans",  "flat",   "unread",   "integers", "lowest", "distant",  "subnormal", "range",  "ties"};
+    "noise", "small", "large",  "wide",     "negative", "unit",    "offset",    "special", "masked",
+    "nans",  "flat",  "unread", "integers", "lowest",   "distant", "subnormal", "range",   "ties"};
 
 /// Whether only a reference whose bounds allow for overflow and underflow can judge such data.
 constexpr bool is_extreme(DataKind kind) { return kind >= DataKind::lowest; }

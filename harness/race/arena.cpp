@@ -73,9 +73,10 @@ std::string to_line(const RaceResult& result) {
   append_fields(line, {kResult});
   for (const Standing& standing : result.standings) {
     const Overheads& overheads = standing.overheads;
-    append_fields(line, {whole(standing.outcome), real_text(standing.seconds),
-                         real_text(standing.spread), whole(standing.rounds), standing.reason,
-                         cell(overheads.compile), cell(overheads.first_call), cell(overheads.host)});
+    append_fields(line,
+                  {whole(standing.outcome), real_text(standing.seconds), real_text(standing.spread),
+                   whole(standing.rounds), standing.reason, cell(overheads.compile),
+                   cell(overheads.first_call), cell(overheads.host)});
   }
   return line;
 }

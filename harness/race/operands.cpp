@@ -46,8 +46,9 @@ Operands::Operands(const core::Problem& problem, uint64_t seed, size_t copies)
     const bool from_file = spec && !spec->path.empty();
     given.push_back(from_file ? &files.emplace_back(*spec).tensor : nullptr);
   }
-  data_ = std::make_unique<TestData>(problem.op().descriptor(), frame_.call(), problem.flops(),
-                                     TestData::Options{.seed = seed, .copies = copies, .given = given, .guard = kGuardBytes});
+  data_ = std::make_unique<TestData>(
+      problem.op().descriptor(), frame_.call(), problem.flops(),
+      TestData::Options{.seed = seed, .copies = copies, .given = given, .guard = kGuardBytes});
 }
 
 size_t Operands::copies_past_cache(const core::Problem& problem) {

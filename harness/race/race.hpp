@@ -88,9 +88,9 @@ struct Overheads {
 
 struct Standing {
   Outcome outcome = Outcome::skipped;
-  double seconds = 0;  ///< per launch; 0 if it has no time
-  double spread = 0;   ///< the interquartile range as a share of the median
-  size_t rounds = 0;   ///< behind these figures
+  double seconds = 0;    ///< per launch; 0 if it has no time
+  double spread = 0;     ///< the interquartile range as a share of the median
+  size_t rounds = 0;     ///< behind these figures
   std::string reason{};  ///< why it has no time
   Overheads overheads{};
 };

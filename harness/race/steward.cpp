@@ -105,7 +105,8 @@ class Steward {
     std::erase_if(at_work, [&](size_t one) { return std::ranges::count(suspects, one) == 0; });
 
     Field order = foreign;
-    std::ranges::stable_partition(order, [&](size_t one) { return std::ranges::count(at_work, one); });
+    std::ranges::stable_partition(order,
+                                  [&](size_t one) { return std::ranges::count(at_work, one); });
     for (const size_t runner : order) {
       const std::variant<RaceResult, Accident> alone = hold({runner});
       if (const auto* again = std::get_if<Accident>(&alone)) {

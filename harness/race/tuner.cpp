@@ -12,7 +12,8 @@ namespace aicf::harness {
 namespace {
 
 /// Those that dispatch could pick by their time.
-std::vector<Runner> candidates_for(const core::Context& context, const core::Registry& registry, const core::Problem& problem) {
+std::vector<Runner> candidates_for(const core::Context& context, const core::Registry& registry,
+                                   const core::Problem& problem) {
   std::vector<Runner> runners = runners_for(registry, problem);
   std::erase_if(runners, [&](const Runner& runner) {
     return !runner.variant->is_precise() ||

@@ -39,8 +39,9 @@ class Baton {
     uint64_t flag = 0;
     uint32_t polls = 0;
     do {
-      if (++polls == kMostPolls) __trap();
-      asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(flag) : "l"(flag_) : "memory");
+      // A trap here would make ptxas spill, so the launch is ended by a read that faults.
+      const uint64_t* address = ++polls < kMostPolls ? flag_ : nullptr;
+      asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(flag) : "l"(address) : "memory");
     } while (flag != kReady + step);
     __syncwarp();
     if (tile::lane_index() == 0) *flag_ = 0;

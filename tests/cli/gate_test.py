@@ -42,6 +42,43 @@ class Gate(Sandbox):
         self.aicf("cache clear")
         self.assertEqual(self.json("run relu f32:8")["variant"], "suspect/first")
 
+    def write_lengths(self, *lengths: int) -> None:
+        cases = (f'[[case]]\nop = "relu"\ninputs = ["f32:{length}"]\n' for length in lengths)
+        self.write("cases.toml", "".join(cases))
+
+    def test_bench_names_a_kernel_that_crashes_or_hangs_and_finishes_the_other_cases(self) -> None:
+        self.write_lengths(100, 12347, 200)
+        for fault, words in (("crashes", "it "), ("exits", "exit code 0"), ("hangs", "within")):
+            self.drop(f"first_only only_at=12347 launch_{fault}", "gate_timeout = 4")
+            cases = self.json("bench cases.toml --seconds 0.01", status=1)["cases"]
+            first = [next(c for c in case["candidates"] if "first" in c["id"]) for case in cases]
+            self.assertGreater(first[0]["time_us"], 0)
+            self.assertEqual([entry["fate"] for entry in first[1:]], ["crashed", "barred"])
+            self.assertIn(words, first[1]["reason"])
+            self.assertEqual([case["variant"] for case in cases[1:]], ["suspect/second"] * 2)
+
+    def test_what_tune_finds_at_one_length_bars_the_build_at_all(self) -> None:
+        self.write_lengths(12347, 100)
+        for fault in ("wrong", "overruns", "launch_crashes"):
+            self.drop(f"first_only only_at=12347 {fault}")
+            tuned = self.aicf("tune cases.toml --seconds 0.01")
+            self.assertIn("suspect/first", tuned.stderr)
+            self.assertRegex(tuned.stdout, r"\[2/2\] relu f32:100: suspect/second")
+            self.assertEqual(self.json("run relu f32:12400")["variant"], "suspect/second")
+
+    def test_a_kernel_with_stale_state_wins_no_race(self) -> None:
+        shutil.copy(BUILD / f"tests/gallery/gemm_faults{LIBRARY}", self.folder)
+        self.use_manifest(
+            'bundled = false\n[plugins.gemm_faults]\npath = "gemm_faults"\n'
+            '[variants."*"]\nenabled = false\n[variants."*/caches_by_pointer"]\nenabled = true'
+        )
+        self.assertIn("[stale]", self.aicf("tune gemm f32:8x8 f32:8x8", status=1).stderr)
+
+    def test_what_run_verify_finds_bars_the_build(self) -> None:
+        self.drop("first_only only_at=12347 wrong")
+        self.aicf("run relu f32:12347 --variant suspect/first --verify", status=1)
+        self.assertEqual(self.json("run relu f32:8")["variant"], "suspect/second")
+
     def test_a_passed_check_is_not_repeated(self) -> None:
         self.drop("none")
         self.aicf("check suspect --only suspect/first")

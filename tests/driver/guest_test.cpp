@@ -166,7 +166,8 @@ TEST_CASE_FIXTURE(Guest, "after a reset calls work, an older plan fails clearly,
     CHECK(std::ssize(workspaces) >= round);
     gpu::reset();
   }
-  CHECK(launch(*plan, nullptr) == Mentions{"cuda:0 was reset", "make a new plan"});
+  CHECK(launch(*plan, nullptr) ==
+        Mentions{"cuda:0 was reset after the plan was made; make a new plan"});
 }
 
 TEST_CASE_FIXTURE(Guest, "a plugin that may hold CUDA objects is not touched after a reset") {
@@ -174,7 +175,7 @@ TEST_CASE_FIXTURE(Guest, "a plugin that may hold CUDA objects is not touched aft
   start();
   CHECK(run_on(nullptr) == "");
   gpu::reset();
-  CHECK(run_on(nullptr) == Mentions{"cuda:0 was reset", "make a new context"});
+  CHECK(run_on(nullptr) == Mentions{"reset after its plugin had used it; make a new context"});
   start();
   CHECK(run_on(nullptr) == "");
   stop();

@@ -9,6 +9,10 @@ if(AICF_SANITIZE)  # its null read is on purpose, and must crash as it would for
 endif()
 add_dependencies(aicf_gallery gemm_faults)
 
+aicf_add_plugin(row_faults SOURCES row_faults.cpp)
+aicf_optimise_lightly(row_faults)
+add_dependencies(aicf_gallery row_faults)
+
 if(AICF_CUDA)
   aicf_add_plugin(cuda_faults SOURCES cuda_faults.cu)
   add_dependencies(aicf_gallery cuda_faults)

@@ -24,6 +24,9 @@ enum class Fault {
   needs_zeroed_workspace,
   shares_scratch,
   races,
+  caps_its_grid,
+  reads_past_input,
+  lacks_a_barrier,
   traps
 };
 
@@ -32,6 +35,7 @@ constexpr int kParts = 32;
 constexpr int64_t kScratchRows = 1 << 15;
 
 __device__ float shared_scratch[kScratchRows * kParts];
+__device__ volatile float unused_value;
 
 struct Rows {
   float* x;
@@ -54,11 +58,19 @@ __global__ void sum_parts(Rows rows, float* workspace, Fault fault) {
   float sum = fault == Fault::needs_zeroed_workspace ? workspace[row * kParts + part] : 0;
   for (int64_t i = part; i < rows.length; i += kParts) sum += rows.x[row * rows.length + i];
   parts_of(workspace, row, fault)[part] = sum;
+  if (fault == Fault::reads_past_input && thread_index() == 0) {
+    unused_value = rows.x[rows.count * rows.length];
+  }
   if (fault == Fault::shares_scratch) __nanosleep(50000);  // so that other streams get their turn
 }
 
 __global__ void sum_rows(Rows rows, float* workspace, Fault fault) {
   const int64_t row = thread_index();
+  if (fault == Fault::lacks_a_barrier) {
+    __shared__ volatile float values[kThreads];
+    values[threadIdx.x] = static_cast<float>(threadIdx.x);
+    unused_value = values[kThreads - 1 - threadIdx.x];
+  }
   if (fault == Fault::traps && rows.count > 2) __trap();
   if (fault == Fault::writes_past_output && row == 0) rows.out[rows.count] = 0;
   if (fault == Fault::changes_input && row == 0 && rows.length > 0) rows.x[0] = 0;
@@ -108,8 +120,9 @@ class Sum : public sdk::Variant {
                                                                : sdk::cuda_stream(call);
     auto* workspace = static_cast<float*>(call.workspace());
     misbehave(stream);
-    const auto blocks = [](int64_t threads) {
-      return static_cast<unsigned>(sdk::ceil_div(threads, kThreads));
+    const auto blocks = [&](int64_t threads) {
+      const int64_t most = fault_ == Fault::caps_its_grid ? 65535 : INT32_MAX;
+      return static_cast<unsigned>(std::min<int64_t>(most, sdk::ceil_div(threads, kThreads)));
     };
     sum_parts<<<blocks(rows.count * kParts), kThreads, 0, stream>>>(rows, workspace, fault_);
     sum_rows<<<blocks(rows.count), kThreads, 0, stream>>>(rows, workspace, fault_);
@@ -168,6 +181,9 @@ void define(sdk::Plugin& plugin) {
   add("needs_zeroed_workspace", Fault::needs_zeroed_workspace);
   add("shares_scratch", Fault::shares_scratch);
   add("races", Fault::races);
+  add("caps_its_grid", Fault::caps_its_grid);
+  add("reads_past_input", Fault::reads_past_input);
+  add("lacks_a_barrier", Fault::lacks_a_barrier);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Variants of one correct GEMM that each have one fault.
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <cmath>
 #include <csignal>
@@ -264,6 +265,32 @@ void add_wrong_values(sdk::Plugin& plugin) {
   add<ReadsCWhenBetaIsZero>(plugin, "reads_c_when_beta_is_zero");
 }
 
+void add_rare_faults(sdk::Plugin& plugin) {
+  plugin.add<Correct>({.name = "ignores_bias", .op = "gemm", .understands = "bias"});
+  plugin.add<Accepting>({.name = "declines_its_claim", .op = "gemm", .understands = "bias"},
+                        [](const sdk::Gemm& gemm) { return !gemm.bias.present(); });
+  add<Before>(plugin, "ignores_alpha_beside_c", [](sdk::Gemm& gemm) {
+    if (gemm.c.present()) gemm.attr.alpha = 1;
+  });
+  add<Before>(plugin, "wrong_on_whole_tiles", [](sdk::Gemm& gemm) {
+    if (gemm.m % 128 == 0 && gemm.n % 128 == 0) gemm.k /= 2;
+  });
+  add<Before>(plugin, "wrong_at_one_shape", [](sdk::Gemm& gemm) {
+    if (gemm.m == 211 && gemm.n == 307) gemm.k /= 2;
+  });
+  add<Before>(plugin, "doubles", [](sdk::Gemm& gemm) { gemm.attr.alpha *= 2; });
+  add<Before>(plugin, "wrong_at_times", [](sdk::Gemm& gemm) {
+    static std::atomic<int> launches = 0;
+    if (++launches % 5 == 0) gemm.k /= 2;
+  });
+  add<After>(plugin, "reads_past_b", [](const sdk::Gemm& gemm, float*) {
+    if (gemm.k == 0 || gemm.b.column_stride != 1) return;
+    static_cast<void>(+static_cast<volatile float&>(at(gemm.b, 0, gemm.k - 1, gemm.n)));
+  });
+  add<After>(plugin, "changes_rounding",
+             [](const sdk::Gemm&, float*) { std::fesetround(FE_UPWARD); });
+}
+
 void add_stray_writes(sdk::Plugin& plugin) {
   add<After>(plugin, "changes_input", [](const sdk::Gemm& gemm, float*) {
     if (gemm.k > 0) at(gemm.a, 0, 0, 0) *= 2;
@@ -315,6 +342,7 @@ void add_broken_contracts(sdk::Plugin& plugin) {
 void define(sdk::Plugin& plugin) {
   add_sound_variants(plugin);
   add_wrong_values(plugin);
+  add_rare_faults(plugin);
   add_stray_writes(plugin);
   add_false_claims(plugin);
   add_broken_contracts(plugin);

@@ -1,4 +1,4 @@
-aicf_add_test(harness SOURCES data_test.cpp rules_test.cpp gallery_test.cpp
+aicf_add_test(harness SOURCES data_test.cpp rules_test.cpp gallery_test.cpp coverage_test.cpp
               LIBRARIES aicf_harness aicf::sdk DEPENDS aicf_cli aicf_gallery)
 # ASan would turn the gallery's crashes into plain exits.
 set_property(TEST harness APPEND PROPERTY ENVIRONMENT ASAN_OPTIONS=handle_segv=0)

@@ -21,6 +21,13 @@ constexpr Exhibit kVariantFaults[] = {
     {"ignores_strides", Rule::values, "it passes when a is dense"},
     {"ignores_alpha", Rule::values, "it passes with alpha at its default"},
     {"reads_c_when_beta_is_zero", Rule::values, "beta=0"},
+    {"ignores_bias", Rule::values, "it passes without bias"},
+    {"ignores_alpha_beside_c", Rule::values, "it passes without c"},
+    {"wrong_on_whole_tiles", Rule::values, "f32:128x"},
+    {"doubles", Rule::values, "differs from the reference"},
+    {"wrong_at_times", Rule::race, "a race"},
+    {"reads_past_b", Rule::bounds, "reads past the end of b"},
+    {"changes_rounding", Rule::environment, "another rounding mode"},
     {"changes_input", Rule::inputs, "changed its input a"},
     {"writes_past_output", Rule::bounds, "just past the end of out"},
     {"writes_in_padding", Rule::bounds, "gap between the elements of out"},
@@ -84,6 +91,7 @@ TEST_CASE("each faulty GEMM fails for its own reason, and the sound ones beside 
     CHECK(variant.verdict() == Verdict::passed);
     CHECK(variant.cases >= 60);
   }
+  CHECK(to_text(report) == Mentions{"covering 4 of 4 claims and 6 of 6 pairs"});
 }
 
 TEST_CASE("a hang is a finding with its case") {

@@ -21,6 +21,7 @@ constexpr Exhibit kFaults[] = {
     {"needs_zeroed_workspace", Rule::workspace, "starts as zeros"},
     {"shares_scratch", Rule::threads, "several threads"},
     {"races", Rule::determinism, "claims to be deterministic"},
+    {"caps_its_grid", Rule::values, "differs from the reference"},
 };
 
 TEST_CASE("one unwritten element of a large result is found on the GPU, and so are wrong values") {
@@ -37,6 +38,20 @@ TEST_CASE("each faulty CUDA kernel fails for its own reason, and the correct one
                 {"supported_calls_cuda", Rule::supported, "supported_calls_cuda calls CUDA"});
   INFO(to_text(report));
   CHECK(variant_in(report, "correct").verdict() == Verdict::passed);
+}
+
+TEST_CASE("under compute-sanitizer, a stray read and a race that change no result are found") {
+  const CheckReport report =
+      check_plugins({.plugins = {gallery_file("cuda_faults")},
+                     .only = {"*/correct", "*/reads_past_input", "*/lacks_a_barrier"},
+                     .quick = true,
+                     .sanitize = true});
+  INFO(to_text(report));
+  CHECK(variant_in(report, "correct").verdict() == Verdict::passed);
+  check_finding(variant_in(report, "reads_past_input").findings,
+                {"reads_past_input", Rule::bounds, "Invalid __global__ read"});
+  check_finding(variant_in(report, "lacks_a_barrier").findings,
+                {"lacks_a_barrier", Rule::race, "Race reported"});
 }
 
 TEST_CASE("every bundled GPU variant passes") { check_bundled(check_plugins({}), true); }

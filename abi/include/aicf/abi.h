@@ -28,7 +28,7 @@
 #include <stdint.h>
 
 #define AICF_ABI_MAJOR 1
-#define AICF_ABI_MINOR 0
+#define AICF_ABI_MINOR 1
 
 #ifdef _WIN32
 #define AICF_CALL __cdecl
@@ -211,12 +211,13 @@ enum {
   AICF_VARIANT_BATCH_INVARIANT = 2,
   /* Right when `aliased_inputs` is not zero. Without this flag it is never given such a call. */
   AICF_VARIANT_IN_PLACE = 4,
-  /* Its states are small and in host memory, and `release` makes no CUDA call. The host caches many
-   * more such states, and may release one while work that was launched with it is still queued. */
+  /* Since 1.1. Its states are small and in host memory, and `release` makes no CUDA call. The host
+   * caches many more such states, and may release one while work that was launched with it is still
+   * queued. */
   AICF_VARIANT_HOST_STATE = 8,
-  /* The instance keeps no CUDA object for it, such as a module or a cuBLAS handle. If all its GPU
-   * variants say so, `shutdown` makes no CUDA call and may come while work is queued, and the
-   * instance goes on serving after a device is reset. */
+  /* Since 1.1. The instance keeps no CUDA object for it, such as a module or a cuBLAS handle. If
+   * all its GPU variants say so, `shutdown` makes no CUDA call and may come while work is queued,
+   * and the instance goes on serving after a device is reset. */
   AICF_VARIANT_HOST_INSTANCE = 16
 };
 
@@ -472,8 +473,9 @@ typedef struct AicfPlugin {
 } AicfPlugin;
 #define AICF_PLUGIN_SIZE AICF_SIZE_THROUGH(AicfPlugin, get_extension)
 
-/* What a plugin's `get_extension` returns for this name, if it has linked a CUDA runtime. Where the
- * driver is for an earlier major version, the host makes its GPU variants unavailable. */
+/* Since 1.1. What a plugin's `get_extension` returns for this name, if it has linked a CUDA
+ * runtime. Where the driver is for an earlier major version, the host makes its GPU variants
+ * unavailable. */
 #define AICF_EXTENSION_CUDA_RUNTIME "aicf.cuda_runtime"
 typedef struct AicfCudaRuntime {
   uint32_t struct_size;
