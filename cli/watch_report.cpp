@@ -53,9 +53,10 @@ std::vector<std::string> faults_in(const harness::Challenge& challenge) {
     if (!race || !faults.empty()) break;
     for (const VariantResult& variant : race->variants) {
       if (variant.side == Side::contenders && !variant.standing.reason.empty()) {
-        faults.push_back(fmt::format("{} {}: {}", variant.id,
-                                     harness::outcome_name(variant.standing.outcome),
-                                     variant.standing.reason));
+        const auto& [outcome, reason] = std::tie(variant.standing.outcome, variant.standing.reason);
+        faults.push_back(outcome == harness::Outcome::crashed
+                             ? fmt::format("{}: {}", variant.id, reason)
+                             : fmt::format("{} {}: {}", variant.id, outcome_name(outcome), reason));
       }
     }
   }

@@ -13,6 +13,8 @@ constexpr int kTriesPerSample = 24;
 constexpr int kTriesInWideSearch = 6000;
 constexpr int kTriesPerClaim = 2000;
 constexpr size_t kEnoughBases = 6;
+// In the units of cost_of.
+constexpr double kDearestBent = 3e7;
 constexpr double kDearestFind = 2e9;
 
 /// The accepted multiple of `granule` that is nearest to `limit`, going there from `accepted`.
@@ -52,7 +54,10 @@ class Searcher {
     const AicfOpDesc& op = subject_->op().descriptor();
     for (const char* sample : std::span(op.samples, op.num_samples)) add_op_sample(sample);
     for (const Sample& sample : declined_) {
-      for (int tries = 0; tries < kTriesPerSample && !add(bent(sample, false), sample);) ++tries;
+      const double limit = limit_for_bending();
+      for (int tries = 0; tries < kTriesPerSample; ++tries) {
+        if (add(bent(sample, false), sample, limit)) break;
+      }
     }
     if (accepted_.empty()) search_widely();
     for (const Claim& claim : subject_->claims()) {
@@ -103,6 +108,14 @@ class Searcher {
     }
   }
 
+  /// Lengths from several problems may multiply to a vast one, which is worth its time and memory
+  /// only if the variant takes nothing small.
+  [[nodiscard]] double limit_for_bending() const {
+    double limit = kDearestFind;
+    for (const core::Problem& problem : accepted_) limit = std::min(limit, 2 * cost_of(problem));
+    return std::max(limit, kDearestBent);
+  }
+
   void search_widely() {
     for (int tries = 0; tries < kTriesInWideSearch; ++tries) {
       if (declined_.empty() || accepted_.size() >= kEnoughBases) return;
@@ -150,9 +163,9 @@ class Searcher {
     return (wanted == nullptr || wanted->is_used_by(*problem)) && add(problem->bound(), sample);
   }
 
-  bool add(Draft draft, const Sample& sample) {
+  bool add(Draft draft, const Sample& sample, double limit = kDearestFind) {
     std::optional<core::Problem> problem = subject_->accept(std::move(draft), sample.problem);
-    if (!problem || cost_of(*problem) > kDearestFind) return false;
+    if (!problem || cost_of(*problem) > limit) return false;
     accepted_.push_back(*problem);
     return true;
   }

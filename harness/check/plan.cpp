@@ -11,7 +11,7 @@ constexpr size_t kQuickCases = 16;
 constexpr size_t kThoroughCases = 3;
 
 bool is_ordinary(const Case& trial) {
-  return !trial.brief && cost_of(trial.problem) <= kOrdinaryCost;
+  return trial.data == DataKind::noise && !trial.brief && cost_of(trial.problem) <= kOrdinaryCost;
 }
 
 /// `count` cases, evenly spread over the ordinary ones and ending with the dearest of those.

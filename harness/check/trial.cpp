@@ -91,7 +91,6 @@ class Trial {
     const auto first = lab_->exercise(case_->problem, case_->data, 0);
     rig_->arrange(first->layout(), state_->workspace_size());
     if (auto finding = first_launch(*first)) return finding;
-    launch_between_guard_pages(*first);
 
     const std::unique_ptr<Exercise> second = upcoming.get();
     const Snapshot reused = state_->run(*rig_, *second, kLeftOver);
@@ -104,6 +103,8 @@ class Trial {
       return Finding{Rule::determinism,
                      "it claims to be deterministic, but the same inputs gave other bits"};
     }
+    // Any earlier, other addresses would cure a variant that remembers data by its address.
+    launch_between_guard_pages(*second);
     if (!case_->thorough) return std::nullopt;
     if (lab_->captures()) {
       if (auto finding = check_for_waiting(*lab_, *state_, *second)) return finding;

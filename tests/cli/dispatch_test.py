@@ -76,7 +76,7 @@ class Running(Sandbox):
         self.assertEqual(self.json(f"run --plugin {library} relu f32:8")["variant"], "second/whole")
 
     def test_a_failed_run_has_its_exit_code_and_leaves_the_output_file_alone(self) -> None:
-        self.use_mocks()
+        self.use_mocks('gate = "load"')
         self.environment["MOCK_HALF"] = "1"
         self.write("out.npy", "precious")
         for words, status, message in (

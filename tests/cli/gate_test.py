@@ -67,12 +67,9 @@ class Gate(Sandbox):
             self.assertEqual(self.json("run relu f32:12400")["variant"], "suspect/second")
 
     def test_a_kernel_with_stale_state_wins_no_race(self) -> None:
-        shutil.copy(BUILD / f"tests/gallery/gemm_faults{LIBRARY}", self.folder)
-        self.use_manifest(
-            'bundled = false\n[plugins.gemm_faults]\npath = "gemm_faults"\n'
-            '[variants."*"]\nenabled = false\n[variants."*/caches_by_pointer"]\nenabled = true'
-        )
-        self.assertIn("[stale]", self.aicf("tune gemm f32:8x8 f32:8x8", status=1).stderr)
+        self.drop("remembers")
+        self.assertIn("is barred: [stale]", self.aicf("tune relu f32:64", status=1).stderr)
+        self.assertIsNone(self.json("cache show")["entries"][0]["variant"])
 
     def test_what_run_verify_finds_bars_the_build(self) -> None:
         self.drop("first_only only_at=12347 wrong")

@@ -10,7 +10,8 @@ static AicfPriority AICF_CALL supported(void* writes_half, const AicfCall* call)
     snprintf(call->message, call->message_size, "MOCK_HALF is \x1b[31mnot set");
     return AICF_UNSUPPORTED;
   }
-  if (call->inputs[0]->dtype != AICF_F32 || !call->inputs[0]->contiguous) {
+  if (call->inputs[0]->dtype != AICF_F32 || !call->inputs[0]->contiguous ||
+      !call->outputs[0]->contiguous) {
     snprintf(call->message, call->message_size, "needs dense f32");
     return AICF_UNSUPPORTED;
   }

@@ -36,12 +36,12 @@ class Benching(Sandbox):
             self.assertGreater(figures["first_call_time_us"], 0)
             self.assertIsNone(figures["host_time_us"])
 
-    def test_a_wrong_variant_gets_a_warning_and_no_time(self) -> None:
+    def test_a_wrong_variant_fails_the_command_and_gets_no_time(self) -> None:
         self.use_mocks()
         self.environment["MOCK_HALF"] = "1"
-        self.assertIn("first/half is wrong", self.aicf(f"bench relu f32:64 {QUICK}").stderr)
+        self.assertIn("first/half is wrong", self.aicf(f"bench relu f32:64 {QUICK}", 1).stderr)
         [case] = self.json(f"bench relu f32:64 --only first/half {QUICK}", 1)["cases"]
-        self.assertEqual((case["variant"], case["candidates"][0]["fate"]), (None, "wrong"))
+        self.assertEqual((case["variant"], case["candidates"][0]["fate"]), (None, "barred"))
 
     def test_the_default_baseline_is_the_vendors_library_or_else_a_sweep(self) -> None:
         plugins = [plugin["name"] for plugin in self.json("list")["plugins"]]
@@ -97,6 +97,7 @@ class Tuning(Sandbox):
         self.use_mocks()
 
     def test_a_wrong_favourite_stops_serving_and_explain_says_why(self) -> None:
+        self.use_mocks('gate = "load"')
         self.environment["MOCK_HALF"] = "1"
         self.assertEqual(self.json("run relu f32:64")["variant"], "first/half")
         [case] = self.json(f"tune relu f32:64 {QUICK}")["cases"]
@@ -111,6 +112,7 @@ class Tuning(Sandbox):
 
     def test_an_interrupted_run_keeps_its_work_and_resumes(self) -> None:
         self.write("three.toml", workload("f32:8", "f32:16", "f32:32"))
+        self.use_mocks('gate = "off"')  # so that the kernel interrupts the command itself
         self.environment["MOCK_INTERRUPT_AT_LENGTH"] = "32"
         self.aicf(f"tune three.toml {QUICK}", -signal.SIGTERM)
         del self.environment["MOCK_INTERRUPT_AT_LENGTH"]

@@ -41,7 +41,7 @@ class Sandbox(unittest.TestCase):
     def run_program(
         self, program: str, words: str, status: int = 0
     ) -> subprocess.CompletedProcess[str]:
-        device = [] if "--device" in words else ["--device", self.device]
+        device = [] if "--device" in words or not self.device else ["--device", self.device]
         result = subprocess.run(
             [*EMULATOR, f"{BUILD / 'bin' / program}{PROGRAM}", *words.split(), *device],
             cwd=self.folder,

@@ -10,6 +10,8 @@ CURE = r"built with CUDA \d+, and the NVIDIA driver is too old, for CUDA 11\.8; 
 
 
 class OldDriver(Sandbox):
+    device = ""
+
     def setUp(self) -> None:
         super().setUp()
         self.environment["LD_LIBRARY_PATH"] = str(BUILD / "tests/driver")
@@ -27,7 +29,7 @@ class OldDriver(Sandbox):
         self.assertRegex(self.aicf("explain relu f32:64 --device cuda", 2).stdout, CURE)
 
     def test_the_default_device_is_the_cpu(self) -> None:
-        self.assertEqual(self.json("explain relu f32:64 --device=")["device"], "cpu")
+        self.assertEqual(self.json("explain relu f32:64")["device"], "cpu")
 
     def test_a_newer_driver_serves(self) -> None:
         self.environment["AICF_MOCK_CUDA_VERSION"] = "99000"

@@ -14,7 +14,7 @@
 #include <unistd.h>
 #endif
 
-enum { kTextSize = 128 };
+enum { kTextSize = 128, kRemembered = 20000 };
 
 #ifdef SUSPECT_HAS_HELPER
 extern char helper_fault[kTextSize];
@@ -92,6 +92,13 @@ static AicfStatus AICF_CALL launch(void* user_data, const AicfCall* call) {
     return AICF_ERROR;
   }
   for (int64_t i = 0; i < count; ++i) out[i] = x[i] < 0 && !is_wrong ? 0 : x[i];
+  if (strstr(faults, "remembers") != NULL && count < kRemembered) {
+    static const float* last_input;
+    static float results[kRemembered];
+    if (last_input != x) memcpy(results, out, (size_t)count * sizeof(float));
+    memcpy(out, results, (size_t)count * sizeof(float));
+    last_input = x;
+  }
   if (strstr(faults, "overruns") != NULL) out[count] = 0;
   return AICF_OK;
 }

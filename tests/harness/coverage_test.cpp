@@ -8,7 +8,7 @@ namespace {
 using namespace harness;
 
 constexpr Exhibit kRowFaults[] = {
-    {"caps_its_grid", Rule::overflow, "a capped grid"},
+    {"caps_its_grid", Rule::unwritten, "out[65535, 0] was never written"},
     {"counts_in_32_bits", Rule::overflow, "over 2^32 elements"},
     {"flushes_subnormals", Rule::values, "is 0, expected"},
     {"wrong_at_a_models_width", Rule::values, "3584"},

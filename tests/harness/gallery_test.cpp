@@ -54,7 +54,7 @@ constexpr Exhibit kVariantFaults[] = {
 
 constexpr Exhibit kPluginFaults[] = {
     {"exports_a_helper", Rule::exports, "relu_helper"},
-    {"other_major", Rule::load, "2.0"},
+    {"other_major", Rule::load, "built for ABI 2."},
     {"short_variant", Rule::load, "struct_size"},
     {"bad_name", Rule::load, "re lu"},
     {"repeated_name", Rule::load, "relu"},
