@@ -10,12 +10,14 @@ namespace aicf::cli {
 namespace {
 
 /// Whether dispatch may use an entry's winner: "current", or else why not.
-std::string state_of(const core::TuningEntry& entry, const core::Registry& registry) {
+std::string state_of(const core::TuningEntry& entry, const core::Context& context) {
   const core::Timing* timing = entry.find(entry.winner);
   if (timing == nullptr) return "no winner";
-  const core::Variant* variant = registry.find_variant(entry.winner);
+  const auto registry = context.registry();
+  const core::Variant* variant = registry->find_variant(entry.winner);
   if (variant == nullptr) return "not loaded";
   if (!timing->is_current(*variant)) return "stale";
+  if (!bar_on(*variant, context).empty()) return "barred";
   return variant->settings().enabled ? "current" : "disabled";
 }
 
@@ -56,7 +58,7 @@ class ShowCommand : public Command {
     for (const auto source : {core::TuningSource::kLocal, core::TuningSource::kShipped}) {
       const std::string name = source == core::TuningSource::kLocal ? "local" : "shipped";
       for (const core::TuningEntry& entry : context.tuning().entries(source)) {
-        const std::string state = state_of(entry, *context.registry());
+        const std::string state = state_of(entry, context);
         const core::Timing* winner = entry.find(entry.winner);
         entries.push_back(common.json ? to_json(entry, name, state) : Json());
         table.add({entry.problem, entry.winner,

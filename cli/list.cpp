@@ -50,16 +50,6 @@ Json to_json(const core::Variant& variant) {
           {"in_place", variant.has_flag(AICF_VARIANT_IN_PLACE)}};
 }
 
-/// On the CPU, or on any GPU here.
-std::string bar_on(const core::Variant& variant, const core::Context& context) {
-  if (!needs_gpu(&variant)) return context.bar_on(variant, core::Device::cpu());
-  for (int index = 0; index < core::Device::gpu_count(); ++index) {
-    std::string bar = context.bar_on(variant, core::Device::of({AICF_DEVICE_CUDA, index}));
-    if (!bar.empty()) return bar;
-  }
-  return {};
-}
-
 std::vector<loader::QuarantinedVariant> kept_out_of(const loader::Plugin& plugin,
                                                     const core::Context& context) {
   std::vector kept_out(plugin.quarantined().begin(), plugin.quarantined().end());

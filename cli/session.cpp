@@ -84,4 +84,15 @@ Status worse(Status a, Status b) {
   return a == AICF_ERROR || b == AICF_ERROR ? AICF_ERROR : std::max(a, b);
 }
 
+std::string bar_on(const core::Variant& variant, const core::Context& context) {
+  if (variant.descriptor().device_kind != AICF_DEVICE_CUDA) {
+    return context.bar_on(variant, core::Device::cpu());
+  }
+  for (int index = 0; index < core::Device::gpu_count(); ++index) {
+    std::string bar = context.bar_on(variant, core::Device::of({AICF_DEVICE_CUDA, index}));
+    if (!bar.empty()) return bar;
+  }
+  return {};
+}
+
 }  // namespace aicf::cli

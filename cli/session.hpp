@@ -43,4 +43,7 @@ struct ProblemArguments {
 /// Keeps the status that says most: a failure, then bad arguments, then a missing variant.
 Status worse(Status a, Status b);
 
+/// Why the variant is barred on the CPU, or on any GPU here. Empty if it is not.
+std::string bar_on(const core::Variant& variant, const core::Context& context);
+
 }  // namespace aicf::cli

@@ -118,7 +118,8 @@ VariantReport variant_from(const Json& json) {
           .seconds = json.at("seconds"),
           .coverage = {vector_from(json.at("coverage").at("claims"), item_from),
                        vector_from(json.at("coverage").at("pairs"), item_from)},
-          .vast_cases = json.value("vast_cases", std::vector<std::string>())};
+          .vast_cases = json.value("vast_cases", std::vector<std::string>()),
+          .cold_cases = json.value("cold_cases", std::vector<std::string>())};
 }
 
 Json json_of(const PluginReport& plugin) {
@@ -228,6 +229,7 @@ std::string encode(const VariantReport& variant) {
   Json json = json_of(variant);
   json["obstacle"] = variant.obstacle;
   json["vast_cases"] = variant.vast_cases;
+  json["cold_cases"] = variant.cold_cases;
   return dump(json);
 }
 

@@ -63,6 +63,7 @@ std::vector<Case> plan_cases(Subject& subject, std::span<const Base> bases, Rand
   add_data_cases(planner);
   add_layout_cases(planner);
   add_size_cases(planner);
+  add_path_cases(planner);
   add_mixed_cases(planner);
   std::vector<Case> cases = planner.take_cases();
 

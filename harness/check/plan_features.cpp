@@ -10,7 +10,6 @@ namespace aicf::harness {
 namespace {
 
 using formats::TensorSpec;
-using Edit = std::function<Draft(Draft)>;
 
 constexpr size_t kMostDataCases = 240;
 constexpr size_t kFewestDataCases = 100;
@@ -105,17 +104,6 @@ std::vector<Edit> formulas_of(const Planner& planner) {
     }
   }
   return formulas;
-}
-
-Edit on_operand(size_t slot, std::function<TensorSpec(TensorSpec)> change) {
-  return [slot, change = std::move(change)](Draft draft) {
-    if (TensorSpec* operand = own_operands(draft)[slot]) *operand = change(*operand);
-    return draft;
-  };
-}
-
-Edit twisting(size_t slot, Twist twist) {
-  return on_operand(slot, [twist](TensorSpec spec) { return twisted(std::move(spec), twist); });
 }
 
 /// A problem that has this operand, at ragged or at aligned lengths.
@@ -239,11 +227,7 @@ void add_claim_cases(Planner& planner) {
       if (!claims[one].excludes(other)) add_pair(planner, claims[one], other);
     }
   }
-  for (const Claim& claim : claims) {
-    if (claim.kind != Claim::Kind::attribute) continue;
-    const AicfAttrDesc& field = *planner.op().attributes()[claim.index].descriptor;
-    if (field.type == AICF_ATTR_FLOAT) add_zero_factor(planner, field);
-  }
+  for (const AicfAttrDesc* factor : planner.factors()) add_zero_factor(planner, *factor);
 }
 
 void add_data_cases(Planner& planner) {

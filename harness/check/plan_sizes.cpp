@@ -23,7 +23,6 @@ class SizePlanner {
   void run() {
     add_aligned();
     for (size_t axis = 0; axis < axes_; ++axis) add_lengths_of(axis);
-    add_layers();
     add_every_axis_of_other_bases();
   }
 
@@ -106,20 +105,6 @@ class SizePlanner {
         lengths[axis] = odd;
         planner_->add_brief(in_next_style(at(lengths, planner_->large_cost())));
       }
-    }
-  }
-
-  /// A few tokens through a layer: the first axis is short, and all others are wide.
-  void add_layers() {
-    const bool products = axes_ > 2;
-    for (const int64_t width : {768, 1024, 2048, 4096}) {
-      if (axes_ < 2 || (products && width > 1024 && !planner_->on_gpu())) continue;
-      for (const int64_t tokens : {1, products ? 4 : 128}) {
-        Lengths lengths(axes_, width);
-        lengths[0] = tokens;
-        planner_->add_brief(in_next_style(at(lengths, 2 * planner_->large_cost())));
-      }
-      ++turn_;
     }
   }
 

@@ -42,6 +42,18 @@ Lengths lengths_of(const Base& base) {
   return lengths;
 }
 
+Edit on_operand(size_t slot, std::function<formats::TensorSpec(formats::TensorSpec)> change) {
+  return [slot, change = std::move(change)](Draft draft) {
+    if (formats::TensorSpec* operand = own_operands(draft)[slot]) *operand = change(*operand);
+    return draft;
+  };
+}
+
+Edit twisting(size_t slot, Twist twist) {
+  return on_operand(slot,
+                    [twist](formats::TensorSpec spec) { return twisted(std::move(spec), twist); });
+}
+
 Planner::Planner(Subject& subject, std::span<const Base> bases, Random& random)
     : subject_(&subject),
       bases_(bases.begin(), bases.end()),
@@ -69,6 +81,16 @@ Planner::Planner(Subject& subject, std::span<const Base> bases, Random& random)
     if (kind == DataKind::integers && std::ranges::none_of(bases, has_integer_input)) continue;
     data_kinds_.push_back(kind);
   }
+}
+
+std::vector<const AicfAttrDesc*> Planner::factors() const {
+  std::vector<const AicfAttrDesc*> fields;
+  for (const Claim& claim : claims()) {
+    if (claim.kind != Claim::Kind::attribute) continue;
+    const AicfAttrDesc* field = op().attributes()[claim.index].descriptor;
+    if (field->type == AICF_ATTR_FLOAT) fields.push_back(field);
+  }
+  return fields;
 }
 
 void Planner::on_bases(size_t count, const std::function<bool(const Base&)>& make) {
@@ -116,7 +138,7 @@ MaybeProblem Planner::aligned(const Base& base) {
   return sized(base, lengths, kOrdinaryCost);
 }
 
-MaybeProblem Planner::edited(const MaybeProblem& problem, const std::function<Draft(Draft)>& edit) {
+MaybeProblem Planner::edited(const MaybeProblem& problem, const Edit& edit) {
   return problem ? subject_->accept_or_pad(edit(problem->bound()), *problem) : std::nullopt;
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <tuple>
 
+#include "harness/check/arrangement.hpp"
 #include "harness/check/bases.hpp"
 
 namespace aicf::harness {
@@ -14,6 +15,7 @@ namespace aicf::harness {
 using Lengths = std::vector<int64_t>;
 /// Each step of making a case passes an absent problem on.
 using MaybeProblem = std::optional<core::Problem>;
+using Edit = std::function<Draft(Draft)>;
 
 /// In the units of cost_of.
 constexpr double kOrdinaryCost = 3e6;
@@ -25,6 +27,8 @@ class Planner {
   [[nodiscard]] Subject& subject() const { return *subject_; }
   [[nodiscard]] const core::Op& op() const { return subject_->op(); }
   [[nodiscard]] std::span<const Claim> claims() const { return subject_->claims(); }
+  /// The claimed attributes that are real numbers.
+  [[nodiscard]] std::vector<const AicfAttrDesc*> factors() const;
   [[nodiscard]] Random& random() const { return *random_; }
   [[nodiscard]] bool on_gpu() const { return subject_->device().is_gpu(); }
   /// What the dearest cases cost.
@@ -51,7 +55,7 @@ class Planner {
   MaybeProblem aligned(const Base& base);
 
   /// After an edit, if the variant accepts that.
-  MaybeProblem edited(const MaybeProblem& problem, const std::function<Draft(Draft)>& edit);
+  MaybeProblem edited(const MaybeProblem& problem, const Edit& edit);
   /// With the claim used in that way, or in any, if the variant accepts that.
   MaybeProblem with(const MaybeProblem& problem, const Claim& claim, size_t way);
   MaybeProblem with(const MaybeProblem& problem, const Claim& claim);
@@ -87,12 +91,15 @@ class Planner {
 };
 
 Lengths lengths_of(const Base& base);
+Edit on_operand(size_t slot, std::function<formats::TensorSpec(formats::TensorSpec)> change);
+Edit twisting(size_t slot, Twist twist);
 
 // The families of cases. docs/checking.md lists them.
 void add_claim_cases(Planner& planner);
 void add_data_cases(Planner& planner);
 void add_layout_cases(Planner& planner);
 void add_size_cases(Planner& planner);
+void add_path_cases(Planner& planner);
 void add_large_cases(Planner& planner);
 void add_mixed_cases(Planner& planner);
 

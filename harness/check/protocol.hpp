@@ -15,6 +15,7 @@ enum class Task {
   lifecycle,  ///< load and unload it with no GPU in sight
   check,      ///< check some of its variants
   shrink,     ///< run cases smaller than options.problem, until one kills the child too
+  cold,       ///< launch options.problem from several threads, before anything else
   count       ///< begin options.problem, which is vast, to see whether the variant stops short
 };
 

@@ -105,6 +105,8 @@ struct VariantReport {
   Coverage coverage{};
   /// From the child: problems past 32 bits, which each need a process of their own.
   std::vector<std::string> vast_cases{};
+  /// Likewise, problems to be the first of a process.
+  std::vector<std::string> cold_cases{};
 
   /// One that ran no case has not passed.
   [[nodiscard]] Verdict verdict() const;

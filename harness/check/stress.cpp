@@ -73,32 +73,34 @@ std::optional<Finding> launch_repeatedly(const State& state, Rig& rig, const Exe
   return std::nullopt;
 }
 
-}  // namespace
+/// What one thread works on.
+struct Lane {
+  Rig* rig;
+  std::unique_ptr<Exercise> exercise;
+  Snapshot alone{};
+  std::optional<Finding> finding{};
+};
 
-std::optional<Finding> check_threads(Lab& lab, const State& state, const Case& trial) {
-  struct Lane {
-    Rig* rig;
-    std::unique_ptr<Exercise> exercise;
-    Snapshot alone{};
-    std::optional<Finding> finding{};
-  };
+std::vector<Lane> lanes_for(Lab& lab, const State& state, const Case& trial) {
   std::vector<Lane> lanes;
   for (size_t index = 0; index < kThreads; ++index) {
     Lane& lane = lanes.emplace_back(
         Lane{&lab.rig(index), lab.exercise(trial.problem, trial.data, kFirstThreadRound + index)});
     lane.rig->arrange(lane.exercise->layout(), state.workspace_size());
-    lane.alone = state.run(*lane.rig, *lane.exercise);
-    if (auto finding = lane.exercise->judge(lane.alone)) return finding;
   }
+  return lanes;
+}
+
+std::optional<Finding> run_side_by_side(Lab& lab, std::vector<Lane>& lanes,
+                                        const std::function<std::optional<Finding>(Lane&)>& work) {
   lab.subject().announce("launch from several threads");
-  const bool deterministic = lab.variant().has_flag(AICF_VARIANT_DETERMINISTIC);
   std::atomic<size_t> ready = 0;  // std::barrier loses wake-ups in MinGW's GCC 12
   parallel_for(kThreads, kThreads, [&](size_t index) {
     for (++ready; ready < kThreads;) std::this_thread::yield();
     const core::DeviceScope scope(lab.subject().device());
     Lane& lane = lanes[index];
     try {
-      lane.finding = launch_repeatedly(state, *lane.rig, *lane.exercise, lane.alone, deterministic);
+      lane.finding = work(lane);
     } catch (const LaunchFailure& failure) {
       lane.finding =
           Finding{Rule::threads, std::string("launch fails on several threads: ") + failure.what()};
@@ -108,6 +110,33 @@ std::optional<Finding> check_threads(Lab& lab, const State& state, const Case& t
     if (lane.finding) return lane.finding;
   }
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Finding> check_threads(Lab& lab, const State& state, const Case& trial) {
+  std::vector<Lane> lanes = lanes_for(lab, state, trial);
+  for (Lane& lane : lanes) {
+    lane.alone = state.run(*lane.rig, *lane.exercise);
+    if (auto finding = lane.exercise->judge(lane.alone)) return finding;
+  }
+  const bool deterministic = lab.variant().has_flag(AICF_VARIANT_DETERMINISTIC);
+  return run_side_by_side(lab, lanes, [&](Lane& lane) {
+    return launch_repeatedly(state, *lane.rig, *lane.exercise, lane.alone, deterministic);
+  });
+}
+
+std::optional<Finding> check_cold_start(Lab& lab, const core::Problem& problem) {
+  const std::unique_ptr<State> state = State::prepare(lab, problem);
+  if (!state) return std::nullopt;
+  std::vector<Lane> lanes = lanes_for(lab, *state, {problem});
+  for (Lane& lane : lanes) lane.rig->load(lane.exercise->data());
+  return run_side_by_side(lab, lanes, [&](Lane& lane) -> std::optional<Finding> {
+    state->launch(lane.rig->call());
+    const std::optional<Finding> finding = lane.exercise->judge(lane.rig->read());
+    if (!finding) return std::nullopt;
+    return blamed_on(*finding, Rule::threads, "when the first launches of a process come at once");
+  });
 }
 
 std::optional<Finding> check_beside_another_plan(Lab& lab, const State& state,

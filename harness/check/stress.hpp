@@ -10,6 +10,10 @@ namespace aicf::harness {
 /// Launches with one state from several threads at once, each with its own data and stream.
 std::optional<Finding> check_threads(Lab& lab, const State& state, const Case& trial);
 
+/// The same, for the first launches of a process, in which a variant may fill a table that it
+/// shares.
+std::optional<Finding> check_cold_start(Lab& lab, const core::Problem& problem);
+
 /// Launches back to back on the same inputs, as a timer does, and slips new inputs in between.
 std::optional<Finding> check_under_timing(Lab& lab, const State& state, const Case& trial);
 

@@ -122,13 +122,19 @@ Finding shrink_crash(Job job, bool on_gpu, Finding crash) {
   return crash;
 }
 
-/// Such a child ends by touching memory that is not there, so its death says nothing.
-void run_vast_cases(Job job, VariantReport& variant) {
-  job.task = Task::count;
-  for (const std::string& problem : std::exchange(variant.vast_cases, {})) {
+void run_each_in_own_child(Job job, Task task, const std::vector<std::string>& problems,
+                           VariantReport& variant) {
+  job.task = task;
+  for (const std::string& problem : problems) {
     if (!variant.findings.empty()) return;
     job.options.problem = problem;
-    variant.findings = run_job(job).pending;
+    Transcript transcript = run_job(job);
+    variant.findings = std::move(transcript.pending);
+    // The child of a vast case ends by touching memory that is not there.
+    if (transcript.death && task != Task::count) {
+      variant.findings.push_back(*transcript.death);
+      variant.findings.back().needs_whole_check = true;
+    }
     ++variant.cases;
     variant.failed_cases += variant.findings.size();
   }
@@ -158,7 +164,8 @@ void sanitize(Job job, VariantReport& variant) try {
 /// What needs further children, for a variant that its own has found nothing wrong with.
 void follow_up(const Job& job, VariantReport& variant) {
   const auto begun = std::chrono::steady_clock::now();
-  run_vast_cases(job, variant);
+  run_each_in_own_child(job, Task::cold, std::exchange(variant.cold_cases, {}), variant);
+  run_each_in_own_child(job, Task::count, std::exchange(variant.vast_cases, {}), variant);
   if (job.options.sanitize && variant.on_gpu && variant.cases != 0 && variant.findings.empty()) {
     sanitize(job, variant);
   }

@@ -3,6 +3,7 @@
 #include <aicf/sdk/call.hpp>
 #include <condition_variable>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "formats/error.hpp"
@@ -10,6 +11,7 @@
 #include "formats/workload.hpp"
 #include "harness/check/limits.hpp"
 #include "harness/check/plan.hpp"
+#include "harness/check/planner.hpp"
 #include "harness/check/shrink.hpp"
 #include "harness/check/trial.hpp"
 
@@ -62,6 +64,7 @@ class Sweep {
       (*sink_)(*finding);
     } else if (!lab_->on_gpu()) {
       report.vast_cases = vast_cases(lab_->subject(), bases);
+      report.cold_cases = cold_cases();
     }
   }
 
@@ -75,11 +78,24 @@ class Sweep {
     size_t other_cases = 0;
   };
 
+  /// The dearest ordinary problem of each dtype, since a table is often for one of them.
+  [[nodiscard]] std::vector<std::string> cold_cases() const {
+    std::set<AicfDtype> dtypes;
+    std::vector<std::string> cases;
+    for (auto problem = ran_.rbegin(); problem != ran_.rend(); ++problem) {
+      if (cost_of(**problem) <= kOrdinaryCost && dtypes.insert(first_dtype(**problem)).second) {
+        cases.push_back(text_of(**problem));
+      }
+    }
+    return cases;
+  }
+
   /// A variant that counts its launches fails on whichever case comes next, so the case is no clue.
   bool has_turned_wrong(const Finding& finding) {
     if (!known_.empty() || first_passed_ == nullptr || !finding.mismatch) return false;
     if (finding.rule == Rule::race) return false;
-    const Case again{first_passed_->problem, first_passed_->data};
+    Case again = *first_passed_;
+    again.thorough = false;
     std::optional<Finding> relapse = run_trial(*lab_, again).finding;
     if (!relapse || !run_trial(*lab_, again).finding) return false;
     relapse->rule = Rule::timed;
@@ -220,10 +236,10 @@ VariantReport sweep_variant(Subject& subject, const CheckOptions& options,
   if (options.problem.empty() && report.unchecked_reason.empty()) require_every_claim(report);
   if (report.cases == 0 && report.unchecked_reason.empty()) {
     report.obstacle = Obstacle::no_case;
-    report.unchecked_reason =
-        subject.refusal().empty()
-            ? "no case was found that it accepts; give it samples"
-            : "it accepted no case on " + subject.device().label() + ": " + subject.refusal();
+    report.unchecked_reason = subject.refusal().empty()
+                                  ? "no case was found that it accepts; give it samples"
+                                  : "it accepted no case on " + subject.device().label() + ": " +
+                                        subject.refusal() + "; if it can run here, give it samples";
   }
   return report;
 }

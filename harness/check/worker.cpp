@@ -11,6 +11,7 @@
 #include "core/platform/system.hpp"
 #include "harness/check/limits.hpp"
 #include "harness/check/op_finder.hpp"
+#include "harness/check/stress.hpp"
 #include "harness/check/sweep.hpp"
 #include "harness/check/targets.hpp"
 #include "harness/check/trial.hpp"
@@ -49,6 +50,7 @@ class Worker {
         case Task::lifecycle: check_lifecycle(); break;
         case Task::check: check_variants(); break;
         case Task::shrink: shrink_crash(); break;
+        case Task::cold: start_cold(); break;
         case Task::count: begin_vast_case(); break;
       }
     } catch (const GpuFault& fault) {
@@ -230,6 +232,19 @@ class Worker {
   void shrink_crash() {
     Subject subject = subject_named(start_as_survivor(), job_.variants.at(0));
     try_simpler_cases(subject, job_.options);
+  }
+
+  void start_cold() {
+    Subject subject = subject_named(start(), job_.variants.at(0));
+    Lab lab(subject, job_.options.seed, false);
+    const core::Problem problem = subject.parse(job_.options.problem);
+    std::optional<Finding> finding =
+        run_trial(lab, {problem}, [&] {
+          return TrialResult{.finding = check_cold_start(lab, problem)};
+        }).finding;
+    if (!finding) return;
+    finding->needs_whole_check = true;
+    send(topic::finding, encode(*finding));
   }
 
   void begin_vast_case() {

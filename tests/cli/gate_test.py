@@ -66,6 +66,12 @@ class Gate(Sandbox):
             self.assertRegex(tuned.stdout, r"\[2/2\] relu f32:100: suspect/second")
             self.assertEqual(self.json("run relu f32:12400")["variant"], "suspect/second")
 
+    def test_the_cache_shows_that_a_winner_is_barred(self) -> None:
+        self.drop("only_at=12347 wrong")
+        self.aicf("tune relu f32:100 --seconds 0.01")
+        self.aicf("check suspect --case f32:12347", status=1)
+        self.assertEqual(self.json("cache show")["entries"][0]["state"], "barred")
+
     def test_a_kernel_with_stale_state_wins_no_race(self) -> None:
         self.drop("remembers")
         self.assertIn("is barred: [stale]", self.aicf("tune relu f32:64", status=1).stderr)

@@ -1,8 +1,10 @@
 // Kernels on dense f32 rows whose faults show only at the sizes or on the values that people run.
 #include <aicf/sdk.hpp>
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cmath>
+#include <thread>
 
 namespace {
 
@@ -102,6 +104,22 @@ void define(sdk::Plugin& plugin) {
   });
   add("counts_in_32_bits", "relu",
       [](const Rows& rows) { relu(rows, static_cast<uint32_t>(rows.count * rows.length)); });
+  add("shares_a_half_filled_table", "relu", [](const Rows& rows) {
+    static std::atomic<bool> is_claimed;
+    static std::atomic<float> slope;
+    if (!is_claimed.exchange(true)) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(300));
+      slope = 1;
+    }
+    const float known = slope;
+    relu(rows, rows.count * rows.length);
+    for (int64_t i = 0; known == 0 && i < rows.count * rows.length; ++i) rows.at(i) = 0;
+  });
+  add("streams_to_aligned_memory", "relu", [](const Rows& rows) {
+    const int64_t count = rows.count * rows.length;
+    const bool is_aligned = reinterpret_cast<uintptr_t>(rows.out) % 16 == 0;
+    relu(rows, count < int64_t{1} << 22 || is_aligned ? count : count - 1);
+  });
   add("flushes_subnormals", "relu", [](const Rows& rows) {
     relu(rows, rows.count * rows.length, std::numeric_limits<float>::min());
   });

@@ -10,6 +10,8 @@ using namespace harness;
 constexpr Exhibit kRowFaults[] = {
     {"caps_its_grid", Rule::unwritten, "out[65535, 0] was never written"},
     {"counts_in_32_bits", Rule::overflow, "over 2^32 elements"},
+    {"shares_a_half_filled_table", Rule::threads, "the first launches of a process"},
+    {"streams_to_aligned_memory", Rule::unwritten, "was never written"},
     {"flushes_subnormals", Rule::values, "is 0, expected"},
     {"wrong_at_a_models_width", Rule::values, "3584"},
     {"knows_no_lower_mask", Rule::values, "is nan, expected"},
