@@ -29,13 +29,20 @@ void load(boost::dll::shared_library& library, const LibraryFile& file) {
   if (error) reject("{}", platform::explain_load_failure(file.file_to_open(), error));
 }
 
-/// The files that are really mapped, which may be copies.
+/// The idle threads of these OpenMP runtimes spin in their code, and nothing ends them.
+bool keeps_threads(const platform::Module& module) {
+  const std::string name = to_utf8(to_path(module.path).filename());
+  return name.starts_with("libgomp") || name.starts_with("vcomp") || name.starts_with("VCOMP");
+}
+
+/// The files that are really mapped, which may be copies. It pins those that must stay.
 std::set<std::string> files_needed_by(void* library) {
   std::vector<void*> modules{library};
   std::set<std::string> paths;
   for (size_t next = 0; next < modules.size(); ++next) {
     for (const platform::Module& needed : platform::modules_needed_by(modules[next])) {
       if (paths.insert(needed.path).second) modules.push_back(needed.handle);
+      if (keeps_threads(needed)) platform::pin(needed);
     }
   }
   return paths;

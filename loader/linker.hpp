@@ -29,6 +29,8 @@ struct Module {
 /// Those that an open library is linked to directly, less the system's runtimes and the CUDA
 /// driver.
 std::vector<Module> modules_needed_by(void* library);
+/// It stays open until the process ends.
+void pin(const Module& module);
 /// The paths of the open libraries whose file has this name.
 std::vector<std::string> modules_named(const std::string& file_name);
 

@@ -100,6 +100,10 @@ std::vector<Module> modules_needed_by(void* library) {
   return modules;
 }
 
+void pin(const Module& module) {
+  dlopen(link_map_of(module.handle).l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
 std::vector<std::string> modules_named(const std::string& file_name) {
   std::vector<std::string> paths;
   dl_iterate_phdr(

@@ -198,6 +198,12 @@ std::vector<Module> modules_needed_by(void* library) {
   return modules;
 }
 
+void pin(const Module& module) {
+  HMODULE pinned = nullptr;
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_PIN | GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS,
+                     static_cast<const wchar_t*>(module.handle), &pinned);
+}
+
 Linkage vet_library(BinaryFile file, std::string_view symbol) {
   PeFile library(std::move(file));
   if (!symbol.empty() && std::ranges::count(exports_of(library), symbol) == 0) {

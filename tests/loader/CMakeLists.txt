@@ -6,7 +6,7 @@ set_target_properties(loader_dependency PROPERTIES
 set(libraries loader_dependency)
 set(kinds alpha beta needs_library)
 if(NOT WIN32)  # where a library with a missing symbol cannot be linked
-  list(APPEND kinds needs_symbol unruly needs_unruly)
+  list(APPEND kinds needs_symbol unruly needs_unruly openmp)
 endif()
 foreach(kind IN LISTS kinds)
   aicf_add_plugin(loader_${kind} SOURCES fixture.c)
@@ -20,6 +20,8 @@ set(linux_tests "")
 if(NOT WIN32)
   set(linux_tests host_state_test.cpp)
   target_link_options(loader_dependency PRIVATE LINKER:--default-symver)
+
+  target_link_libraries(loader_openmp PRIVATE -Wl,--no-as-needed -l:libgomp.so.1)
 
   add_library(loader_unruly_library SHARED unruly.c)
   target_link_libraries(loader_unruly_library PRIVATE m)

@@ -12,7 +12,7 @@ static AicfPriority AICF_CALL supported(void* user_data, const AicfCall* call) {
 static AicfStatus AICF_CALL launch(void* user_data, const AicfCall* call) {
   (void)user_data;
   (void)call;
-#if defined(FIXTURE_alpha) || defined(FIXTURE_beta)
+#if defined(FIXTURE_alpha) || defined(FIXTURE_beta) || defined(FIXTURE_openmp)
   return AICF_ERROR;
 #else
   return from_dependency();

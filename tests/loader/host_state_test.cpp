@@ -5,6 +5,7 @@
 #include <clocale>
 #include <csignal>
 
+#include "loader/linker.hpp"
 #include "loader/site.hpp"
 
 namespace aicf::test {
@@ -44,6 +45,15 @@ TEST_CASE("a plugin leaves the host's settings as they were, from loading to unl
   CHECK(host_settings() == before);
   result = {};
   CHECK(host_settings() == before);
+}
+
+TEST_CASE("OpenMP outlives the plugin that brought it, since its threads do") {
+  const Site site;
+  const auto is_open = [] { return !loader::platform::modules_named("libgomp.so.1").empty(); };
+  REQUIRE(!is_open());
+  const std::string file = site.add("out/a.so", "openmp");
+  CHECK(names_in(site.load("", {.files = {file}})) == "openmp");
+  CHECK(is_open());
 }
 
 TEST_CASE("what the program itself sets while a plugin starts is kept") {
