@@ -17,10 +17,14 @@ class Classic : public sdk::Variant {
     if (sdk::is_fp8(gemm.a.dtype)) return sdk::unsupported("fp8 needs cuBLASLt");
     if (auto obstacle = layout_obstacle(gemm); !obstacle.empty()) return sdk::unsupported(obstacle);
     if (gemm.c.present() && !call.in_place()) return sdk::unsupported("needs c to be the output");
+    if (call.in_place() && sdk::is_half(gemm.out.dtype)) {
+      return sdk::unsupported("it may round the product before it adds c");
+    }
     return AICF_PRIORITY_TUNED + kHeuristicRanks;
   }
 
-  [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& /*call*/) const override {
+  [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {
+    require_room_for_clusters(call);
     return std::make_unique<Bound>(Handle::current());
   }
 

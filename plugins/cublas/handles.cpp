@@ -35,4 +35,17 @@ Handle::Handle() {
   cublasSetMathMode(handle_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
 }
 
+void require_room_for_clusters(const sdk::Call& call) {
+  const AicfDeviceInfo& device = call.device();
+  const sdk::Gemm gemm(call);
+  const bool is_plain_f32 = gemm.a.dtype == AICF_F32 && gemm.attr.allow_tf32 == 0;
+  if (device.compute_capability < 90 || is_plain_f32) return;
+  int all_sms = 0;
+  sdk::check(cudaDeviceGetAttribute(&all_sms, cudaDevAttrMultiProcessorCount, device.device.index),
+             "counting the SMs");
+  if (device.sm_count < all_sms) {
+    throw sdk::Error(AICF_NOT_IMPLEMENTED, "its clusters may not fit in a green context");
+  }
+}
+
 }  // namespace aicf::cublas

@@ -37,4 +37,8 @@ class Handle {
   std::mutex mutex_;
 };
 
+/// From sm_90 on, cuBLAS picks tensor core kernels whose clusters need not fit in a green context,
+/// and they fail only at the launch. For those this throws NOT_IMPLEMENTED.
+void require_room_for_clusters(const sdk::Call& call);
+
 }  // namespace aicf::cublas

@@ -173,6 +173,7 @@ class Heuristic : public sdk::Variant {
   }
 
   [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {
+    require_room_for_clusters(call);
     const sdk::Gemm gemm = with_stand_in_pointers(normalised(call));
     Descriptors described(gemm);
     auto preference = preference_for(gemm);

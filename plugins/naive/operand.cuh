@@ -34,9 +34,9 @@ struct Operand {
     if (dtype == AICF_F32) {
       at<float>(offset) = static_cast<float>(value);
     } else if (dtype == AICF_BF16) {
-      at<__nv_bfloat16>(offset) = __float2bfloat16_rn(static_cast<float>(value));
+      at<__nv_bfloat16>(offset) = __nv_bfloat16(value);
     } else if (dtype == AICF_F16) {
-      at<__half>(offset) = __float2half_rn(static_cast<float>(value));
+      at<__half>(offset) = __half(value);
     } else {
       store_rare(offset, value);
     }
