@@ -79,7 +79,8 @@ std::string why_kept_out(const GateVerdict& verdict) {
 /// the work of many hands, and loses just the variant, unless an earlier version of that can serve.
 bool sinks_plugin(const GateVerdict& verdict, const loader::Plugin& plugin,
                   const loader::Plugin* serving, const loader::Manifest& manifest) {
-  if (verdict.may_serve()) return false;
+  // What stands in for a description that cannot be parsed has no op.
+  if (verdict.may_serve() && verdict.outcome != Outcome::kNoOp) return false;
   if (verdict.outcome == Outcome::kUndecided) return true;
   if (!manifest.settings_of(verdict.name).enabled) return false;
   if (plugin.watched_files().empty()) return verdict.outcome == Outcome::kFailed;

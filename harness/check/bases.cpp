@@ -120,7 +120,9 @@ class Searcher {
     for (int tries = 0; tries < kTriesInWideSearch; ++tries) {
       if (declined_.empty() || accepted_.size() >= kEnoughBases) return;
       const Sample& sample = random_->pick(declined_);
-      tries % 2 == 0 ? add(bent(sample, true), sample) : add_claiming(sample, nullptr);
+      const double limit = tries < kTriesInWideSearch / 2 ? kDearestBent : limit_for_bending();
+      tries % 2 == 0 ? add(bent(sample, true), sample, limit)
+                     : add_claiming(sample, nullptr, limit);
     }
   }
 
@@ -144,12 +146,13 @@ class Searcher {
     std::vector<Sample> samples = declined_;
     for (const core::Problem& problem : accepted_) samples.push_back({problem, axes_of(problem)});
     for (int tries = 0; tries < kTriesPerClaim; ++tries) {
-      if (add_claiming(random_->pick(samples), &claim)) return;
+      const double limit = tries < kTriesPerClaim / 2 ? kDearestBent : kDearestFind;
+      if (add_claiming(random_->pick(samples), &claim, limit)) return;
     }
   }
 
   /// A variant may take one claim only together with others, or only at some sizes.
-  bool add_claiming(const Sample& sample, const Claim* wanted) {
+  bool add_claiming(const Sample& sample, const Claim* wanted, double limit) {
     std::optional<core::Problem> problem =
         settle(bent(sample, !random_->one_in(3)), sample.problem);
     if (!problem) return false;
@@ -160,10 +163,11 @@ class Searcher {
         if (auto added = claim.added_to(*problem, random_->below(ways))) problem = std::move(added);
       }
     }
-    return (wanted == nullptr || wanted->is_used_by(*problem)) && add(problem->bound(), sample);
+    return (wanted == nullptr || wanted->is_used_by(*problem)) &&
+           add(problem->bound(), sample, limit);
   }
 
-  bool add(Draft draft, const Sample& sample, double limit = kDearestFind) {
+  bool add(Draft draft, const Sample& sample, double limit) {
     std::optional<core::Problem> problem = subject_->accept(std::move(draft), sample.problem);
     if (!problem || cost_of(*problem) > limit) return false;
     accepted_.push_back(*problem);

@@ -98,9 +98,15 @@ class PathPlanner {
 
   void add_uncached() {
     if (axes_ == 0 || axes_ > 2) return;
+    const Base& base = planner_->next_usual();
+    const double limit = kUncachedCost * planner_->large_cost();
     Lengths lengths(axes_, 1);
     lengths.back() = 9000011;
-    const MaybeProblem problem = at(lengths, kUncachedCost * planner_->large_cost());
+    for (auto dear = base.at(lengths); dear && cost_of(*dear) > limit && lengths.back() > 1;
+         dear = base.at(lengths)) {
+      lengths.back() = lengths.back() * 3 / 4;
+    }
+    const MaybeProblem problem = planner_->plain(planner_->sized(base, lengths, limit, axes_ - 1));
     if (!planner_->add_brief(misaligned(problem))) planner_->add_brief(problem);
   }
 

@@ -62,12 +62,10 @@ std::optional<Finding> launch_repeatedly(const State& state, Rig& rig, const Exe
     for (int count = 0; count < launches; ++count) state.launch(rig.call());
     const Snapshot snapshot = rig.read();
     if (exercise.same_results(snapshot, alone)) continue;
-    if (auto finding = exercise.judge(snapshot)) {
-      return blamed_on(*finding, Rule::threads, "when several threads launch it at once");
-    }
+    if (auto finding = exercise.judge(snapshot)) return finding;
     if (deterministic) {
       return Finding{Rule::determinism,
-                     "it claims to be deterministic, but its bits change beside other launches"};
+                     "it claims to be deterministic, but its bits change over many launches"};
     }
   }
   return std::nullopt;
@@ -121,8 +119,20 @@ std::optional<Finding> check_threads(Lab& lab, const State& state, const Case& t
     if (auto finding = lane.exercise->judge(lane.alone)) return finding;
   }
   const bool deterministic = lab.variant().has_flag(AICF_VARIANT_DETERMINISTIC);
-  return run_side_by_side(lab, lanes, [&](Lane& lane) {
+  const auto repeat = [&](Lane& lane) {
     return launch_repeatedly(state, *lane.rig, *lane.exercise, lane.alone, deterministic);
+  };
+  // First with the cores left to the variant, whose own threads may race.
+  if (std::optional<Finding> finding = repeat(lanes[0])) {
+    return finding->rule == Rule::determinism
+               ? finding
+               : blamed_on(*finding, Rule::race, "in one of many equal launches");
+  }
+  return run_side_by_side(lab, lanes, [&](Lane& lane) {
+    const std::optional<Finding> finding = repeat(lane);
+    return !finding || finding->rule == Rule::determinism
+               ? finding
+               : blamed_on(*finding, Rule::threads, "when several threads launch it at once");
   });
 }
 
@@ -132,6 +142,9 @@ std::optional<Finding> check_cold_start(Lab& lab, const core::Problem& problem) 
   std::vector<Lane> lanes = lanes_for(lab, *state, {problem});
   for (Lane& lane : lanes) lane.rig->load(lane.exercise->data());
   return run_side_by_side(lab, lanes, [&](Lane& lane) -> std::optional<Finding> {
+    // Without a free core, only a thread that wakes can interrupt another's short launch.
+    const int64_t place = &lane - lanes.data();
+    if (place > 1) std::this_thread::sleep_for(std::chrono::microseconds(place * place * 15));
     state->launch(lane.rig->call());
     const std::optional<Finding> finding = lane.exercise->judge(lane.rig->read());
     if (!finding) return std::nullopt;

@@ -21,6 +21,7 @@ namespace {
 constexpr size_t kMostFindings = 3;
 constexpr size_t kMostFailedCases = 24;
 constexpr size_t kMostOtherCases = 3;
+constexpr size_t kColdStarts = 2;  // since threads may not meet on a busy machine
 constexpr size_t kCellsOfTellingMap = 32;
 constexpr double kDearestRepeated = 1e8;  // in the units of cost_of
 
@@ -84,7 +85,7 @@ class Sweep {
     std::vector<std::string> cases;
     for (auto problem = ran_.rbegin(); problem != ran_.rend(); ++problem) {
       if (cost_of(**problem) <= kOrdinaryCost && dtypes.insert(first_dtype(**problem)).second) {
-        cases.push_back(text_of(**problem));
+        cases.insert(cases.end(), kColdStarts, text_of(**problem));
       }
     }
     return cases;

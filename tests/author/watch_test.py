@@ -99,7 +99,7 @@ class OnTheCpu(Watching):
         for fault, report in (
             ("abort();", r"FAILED mine/f32 \[crash\]"),
             (f"if (n == {RACED}) abort();", "FAILED +mine/f32: it crashed"),
-            (f"if (n == {RACED}) pause();", "FAILED +mine/f32: it .*within 3 s"),
+            (f"if (n == {RACED}) pause();", f"FAILED racing mine on {PROBLEM} hung"),
             (f"if (n == {RACED}) return;", "FAILED +mine/f32 wrong"),
         ):
             self.build(in_kernel=fault)

@@ -8,7 +8,7 @@ namespace {
 using namespace harness;
 
 constexpr Exhibit kRowFaults[] = {
-    {"caps_its_grid", Rule::unwritten, "out[65535, 0] was never written"},
+    {"caps_its_grid", Rule::overflow, "a capped grid"},
     {"counts_in_32_bits", Rule::overflow, "over 2^32 elements"},
     {"shares_a_half_filled_table", Rule::threads, "the first launches of a process"},
     {"streams_to_aligned_memory", Rule::unwritten, "was never written"},

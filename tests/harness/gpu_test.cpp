@@ -21,7 +21,7 @@ constexpr Exhibit kFaults[] = {
     {"needs_zeroed_workspace", Rule::workspace, "starts as zeros"},
     {"shares_scratch", Rule::threads, "several threads"},
     {"races", Rule::determinism, "claims to be deterministic"},
-    {"caps_its_grid", Rule::values, "differs from the reference"},
+    {"caps_its_grid", Rule::workspace, "f32:262141x1"},
 };
 
 TEST_CASE("one unwritten element of a large result is found on the GPU, and so are wrong values") {

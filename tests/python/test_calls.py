@@ -161,7 +161,8 @@ def test_threads_call_at_once(probe):
 
 def test_the_interpreter_exits_while_threads_call(python, probe):
     program = """
-        import sys, threading, time, numpy, aicf
+        import os, sys, threading, time, numpy, aicf
+        os.environ["AICF_LOG"] = "error"  # the op has no reference, which draws a warning
         aicf.configure(plugins=sys.argv[1:])
         def work(op, x=numpy.ones(1000)):
             while True:
