@@ -7,7 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/aicf)
 nanobind_add_module(aicf_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN aicf
   native/arguments.cpp native/call.cpp native/framework.cpp native/interpreter.cpp
-  native/module.cpp native/output_memo.cpp)
+  native/module.cpp native/output_memo.cpp native/runtime.cpp)
 set_target_properties(aicf_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
 target_link_libraries(aicf_python PRIVATE aicf_harness)
@@ -27,5 +27,12 @@ foreach(entry IN LISTS entries
   cmake_path(RELATIVE_PATH entry BASE_DIRECTORY ${package})
   file(CREATE_LINK ${entry} ${package}/${name} SYMBOLIC)
 endforeach()
+
+# torch.compile finds its backends in the metadata of packages.
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/aicf.dist-info)
+file(CONFIGURE OUTPUT ${metadata}/METADATA
+  CONTENT "Metadata-Version: 2.1\nName: aicf\nVersion: ${PROJECT_VERSION}\n")
+file(CONFIGURE OUTPUT ${metadata}/entry_points.txt
+  CONTENT "[torch_dynamo_backends]\naicf = aicf.torch._compiled.backend:compile_graph\n")
 
 install(TARGETS aicf_python LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)

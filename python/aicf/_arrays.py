@@ -11,6 +11,9 @@ from typing import Any
 
 Lengths = tuple[int, ...]
 
+# The bits of a framework's mode, as in `Mode` of native/framework.hpp.
+DETERMINISTIC, WATCHED, RECORDS_GRADIENTS = 1, 2, 4
+
 # From aicf's names to those that the frameworks share.
 LONG_NAMES = {
     "f64": "float64",
@@ -36,6 +39,7 @@ class Framework:
     current_stream: Callable[[int], int] | None = None
     # DLPack's table of C functions, which stands in for `export` and `current_stream`.
     exchange_api: object = None
+    mode: Callable[[], int] | None = None
     require_plain: Callable[[Any, str], None] | None = None
     mark_written: Callable[[Any], None] | None = None
     # From a GPU's index and a capture's id: whether memory that is freed in that capture stays the
@@ -126,7 +130,41 @@ def torch_allocator(torch: Any) -> Callable[[Lengths, Lengths, str, int | None],
 def torch_framework() -> Framework:
     torch = sys.modules["torch"]
 
+    forward_ad, is_grad_enabled = torch.autograd.forward_ad, torch.is_grad_enabled
+    is_deterministic, is_jit_tracing = torch._C._get_deterministic_algorithms, torch._C._is_tracing
+    dispatch_modes, function_modes = (
+        torch._C._len_torch_dispatch_stack,
+        torch._C._is_torch_function_mode_enabled,
+    )
+
+    def mode() -> int:
+        bits = DETERMINISTIC if is_deterministic() else 0
+        if is_grad_enabled():
+            bits |= RECORDS_GRADIENTS
+        if (
+            is_jit_tracing()
+            or dispatch_modes()
+            or function_modes()
+            or forward_ad._current_level >= 0
+        ):
+            return bits | WATCHED
+        return bits
+
+    def is_traced() -> bool:
+        key = torch._C._TorchDispatchModeKey.PROXY
+        return bool(
+            is_jit_tracing()
+            or torch._C._get_dispatch_mode(key)
+            or torch._ops._get_dispatch_mode_pre_dispatch(key)
+        )
+
     def require_plain(tensor: Any, name: str) -> None:
+        if is_traced():
+            raise ValueError(
+                f"{name} is being traced, and the trace would not see this call; use aicf.torch"
+            )
+        if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
+            raise ValueError(f"{name} has a tangent, which this call would lose; use aicf.torch")
         if tensor.is_neg():
             raise ValueError(f"{name} is negated lazily; pass its resolve_neg()")
         if tensor.data_ptr() == tensor.storage_offset() * tensor.itemsize and tensor.numel():
@@ -156,6 +194,7 @@ def torch_framework() -> Framework:
         empty=torch_allocator(torch),
         current_stream=lambda gpu: int(torch.cuda.current_stream(gpu).cuda_stream),
         exchange_api=getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
+        mode=mode,
         require_plain=require_plain,
         # So that autograd notices when a tensor that it saved is overwritten.
         mark_written=torch.autograd.graph.increment_version,

@@ -1,5 +1,6 @@
 #include "python/native/call.hpp"
 
+#include <algorithm>
 #include <memory_resource>
 #include <optional>
 #include <utility>
@@ -43,6 +44,11 @@ class Request {
     return set(slot, framework.view(array, arguments_.name_of(slot), memory_));
   }
 
+  /// Null if it is absent.
+  [[nodiscard]] TensorDesc* tensor(size_t slot) {
+    return tensors_[slot] != nullptr ? &arrays_[slot].tensor : nullptr;
+  }
+
   [[nodiscard]] core::Inference infer() const {
     return core::infer(core::RequestView(op(), request_, core::RequestView::Outputs::kIgnored));
   }
@@ -63,6 +69,7 @@ class Request {
 struct Home {
   const Framework* framework = nullptr;
   AicfDevice device{};
+  bool deterministic = false;  // as any array's framework asks
 };
 
 enum class Use { kRun, kDescribe };
@@ -71,6 +78,8 @@ bool is_written(const AicfOperandDesc& operand) { return operand.role != AICF_RO
 
 Home view_given_arrays(Request& request, Use use) {
   Home home;
+  const Framework* asked = nullptr;
+  Mode mode;
   for (size_t slot = 0; slot < request.op().operand_count(); ++slot) {
     const nb::handle given = request.arguments().operand(slot);
     if (!given) continue;
@@ -78,12 +87,14 @@ Home view_given_arrays(Request& request, Use use) {
     const OperandName name = request.arguments().name_of(slot);
     const Framework& framework = Framework::of(given, name);
     const Array& array = request.view(slot, framework, given);
-    if (use == Use::kRun) framework.require_plain(given, array.tensor.data, name);
+    if (std::exchange(asked, &framework) != &framework) mode = framework.mode();
+    home.deterministic |= mode.deterministic;
+    if (use == Use::kRun) framework.require_plain(given, array.tensor.data, mode, name);
     if (array.read_only && is_written(operand)) {
       raise(PyExc_ValueError, name.text() + " is read-only");
     }
     if ((operand.flags & AICF_OPERAND_HOST) != 0) continue;
-    if (home.framework == nullptr) home = {&framework, array.tensor.device};
+    if (home.framework == nullptr) home = {&framework, array.tensor.device, home.deterministic};
     if (home.framework != &framework && home.device.kind == AICF_DEVICE_CUDA &&
         array.tensor.device.kind == AICF_DEVICE_CUDA) {
       raise(PyExc_TypeError, name.text() + " is from " + framework.name() +
@@ -164,28 +175,89 @@ void record(const core::Problem& problem, nb::handle recordings) {
   for (const nb::handle recording : recordings) recording[text] = nb::none();
 }
 
+void launch(Runtime& runtime, const core::Context& context, Request& request, const Home& home) {
+  const SharedContext strict = home.deterministic ? runtime.deterministic_context() : nullptr;
+  request.get().stream = home.framework->current_stream(home.device);
+  {
+    const Launch launch(home);
+    (strict != nullptr ? *strict : context).run(request.get());
+  }
+  mark_written_arrays(request);
+  const nb::handle recordings = runtime.recordings();
+  if (PyList_GET_SIZE(recordings.ptr()) != 0) record(request.problem(), recordings);
+}
+
+using Matrix = std::array<int64_t, 4>;  // a shape and its strides
+
+void view_as(TensorDesc& tensor, const Matrix& matrix) {
+  tensor.ndim = 2;
+  tensor.shape = matrix.data();
+  tensor.stride = matrix.data() + 2;
+}
+
+/// With all dimensions but the last as rows, if one stride can step through those.
+std::optional<Matrix> as_rows(const TensorDesc& tensor) {
+  const int last = tensor.ndim - 1;
+  int64_t rows = 1;
+  int64_t stride = tensor.shape[last] * tensor.stride[last];
+  for (int i = last; i-- != 0;) {
+    if (tensor.shape[i] == 1) continue;
+    if (rows == 1) stride = tensor.stride[i];
+    if (tensor.stride[i] != rows * stride) return std::nullopt;
+    rows *= tensor.shape[i];
+  }
+  return Matrix{rows, tensor.shape[last], stride, tensor.stride[last]};
+}
+
 }  // namespace
 
 void lend_workspace_to(const core::Context& context) {
   context.dispatcher().borrow_workspace_from(Launch::lend_workspace);
 }
 
-nb::object run(const core::Context& context, RawArguments raw, nb::handle recordings) {
-  Request request(context, raw);
+nb::object run(Runtime& runtime, RawArguments raw) {
+  const SharedContext context = runtime.context();
+  Request request(*context, raw);
   const Home home = view_given_arrays(request, Use::kRun);
   nb::object result = make_missing_outputs(request, home);
-  request.get().stream = home.framework->current_stream(home.device);
-  {
-    const Launch launch(home);
-    context.run(request.get());
-  }
-  mark_written_arrays(request);
-  if (PyList_GET_SIZE(recordings.ptr()) != 0) record(request.problem(), recordings);
+  launch(runtime, *context, request, home);
   return result;
 }
 
-nb::object describe(const core::Context& context, RawArguments raw) {
-  Request request(context, raw);
+nb::object run_linear(Runtime& runtime, RawArguments raw) {
+  const SharedContext context = runtime.context();
+  Request request(*context, raw);
+  if (request.op().name() != "gemm") raise(PyExc_TypeError, "a linear layer is a gemm");
+  const Home home = view_given_arrays(request, Use::kRun);
+  TensorDesc& b = *request.tensor(1);
+  const TensorDesc* bias = request.tensor(3);
+  if (b.ndim != 2 || (bias != nullptr && bias->ndim != 1)) {
+    raise(PyExc_ValueError, "a linear layer's weight is a matrix, and its bias a vector");
+  }
+  const Matrix transposed{b.shape[1], b.shape[0], b.stride[1], b.stride[0]};
+  view_as(b, transposed);
+  nb::object result = make_missing_outputs(request, home);
+
+  TensorDesc& a = *request.tensor(0);
+  TensorDesc* c = request.tensor(2);
+  TensorDesc& out = *request.tensor(request.op().inputs().size());
+  const auto shape_of = [](const TensorDesc& x) { return std::span(x.shape, x.ndim); };
+  const bool c_is_whole = c != nullptr && std::ranges::equal(shape_of(*c), shape_of(out));
+  const auto a_rows = as_rows(a);
+  const auto c_rows = c_is_whole ? as_rows(*c) : std::nullopt;
+  const auto out_rows = out.ndim == a.ndim ? as_rows(out) : std::nullopt;
+  if (a_rows && out_rows && (c == nullptr || c_rows)) {
+    view_as(a, *a_rows);
+    view_as(out, *out_rows);
+    if (c_rows) view_as(*c, *c_rows);
+  }
+  launch(runtime, *context, request, home);
+  return result;
+}
+
+nb::object describe(Runtime& runtime, RawArguments raw) {
+  const SharedContext context = runtime.context();
+  Request request(*context, raw);
   const Home home = view_given_arrays(request, Use::kDescribe);
   std::vector<formats::TensorSpec> outputs;
   for (const auto& [dtype, shape] : request.infer().outputs) {
@@ -200,8 +272,9 @@ nb::object describe(const core::Context& context, RawArguments raw) {
   return nb::make_tuple(str_of(to_string(problem.spec())), str_of(problem.device().name()));
 }
 
-nb::object infer(const core::Context& context, RawArguments raw) {
-  Request request(context, raw);
+nb::object infer(Runtime& runtime, RawArguments raw) {
+  const SharedContext context = runtime.context();
+  Request request(*context, raw);
   for (size_t slot = 0; slot < request.op().inputs().size(); ++slot) {
     const nb::handle given = request.arguments().operand(slot);
     if (!given) continue;

@@ -155,6 +155,7 @@ Framework::Framework(nb::handle adapter)
       current_stream_(adapter.attr("current_stream")),
       mark_written_(adapter.attr("mark_written")),
       graph_owns_allocations_(adapter.attr("graph_owns_allocations")),
+      mode_(adapter.attr("mode")),
       require_plain_(adapter.attr("require_plain")) {
   const nb::object capsule = adapter.attr("exchange_api");
   if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return;
@@ -163,13 +164,24 @@ Framework::Framework(nb::handle adapter)
   if (api->major_version == dlpack::kMajorVersion && api->view != nullptr) exchange_ = api;
 }
 
-void Framework::require_plain(nb::handle array, const void* data, OperandName name) const {
+Mode Framework::mode() const {
+  if (mode_.is_none()) return {};
+  const auto bits = nb::cast<unsigned>(call(mode_));
+  return {.deterministic = (bits & 1) != 0,
+          .watched = (bits & 2) != 0,
+          .records_gradients = (bits & 4) != 0};
+}
+
+void Framework::require_plain(nb::handle array, const void* data, Mode mode,
+                              OperandName name) const {
   if (require_plain_.is_none()) return;
   // Nearly every tensor is spared the call into Python. A view of one that has no memory, such as a
   // fake or a freed one, has its bare offset as its address.
   const bool may_be_an_offset = reinterpret_cast<uintptr_t>(data) < uintptr_t{1} << 36;
   PyObject* self = array.ptr();
-  if (!may_be_an_offset && checked(PyObject_GetAttr(self, requires_grad_.ptr())).is(Py_False) &&
+  if (!mode.watched && !may_be_an_offset &&
+      (!mode.records_gradients ||
+       checked(PyObject_GetAttr(self, requires_grad_.ptr())).is(Py_False)) &&
       checked(PyObject_VectorcallMethod(is_neg_.ptr(), &self, 1, nullptr)).is(Py_False)) {
     return;
   }

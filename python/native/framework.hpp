@@ -36,6 +36,13 @@ struct DenseLayout {
   nb::object strides;
 };
 
+/// The framework's settings on this thread, as far as they bear on a call.
+struct Mode {
+  bool deterministic = false;
+  bool watched = false;  // by something that may need to see the call, such as a tracer
+  bool records_gradients = false;
+};
+
 /// Each lives as long as the process. Every function needs the GIL.
 class Framework {
  public:
@@ -44,8 +51,9 @@ class Framework {
 
   explicit Framework(nb::handle adapter);
 
+  [[nodiscard]] Mode mode() const;
   /// Throws unless the array is just the values at `data`. It may also stand for a gradient, say.
-  void require_plain(nb::handle array, const void* data, OperandName name) const;
+  void require_plain(nb::handle array, const void* data, Mode mode, OperandName name) const;
   /// The shape and strides are copied to `memory`.
   [[nodiscard]] Array view(nb::handle array, OperandName name,
                            std::pmr::memory_resource& memory) const;
@@ -65,6 +73,7 @@ class Framework {
   nb::object current_stream_;
   nb::object mark_written_;
   nb::object graph_owns_allocations_;
+  nb::object mode_;
   nb::object require_plain_;  // None where every array is plain
   nb::object requires_grad_ = checked(PyUnicode_InternFromString("requires_grad"));
   nb::object is_neg_ = checked(PyUnicode_InternFromString("is_neg"));

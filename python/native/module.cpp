@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/dispatch/dispatcher.hpp"
+#include "core/gate/build.hpp"
 #include "formats/output.hpp"
 #include "formats/workload.hpp"
 #include "harness/race/tuner.hpp"
@@ -14,30 +15,7 @@
 namespace aicf::python {
 namespace {
 
-using SharedContext = std::shared_ptr<core::Context>;
-
-/// The GIL guards it. It is never destroyed, since threads may be inside calls at exit.
-struct State {
-  SharedContext context;
-  nb::list recordings;
-};
-State* state = nullptr;
-
-SharedContext make_context(const core::ContextOptions& options) {
-  const GilRelease release;
-  auto made = std::make_shared<core::Context>(options);
-  lend_workspace_to(*made);
-  return made;
-}
-
-/// A copy, which stays whole if another thread configures a new one.
-SharedContext context() {
-  if (state->context == nullptr) {
-    SharedContext made = make_context({});
-    if (state->context == nullptr) state->context = std::move(made);
-  }
-  return state->context;
-}
+Runtime* runtime = nullptr;  // never destroyed, since threads may be inside calls at exit
 
 std::string path_of(nb::handle path) {
   if (path.is_none()) return {};
@@ -63,33 +41,57 @@ void configure(nb::handle manifest, const nb::list& plugins, nb::handle cache_di
                                .live = live,
                                .watch = watch};
   for (const nb::handle file : plugins) options.plugin_files.push_back(path_of(file));
-  SharedContext old = std::exchange(state->context, make_context(options));
-  without_gil([&] { old = nullptr; });  // which may wait for queued work
+  runtime->configure(std::move(options));
 }
 
 void reload() {
-  const SharedContext held = context();
-  const Status status = without_gil([&] { return aicf_reload(held.get()); });
+  Status status = AICF_OK;
+  for (const SharedContext& held : runtime->contexts()) {
+    const Status own = without_gil([&] { return aicf_reload(held.get()); });
+    if (own != AICF_OK) status = own;
+  }
   if (status != AICF_OK) throw sdk::Error(status, aicf_last_error());
 }
 
 void free_unused() {
-  const SharedContext held = context();
-  without_gil([&] { held->dispatcher().free_unused(); });
+  for (const SharedContext& held : runtime->contexts()) {
+    without_gil([&] { held->dispatcher().free_unused(); });
+  }
+}
+
+const char* kind_of(const core::Variant& variant) {
+  return variant.descriptor().device_kind == AICF_DEVICE_CUDA ? "cuda" : "cpu";
 }
 
 nb::list variants() {
-  const SharedContext held = context();
-  const auto registry = held->registry();
+  const std::vector<SharedContext> contexts = runtime->contexts();
+  const auto registry = contexts.front()->registry();
   nb::list all;
   for (const auto& variant : registry->variants()) {
-    const AicfKernelVariant& descriptor = variant->descriptor();
-    const core::CallCounts counts = held->counts_of(variant->id());
-    all.append(nb::make_tuple(str_of(variant->id()), str_of(descriptor.op),
-                              descriptor.device_kind == AICF_DEVICE_CUDA ? "cuda" : "cpu",
-                              variant->settings().enabled, counts.calls, counts.failures));
+    core::CallCounts counts{};
+    for (const SharedContext& held : contexts) {
+      const core::CallCounts own = held->counts_of(variant->id());
+      counts.calls += own.calls;
+      counts.failures += own.failures;
+    }
+    all.append(nb::make_tuple(str_of(variant->id()), str_of(variant->descriptor().op),
+                              kind_of(*variant), variant->settings().enabled, counts.calls,
+                              counts.failures));
   }
   return all;
+}
+
+nb::tuple offers() {
+  const SharedContext held = runtime->context();
+  const auto registry = held->registry();
+  nb::list enabled;
+  for (const auto& variant : registry->variants()) {
+    if (!variant->settings().enabled) continue;
+    enabled.append(nb::make_tuple(str_of(variant->descriptor().op), kind_of(*variant),
+                                  str_of(variant->plugin().name()),
+                                  core::is_foreign(variant->plugin())));
+  }
+  return nb::make_tuple(held->policy().determinism, enabled);
 }
 
 /// Runs `body` on a problem that was written down, without the GIL.
@@ -97,7 +99,7 @@ template <class Body>
 auto with_problem(nb::handle text, nb::handle device, Body&& body) {
   const formats::ProblemSpec spec = spec_of(text);
   const std::string_view device_name = text_of(device, "device");
-  const SharedContext held = context();
+  const SharedContext held = runtime->context();
   const GilRelease release;
   core::Problem problem = held->registry()->problem(spec, core::Device::parse(device_name));
   auto result = body(*held, problem);
@@ -136,7 +138,7 @@ nb::tuple tune(nb::handle text, nb::handle device, double seconds, bool again) {
 template <size_t (core::TuningCache::*Transfer)(const std::string&)>
 size_t transfer_tuning(nb::handle path) {
   const std::string file = path_of(path);
-  const SharedContext held = context();
+  const SharedContext held = runtime->context();
   return without_gil([&] { return (held->tuning().*Transfer)(file); });
 }
 
@@ -155,24 +157,20 @@ void write_workload(nb::handle path, const nb::list& problems) {
       .write(formats::format_workload(cases));
 }
 
-nb::object run_and_record(const core::Context& held, RawArguments raw) {
-  return run(held, raw, state->recordings);
-}
-
 /// nanobind would gather variable arguments into a tuple and a dict, which a small call can feel.
-template <nb::object (*Function)(const core::Context&, RawArguments)>
+template <nb::object (*Function)(Runtime&, RawArguments)>
 PyObject* fast_call(PyObject* /*module*/, PyObject* const* values, Py_ssize_t positional,
                     PyObject* keywords) {
   try {
     const RawArguments raw{values, static_cast<size_t>(positional), keywords};
-    return Function(*context(), raw).release().ptr();
+    return Function(*runtime, raw).release().ptr();
   } catch (const std::exception&) {
     set_python_error(std::current_exception());
     return nullptr;
   }
 }
 
-template <nb::object (*Function)(const core::Context&, RawArguments)>
+template <nb::object (*Function)(Runtime&, RawArguments)>
 PyMethodDef fast_method(const char* name, const char* doc = nullptr) {
   return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(fast_call<Function>)),
           METH_FASTCALL | METH_KEYWORDS, doc};
@@ -190,22 +188,25 @@ several outputs returns a tuple, and one with none returns None.)";
 
 NB_MODULE(_native, module) {
   load_adapters();
-  state = new State;
+  runtime = new Runtime;
   nb::register_exception_translator(
       [](const std::exception_ptr& error, void*) { set_python_error(error); });
 
-  static std::array methods{fast_method<run_and_record>("run", kRunDoc),
+  static std::array methods{fast_method<run>("run", kRunDoc), fast_method<run_linear>("run_linear"),
                             fast_method<describe>("describe"), fast_method<infer>("infer"),
                             PyMethodDef{}};
   if (PyModule_AddFunctions(module.ptr(), methods.data()) != 0) throw nb::python_error();
 
   module.attr("version") = aicf_version();
-  module.attr("recordings") = state->recordings;
+  module.attr("recordings") = runtime->recordings();
   module.def("configure", configure, nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg(),
              nb::arg(), nb::arg());
   module.def("reload", reload);
   module.def("free_unused", free_unused);
   module.def("variants", variants);
+  module.def("offers", offers);
+  module.def("revision", [] { return runtime->revision(); });
+  module.def("version_of", version_of);
   module.def("explain", explain);
   module.def("tune", tune);
   module.def("export_tuning", transfer_tuning<&core::TuningCache::export_to>);

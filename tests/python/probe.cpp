@@ -71,6 +71,21 @@ struct MeetKernel : OnAnything {
   }
 };
 
+/// A right relu for 777 elements, which makes no claim to be deterministic.
+struct LooseRelu : Variant {
+  [[nodiscard]] Support supported(const Call& call) const override {
+    const bool fits = call.input(0).ndim == 1 && call.input(0).shape[0] == 777;
+    return fits ? Support(AICF_PRIORITY_SPECIALISED) : unsupported("needs 777 elements");
+  }
+
+  void launch(const Call& call) const override {
+    for (int64_t i = 0; i < 777; ++i) {
+      const double x = load(call.input(0), i);
+      store(call.output(), i, x < 0 ? 0 : x);
+    }
+  }
+};
+
 void define(Plugin& plugin) {
   plugin.add_op(make_op(
       Split{}, {.name = "probe.split",
@@ -82,6 +97,7 @@ void define(Plugin& plugin) {
                 .default_attr = &kDefaults}));
   plugin.add<SplitKernel>({.name = "split", .op = "probe.split", .understands = "shift terms"});
   plugin.add_op(make_op(Meet{}, {.name = "probe.meet", .operands = {{"flags", AICF_ROLE_IN_OUT}}}));
+  plugin.add<LooseRelu>({.name = "loose", .op = "relu"});
   plugin.add<MeetKernel>({.name = "meet", .op = "probe.meet"});
 }
 

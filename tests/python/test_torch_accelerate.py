@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 import aicf
-from aicf.torch import accelerate
+from aicf.torch import accelerate, restore, usage
 
 
 @pytest.fixture(autouse=True)
@@ -124,7 +124,9 @@ def test_a_wrong_input_gets_pytorchs_own_error(block):
         accelerate("gpt2")
 
 
-def test_training_takes_the_same_steps(block, device):
+@pytest.mark.parametrize("determinism", [False, "batch_invariant"])
+def test_training_takes_the_same_steps(block, device, configure, determinism):
+    configure(deterministic=determinism)
     x = torch.randn(5, 8, device=device)
     with aicf.record() as problems:
         for model in block:
@@ -134,7 +136,8 @@ def test_training_takes_the_same_steps(block, device):
                 optimizer.zero_grad()
                 model(x).square().mean().backward()
                 optimizer.step()
-    assert {problem.split()[0] for problem in problems} == {"layer_norm", "gemm", "gelu"}
+    ops = {problem.split()[0] for problem in problems}
+    assert ops == ({"layer_norm", "gemm", "gelu"} if determinism else set())
     torch.testing.assert_close(block[0].state_dict(), block[1].state_dict())
     assert_same(*block, x)  # with the dropout at work
 
@@ -231,9 +234,135 @@ def test_compiles_whole_for_every_length(block, grad):
     compiled = torch.compile(block[0], backend="aot_eager", dynamic=True, fullgraph=True)
     for rows, stance in (3, "default"), (7, "fail_on_recompile"):
         x = torch.randn(rows, 8)
-        with torch.set_grad_enabled(grad), torch.compiler.set_stance(stance), aicf.record() as seen:
+        with torch.set_grad_enabled(grad), torch.compiler.set_stance(stance):
             torch.testing.assert_close(compiled(x), block[1](x))
-        assert len(seen) == (4 if grad else 3)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@torch.no_grad()
+def test_an_exported_program_needs_no_aicf(block, strict):
+    x = torch.randn(4, 8)
+    program = torch.export.export(block[0], (x,), strict=strict)
+    assert {node.target.namespace for node in program.graph.nodes if callable(node.target)} == {
+        "aten"
+    }
+    torch.export.save(program, file := io.BytesIO())
+    torch.testing.assert_close(torch.export.load(file).module()(x), block[1](x))
+
+
+def test_usage_counts_calls_and_says_why_some_were_declined(block):
+    ours, x = block[0], torch.randn(4, 8)
+    with torch.no_grad():
+        ours(x)
+        with ours.mlp.act.register_forward_hook(lambda *_: None):
+            ours(x)
+    ours(x)
+    calls = usage(ours)
+    assert calls["mlp.up"] == (2, {"a gradient is needed": 1})
+    assert calls["mlp"] == (1, {"its GELU has a hook": 1, "a gradient is needed": 1})
+    assert "mlp.up 2 1 a gradient is needed" in " ".join(str(calls).split())
+
+
+def test_restore_leaves_nothing_behind(block):
+    ours, theirs = block
+    x = torch.randn(4, 8)
+    assert problems_of(ours, x)
+    restore(ours)
+    assert (problems_of(ours, x), usage(ours)) == ([], {})
+    for one, other in zip(ours.modules(), theirs.modules(), strict=True):
+        assert (type(one), vars(one).keys()) == (type(other), vars(other).keys())
+
+
+@torch.no_grad()
+def test_the_profiler_shows_the_ops(block):
+    x = torch.randn(4, 8)
+    block[0](x)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        block[0](x)
+    counts = {event.key: event.count for event in profile.key_averages() if "aicf" in event.key}
+    assert counts == {"aicf::layer_norm": 1, "aicf::gemm": 2}
+
+
+@torch.no_grad()
+def test_a_row_has_the_same_bits_alone_under_batch_invariance(configure, device):
+    class Head(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.mix = nn.Linear(256, 256)
+
+        def forward(self, x):
+            return self.mix(x) + x
+
+    configure(deterministic="batch_invariant")
+    head = pair_of(Head().to(device, torch.bfloat16))[0]
+    last = torch.randn(4, 7, 256, device=device).bfloat16()[:, -1]  # only one row is contiguous
+    assert ops_of(head, last) == {"gemm"}
+    assert torch.equal(head(last[:1])[0], head(last)[0])
+
+
+def test_a_residual_that_is_updated_in_place_trains(configure):
+    configure(deterministic="batch_invariant")
+    norm = Formula(lambda m, x: m.w * unit_rows(x.float(), m.eps).to(x.dtype), 1).bfloat16()
+    x, gradients = torch.randn(4, 8).bfloat16().requires_grad_(), []
+    with aicf.record() as problems:
+        for model in pair_of(norm)[0], norm:
+            h = x * 1
+            h += model(h)
+            gradients.append(torch.autograd.grad(h.sin().sum(), x))
+    assert problems[0].startswith("rms_norm")
+    torch.testing.assert_close(*gradients, rtol=0.05, atol=0.05)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
+@torch.no_grad()
+def test_an_eps_may_depend_on_the_dtype(dtype):
+    model = Formula(lambda _, x: unit_rows(x, torch.finfo(x.dtype).eps))
+    x = torch.tensor([[0.02, -0.02] * 4], dtype=dtype)
+    ours = pair_of(model)[0]
+    assert ops_of(ours, x) == {"rms_norm"}
+    torch.testing.assert_close(ours(x), model(x), rtol=0.02, atol=0)
+
+
+@torch.no_grad()
+def test_one_plus_a_weight_is_not_rounded_to_bf16(device):
+    def gemmas(m, x):
+        return (unit_rows(x.float(), m.eps) * (1 + m.w.float())).type_as(x)
+
+    model = Formula(gemmas, 1).to(device, torch.bfloat16)
+    ours = pair_of(model)[0]
+    for each in ours, model:
+        each.w.fill_(0.0035)  # 1 + 0.0035 is 1 in bf16
+    x = torch.randn(100, 8, device=device).bfloat16()
+    assert ops_of(ours, x) == {"rms_norm"}
+    assert (ours(x) != model(x)).float().mean() < 0.02
+
+
+@pytest.mark.gpu
+@torch.no_grad()
+def test_two_models_share_a_graph_on_two_streams():
+    class Slow(Layers):
+        def forward(self, x):
+            a, b = self.a(x), self.b(x)
+            torch.cuda._sleep(self.cycles)
+            return a * b
+
+    plain, xs = [Slow().cuda(), Slow().cuda()], torch.randn(2, 16, 8, device="cuda")
+    plain[0].cycles, plain[1].cycles = 2_000_000, 1
+    ours, outputs = [pair_of(model)[0] for model in plain], []
+    streams, graph = [torch.cuda.Stream(), torch.cuda.Stream()], torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        trunk = torch.cuda.current_stream()
+        for model, x, stream in zip(ours, xs, streams, strict=True):
+            stream.wait_stream(trunk)
+            with torch.cuda.stream(stream):
+                outputs.append(model(x))
+        for stream in streams:
+            trunk.wait_stream(stream)
+    assert usage(ours[0])[""].served == 1
+    for _ in range(10):
+        xs.normal_()
+        graph.replay()
+        torch.testing.assert_close(outputs, [m(x) for m, x in zip(plain, xs, strict=True)])
 
 
 def test_pytorch_stands_in_when_no_variant_runs(block, configure):
@@ -247,20 +376,17 @@ def test_fuses_in_a_sequential(act):
     model = nn.Sequential(act, nn.Linear(8, 8), act, nn.RMSNorm(8), nn.Linear(8, 2))
     ours, report = pair_of(model)
     assert report.fused == {"": ["1 + 2"]}
-    assert len(problems_of(ours, torch.randn(4, 8))) == 4
+    changes_input = getattr(act, "inplace", False)  # which is left to PyTorch
+    assert len(problems_of(ours, torch.randn(4, 8))) == (3 if changes_input else 4)
     assert_same(ours, model, torch.randn(4, 8))
     x = torch.randn(4, 8)
-    assert (ours[0](x) is x) == getattr(act, "inplace", False)
+    assert (ours[0](x) is x) == changes_input
 
 
 def test_leaves_what_it_cannot_stand_in_for():
     class Masked(nn.Linear):
         def forward(self, x):
             return functional.linear(x, self.weight.tril())
-
-    class Doubled(nn.Linear):
-        def __call__(self, x):
-            return 2 * super().__call__(x)
 
     class Final(nn.Linear):
         def __init_subclass__(cls):
@@ -270,7 +396,6 @@ def test_leaves_what_it_cannot_stand_in_for():
     patched.forward = lambda x: x
     reasons = {
         "aicf has no op for Masked": Masked(2, 2),
-        "its class has its own __call__": Doubled(2, 2),
         "its class acts on being subclassed": Final(2, 2),
         "its forward was replaced": patched,
         "it uses in_proj_weight, in_proj_bias itself": nn.MultiheadAttention(2, 1),
@@ -299,6 +424,10 @@ def mean_square(x):
     return x.square().mean(-1, keepdim=True)
 
 
+def unit_rows(x, eps):
+    return x * (mean_square(x) + eps).rsqrt()
+
+
 class Straight(torch.autograd.Function):
     forward = staticmethod(lambda _, x: functional.silu(x))
     backward = staticmethod(lambda _, grad: grad)
@@ -312,17 +441,17 @@ FORMULAS = [
     ("rms_norm", 1, lambda m, x: m.w * (x * (mean_square(x.float()) + m.eps).rsqrt()).to(x.dtype)),
     ("rms_norm", 1, lambda m, x: (1 + m.w) * x * (mean_square(x) + m.eps).rsqrt()),
     ("layer_norm", 2, lambda m, x: functional.layer_norm(x, m.w.shape, m.w, m.b, m.eps)),
+    ("gelu", 0, lambda m, x: x if m.training else functional.gelu(x)),
+    ("gelu", 0, lambda _, x: functional.gelu(x.float())),
+    ("layer_norm", 2, lambda m, x: functional.layer_norm(x, m.w.shape, m.b, m.w, m.eps)),
     # Near misses
     (None, 0, lambda _, x: x * torch.sigmoid(1.702 * x)),
     (None, 0, lambda _, x: functional.gelu(x).clamp(max=1e4)),
     (None, 0, lambda _, x: functional.gelu(x) if len(x) > 4 else x),
-    (None, 0, lambda m, x: x if m.training else functional.gelu(x)),
-    (None, 0, lambda _, x: functional.gelu(x.float())),
     (None, 0, lambda _, x: functional.silu(x, inplace=True)),
     (None, 0, lambda _, x: Straight.apply(x)),
     (None, 1, lambda m, x: m.w * x / (mean_square(x).sqrt() + m.eps)),
     (None, 1, lambda m, x: m.w * x * (x.square().mean(1, keepdim=True) + m.eps).rsqrt()),
-    (None, 2, lambda m, x: functional.layer_norm(x, m.w.shape, m.b, m.w, m.eps)),
 ]
 
 
@@ -336,6 +465,7 @@ def test_recognises_a_formula_by_what_it_computes(op, parameters, function):
     assert_same(ours, model, x)
     ours.eps = model.eps = 1.0
     assert_same(ours, model, x)
+    assert_same(ours.train(), model.train(), x)
 
 
 def test_recognising_has_no_side_effects():
@@ -417,34 +547,17 @@ class Inherits(Gated):
     ("cls", "fusions"),
     [
         (Gated, ["a + act + b"]),
-        (Functional, ["a + functional.relu", "a + torch.relu", "b + residual"]),
+        (Functional, []),
         (ReadsTheSumAgain, []),
-        (AddsInPlace, []),
+        (AddsInPlace, ["a + act"]),
         (ChangesTheInputBetween, []),
-        (Broadcasts, ["a + residual", "b + residual", "mlp + residual"]),
+        (Broadcasts, []),
         (Shadows, []),
-        (Inherits, ["b + act"]),
+        (Inherits, []),
     ],
 )
-def test_rewriting_keeps_the_meaning_of_a_forward(cls, fusions):
+def test_fusion_keeps_the_meaning_of_a_forward(cls, fusions):
     model = cls().eval()
     ours, report = pair_of(model)
     assert report.fused.get("", []) == fusions
-    assert_same(ours, model, torch.randn(4, 8))
-
-
-def test_source_that_changed_since_its_import_is_not_used(tmp_path, monkeypatch):
-    text = (
-        "import torch\n"
-        "class Net(torch.nn.Module):\n"
-        "    def forward(self, x):\n"
-        "        return torch.relu(self.a(x)) * 2\n"
-    )
-    (tmp_path / "edited_model.py").write_text(text)
-    monkeypatch.syspath_prepend(tmp_path)
-    model = __import__("edited_model").Net()
-    model.a = nn.Linear(8, 8)
-    (tmp_path / "edited_model.py").write_text(text.replace("* 2", "* 3"))
-    ours, report = pair_of(model)
-    assert (report.replaced, report.fused) == ({"a": "gemm"}, {})
     assert_same(ours, model, torch.randn(4, 8))

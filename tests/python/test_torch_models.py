@@ -5,15 +5,18 @@ import runpy
 import sys
 from pathlib import Path
 
+import peft
 import pytest
 import tokenizers
 import torch
 import transformers
+from accelerate import cpu_offload, dispatch_model
 
 import aicf
-from aicf.torch import accelerate
+from aicf.torch import accelerate, usage
 
 EXAMPLE = Path(__file__).parents[2] / "examples/huggingface/run_model.py"
+SWEEP = Path(__file__).parents[2] / "scripts/sweep_transformers.py"
 SIZES = {
     "vocab_size": 101,
     "hidden_size": 64,
@@ -25,14 +28,14 @@ SIZES = {
     "eos_token_id": None,
 }
 DECODER = {"intermediate_size": 96, "num_key_value_heads": 2, "head_dim": 16}
-# Each family's own sizes, and the ops that it should reach.
+# Each family's own sizes, and the ops that it should reach besides activations.
 FAMILIES = {
     "gpt2": ({}, {"gemm", "layer_norm"}),
-    "llama": (DECODER, {"gemm", "mul", "rms_norm", "aicf.rope"}),
-    "qwen3": (DECODER, {"gemm", "mul", "rms_norm", "aicf.rope"}),
-    "gemma2": (DECODER, {"gemm", "mul", "rms_norm", "aicf.rope"}),
+    "llama": (DECODER, {"gemm", "rms_norm", "aicf.rope"}),
+    "qwen3": (DECODER, {"gemm", "rms_norm", "aicf.rope"}),
+    "gemma2": (DECODER, {"gemm", "rms_norm", "aicf.rope"}),
     "gpt_neox": ({"intermediate_size": 96}, {"gemm", "layer_norm"}),  # turns a part of each head
-    "cohere": (DECODER, {"gemm", "mul", "layer_norm"}),  # turns neighbouring elements
+    "cohere": (DECODER, {"gemm", "layer_norm"}),  # turns neighbouring elements
     "bert": ({"intermediate_size": 96, "is_decoder": True}, {"gemm", "layer_norm"}),
 }
 
@@ -56,7 +59,7 @@ def test_logits_and_greedy_tokens_agree(family, device):
     tokens = torch.randint(1, 101, (2, 7), device=device)
     with aicf.record() as problems:
         torch.testing.assert_close(*(m(tokens).logits for m in models), rtol=1e-4, atol=1e-4)
-    assert {problem.split()[0] for problem in problems} == FAMILIES[family][1]
+    assert {problem.split()[0] for problem in problems} - {"gelu", "silu"} == FAMILIES[family][1]
     assert torch.equal(*(m.generate(tokens, max_new_tokens=8, do_sample=False) for m in models))
 
 
@@ -94,10 +97,84 @@ def test_hidden_states_and_saving_work(family, tmp_path):
     torch.testing.assert_close(states[2], states[1], rtol=0, atol=0)
 
 
+@torch.no_grad()
+def problems_of(model, tokens):
+    with aicf.record() as problems:
+        model(tokens)
+    return problems
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama", "bert"])
+def test_asking_for_hidden_states_costs_later_calls_nothing(family):
+    ours, tokens = models_of(family)[0], torch.randint(101, (1, 3))
+    before = problems_of(ours, tokens)
+    ours(tokens, output_hidden_states=True)
+    assert problems_of(ours, tokens) == before
+
+
+@torch.no_grad()
+def test_autocast_is_followed(device):
+    models, tokens = models_of("llama", device), torch.randint(101, (1, 3), device=device)
+    with torch.autocast(device, torch.bfloat16), aicf.record() as problems:
+        ours, theirs = (model(tokens).logits for model in models)
+    assert any(problem.startswith("gemm bf16") for problem in problems)
+    torch.testing.assert_close(ours, theirs, rtol=0.05, atol=0.05)
+
+
+@pytest.mark.parametrize("is_accelerated_first", [False, True])
+@pytest.mark.parametrize("hooks", ["device_map", "offload"])
+@torch.no_grad()
+def test_hooks_that_move_tensors_leave_every_layer_served(
+    hooks, is_accelerated_first, device, tmp_path
+):
+    ours, theirs = models_of("llama", device)
+    ours = ours if is_accelerated_first else copy.deepcopy(theirs)
+    if hooks == "offload":
+        cpu_offload(ours, execution_device=device)
+    else:
+        here = 0 if device == "cuda" else "cpu"
+        places = {
+            f"model.{name}": here for name in ("embed_tokens", "norm", "rotary_emb", "layers.0")
+        }
+        places |= {"model.layers.1": "disk", "lm_head": here}
+        dispatch_model(ours, places, main_device=here, offload_dir=tmp_path)
+    if not is_accelerated_first:
+        accelerate(ours)
+    tokens = torch.randint(101, (1, 3), device=device)
+    torch.testing.assert_close(ours(tokens).logits, theirs(tokens).logits, rtol=1e-4, atol=1e-4)
+    calls = usage(ours)
+    layers = [name for name in calls if name.endswith(("proj", "norm"))]
+    assert [calls[name].served for name in layers] == [1] * 19
+
+
+def test_lora_trains_merges_and_can_be_turned_off(device):
+    config = peft.LoraConfig(r=4, target_modules="all-linear", init_lora_weights=False)
+    theirs = peft.get_peft_model(models_of("llama", device)[1], config)
+    ours, tokens = copy.deepcopy(theirs), torch.randint(101, (1, 3), device=device)
+    accelerate(ours)
+    results = []
+    for model in ours, theirs:
+        model(tokens, labels=tokens).loss.backward()
+        results.append([p.grad for p in model.parameters() if p.requires_grad])
+        with torch.no_grad():
+            results[-1].append(model(tokens).logits)
+            with model.disable_adapter():
+                results[-1].append(model(tokens).logits)
+            results[-1].append(model.merge_and_unload()(tokens).logits)
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
+    assert usage(ours)["base_model.model.model.layers.0.mlp.up_proj"].served
+
+
+def test_a_part_of_the_sweep_agrees(device, monkeypatch, capsys):
+    names = ["bloom", "falcon", "gemma3_text", "gptj", "mixtral", "olmo2", "opt", "phi3", "roberta"]
+    monkeypatch.setattr(sys, "argv", [SWEEP.name, *names, f"--device={device}"])
+    assert runpy.run_path(str(SWEEP))["main"]() == 0
+    assert capsys.readouterr().out.endswith(f"\n{len(names)} same\n")
+
+
 def test_llama_is_fused_throughout():
     fused = accelerate(models_of("llama")[1]).fused
     assert {name: fused[name] for name in fused if name.startswith("model.layers.1")} == {
-        "model.layers.1": ["self_attn + residual", "mlp + residual"],
         "model.layers.1.self_attn": ["q_proj + k_proj + v_proj", "apply_rotary_pos_emb"],
         "model.layers.1.mlp": ["gate_proj + act_fn + up_proj"],
     }
@@ -117,9 +194,7 @@ def test_llama_runs_without_the_rotary_plugin(configure):
 def test_compiles_without_a_graph_break(family):
     ours, theirs = models_of(family)
     tokens = torch.randint(101, (2, 7))
-    with aicf.record() as problems:
-        logits = torch.compile(ours, backend="eager", fullgraph=True)(tokens).logits
-    assert any("activation=" in problem for problem in problems)
+    logits = torch.compile(ours, backend="eager", fullgraph=True)(tokens).logits
     torch.testing.assert_close(logits, theirs(tokens).logits, rtol=1e-4, atol=1e-4)
 
 

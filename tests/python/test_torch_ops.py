@@ -2,6 +2,8 @@
 
 import pytest
 import torch
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
 import aicf
@@ -85,6 +87,55 @@ def test_values_and_gradients_are_pytorchs(device, dtype, name, shapes, attribut
 def test_has_second_derivatives(name, shapes, attributes, reference):
     inputs = random_inputs(shapes, dtype=torch.float64)
     assert torch.autograd.gradgradcheck(lambda *x: getattr(ops, name)(*x, **attributes), inputs)
+
+
+@each_case
+def test_has_forward_derivatives(name, shapes, attributes, reference):
+    x, *others = (None if x is None else x.detach() for x in random_inputs(shapes))
+    ours = torch.func.jacfwd(lambda x: getattr(ops, name)(x, *others, **attributes))(x)
+    torch.testing.assert_close(ours, torch.func.jacfwd(lambda x: reference(x, *others))(x))
+
+
+@pytest.mark.parametrize("trace", [torch.jit.trace, lambda f, x: make_fx(f)(x)])
+def test_a_tracer_sees_the_ops_and_the_plain_calls_refuse_it(trace):
+    x = torch.tensor([-5.0, 5.0])
+    assert trace(lambda x: ops.relu(x), torch.ones(2))(x).tolist() == [0, 5]
+    with pytest.raises(ValueError, match="being traced"):
+        trace(lambda x: aicf.relu(x), x)
+
+
+def test_a_plain_call_refuses_a_tangent():
+    with forward_ad.dual_level(), pytest.raises(ValueError, match="has a tangent"):
+        aicf.relu(forward_ad.make_dual(torch.ones(2), torch.ones(2)))
+
+
+def test_pytorchs_wish_for_determinism_holds_for_every_way_to_call(probe):
+    model, x = torch.nn.ReLU(), torch.randn(777)
+    ops.accelerate(model)
+
+    def calls_of_loose_variant():
+        for relu in aicf.relu, ops.relu, model:
+            assert torch.equal(relu(x), x.relu())
+        return sum(variant.calls for variant in aicf.variants() if variant.id == "probe/loose")
+
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert calls_of_loose_variant() == 0
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert calls_of_loose_variant() == 3
+
+
+def test_an_old_pytorch_is_refused(python):
+    program = """
+        import torch
+        torch.__version__ = "2.5.1+cu124"
+        try:
+            import aicf.torch
+        except ImportError as error:
+            print(error)
+    """
+    assert "needs PyTorch 2.6 or later, and this is 2.5.1" in python(program)
 
 
 def test_gradients_cross_dtypes(device):

@@ -5,10 +5,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._library.autograd import make_autograd_impl
+from torch.autograd import forward_ad
 from torch.library import CustomOpDef
 
 import aicf
 from aicf._arrays import LONG_NAMES
+from aicf.torch._references import BUILT_IN
+
+library = torch.library.Library("aicf", "FRAGMENT")
 
 
 def first_shape(x: Tensor, *_others: object, **_attributes: object) -> Any:
@@ -28,6 +33,21 @@ def reduced_shape(
     x: Tensor, _kind: str = "sum", *, axis: int | None = None, keepdim: bool = False, **_: object
 ) -> Any:
     return x.sum(axis, keepdim).shape
+
+
+def follow_transforms(name: str, defined: CustomOpDef) -> None:
+    """`custom_op` drops tangents without a word, and refuses `torch.func.grad`. So under those,
+    PyTorch's own ops compute the result, and its derivatives follow."""
+    reverse_mode = make_autograd_impl(getattr(torch.ops.aicf, name).default, defined)
+
+    def differentiate(keys: Any, *inputs: Any, **named: Any) -> Any:
+        if forward_ad._current_level < 0 and not torch._C._are_functorch_transforms_active():
+            return reverse_mode(keys, *inputs, **named)
+        named.pop("variant", None)
+        return BUILT_IN[name](*inputs, **named).contiguous()
+
+    for key in "AutogradCPU", "AutogradCUDA":
+        library.impl(name, differentiate, key, with_keyset=True)
 
 
 def operator(
@@ -50,6 +70,7 @@ def operator(
 
         defined = torch.library.custom_op(f"aicf::{name}", function, mutates_args=())
         defined.register_fake(fake)
+        follow_transforms(name, defined)
         defined.__doc__ = getattr(aicf, name).__doc__
         return defined
 

@@ -1,0 +1,1 @@
+"""`torch.compile(model, backend="aicf")`: Inductor with a pass that calls aicf."""

@@ -1,0 +1,83 @@
+"""The ops that the pass puts in a graph, one for each kernel of the fusions.
+
+They come after autograd, so they need no gradients, and are spared the cost of `custom_op`. A graph
+outlives the plugins that it was compiled for, so each falls back on PyTorch.
+"""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from aicf import run
+from aicf.torch import _kernels, _references
+from aicf.torch._ops import library
+
+
+def define(
+    schema: str,
+    kernel: Callable[..., Any],
+    reference: Callable[..., Any],
+    empty: Callable[..., Any],
+) -> Any:
+    """`empty` makes the outputs. The kernels take any strides, so Inductor may choose those."""
+
+    def compute(*arguments: Any) -> Any:
+        try:
+            return kernel(*arguments)
+        except torch.OutOfMemoryError:
+            raise
+        except (ValueError, RuntimeError) as error:
+            warnings.warn(f"PyTorch stands in for aicf: {error}", stacklevel=2)
+        outputs, values = empty(*arguments), reference(*arguments)
+        if isinstance(outputs, Tensor):
+            return outputs.copy_(values)
+        return tuple(out.copy_(value) for out, value in zip(outputs, values, strict=True))
+
+    name = library.define(schema, tags=(torch.Tag.flexible_layout,))
+    for key in "CPU", "CUDA":
+        library.impl(name, compute, key)
+    torch.library.register_fake(f"aicf::{name}", empty, lib=library)
+    return getattr(torch.ops.aicf, name).default
+
+
+def dense_like(x: Tensor, *_: object) -> Tensor:
+    return x.new_empty(x.shape)
+
+
+def rotated_like(q: Tensor, k: Tensor, *_: object) -> tuple[Tensor, ...]:
+    """With the heads of a token together, as projections give them and attention takes them."""
+    return tuple(
+        x.new_empty_strided(x.shape, (heads * tokens * length, length, heads * length, 1))
+        for x in (q, k)
+        for _, heads, tokens, length in [x.shape]
+    )
+
+
+def reference_norm(x: Tensor, op: str, eps: float, weight: Any, bias: Any) -> Any:
+    return getattr(functional, op)(x, x.shape[-1:], weight, *[bias] * (op == "layer_norm"), eps)
+
+
+OPS = {
+    "matmul": define(
+        "fused_gemm(Tensor x, Tensor weight, Tensor? bias, Tensor? addend, str? activation) -> Tensor",
+        _kernels.matmul,
+        lambda x, weight, bias, c, f: _references.gemm(x, weight, c, bias, activation=f or "none"),
+        lambda x, weight, *_: x.new_empty(x.shape[0], weight.shape[1]),
+    ),
+    "norm": define(
+        "fused_norm(Tensor x, str op, float eps, Tensor? weight, Tensor? bias) -> Tensor",
+        lambda x, *others: _kernels.norm(x, *others, row=x.shape[-1:]),
+        reference_norm,
+        dense_like,
+    ),
+    "rope": define(
+        "fused_rope(Tensor q, Tensor k, Tensor cos, Tensor sin) -> (Tensor, Tensor)",
+        lambda q, k, cos, sin: run("aicf.rope", q, k, cos, sin, out=rotated_like(q, k)),
+        _references.rope,
+        rotated_like,
+    ),
+}

@@ -1,0 +1,158 @@
+"""The pass that replaces parts of Inductor's graph with aicf's ops."""
+
+import hashlib
+import math
+import operator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import fx
+from torch._guards import detect_fake_mode
+from torch._inductor.custom_graph_pass import CustomGraphPass
+from torch._inductor.pattern_matcher import stable_topological_sort
+
+from aicf.torch._compiled.ops import OPS
+from aicf.torch._compiled.reading import graph_of
+from aicf.torch._fusion.patterns import Fusion, fuse
+from aicf.torch._fusion.policy import offer
+from aicf.torch._fusion.terms import Term, terms_in
+
+aten = torch.ops.aten
+
+
+class Rewrite(CustomGraphPass):  # type: ignore[misc]
+    def __init__(self, earlier: Any = None) -> None:
+        self.earlier = earlier  # the user's own pass, which runs first
+
+    def __call__(self, graph: fx.Graph) -> None:
+        if self.earlier is not None:
+            self.earlier(graph)
+            stable_topological_sort(graph)
+        rewrite(graph)
+
+    def uuid(self) -> Any:
+        """Inductor's caches are keyed by it. None turns them off."""
+        theirs = self.earlier and getattr(self.earlier, "uuid", lambda: None)()
+        if self.earlier is not None and theirs is None:
+            return None
+        sources = b"".join(map(Path.read_bytes, sorted(Path(__file__).parents[1].rglob("*.py"))))
+        now = offer()
+        plugins = now.is_batch_invariant, sorted(now.plugins), sorted(now.foreign)
+        return hashlib.sha256(sources + repr(plugins).encode()).hexdigest(), theirs
+
+
+def value_of(term: Term) -> Any:
+    return term.origin.meta["val"]
+
+
+def typical(length: Any) -> int:
+    """A symbolic length's value in the call that is being compiled. Only speed may depend on it."""
+    return int(length if isinstance(length, int) else length.node.hint or 1 << 20)
+
+
+def is_wanted(fusion: Fusion) -> bool:
+    result = value_of(fusion.results[0])
+    device = result.device
+    if fusion.kernel not in OPS or device.type not in ("cpu", "cuda") or not fits(fusion):
+        return False
+    if any(value_of(term).device != device for term in fusion.operands):
+        return False
+    *leading, length = map(typical, result.shape)
+    rows = math.prod(leading)
+    depth = typical(value_of(fusion.arguments["x"]).shape[-1]) if fusion.product else 1
+    if not 0 < rows <= offer().most_rows(fusion, device.type, length, depth):
+        return False
+    if device.type == "cpu" or offer().insists(fusion, device.type):
+        return True
+    return beats_inductor(fusion, rows, length, depth)
+
+
+def beats_inductor(fusion: Fusion, rows: int, length: int, depth: int) -> bool:
+    """On a GPU. Inductor calls cuBLAS, and joins elementwise steps in kernels of its own."""
+    return fusion.product is None or offer().has_own_gemm(fusion)
+
+
+def fits(fusion: Fusion) -> bool:
+    """Whether the kernel takes these shapes, and gives that of the result."""
+    arguments, shape = fusion.arguments, fusion.results[0].shape
+    if fusion.kernel == "norm":
+        return bool(arguments["x"].shape == shape)
+    if fusion.kernel == "rope":
+        q, tables = arguments["q"].shape, (arguments["cos"].shape, arguments["sin"].shape)
+        return (
+            len(q) == 4 and q == shape and all(t in ((1, *q[2:]), (q[0], *q[2:])) for t in tables)
+        )
+    return True
+
+
+def rewrite(graph: fx.Graph) -> None:
+    fusions = fuse(graph_of(graph), is_wanted)
+    replaced: dict[fx.Node, fx.Node] = {}
+    for fusion in dict.fromkeys(fusions.values()):
+        if fusion.kernel == "rope" and fusion.results[0].shape[0] != fusion.results[1].shape[0]:
+            continue
+        with graph.inserting_before(fusion.results[-1].origin):
+            new = Builder(graph, fusion, replaced).results()
+        for term, node in zip(fusion.results, new, strict=True):
+            replaced[term.origin] = node
+            term.origin.replace_all_uses_with(node)
+    if replaced:
+        stable_topological_sort(graph)
+        erase_unused(graph, list(replaced))
+
+
+class Builder:
+    def __init__(self, graph: fx.Graph, fusion: Fusion, replaced: dict[fx.Node, fx.Node]) -> None:
+        self.graph, self.fusion, self.replaced = graph, fusion, replaced
+
+    def call(self, target: Any, *arguments: Any) -> fx.Node:
+        node = self.graph.call_function(target, arguments)
+        root = self.fusion.results[0].origin
+        values = fx.map_arg(arguments, lambda each: each.meta["val"])
+        with detect_fake_mode([root.meta["val"]]):
+            node.meta.update(val=target(*values), stack_trace=root.meta.get("stack_trace"))
+        return node
+
+    def node_of(self, value: Any) -> Any:
+        return self.replaced.get(value.origin, value.origin) if isinstance(value, Term) else value
+
+    def reshaped(self, node: fx.Node, like: Term) -> fx.Node:
+        """`like` lends its lengths. Where those are symbolic, they come from its own node."""
+        shape = value_of(like).shape
+        if like.op == "view":
+            return self.call(aten.reshape.default, node, like.origin.args[1])
+        return self.call(aten.reshape.default, node, [-1, self.length(shape[-1])])
+
+    def length(self, length: Any) -> Any:
+        if isinstance(length, int):
+            return length
+        return self.call(aten.sym_size.int, self.node_of(self.fusion.arguments["weight"]), 1)
+
+    def results(self) -> list[fx.Node]:
+        fusion, op = self.fusion, OPS[self.fusion.kernel]
+        arguments = {key: self.node_of(value) for key, value in fusion.arguments.items()}
+        if (
+            fusion.product
+            and "addend" in arguments
+            and fusion.arguments["addend"].shape != fusion.product.shape
+        ):
+            arguments["addend"] = self.reshaped(arguments["addend"], fusion.product)
+        node = self.call(op, *(arguments.get(each.name) for each in op._schema.arguments))
+        if len(fusion.results) > 1:
+            return [self.call(operator.getitem, node, i) for i in range(len(fusion.results))]
+        return [self.reshaped(node, fusion.view) if fusion.view else node]
+
+
+def erase_unused(graph: fx.Graph, nodes: list[fx.Node]) -> None:
+    """With what only they needed. The graph's other dead code may be there for its effects."""
+    while nodes:
+        node = nodes.pop()
+        if (
+            not node.users
+            and not node._erased
+            and node.op == "call_function"
+            and not node.is_impure()
+        ):
+            nodes += node.all_input_nodes
+            graph.erase_node(node)

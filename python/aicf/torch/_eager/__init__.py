@@ -1,0 +1,1 @@
+"""`accelerate`: guarded shortcuts in front of a model's own code."""

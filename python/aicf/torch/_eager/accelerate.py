@@ -1,0 +1,129 @@
+"""Moves a model's modules onto aicf, and back."""
+
+import collections
+import itertools
+from types import FunctionType
+from typing import Any
+
+from torch import nn
+from torch.nn.modules.lazy import LazyModuleMixin
+from torch.nn.utils import parametrize
+
+from aicf.torch._eager.capture import PLAIN
+from aicf.torch._eager.guards import Obstacle
+from aicf.torch._eager.layers import Chain, Host, Layer, in_turn, is_sequential, leading_projections
+from aicf.torch._eager.programs import Program
+from aicf.torch._eager.reports import Report
+from aicf.torch._eager.subclass import STATE, attach, detach, kept_forwards
+from aicf.torch._eager.survey import dtype_of, rotations_of, survey, survey_forward
+from aicf.torch._fusion.terms import FLOATS
+
+COPYING = ("__reduce__", "__reduce_ex__", "__copy__", "__deepcopy__")
+
+
+def accelerate(model: nn.Module) -> Report:
+    """Moves a model's linear layers, norms, activations and rotary embeddings onto aicf, in place.
+
+    It computes the same up to rounding, and its parameters and `state_dict` are untouched. Each call
+    checks what it assumes, and where aicf cannot stand in or is no faster, the model's own code runs.
+    """
+    restore(model)
+    modules = dict(model.named_modules())
+    report, planner, fusions = Report(), Planner(), {}
+    for name, module in modules.items():
+        if not module._modules or parametrize.is_parametrized(module):
+            is_replaced, text = planner.replace(module)
+            (report.replaced if is_replaced else report.left)[name] = text
+        elif own := [key for key, _ in module.named_parameters(recurse=False)]:
+            report.left[name] = f"it uses {', '.join(own)} itself"
+    for name, module in reversed(modules.items()):  # what a parent can fuse depends on its children
+        if module._modules and not obstacle(module):
+            fusions[name] = planner.fuse(module)
+    report.fused.update((name, fusions[name]) for name in modules if fusions.get(name))
+    return report
+
+
+def restore(model: nn.Module) -> None:
+    """Undoes `accelerate`, for a whole model or a part of one."""
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
+    for module in model.modules():
+        detach(module)
+
+
+def obstacle(module: nn.Module) -> str:
+    """Why the module's class must stay, if it must."""
+    if "forward" in vars(module) and not kept_forwards(module):
+        return "its forward was replaced"
+    if isinstance(module, LazyModuleMixin):
+        return "its parameters are not made yet"
+    if parametrize.is_parametrized(module):
+        return "it is parametrized"
+    if not isinstance(type(module).forward, FunctionType):
+        return "its forward is no Python function"
+    if any(getattr(type(module), f, None) is not getattr(nn.Module, f, None) for f in COPYING):
+        return "its class copies itself in its own way"
+    if any("__init_subclass__" in vars(base) for base in type(module).__mro__[:-1]):
+        return "its class acts on being subclassed"
+    return ""
+
+
+class Planner:
+    """Gives modules their layers. Those of one class share a subclass and their programs."""
+
+    def __init__(self) -> None:
+        self.subclasses: dict[type, type] = {}
+        self.programs: dict[object, list[Program]] = collections.defaultdict(list)
+        self.rotations: dict[int, bool] = {}
+
+    def replace(self, module: Any) -> tuple[bool, str]:
+        """Whether aicf stands in for a module without children, and by which op or why not."""
+        kind = type(module).__name__
+        if reason := obstacle(module):
+            return False, reason
+        for parameter in module.parameters():
+            if type(parameter) not in PLAIN:
+                return False, f"its parameters are {type(parameter).__name__}"
+            if parameter.dtype not in FLOATS:
+                return False, f"its parameters are {parameter.dtype}"
+        if kind == "NonDynamicallyQuantizableLinear":
+            return False, "MultiheadAttention reads its weight and never calls it"
+        found = survey_forward(module, type(module).forward)
+        if not found.fusions:
+            is_telling = isinstance(found.stop, Obstacle)
+            return False, str(found.stop) if is_telling else f"aicf has no op for {kind}"
+        attach(module, Layer(self.programs[type(module)]), self.subclasses)
+        return True, " + ".join(found.ops())
+
+    def fuse(self, module: Any) -> list[str]:
+        """Gives a parent the layer that fuses what it calls, and says what that is."""
+        function = type(module).forward
+        layer: Layer | Chain | Host
+        if is_sequential(function):
+            layer, fusions = self.chain(module)
+        elif (found := survey_forward(module, function)).fusions:
+            layer, fusions = Layer(self.programs[type(module)]), found.across(module._modules)
+        else:
+            names = {id(child): name for name, child in module._modules.items()}
+            forked = [names.get(id(x.value), "") for x, _ in leading_projections(found.capture)]
+            helpers = rotations_of(function, self.rotations)
+            shared = {name: Layer(self.programs[function, name]) for name in helpers}
+            layer = Host(function, shared, forks=bool(forked))
+            fusions = [" + ".join(forked), *helpers] if forked else helpers
+        if fusions:
+            attach(module, layer, self.subclasses)
+        return fusions
+
+    def chain(self, module: Any) -> tuple[Chain, list[str]]:
+        pairs, fusions = {}, []
+        for place, ((one, first), (two, second)) in enumerate(
+            itertools.pairwise(module._modules.items())
+        ):
+            if first is None or STATE not in vars(first) or place - 1 in pairs:
+                continue
+            if survey(in_turn, (first, second), 1, dtype_of(first)).across(
+                {one: first, two: second}
+            ):
+                pairs[place] = Layer(self.programs[type(first), type(second)])
+                fusions.append(f"{one} + {two}")
+        return Chain(pairs), fusions

@@ -1,0 +1,88 @@
+"""Where aicf's kernels are worth calling.
+
+The rules are fixed, and nothing is timed, so a program gives the same bits in every run.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import torch
+
+from aicf import _native
+from aicf._context import DETERMINISM
+from aicf.torch._fusion.patterns import Fusion
+
+# On the CPU, PyTorch's kernels are as fast as ours or faster, and two pools of threads would fight
+# for the cores. So only calls that are small enough to be mostly overhead are ours.
+CPU_PRODUCTS = 1 << 18  # of a GEMM, counting at least the rows that packing its weight costs
+CPU_PACKING_ROWS = 16
+CPU_ELEMENTS = 1 << 10  # where PyTorch has one kernel, and of a GEMM's activation
+CPU_FORMULA_ELEMENTS = 1 << 15  # where it takes many steps
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What the loaded plugins can do."""
+
+    is_batch_invariant: bool
+    plugins: frozenset[tuple[str, str, str]]  # an op, a kind of device, and a plugin's name
+    foreign: frozenset[tuple[str, str]]  # an op and a kind of device
+
+    def insists(self, fusion: Fusion, device: str) -> bool:
+        """Whether the user has asked for something that only aicf gives."""
+        return self.is_batch_invariant or (op_of(fusion), device) in self.foreign
+
+    def most_rows(self, fusion: Fusion, device: str, length: int, depth: int = 1) -> float:
+        """Up to how many rows of results with this length it is worth a call. `depth` is a GEMM's K."""
+        op, dtype = op_of(fusion), fusion.results[0].dtype
+        plugins = {plugin for *place, plugin in self.plugins if place == [op, device]}
+        has_activation = op == "gemm" and "activation" in fusion.arguments
+        if self.is_batch_invariant and (has_activation or "addend" in fusion.arguments):
+            return 0  # whether an epilogue applies may depend on the batch, and it changes the bits
+        if op == "aicf.rope" and not plugins:
+            return 0
+        if self.insists(fusion, device) or not plugins:  # and then the call says why there is none
+            return math.inf
+        if device == "cuda":
+            is_fast = plugins & {"cublas", "streaming", "rotary"} or self.has_own_gemm(fusion)
+            return math.inf if is_fast and dtype != torch.float64 else 0
+        length = max(length, 1)
+        if op == "gemm":
+            rows = CPU_PRODUCTS // (length * max(depth, 1))
+            most = min(rows, CPU_ELEMENTS // length) if has_activation else rows
+            return most if rows >= CPU_PACKING_ROWS else 0
+        is_slow_here = op == "aicf.rope" and dtype.itemsize == 2
+        is_formula = fusion.results[0].op not in (op, "gelu_tanh") and not is_slow_here
+        return (CPU_FORMULA_ELEMENTS if is_formula else CPU_ELEMENTS) // length
+
+    def has_own_gemm(self, fusion: Fusion) -> bool:
+        """Whether it is a GEMM that the Hopper kernels run."""
+        return (
+            (op_of(fusion), "cuda", "tensor_core") in self.plugins
+            and fusion.results[0].dtype.itemsize == 2
+            and torch.cuda.get_device_capability() == (9, 0)
+        )
+
+
+def op_of(fusion: Fusion) -> str:
+    """The op that its kernel calls."""
+    if fusion.kernel == "activation":
+        return str(fusion.arguments["activation"]).removesuffix("_tanh")
+    if fusion.kernel == "norm":
+        return str(fusion.arguments["op"])
+    return "aicf.rope" if fusion.kernel == "rope" else "gemm"
+
+
+@functools.lru_cache(maxsize=1)
+def offer_at(_revision: int) -> Offer:
+    determinism, variants = _native.offers()
+    return Offer(
+        determinism == DETERMINISM["batch_invariant"],
+        frozenset((op, device, plugin) for op, device, plugin, _ in variants),
+        frozenset((op, device) for op, device, _, is_foreign in variants if is_foreign),
+    )
+
+
+def offer() -> Offer:
+    return offer_at(_native.revision())

@@ -1,0 +1,82 @@
+"""The kernels of the fusions, on real tensors. They go around the dispatcher, which takes longer.
+
+Each raises what `aicf.run` does if it cannot compute its arguments.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from aicf._native import run, run_linear
+
+# The C function spares two Python calls. Before PyTorch 2.9 the setting is a flag.
+if hasattr(torch._C, "_get_fp32_precision_getter"):
+
+    def allows_tf32() -> bool:
+        return bool(torch._C._get_fp32_precision_getter("cuda", "matmul") == "tf32")
+else:
+
+    def allows_tf32() -> bool:
+        return bool(torch.backends.cuda.matmul.allow_tf32)
+
+
+def linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    addend: Tensor | None = None,
+    activation: str | None = None,
+    out: Tensor | None = None,
+) -> Any:
+    """activation(x @ weight.T + bias + addend). The result is contiguous."""
+    if x.ndim == 1:
+        return linear(x[None], weight, bias, addend, activation).resize_(len(weight))
+    if not x.is_contiguous() and x.ndim > 2:
+        x = x.contiguous()  # or else each of its matrices would be multiplied on its own
+    tf32 = (x.dtype is torch.float32 and x.is_cuda and allows_tf32()) or None
+    return run_linear(
+        "gemm", x, weight, addend, bias, activation=activation, allow_tf32=tf32, out=out
+    )
+
+
+def matmul(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    addend: Tensor | None = None,
+    activation: str | None = None,
+) -> Any:
+    """The same for two matrices, with the weight as [k, n]."""
+    if x.ndim != 2 or weight.ndim != 2:
+        raise ValueError("a factor is no matrix")
+    tf32 = (x.dtype is torch.float32 and x.is_cuda and allows_tf32()) or None
+    return run("gemm", x, weight, addend, bias, activation=activation, allow_tf32=tf32)
+
+
+def activation(x: Tensor, activation: str) -> Any:
+    out = None if x.is_contiguous() else torch.empty_like(x)
+    if activation == "gelu_tanh":
+        return run("gelu", x, approximate="tanh", out=out)
+    return run(activation, x, out=out)
+
+
+def norm(
+    x: Tensor,
+    op: str,
+    eps: float,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    row: Any = None,
+) -> Any:
+    """PyTorch's own norms state their `row`, and give a contiguous result. A formula keeps x's layout."""
+    if row is not None and (len(row) != 1 or x.shape[-1] != row[0]):
+        raise ValueError("the input's rows are not those that it normalises")
+    out = None if row is not None or x.is_contiguous() else torch.empty_like(x)
+    if bias is None:
+        return run(op, x, weight, eps=eps, out=out)
+    return run(op, x, weight, bias, eps=eps, out=out)
+
+
+def rope(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> Any:
+    return run("aicf.rope", q, k, cos, sin, out=(torch.empty_like(q), torch.empty_like(k)))

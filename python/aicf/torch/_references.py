@@ -1,0 +1,67 @@
+"""The ops in PyTorch's own terms, for where aicf's kernels cannot serve."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def activate(x: Tensor, activation: str) -> Any:
+    if activation == "gelu_tanh":
+        return functional.gelu(x, approximate="tanh")
+    return x if activation == "none" else getattr(functional, activation)(x)
+
+
+def gemm(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    bias: Tensor | None = None,
+    a_scale: Tensor | None = None,
+    b_scale: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    activation: str = "none",
+    out_dtype: torch.dtype | None = None,
+    allow_tf32: bool = False,
+) -> Any:
+    is_fp8 = a.dtype.itemsize == 1
+    dtype = out_dtype or (torch.bfloat16 if is_fp8 else a.dtype)
+    if is_fp8 or dtype != a.dtype:
+        wide = torch.float64 if torch.float64 in (a.dtype, dtype) else torch.float32
+        a, b = a.to(wide), b.to(wide)
+    a = a if a_scale is None else a * a_scale.reshape(-1, 1)
+    b = b if b_scale is None else b * b_scale.reshape(1, -1)
+    result = a @ b if alpha == 1 else alpha * (a @ b)
+    result = result if c is None or beta == 0 else result.add(c, alpha=beta)
+    return activate(result if bias is None else result + bias, activation).to(dtype)
+
+
+def reduce(x: Tensor, kind: str = "sum", *, axis: int | None = None, keepdim: bool = False) -> Any:
+    function = getattr(torch, f"a{kind}" if kind in ("max", "min") else kind)
+    return function(x, () if axis is None else axis, keepdim)
+
+
+def rope(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, ...]:
+    halves = ((x, *x.chunk(2, -1)) for x in (q, k))
+    return tuple(x * cos[:, None] + torch.cat([-b, a], -1) * sin[:, None] for x, a, b in halves)
+
+
+BUILT_IN: dict[str, Any] = {
+    "add": torch.add,
+    "sub": torch.sub,
+    "mul": torch.mul,
+    "relu": functional.relu,
+    "silu": functional.silu,
+    "gelu": functional.gelu,
+    "cast": lambda x, dtype=None: x.to(dtype or x.dtype, copy=True),
+    "gemm": gemm,
+    "reduce": reduce,
+    "softmax": lambda x, axis=-1: x.softmax(axis),
+    "rms_norm": lambda x, weight=None, eps=1e-5: functional.rms_norm(x, x.shape[-1:], weight, eps),
+    "layer_norm": lambda x, *vectors, **eps: functional.layer_norm(
+        x, x.shape[-1:], *vectors, **eps
+    ),
+}
