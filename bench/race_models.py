@@ -133,6 +133,7 @@ CASES: dict[str, Callable[[], Sides]] = {
     "generate": lambda: generate(llama(32), 16),
     "compile-gpt2": lambda: compiled(gpt2(), 8, 1024),
     "compile-llama": lambda: compiled(llama(4), 1, 2048, logits_to_keep=1),
+    "compile-token": lambda: compiled(llama(4), 1, 1),
     "lora-train": lambda: train(with_lora(llama(8)), 1, 512),
     "lora-generate": lambda: generate(with_lora(llama(8)), 16),
     "bert-1": lambda: bert(1, 128),

@@ -14,6 +14,7 @@ target_link_libraries(aicf_harness
 file(GLOB hot_sources data/*.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(NOT MSVC)  # only data/ has hot loops, and optimising the checker would double its build time
+  set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Debug>:-O2>)
   file(GLOB cold_sources check/*.cpp gate/*.cpp watch/*.cpp)
   set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Og)
   file(GLOB race_sources race/*.cpp)

@@ -17,6 +17,13 @@ run_tests() {
   ctest --parallel "$(nproc)" --no-tests=error --preset "$@"
 }
 
+test_oldest_pytorch() {
+  make_environment "$PWD/.venv-oldest" tests/python/requirements-oldest.txt
+  say "Testing aicf.torch on the oldest PyTorch"
+  PYTHONPATH=$PWD/build/python .venv-oldest/bin/python -m pytest -q -p no:cacheprovider \
+    tests/python/test_torch_{accelerate,differential,ops}.py
+}
+
 # test_windows [CTEST OPTION...]
 test_windows() {
   # Without the preloader, a process's random heap can take an address that Wine needs.
@@ -53,6 +60,7 @@ case ${1:-} in
       configure "$preset" -DAICF_WERROR=ON
       run_tests "$preset" "$@"
     done
+    test_oldest_pytorch
     configure thread -DAICF_WERROR=ON
     run_tests thread
     test_windows "$@"

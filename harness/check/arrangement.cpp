@@ -44,6 +44,9 @@ Arrangement arrangement_of(const TensorSpec& spec) {
   return arrangement;
 }
 
+/// Lengths from a search may multiply to more. No tensor that is so large is valid.
+constexpr int64_t kVastExtent = int64_t{1} << 62;
+
 /// Every stride but the innermost is rounded up to `multiple`.
 void lay_out(TensorSpec& spec, const Arrangement& arrangement, int64_t multiple = 1) {
   const size_t rank = spec.shape.size();
@@ -54,7 +57,8 @@ void lay_out(TensorSpec& spec, const Arrangement& arrangement, int64_t multiple 
     const int64_t step =
         sdk::round_up(std::max<int64_t>(1, extent + dimension.gap), extent > 1 ? multiple : 1);
     spec.strides[dim] = step * dimension.direction;
-    if (dimension.direction != 0 && spec.shape[dim] > 1) extent = step * spec.shape[dim];
+    if (dimension.direction == 0 || spec.shape[dim] <= 1) continue;
+    extent = std::min(step, kVastExtent / spec.shape[dim]) * spec.shape[dim];
   }
 }
 

@@ -17,6 +17,7 @@
 #include "harness/data/parallel.hpp"
 #include "harness/gate/verdicts.hpp"
 #include "loader/discovery.hpp"
+#include "ops/builtin.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -27,6 +28,20 @@ using formats::reject;
 /// More processes than this only queue for the GPU.
 constexpr size_t kMostJobs = 12;
 
+/// Each variant takes the cases of its own op, so one with a misspelt op would go to none.
+void validate_workload(const std::string& file) {
+  formats::open_file(file);  // each child reads it again, so a pipe will not do
+  const std::vector<formats::WorkloadCase> cases = formats::read_workload(file);
+  if (cases.empty()) reject("{} has no [[case]]", file);
+  std::vector<std::string> built_in;
+  for (const AicfOpDesc* op : ops::builtin_ops()) built_in.emplace_back(op->name);
+  for (const formats::WorkloadCase& entry : cases) {
+    const std::string& op = entry.problem.op;
+    if (formats::glob_matches("?*.?*", op) || std::ranges::count(built_in, op) != 0) continue;
+    reject("{}: there is no op {}{}", entry.where, quote(op), formats::suggestion(op, built_in));
+  }
+}
+
 void validate(const CheckOptions& options) {
   const std::string& device = options.device;
   const bool is_ordinal = device.starts_with("cuda:") && device.size() > 5 &&
@@ -36,10 +51,7 @@ void validate(const CheckOptions& options) {
   }
   if (!(options.timeout_seconds > 0)) reject("the timeout must be above 0 seconds");
   formats::parse_sample("", options.problem);
-  for (const std::string& file : options.workloads) {
-    formats::open_file(file);  // each child reads it again, so a pipe will not do
-    formats::read_workload(file);
-  }
+  for (const std::string& file : options.workloads) validate_workload(file);
   for (const std::string& file : options.extra_files)
     file_named_by(loader::resolve_library_path(file));
 }

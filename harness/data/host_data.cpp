@@ -18,7 +18,7 @@ namespace {
 constexpr std::align_val_t kAlignment{4096};
 constexpr size_t kLarge = size_t{8} << 20;
 
-void poison(std::span<std::byte> bytes) { std::ranges::fill(bytes, kPoison); }
+void poison(std::span<std::byte> bytes) { std::fill_n(bytes.data(), bytes.size(), kPoison); }
 
 HostBytes with_poisoned_gaps(const Buffer& buffer, const HostBytes& dense) {
   HostBytes bytes(dense.size());

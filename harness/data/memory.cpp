@@ -36,7 +36,7 @@ class CpuMemory : public Memory {
  public:
   Allocation allocate(size_t bytes) override { return allocation_of<HostBytes>(bytes); }
   void upload(std::byte* to, std::span<const std::byte> from, Stream /*stream*/) override {
-    std::ranges::copy(from, to);
+    std::copy_n(from.data(), from.size(), to);
   }
   void download(std::span<std::byte> to, const std::byte* from, Stream /*stream*/) override {
     std::copy_n(from, to.size(), to.data());

@@ -46,6 +46,12 @@ std::string layout_obstacle(const sdk::Gemm& gemm) {
                   matrix.column_stride}) > std::numeric_limits<int>::max()) {
       return "needs lengths and strides below 2^31";
     }
+    // Some of its kernels fault once the offsets within a tile pass 32 bits.
+    if (std::max(std::min<int64_t>(matrix.rows - 1, 512) * matrix.row_stride,
+                 std::min<int64_t>(matrix.columns - 1, 512) * matrix.column_stride) >
+        std::numeric_limits<int>::max()) {
+      return "needs neighbouring rows within 2^31 elements";
+    }
   }
   const bool widens = sdk::is_half(gemm.a.dtype) && gemm.out.dtype == AICF_F32;
   const bool from_fp8 = sdk::is_fp8(gemm.a.dtype) && gemm.out.dtype != AICF_F64;

@@ -21,7 +21,7 @@ class Listing(Sandbox):
 
     def test_a_disabled_variant_shows_its_line(self) -> None:
         self.use_mocks('[variants."first/half"]\nenabled = false')
-        self.assertRegex(self.aicf("list").stdout, r"first/half.*disabled at \S*manifest.toml:4")
+        self.assertRegex(self.aicf("list").stdout, r"first/half.*disabled at \S*manifest.toml:5")
 
 
 class Running(Sandbox):
@@ -76,7 +76,7 @@ class Running(Sandbox):
         self.assertEqual(self.json(f"run --plugin {library} relu f32:8")["variant"], "second/whole")
 
     def test_a_failed_run_has_its_exit_code_and_leaves_the_output_file_alone(self) -> None:
-        self.use_mocks('gate = "load"')
+        self.use_mocks()
         self.environment["MOCK_HALF"] = "1"
         self.write("out.npy", "precious")
         for words, status, message in (

@@ -18,7 +18,7 @@ WRITERS = {
 class Outputs(Sandbox):
     def setUp(self) -> None:
         super().setUp()
-        self.use_mocks('gate = "load"')
+        self.use_mocks()
         self.aicf("tune relu f32:8 --seconds 0.001")
 
     def shell(self, line: str) -> bytes:

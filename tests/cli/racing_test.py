@@ -97,7 +97,6 @@ class Tuning(Sandbox):
         self.use_mocks()
 
     def test_a_wrong_favourite_stops_serving_and_explain_says_why(self) -> None:
-        self.use_mocks('gate = "load"')
         self.environment["MOCK_HALF"] = "1"
         self.assertEqual(self.json("run relu f32:64")["variant"], "first/half")
         [case] = self.json(f"tune relu f32:64 {QUICK}")["cases"]
@@ -112,7 +111,7 @@ class Tuning(Sandbox):
 
     def test_an_interrupted_run_keeps_its_work_and_resumes(self) -> None:
         self.write("three.toml", workload("f32:8", "f32:16", "f32:32"))
-        self.use_mocks('gate = "off"')  # so that the kernel interrupts the command itself
+        self.use_mocks(gate="off")  # so that the kernel interrupts the command itself
         self.environment["MOCK_INTERRUPT_AT_LENGTH"] = "32"
         self.aicf(f"tune three.toml {QUICK}", -signal.SIGTERM)
         del self.environment["MOCK_INTERRUPT_AT_LENGTH"]

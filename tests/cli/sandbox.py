@@ -32,11 +32,13 @@ class Sandbox(unittest.TestCase):
         self.write("manifest.toml", text)
         self.environment["AICF_MANIFEST"] = str(self.folder / "manifest.toml")
 
-    def use_mocks(self, more_manifest: str = "") -> None:
-        """Loads the plugins `first` and `second`, and no others."""
+    def use_mocks(self, more_manifest: str = "", gate: str = "load") -> None:
+        """Loads the plugins `first` and `second`, and no others, without the gate's long check."""
         if not (self.folder / "plugins").exists():
             shutil.copytree(BUILD / "tests/plugins/cli", self.folder / "plugins")
-        self.use_manifest('bundled = false\nsearch_paths = ["plugins"]\n' + more_manifest)
+        self.use_manifest(
+            f'gate = "{gate}"\nbundled = false\nsearch_paths = ["plugins"]\n' + more_manifest
+        )
 
     def run_program(
         self, program: str, words: str, status: int = 0

@@ -51,6 +51,9 @@ TEST_CASE("a workload's cases are run") {
       check_gemm("wrong_at_one_shape", {.quick = true, .workloads = {workload}});
   check_finding(variant_in(report, "wrong_at_one_shape").findings,
                 {"wrong_at_one_shape", Rule::values, "211x"});
+  folder.write("model.toml", "[[case]]\nop = \"Gemm\"\ninputs = [\"f32:1x1\", \"f32:1x1\"]\n");
+  CHECK(refusal_of([&] { check_gemm("correct", {.workloads = {workload}}); }) ==
+        Mentions{"did you mean 'gemm'"});
 }
 
 TEST_CASE("compute-sanitizer's log gives a finding, a pass, or the reason that it did not run") {

@@ -66,7 +66,7 @@ bool comes_to_have_builds(int count) {
       [&] { return aicf_free_unused(nullptr) == AICF_OK && Usage::now().builds == count; });
 }
 
-TEST_CASE("200 swaps with work in flight on four streams, and a graph from before them") {
+TEST_CASE("400 swaps with work in flight on four streams, and a graph from before them") {
   const core::DeviceScope scope(gpu());
   LiveRig rig("gpu_plus");
   rig.keeps_messages = false;
@@ -81,14 +81,15 @@ TEST_CASE("200 swaps with work in flight on four streams, and a graph from befor
   const std::string files[] = {build_file("gpu_plus"), build_file("gpu_minus")};
   Usage early{};
   uint64_t free_early = 0;
-  for (int swap = 1; swap <= 200; ++swap) {
+  for (int swap = 1; swap <= 400; ++swap) {
     graph->launch(captured.stream());
     load.swap_to(builds[swap % 2], [&] {
       rig.overwrite(files[swap % 2]);
       REQUIRE(rig.try_reload() == "");
     });
     REQUIRE(captured.result() == "plus");
-    if (swap != 20) continue;
+    // By now as many old builds as ever will have waited at once, and the driver keeps their room.
+    if (swap != 200) continue;
     CHECK(comes_to_have_builds(2));
     early = Usage::now();
     free_early = cuda::free_memory();

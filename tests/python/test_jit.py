@@ -48,6 +48,7 @@ def test_the_first_call_compiles_the_source_as_it_was_when_loaded(edit):
     ],
 )
 def test_a_bad_edit_leaves_the_earlier_kernel_serving(edit, file, old, new):
+    assert adds_right()
     edit(file, old, new)
     with pytest.raises(RuntimeError, match="jit/add"):
         aicf.reload()

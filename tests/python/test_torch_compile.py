@@ -6,6 +6,7 @@ import pytest
 import torch
 import transformers
 from torch import nn
+from torch._inductor import config
 from torch.nn import functional
 
 import aicf
@@ -88,11 +89,12 @@ def test_a_graph_outlives_the_variants_that_it_called(configure):
 @torch.no_grad()
 def test_the_users_own_pass_runs_first():
     targets, model = [], nn.Linear(16, 16, bias=False)
-    options = {
-        "post_grad_custom_post_pass": lambda graph: targets.extend(n.target for n in graph.nodes)
-    }
-    with aicf.record() as problems:
-        torch.compile(model, backend="aicf", options=options)(torch.randn(5, 16))
+
+    def spy(graph):
+        targets.extend(node.target for node in graph.nodes)
+
+    with config.patch(post_grad_custom_post_pass=spy), aicf.record() as problems:
+        torch.compile(model, backend="aicf")(torch.randn(5, 16))
     assert torch.ops.aten.mm.default in targets
     assert problems == ["gemm f32:5x16 f32:16x16.T"]
 
@@ -100,13 +102,14 @@ def test_the_users_own_pass_runs_first():
 @torch.no_grad()
 def test_llama_agrees(where):
     sizes = {"hidden_size": 32, "intermediate_size": 48, "vocab_size": 64, "num_hidden_layers": 1}
-    config = transformers.LlamaConfig(num_attention_heads=2, num_key_value_heads=1, **sizes)
-    model = transformers.LlamaForCausalLM(config).to(**where).eval()
+    sizes |= {"num_attention_heads": 2, "num_key_value_heads": 1}
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes)).to(**where).eval()
     tokens = torch.randint(64, (2, 5), device=where["device"])
     with aicf.record() as problems:
         logits = torch.compile(model, backend="aicf", fullgraph=True)(tokens).logits
     assert_near(logits, model(tokens).logits)
-    assert {problem.split()[0] for problem in problems} == {"gemm", "rms_norm", "aicf.rope"}
+    rotations = {"aicf.rope"} if where["device"] == "cpu" else set()
+    assert {problem.split()[0] for problem in problems} == {"gemm", "rms_norm", *rotations}
     assert any("activation=silu" in problem for problem in problems)
 
 

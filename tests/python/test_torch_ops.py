@@ -150,6 +150,7 @@ def test_gradients_cross_dtypes(device):
     torch.library.opcheck(ops.cast, (a, torch.float32))
 
 
+@pytest.mark.skipif(torch.__version__ < "2.9", reason="its DLPack has no fp8")
 def test_scales_of_fp8_factors_have_gradients():
     a, b, *scales = random_inputs([(3, 16), (16, 2), (3,), (1,)])
     a, b = (x.detach().to(torch.float8_e4m3fn) for x in (a, b))

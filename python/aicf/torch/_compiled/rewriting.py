@@ -63,14 +63,12 @@ def is_wanted(fusion: Fusion) -> bool:
     depth = typical(value_of(fusion.arguments["x"]).shape[-1]) if fusion.product else 1
     if not 0 < rows <= offer().most_rows(fusion, device.type, length, depth):
         return False
-    if device.type == "cpu" or offer().insists(fusion, device.type):
-        return True
-    return beats_inductor(fusion, rows, length, depth)
+    return device.type == "cpu" or offer().insists(fusion, "cuda") or beats_inductor(fusion)
 
 
-def beats_inductor(fusion: Fusion, rows: int, length: int, depth: int) -> bool:
-    """On a GPU. Inductor calls cuBLAS, and joins elementwise steps in kernels of its own."""
-    return fusion.product is None or offer().has_own_gemm(fusion)
+def beats_inductor(fusion: Fusion) -> bool:
+    """On a GPU. Inductor calls cuBLAS, and joins a rotation with the copies around it."""
+    return fusion.kernel == "norm" or offer().has_own_gemm(fusion)
 
 
 def fits(fusion: Fusion) -> bool:
