@@ -113,6 +113,9 @@ def test_keeps_the_layout_of_results(block):
     x = torch.randn(3, 8, 5).mT
     assert_same(*block, x)
     assert_same(block[0].mlp.act, block[1].mlp.act, x)
+    for norm in nn.RMSNorm(8), nn.LayerNorm(8):
+        for each in x, torch.randn(2, 3, 2, 8).to(memory_format=torch.channels_last):
+            assert_same(pair_of(norm)[0], norm, each)
 
 
 def test_a_wrong_input_gets_pytorchs_own_error(block):
@@ -218,6 +221,14 @@ CONTEXTS = {
     "jit.trace": lambda model, x: torch.jit.trace(model, torch.randn_like(x))(x),
     "export": lambda model, x: torch.export.export(model, (x + 1,), strict=False).module()(x),
     "fx": lambda model, x: torch.fx.symbolic_trace(model)(x),
+    "jit.script": lambda model, x: torch.jit.script(model)(x),
+    "nested": lambda model, x: model.mlp(torch.nested.nested_tensor([x, x[1:]])).unbind(),
+    "by type": lambda model, x: model.apply(
+        lambda m: type(m) == nn.Linear and nn.init.constant_(m.weight, 0.1)  # noqa: E721
+    )(x),
+    "quantize_dynamic": lambda model, x: torch.ao.quantization.quantize_dynamic(model, {nn.Linear})(
+        x
+    ),
     "meta": lambda model, x: model.to("meta")(x.to("meta")).shape,
 }
 
@@ -250,6 +261,27 @@ def test_an_exported_program_needs_no_aicf(block, strict):
     }
     torch.export.save(program, file := io.BytesIO())
     torch.testing.assert_close(torch.export.load(file).module()(x), block[1](x))
+
+
+def test_a_checkpoint_ends_its_recomputation_inside_a_kernel(block, configure):
+    configure(deterministic="batch_invariant")
+    x = torch.randn(4, 8)
+    torch.testing.assert_close(*(CONTEXTS["checkpoint"](model, x) for model in block))
+
+
+def test_a_parent_may_follow_a_child_that_could_not_be_surveyed():
+    class Child(Layers):
+        def forward(self, x, is_gated):
+            a, b = self.a(x), self.b(x)
+            return a * b if is_gated else a
+
+    class Parent(Layers):
+        def forward(self, x):
+            return x + self.a(self.child(x, True))
+
+    model = Parent()
+    model.child = Child()
+    assert_same(pair_of(model)[0], model, torch.randn(4, 8))
 
 
 def test_usage_counts_calls_and_says_why_some_were_declined(block):

@@ -7,10 +7,12 @@ import torch
 import transformers
 from torch import nn
 from torch._inductor import config
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
 import aicf
 from aicf.torch import accelerate
+from aicf.torch._compiled.rewriting import rewrite
 
 
 @pytest.fixture(autouse=True)
@@ -50,6 +52,19 @@ def test_one_graph_of_fused_gemms_serves_every_length(where):
         up, down = (problem for problem in problems if problem.startswith("gemm"))
         assert "activation=gelu" in up and "bias=" in up
         assert f":{2 * rows}x16 bias=" in down
+
+
+@pytest.mark.parametrize("determinism", [False, "batch_invariant"])
+@pytest.mark.parametrize("shape", [(1,), (16,), (1, 16), (5, 1), (5, 16)])
+def test_no_addend_is_lost(shape, determinism, configure):
+    configure(deterministic=determinism)
+    inputs = torch.randn(shape), torch.randn(5, 8), torch.randn(8, 16)
+    graph = make_fx(lambda c, a, b: torch.addmm(c, a, b).relu(), tracing_mode="fake")(*inputs)
+    rewrite(graph.graph)
+    graph.recompile()
+    with aicf.record() as problems:
+        assert_near(graph(*inputs), torch.addmm(*inputs).relu())
+    assert problems or not determinism
 
 
 def test_gradients_agree(where):

@@ -11,6 +11,9 @@ from unittest import mock
 import pytest
 import torch
 from torch import nn
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
+from torch._inductor.decomposition import select_decomp_table
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -18,6 +21,7 @@ from torch.utils._pytree import tree_map
 
 import aicf
 from aicf.torch import accelerate, restore
+from aicf.torch._compiled.rewriting import rewrite
 
 WIDTH, HEADS = 8, 2
 # Of the norm of a difference, as a share of the result's.
@@ -329,3 +333,24 @@ def test_no_edit_makes_the_models_differ(determinism, device, configure):
             assert_agree(rng, models)
         assert not problems
     assert served > 70
+
+
+@pytest.mark.parametrize("determinism", [False, "batch_invariant"])
+def test_the_compile_pass_changes_no_result(determinism, configure):
+    """On the graphs that Inductor would get, but without the seconds that it takes for each."""
+
+    def rewritten(graph, _inputs):
+        rewrite(graph.graph)
+        graph.recompile()
+        return make_boxed_func(graph)
+
+    configure(deterministic=determinism)
+    backend = aot_autograd(fw_compiler=rewritten, decompositions=select_decomp_table())
+    for seed in range(6):
+        rng = random.Random(seed + 100 * bool(determinism))
+        torch.manual_seed(seed)
+        torch.compiler.reset()
+        model = random_model(rng).double()
+        with aicf.record() as problems:
+            assert_agree(rng, [torch.compile(model, backend=backend), model])
+        assert problems

@@ -69,10 +69,14 @@ def norm(
     bias: Tensor | None = None,
     row: Any = None,
 ) -> Any:
-    """PyTorch's own norms state their `row`, and give a contiguous result. A formula keeps x's layout."""
+    """PyTorch's own norms state their `row`, and give a contiguous result, except that its RMS norm
+    keeps channels last. A formula keeps x's layout."""
     if row is not None and (len(row) != 1 or x.shape[-1] != row[0]):
         raise ValueError("the input's rows are not those that it normalises")
-    out = None if row is not None or x.is_contiguous() else torch.empty_like(x)
+    keeps_layout = not x.is_contiguous() and (
+        row is None or (op == "rms_norm" and x.ndim in (4, 5) and x.stride(1) == 1)
+    )
+    out = torch.empty_like(x) if keeps_layout else None
     if bias is None:
         return run(op, x, weight, eps=eps, out=out)
     return run(op, x, weight, bias, eps=eps, out=out)

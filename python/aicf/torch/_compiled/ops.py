@@ -70,7 +70,7 @@ OPS = {
     ),
     "norm": define(
         "fused_norm(Tensor x, str op, float eps, Tensor? weight, Tensor? bias) -> Tensor",
-        lambda x, *others: _kernels.norm(x, *others, row=x.shape[-1:]),
+        lambda x, *others: _kernels.norm(x, *others, row=x.shape[-1:]).contiguous(),
         reference_norm,
         dense_like,
     ),

@@ -63,7 +63,16 @@ def is_wanted(fusion: Fusion) -> bool:
     depth = typical(value_of(fusion.arguments["x"]).shape[-1]) if fusion.product else 1
     if not 0 < rows <= offer().most_rows(fusion, device.type, length, depth):
         return False
-    return device.type == "cpu" or offer().insists(fusion, "cuda") or beats_inductor(fusion)
+    if offer().insists(fusion, device.type):
+        return True
+    return not leaves_addend(fusion) and (device.type == "cpu" or beats_inductor(fusion))
+
+
+def leaves_addend(fusion: Fusion) -> bool:
+    """Whether it is only the product of an `addmm`, whose node stands for the sum too."""
+    result = fusion.results[0]
+    is_bare = result is fusion.product and fusion.arguments["bias"] is None
+    return is_bare and result.origin.target is aten.addmm.default
 
 
 def beats_inductor(fusion: Fusion) -> bool:
@@ -139,6 +148,8 @@ class Builder:
         node = self.call(op, *(arguments.get(each.name) for each in op._schema.arguments))
         if len(fusion.results) > 1:
             return [self.call(operator.getitem, node, i) for i in range(len(fusion.results))]
+        if leaves_addend(fusion):
+            return [self.call(aten.add.Tensor, node, fusion.results[0].origin.args[0])]
         return [self.reshaped(node, fusion.view) if fusion.view else node]
 
 

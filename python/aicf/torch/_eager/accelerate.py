@@ -14,7 +14,7 @@ from aicf.torch._eager.guards import Obstacle
 from aicf.torch._eager.layers import Chain, Host, Layer, in_turn, is_sequential, leading_projections
 from aicf.torch._eager.programs import Program
 from aicf.torch._eager.reports import Report
-from aicf.torch._eager.subclass import STATE, attach, detach, kept_forwards
+from aicf.torch._eager.subclass import STATE, attach, detach, kept_forwards, original_of
 from aicf.torch._eager.survey import dtype_of, rotations_of, survey, survey_forward
 from aicf.torch._fusion.terms import FLOATS
 
@@ -27,8 +27,9 @@ def accelerate(model: nn.Module) -> Report:
     It computes the same up to rounding, and its parameters and `state_dict` are untouched. Each call
     checks what it assumes, and where aicf cannot stand in or is no faster, the model's own code runs.
     """
-    restore(model)
-    modules = dict(model.named_modules())
+    modules = modules_of(model)
+    for module in modules.values():
+        detach(module, keeps_class=True)  # which may have been patched
     report, planner, fusions = Report(), Planner(), {}
     for name, module in modules.items():
         if not module._modules or parametrize.is_parametrized(module):
@@ -45,14 +46,19 @@ def accelerate(model: nn.Module) -> Report:
 
 def restore(model: nn.Module) -> None:
     """Undoes `accelerate`, for a whole model or a part of one."""
+    for module in modules_of(model).values():
+        detach(module)
+
+
+def modules_of(model: nn.Module) -> dict[str, nn.Module]:
     if not isinstance(model, nn.Module):
         raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
-    for module in model.modules():
-        detach(module)
+    return dict(model.named_modules())
 
 
 def obstacle(module: nn.Module) -> str:
     """Why the module's class must stay, if it must."""
+    cls = original_of(type(module))
     if "forward" in vars(module) and not kept_forwards(module):
         return "its forward was replaced"
     if isinstance(module, LazyModuleMixin):
@@ -61,9 +67,9 @@ def obstacle(module: nn.Module) -> str:
         return "it is parametrized"
     if not isinstance(type(module).forward, FunctionType):
         return "its forward is no Python function"
-    if any(getattr(type(module), f, None) is not getattr(nn.Module, f, None) for f in COPYING):
+    if any(getattr(cls, f, None) is not getattr(nn.Module, f, None) for f in COPYING):
         return "its class copies itself in its own way"
-    if any("__init_subclass__" in vars(base) for base in type(module).__mro__[:-1]):
+    if any("__init_subclass__" in vars(base) for base in cls.__mro__[:-1]):
         return "its class acts on being subclassed"
     return ""
 

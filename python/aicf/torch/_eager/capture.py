@@ -123,6 +123,8 @@ class Capture:
                 self.device = next(kinds, "")
             if not self.device:
                 raise Obstacle("its tensors are on neither a GPU nor the CPU")
+            if type(held.value) is torch.Tensor and guards.test(f"{name}.is_nested"):
+                raise Obstacle("a tensor is nested")
             if guards.test(guards.calling(torch.is_grad_enabled)):
                 self.needs_grad |= guards.test(f"{name}.requires_grad")
         if type(held.value) is nn.Parameter or self.inputs:

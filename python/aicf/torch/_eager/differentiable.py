@@ -4,6 +4,7 @@ The model's own code may go on to change a tensor that its own steps would not h
 save copies, except where PyTorch saves the same.
 """
 
+import contextlib
 from typing import Any
 
 import torch
@@ -55,21 +56,27 @@ class Rotation(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> Any:
         ctx.save_for_backward(cos, sin)
+        ctx.set_materialize_grads(False)
         results = _kernels.rope(q, k, cos, sin)
         needed = zip(results, ctx.needs_input_grad, strict=False)
         ctx.mark_non_differentiable(*(x for x, is_needed in needed if not is_needed))
         return results
 
     @staticmethod
-    def backward(ctx: Any, of_q: Tensor, of_k: Tensor) -> Any:
+    def backward(ctx: Any, of_q: Tensor | None, of_k: Tensor | None) -> Any:
         cos, sin = ctx.saved_tensors
         half = sin.shape[-1] // 2
         back = sin.roll(half, -1).neg_()
-        try:
-            return *Rotation.apply(of_q, of_k, cos, back), None, None
-        except (ValueError, RuntimeError):  # the gradients are batched or traced, say
-            turned = ((x, torch.cat([-x[..., half:], x[..., :half]], -1)) for x in (of_q, of_k))
-            return *(x * cos[:, None] + y * back[:, None] for x, y in turned), None, None
+
+        def rotated(x: Tensor | None) -> Tensor | None:
+            if x is None:
+                return None
+            return x * cos[:, None] + torch.cat([-x[..., half:], x[..., :half]], -1) * back[:, None]
+
+        if of_q is not None and of_k is not None:
+            with contextlib.suppress(ValueError, RuntimeError):  # they are batched or traced, say
+                return *Rotation.apply(of_q, of_k, cos, back), None, None
+        return rotated(of_q), rotated(of_k), None, None
 
 
 def rope(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> Any:

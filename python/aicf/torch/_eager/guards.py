@@ -50,7 +50,7 @@ class Guards:
         self.constants: dict[str, Any] = {}  # the lines' globals
         self.scope = dict(variables)
         self.names: dict[object, str] = {}  # by a constant's id, or a variable's expression
-        self.frozen: set[type] = set()
+        self.frozen: set[int] = set()  # ids, since an accelerated class equals its original
 
     def evaluate(self, expression: str) -> Any:
         return eval(compiled(expression), self.scope)
@@ -93,9 +93,9 @@ class Guards:
 
     def freeze(self, cls: type) -> None:
         """Guards all the attributes of a class and its bases at once."""
-        if cls in self.frozen or not cls.__flags__ & HEAP_TYPE:
+        if id(cls) in self.frozen or not cls.__flags__ & HEAP_TYPE:
             return
-        self.frozen.add(cls)
+        self.frozen.add(id(cls))
         if not self.equal(self.calling(_native.version_of, self.constant(cls))):
             raise Stop(f"{cls.__name__} has been changed too often")
 

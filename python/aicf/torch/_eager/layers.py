@@ -39,15 +39,25 @@ def always_miss(*_: object) -> Declined:
     return MISS
 
 
-class Layer:
+class Counted:
+    def __init__(self) -> None:
+        self.served = 0
+        self.declined: collections.defaultdict[str, int] = collections.defaultdict(int)
+
+    def parts(self) -> list["Counted"]:
+        """Those whose counts are the module's."""
+        return [self]
+
+
+class Layer(Counted):
     """Stands in for a whole function, where a program can."""
 
     def __init__(self, shared: list[Program]) -> None:
+        super().__init__()
         self.shared = shared  # with the layers that are likely to need the same ones
         self.programs: list[Program] = []
         self.program: Program = always_miss  # the last that was used
-        self.captures = self.served = 0
-        self.declined: collections.defaultdict[str, int] = collections.defaultdict(int)
+        self.captures = 0
 
     def __deepcopy__(self, _memo: object) -> "Layer":
         return Layer(self.shared)
@@ -88,19 +98,16 @@ class Layer:
         self.program = program
         return result
 
-    def parts(self) -> list["Layer"]:
-        """Those whose counts are the module's."""
-        return [self]
-
 
 def in_turn(first: Any, second: Any, x: Any) -> Any:
     return second(first(x))
 
 
-class Chain:
+class Chain(Counted):
     """An nn.Sequential, some of whose neighbours fuse."""
 
     def __init__(self, pairs: dict[int, Layer]) -> None:
+        super().__init__()
         self.pairs = pairs  # by the place of the first
 
     def call(self, function: Any, inputs: tuple[Any, ...], named: dict[str, Any]) -> Any:
@@ -117,8 +124,8 @@ class Chain:
                 place += 1
         return x
 
-    def parts(self) -> list[Layer]:
-        return list(self.pairs.values())
+    def parts(self) -> list[Counted]:
+        return [self, *self.pairs.values()]
 
 
 def is_sequential(function: Any) -> bool:
@@ -129,14 +136,14 @@ def is_sequential(function: Any) -> bool:
     )
 
 
-class Host:
+class Host(Counted):
     """A module whose own forward runs, with stand-ins for some of what it calls."""
 
     def __init__(self, function: FunctionType, helpers: dict[str, Layer], forks: bool) -> None:
+        super().__init__()
         self.function, self.code = function, function.__code__
         self.helpers = helpers  # by the names of global functions
         self.forks = forks  # whether it begins with several linear layers on one input
-        self.fork = Layer([])  # only counts
         self.twin = with_helpers(function, helpers) if helpers else function
 
     def __deepcopy__(self, _memo: object) -> "Host":
@@ -153,12 +160,12 @@ class Host:
             twin.__defaults__, twin.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         if self.forks and torch.cuda.is_initialized() and forking.is_capturing():
             with computed_ahead(function, inputs, named) as has_forked:
-                self.fork.served += has_forked
+                self.served += has_forked
                 return twin(*inputs, **named)
         return twin(*inputs, **named)
 
-    def parts(self) -> list[Layer]:
-        return [*self.helpers.values(), self.fork]
+    def parts(self) -> list[Counted]:
+        return [self, *self.helpers.values()]
 
 
 def with_helpers(function: FunctionType, helpers: dict[str, Layer]) -> FunctionType:
@@ -184,7 +191,8 @@ def leading_projections(capture: Capture) -> list[tuple[Held, Term]]:
     cannot be followed. Each comes with its product."""
     groups = collections.defaultdict(dict)
     for module, depth, inputs, terms in capture.visits:
-        if depth == 0 and STATE in vars(module.value) and [term.op for term in terms] == ["linear"]:
+        is_layer = type(vars(module.value).get(STATE)) is Layer
+        if depth == 0 and is_layer and [term.op for term in terms] == ["linear"]:
             x, *parameters = terms[0].arguments
             if inputs == (x,) and all(t is None or t.op == "input" for t in (x, *parameters)):
                 groups[x].setdefault(id(module.value), (module, terms[0]))

@@ -36,6 +36,8 @@ from aicf.torch._fusion.terms import Graph, Term, terms_in
 
 Program = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
+# Other exceptions steer the caller, as the one with which a checkpoint ends its recomputation.
+REFUSALS = (ValueError, RuntimeError, TypeError, IndexError)
 MOST_REFUSALS = 256
 TEMPORARY = re.compile(r"\bt\d+\b")
 NEEDS_GRAD = "a gradient is needed"
@@ -200,10 +202,8 @@ class Writer:
             f"if {refusals} and {shapes} in {refusals}: return {refusals}[{shapes}]",
             "try:",
             *(f" {step}" for step in with_early_frees(self.steps, result)),
-            "except Exception as error:",
-            f" try: shapes = {shapes}",
-            " except RuntimeError: shapes = None",  # a nested tensor has none
-            f" return {self.guards.calling(refusal, f'error, shapes, {refusals}')}",
+            f"except {self.guards.constant(REFUSALS)} as error:",
+            f" return {self.guards.calling(refusal, f'error, {shapes}, {refusals}')}",
             *self.counts(),
             f"return {result}",
         ]
@@ -310,7 +310,7 @@ def adding(kernel: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
 def refusal(error: Exception, shapes: Any, known: dict[Any, Declined]) -> Declined:
     """A bad argument gets PyTorch's own error next. That aicf cannot run is said, and remembered."""
     declined = Declined(str(error).partition("\n")[0])
-    if shapes and isinstance(error, RuntimeError) and not isinstance(error, torch.OutOfMemoryError):
+    if isinstance(error, RuntimeError) and not isinstance(error, torch.OutOfMemoryError):
         if any(
             frame.f_globals is vars(_kernels) for frame, _ in traceback.walk_tb(error.__traceback__)
         ):

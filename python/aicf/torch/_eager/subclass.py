@@ -7,6 +7,7 @@ an accelerated module exactly when it would to a plain one.
 import copy
 import copyreg
 import functools
+import inspect
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -32,7 +33,9 @@ def stand_in(function: FunctionType) -> Any:
 
     # Dynamo keeps its graphs with the code, and only a few with each.
     forward.__code__ = forward.__code__.replace(co_name=f"aicf {function.__qualname__}")
-    return functools.wraps(function)(forward)
+    functools.wraps(function)(forward)
+    forward.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    return forward
 
 
 def stood_in_for(method: Any) -> Any:
@@ -64,6 +67,26 @@ else:
     frames.skip_code(Forward.__get__.__code__)
 
 
+def original_of(cls: Any) -> Any:
+    return vars(cls).get("_aicf_original", cls) if isinstance(cls, type) else cls
+
+
+@functools.cache
+def alike(metaclass: type) -> Any:
+    """Its classes equal their originals, for code that asks `type(m) == nn.Linear` or has a table."""
+    members = {
+        "__eq__": lambda cls, other: original_of(cls) is original_of(other),
+        "__hash__": lambda cls: type.__hash__(original_of(cls)),
+    }
+    return type(metaclass.__name__, (metaclass,), members)
+
+
+def for_scripting(module: nn.Module) -> nn.Module:
+    """TorchScript compiles a forward from its source and its globals."""
+    detach(module)
+    return module
+
+
 def subclass_of(cls: Any) -> Any:
     """A deep copy of its instances is accelerated too. A pickle is not, and loads without aicf."""
 
@@ -78,9 +101,10 @@ def subclass_of(cls: Any) -> Any:
 
     names = {name: getattr(cls, name) for name in ("__module__", "__qualname__", "__doc__")}
     members = {"forward": Forward(), "__deepcopy__": deep_copy, "__reduce_ex__": reduce}
+    members["__prepare_scriptable__"] = getattr(cls, "__prepare_scriptable__", for_scripting)
     # In two steps, so that a patch of the module's own class hides these and does not replace them.
     base = type(cls)(cls.__name__, (cls,), {**names, **members})
-    return type(cls)(cls.__name__, (base,), {**names, "_aicf_original": cls})
+    return alike(type(cls))(cls.__name__, (base,), {**names, "_aicf_original": cls})
 
 
 def has_subclass(module: nn.Module) -> bool:
@@ -105,10 +129,10 @@ def attach(module: nn.Module, layer: object, subclasses: dict[type, type]) -> No
     vars(module)[STATE] = layer
 
 
-def detach(module: nn.Module) -> None:
+def detach(module: nn.Module, keeps_class: bool = False) -> None:
     if vars(module).pop(STATE, None) is not None:
         for key, method in list(vars(module).items()):
             if type(method) is MethodType and stood_in_for(method) is not method.__func__:
                 vars(module)[key] = MethodType(stood_in_for(method), method.__self__)
-    if "_aicf_original" in vars(type(module)):
-        module.__class__ = type(module)._aicf_original
+    if not keeps_class and original_of(type(module)) is not type(module):
+        module.__class__ = original_of(type(module))
