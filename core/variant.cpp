@@ -154,7 +154,7 @@ Prepared::~Prepared() {
     // another's. A plugin with a state left over is never shut down.
     if (state_ == nullptr) return;
     if (!is_light() || cuda::is_inherited()) {
-      process::abandon(new auto(variant_));
+      process::abandon(new std::pair(variant_, state_));
     } else {
       sdk::guarded(nullptr, 0, [&] { descriptor.release(descriptor.user_data, state_); });
     }

@@ -1,8 +1,9 @@
 """What the command shows of the gate."""
 
 import shutil
+import unittest
 
-from sandbox import BUILD, LIBRARY, PROGRAM, Sandbox, main
+from sandbox import BUILD, FOR_WINDOWS, LIBRARY, PROGRAM, Sandbox, main
 
 
 class Gate(Sandbox):
@@ -112,6 +113,22 @@ class Gate(Sandbox):
         listing = self.json("list", program=command)
         self.assertEqual([plugin["name"] for plugin in listing["plugins"]], ["cpu"])
         self.assertIn("`init` crashed", listing["skipped"][0]["reason"])
+
+    @unittest.skipIf(FOR_WINDOWS, "Windows has no such modes")
+    def test_an_install_that_everyone_may_write_to_keeps_its_plugins(self) -> None:
+        for part in (
+            "bin/aicf",
+            "lib/libaicf.so.1",
+            "lib/libaicf_harness.so",
+            "lib/aicf/plugins/cpu.so",
+        ):
+            (self.folder / part).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(BUILD / part, self.folder / part)
+        for path in self.folder.rglob("*"):
+            path.chmod(0o777)
+        self.use_manifest("")
+        answer = self.json("run relu f32:8", program=str(self.folder / "bin/aicf"))
+        self.assertEqual(answer["variant"], "cpu/relu")
 
 
 if __name__ == "__main__":

@@ -66,3 +66,16 @@ def test_a_graph_outlives_the_kernel_that_it_compiled_and_captured(edit):
     assert adds_right("jit/add.BLOCK_N-512")
     graph.replay()
     assert torch.equal(out, a + b)
+
+
+@pytest.mark.parametrize(("formula", "calls"), [("p + q", 1), ("p - q", 0)])
+def test_a_first_call_in_a_capture_waits_for_the_verdict(edit, configure, formula, calls):
+    edit("add.cu", "p + q", formula)
+    configure('plugins.jit.options.kernel_paths = ["kernels"]\nvariants."jit/*".priority = 9')
+    a, b = torch.randn(2, 5000, dtype=torch.float16, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = aicf.add(a, b)
+    graph.replay()
+    assert torch.equal(out, a + b)
+    assert sum(variant.calls for variant in aicf.variants() if variant.id == VARIANT) == calls
