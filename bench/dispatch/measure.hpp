@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <string>
 #include <vector>
@@ -39,6 +40,10 @@ Contender looping(std::string name, Body body) {
 }
 
 void measure_host();
+inline std::filesystem::path build_folder() {
+  return std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
+}
+
 void measure_startup();
 void measure_verifying();
 void measure_gpu();

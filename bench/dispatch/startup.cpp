@@ -22,8 +22,8 @@ class Site {
   Site(size_t count, size_t padding)
       : count_(count),
         folder_(fs::temp_directory_path() / fmt::format("aicf-bench-{}", std::random_device()())) {
-    const fs::path build = fs::canonical("/proc/self/exe").parent_path().parent_path();
-    std::string bytes = formats::read_file(to_utf8(build / "bench/startup_plugin.so"), 1 << 30);
+    std::string bytes =
+        formats::read_file(to_utf8(build_folder() / "bench/startup_plugin.so"), 1 << 30);
     bytes.append(padding, '\0');
     size_ = bytes.size();
     const size_t place = bytes.find("startup_000");

@@ -10,7 +10,6 @@
 #include "core/context.hpp"
 #include "core/cuda/objects.hpp"
 #include "formats/path.hpp"
-#include "loader/locations.hpp"
 #include "measure.hpp"
 
 namespace aicf::bench {
@@ -57,7 +56,7 @@ void measure_layer(const Layer& layer) {
   const auto run = [&](std::optional<loader::GateLevel> gate, size_t count) {
     const core::Context context(
         {.cache_folder = formats::to_utf8(cache),
-         .plugin_files = {loader::install_prefix() + "/examples/" + layer.example},
+         .plugin_files = {formats::to_utf8(build_folder() / "examples" / layer.example)},
          .ignore_environment = true,
          .parsed_manifest = loader::Manifest{.bundled = false, .gate = gate}});
     return time_to_plan(layer, context, std::span(lengths).first(count));

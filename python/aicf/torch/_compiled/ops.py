@@ -63,14 +63,15 @@ def reference_norm(x: Tensor, op: str, eps: float, weight: Any, bias: Any) -> An
 
 OPS = {
     "matmul": define(
-        "fused_gemm(Tensor x, Tensor weight, Tensor? bias, Tensor? addend, str? activation) -> Tensor",
+        "fused_gemm(Tensor x, Tensor weight, Tensor? bias, Tensor? addend, str? activation)"
+        " -> Tensor",
         _kernels.matmul,
         lambda x, weight, bias, c, f: _references.gemm(x, weight, c, bias, activation=f or "none"),
         lambda x, weight, *_: x.new_empty(x.shape[0], weight.shape[1]),
     ),
     "norm": define(
         "fused_norm(Tensor x, str op, float eps, Tensor? weight, Tensor? bias) -> Tensor",
-        lambda x, *others: _kernels.norm(x, *others, row=x.shape[-1:]).contiguous(),
+        lambda x, op, eps, w, b: _kernels.norm(x, op, eps, w, b, x.shape[-1:]).contiguous(),
         reference_norm,
         dense_like,
     ),

@@ -58,7 +58,7 @@ def graph_of(graph: fx.Graph) -> Graph:
 def meaning(
     target: Any, inputs: Any, named: Any, result: Term
 ) -> tuple[str, tuple[Any, ...]] | None:
-    x = inputs[0] if inputs else None
+    x: Any = inputs[0] if inputs else None
     if target is operator.getitem and x.origin.target is aten.var_mean.correction:
         statistics, (rows,) = x.origin, x.arguments
         is_biased = dict(statistics.kwargs) == {"correction": 0, "keepdim": True}
@@ -87,7 +87,7 @@ def meaning(
     if target is aten.mm.default:
         return "matmul", (*inputs, None)
     if target is aten.addmm.default:
-        if x.shape == result.shape[1:]:
+        if x.shape == (result.shape or ())[1:]:
             return "matmul", (*inputs[1:], x)
         product = Term("matmul", (*inputs[1:], None), result.dtype, 2, result.shape, result.origin)
         return "add", (product, x)

@@ -16,7 +16,7 @@ from aicf.torch._compiled.ops import OPS
 from aicf.torch._compiled.reading import graph_of
 from aicf.torch._fusion.patterns import Fusion, fuse
 from aicf.torch._fusion.policy import offer
-from aicf.torch._fusion.terms import Term, terms_in
+from aicf.torch._fusion.terms import Term
 
 aten = torch.ops.aten
 
@@ -97,7 +97,7 @@ def rewrite(graph: fx.Graph) -> None:
     fusions = fuse(graph_of(graph), is_wanted)
     replaced: dict[fx.Node, fx.Node] = {}
     for fusion in dict.fromkeys(fusions.values()):
-        if fusion.kernel == "rope" and fusion.results[0].shape[0] != fusion.results[1].shape[0]:
+        if fusion.kernel == "rope" and len({(x.shape or ())[:1] for x in fusion.results}) > 1:
             continue
         with graph.inserting_before(fusion.results[-1].origin):
             new = Builder(graph, fusion, replaced).results()

@@ -24,8 +24,8 @@ COPYING = ("__reduce__", "__reduce_ex__", "__copy__", "__deepcopy__")
 def accelerate(model: nn.Module) -> Report:
     """Moves a model's linear layers, norms, activations and rotary embeddings onto aicf, in place.
 
-    It computes the same up to rounding, and its parameters and `state_dict` are untouched. Each call
-    checks what it assumes, and where aicf cannot stand in or is no faster, the model's own code runs.
+    It computes the same up to rounding, and its parameters and `state_dict` are untouched. Each
+    call checks what it assumes. Where aicf cannot stand in or is no faster, the model's code runs.
     """
     modules = modules_of(model)
     for module in modules.values():

@@ -1,7 +1,7 @@
 """Steps through a function's bytecode without running it.
 
-It knows the instructions of straight-line code and of forward branches, in CPython 3.10 to 3.14. Any
-other, such as a loop or a store into an object, stops it. A `World` gives the values their meaning.
+It knows the instructions of straight-line code and of forward branches, in CPython 3.10 to 3.14.
+Any other, such as a loop or a store into an object, stops it. A `World` gives values their meaning.
 """
 
 import dis
@@ -62,6 +62,8 @@ class Frame:
     def run(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> Any:
         if self.code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE):
             raise Stop(f"{self.function.__qualname__} is a generator")
+        if sys.version_info >= (3, 15):
+            raise Stop("aicf does not know this Python's bytecode")
         self.bind(inputs, dict(named))
         resume_at = 0
         for instruction in instructions_of(self.code):

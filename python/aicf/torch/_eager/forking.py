@@ -1,8 +1,8 @@
 """Runs independent GEMMs of few rows as parallel branches of a CUDA graph.
 
 Such a GEMM spends microseconds starting and draining, with the memory idle. Side by side, those
-gaps overlap almost as if the weights were one matrix, and no parameter has to move. Outside a graph,
-a fork would cost the host more than it saves the GPU.
+gaps overlap almost as if the weights were one matrix, and no parameter has to move. Outside a
+graph, a fork would cost the host more than it saves the GPU.
 """
 
 import threading
@@ -39,8 +39,8 @@ def side_by_side(x: Tensor, *layers: dict[str, Any]) -> list[Tensor]:
     is_here = x.device.index == torch.cuda.current_device()
     if not is_here or x.ndim < 2 or x.shape[:-1].numel() > MOST_ROWS:
         return [linear(x, **layer) for layer in layers]
-    # PyTorch gives freed memory to the next taker on the stream that allocated it. A branch is shared
-    # by all trunks, and knows nothing of their later reads, so the results must be the trunk's.
+    # PyTorch gives freed memory to the next taker on the stream that allocated it. All trunks
+    # share a branch, which knows nothing of their later reads, so the results must be the trunk's.
     results = [x.new_empty(*x.shape[:-1], len(layer["weight"])) for layer in layers]
     trunk = torch.cuda.current_stream()
     branches = [streams.branch(x.device, i) for i in range(len(layers) - 1)]

@@ -1,7 +1,7 @@
 """Reads the live state of a program, and writes down how to check that it still holds.
 
-Everything is read by evaluating an expression, and the guard is that same expression. So nothing can
-be assumed without being checked.
+Everything is read by evaluating an expression, and the guard is that same expression. So nothing
+can be assumed without being checked.
 """
 
 import functools

@@ -187,9 +187,9 @@ def through(layer: Layer, function: Any, /, *inputs: Any, **named: Any) -> Any:
 
 
 def leading_projections(capture: Capture) -> list[tuple[Held, Term]]:
-    """The children that a forward calls on one input, as linear layers, before it does anything that
-    cannot be followed. Each comes with its product."""
-    groups = collections.defaultdict(dict)
+    """The children that a forward calls on one input, as linear layers, before it does anything
+    that cannot be followed. Each comes with its product."""
+    groups: dict[Term, dict[int, tuple[Held, Term]]] = collections.defaultdict(dict)
     for module, depth, inputs, terms in capture.visits:
         is_layer = type(vars(module.value).get(STATE)) is Layer
         if depth == 0 and is_layer and [term.op for term in terms] == ["linear"]:

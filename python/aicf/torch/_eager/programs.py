@@ -140,9 +140,11 @@ def siblings(fusions: dict[Term, Fusion]) -> list[list[Fusion]]:
     """The groups of linear layers that need nothing but parameters and one same input."""
     groups = collections.defaultdict(list)
     for fusion in fusions.values():
-        if fusion.kernel == "linear" and "addend" not in fusion.arguments and not fusion.view:
-            if all(term.op == "input" for term in fusion.operands[1:]):
-                groups[fusion.arguments["x"]].append(fusion)
+        is_plain = (
+            fusion.kernel == "linear" and "addend" not in fusion.arguments and not fusion.view
+        )
+        if is_plain and all(term.op == "input" for term in fusion.operands[1:]):
+            groups[fusion.arguments["x"]].append(fusion)
     return [group for group in groups.values() if len(group) > 1]
 
 
@@ -248,11 +250,11 @@ class Writer:
             self.assign([term], self.call(*term.origin))
         elif group := self.forks.get(fusion):
             layers = [{k: v for k, v in each.arguments.items() if k != "x"} for each in group]
-            arguments = [self.expression(fusion.arguments["x"])]
-            arguments += [self.call(dict, named=layer) for layer in layers]
+            texts = [self.expression(fusion.arguments["x"])]
+            texts += [self.call(dict, named=layer) for layer in layers]
             kernel = self.labelled(forking.side_by_side, fusion)
             results = [each.results[0] for each in group]
-            self.assign(results, self.guards.calling(kernel, ", ".join(arguments)))
+            self.assign(results, self.guards.calling(kernel, ", ".join(texts)))
         else:
             kernel = getattr(differentiable if self.capture.needs_grad else _kernels, fusion.kernel)
             arguments = dict(fusion.arguments)
@@ -308,14 +310,17 @@ def adding(kernel: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
 
 
 def refusal(error: Exception, shapes: Any, known: dict[Any, Declined]) -> Declined:
-    """A bad argument gets PyTorch's own error next. That aicf cannot run is said, and remembered."""
+    """A bad argument gets PyTorch's own error next. That aicf cannot run is said once."""
     declined = Declined(str(error).partition("\n")[0])
-    if isinstance(error, RuntimeError) and not isinstance(error, torch.OutOfMemoryError):
-        if any(
-            frame.f_globals is vars(_kernels) for frame, _ in traceback.walk_tb(error.__traceback__)
-        ):
-            warnings.warn(f"PyTorch stands in for aicf: {error}", stacklevel=2)
-            if len(known) == MOST_REFUSALS:
-                known.clear()
-            known[shapes] = declined
+    frames = traceback.walk_tb(error.__traceback__)
+    is_ours = any(frame.f_globals is vars(_kernels) for frame, _ in frames)
+    if (
+        is_ours
+        and isinstance(error, RuntimeError)
+        and not isinstance(error, torch.OutOfMemoryError)
+    ):
+        warnings.warn(f"PyTorch stands in for aicf: {error}", stacklevel=2)
+        if len(known) == MOST_REFUSALS:
+            known.clear()
+        known[shapes] = declined
     return declined

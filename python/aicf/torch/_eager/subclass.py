@@ -1,7 +1,7 @@
 """Gives a module a subclass of the same name, whose forward goes by way of the module's layer.
 
-The subclass holds no forward of its own. It finds the class's at each look-up, so a patch applies to
-an accelerated module exactly when it would to a plain one.
+The subclass holds no forward of its own. It finds the class's at each look-up, so a patch applies
+to an accelerated module exactly when it would to a plain one.
 """
 
 import copy
@@ -52,7 +52,7 @@ class Forward:
         self.base = owner
 
     def __get__(self, module: Any, cls: Any) -> Any:
-        own = super(self.base, cls if module is None else module).forward
+        own = super(self.base, cls if module is None else module).forward  # type: ignore[misc]
         if is_dynamo_compiling() or type(own) is not MethodType or own.__self__ is not module:
             return own
         function = own.__func__
@@ -73,7 +73,7 @@ def original_of(cls: Any) -> Any:
 
 @functools.cache
 def alike(metaclass: type) -> Any:
-    """Its classes equal their originals, for code that asks `type(m) == nn.Linear` or has a table."""
+    """Its classes equal their originals, as `type(m) == nn.Linear` and tables of types need."""
     members = {
         "__eq__": lambda cls, other: original_of(cls) is original_of(other),
         "__hash__": lambda cls: type.__hash__(original_of(cls)),
@@ -103,8 +103,9 @@ def subclass_of(cls: Any) -> Any:
     members = {"forward": Forward(), "__deepcopy__": deep_copy, "__reduce_ex__": reduce}
     members["__prepare_scriptable__"] = getattr(cls, "__prepare_scriptable__", for_scripting)
     # In two steps, so that a patch of the module's own class hides these and does not replace them.
-    base = type(cls)(cls.__name__, (cls,), {**names, **members})
-    return alike(type(cls))(cls.__name__, (base,), {**names, "_aicf_original": cls})
+    metaclass: Any = type(cls)
+    base = metaclass(cls.__name__, (cls,), {**names, **members})
+    return alike(metaclass)(cls.__name__, (base,), {**names, "_aicf_original": cls})
 
 
 def has_subclass(module: nn.Module) -> bool:

@@ -1,4 +1,4 @@
-"""What a module could gain, as far as can be told before any call. Nothing relies on it being right."""
+"""What a module could gain, as far as can be told before any call. No result relies on it."""
 
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType

@@ -123,9 +123,9 @@ class Tensors:
 
     def compute(self, name: str, call: Call) -> Any:
         _, inputs, named = call
-        if name in WIDENED_BY_AUTOCAST and self.autocast():
-            if any(term.dtype and term.dtype.itemsize == 2 for term in terms_in(inputs)):
-                raise Obstacle(f"autocast may run {name} in f32")
+        has_halves = any(term.dtype and term.dtype.itemsize == 2 for term in terms_in(inputs))
+        if has_halves and name in WIDENED_BY_AUTOCAST and self.autocast():
+            raise Obstacle(f"autocast may run {name} in f32")
         if name in UNARY and len(inputs) == 1 and not named:
             return self.make(name, inputs, call, like=inputs)
         if name in BINARY and len(inputs) == 2 and not named:
@@ -148,7 +148,7 @@ class Tensors:
     def make(
         self, op: str, arguments: tuple[Any, ...], call: Call, like: Any = (), dtype: Any = None
     ) -> Term:
-        """The tensors in `like` broadcast to the result, and give its dtype unless that is given."""
+        """The tensors in `like` broadcast to the result, and give it a dtype if none is given."""
         ranks: list[Any] = [x.rank for x in terms_in(like)]
         rank = max(ranks) if ranks and None not in ranks else None
         if dtype is None:

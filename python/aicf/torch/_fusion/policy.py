@@ -34,7 +34,7 @@ class Offer:
         return self.is_batch_invariant or (op_of(fusion), device) in self.foreign
 
     def most_rows(self, fusion: Fusion, device: str, length: int, depth: int = 1) -> float:
-        """Up to how many rows of results with this length it is worth a call. `depth` is a GEMM's K."""
+        """Up to how many rows of this length a call is worth it. `depth` is a GEMM's K."""
         op, dtype = op_of(fusion), fusion.results[0].dtype
         plugins = {plugin for *place, plugin in self.plugins if place == [op, device]}
         has_activation = op == "gemm" and "activation" in fusion.arguments
