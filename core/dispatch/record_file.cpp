@@ -43,6 +43,7 @@ void note_in_record(const std::string& path, const formats::ProblemSpec& problem
   // The second look finds the note, unless another process has just put a new file in its place.
   for (int look = 0; look < 2; ++look) {
     LockedFile file(path, LockedFile::Mode::kAppend);
+    if (!file.exists()) return;  // the problem is written with its count, a little later
     const uint64_t size = file.size();
     const std::string end = file.read(size - std::min(size, kSearchedBytes));
     require_own_record(file.read(0, kHeader.size()), end, path);

@@ -18,11 +18,11 @@ LockedFile::LockedFile(std::string path, Mode mode) : path_(std::move(path)) {
   const auto deadline = std::chrono::steady_clock::now() + (mode == Mode::kRead ? 1s : 20s);
   while (true) {
     open(mode);
-    if (!exists() || mode == Mode::kAppend || try_lock(mode)) return;
+    if (!exists() || try_lock(mode)) return;
     const bool late = std::chrono::steady_clock::now() > deadline;
     if (late && mode == Mode::kRead) return;  // at worst, the reader sees a line half written
     close();
-    if (mode == Mode::kWriteIfFree) return;
+    if (mode == Mode::kWriteIfFree || mode == Mode::kAppend) return;
     if (late) throw sdk::Error(AICF_ERROR, path_ + ": another process keeps it locked");
     std::this_thread::sleep_for(1ms);
   }

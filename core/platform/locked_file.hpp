@@ -16,7 +16,9 @@ class LockedFile {
     kRead,
     kWrite,
     kWriteIfFree,  ///< does not wait: while another holds the lock, `exists` is false
-    kAppend        ///< takes no lock, and the system puts what is written at the file's end
+    /// Does not wait, and the system puts what is written at the file's end. On Windows, where a
+    /// writer replaces the contents in place, `exists` is false while one holds the lock.
+    kAppend
   };
 
   /// Waits for other holders, but not for ever.

@@ -27,6 +27,7 @@ void LockedFile::open(Mode mode) {
 }
 
 bool LockedFile::try_lock(Mode mode) const {
+  if (mode == Mode::kAppend) return true;
   if (flock(descriptor_, (mode == Mode::kRead ? LOCK_SH : LOCK_EX) | LOCK_NB) != 0) {
     return errno != EWOULDBLOCK && errno != EINTR;  // some file systems have no locks
   }

@@ -37,7 +37,7 @@ void LockedFile::open(Mode mode) {
 
 bool LockedFile::try_lock(Mode mode) const {
   OVERLAPPED place = at(kLockedByte);
-  const DWORD kind = mode == Mode::kRead ? 0 : LOCKFILE_EXCLUSIVE_LOCK;
+  const DWORD kind = mode == Mode::kRead || mode == Mode::kAppend ? 0 : LOCKFILE_EXCLUSIVE_LOCK;
   return LockFileEx(LongToHandle(descriptor_), kind | LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0, &place) ||
          last_error() != ERROR_LOCK_VIOLATION;  // some file systems have no locks
 }
