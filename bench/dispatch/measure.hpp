@@ -39,11 +39,11 @@ Contender looping(std::string name, Body body) {
           }};
 }
 
-void measure_host();
 inline std::filesystem::path build_folder() {
   return std::filesystem::canonical("/proc/self/exe").parent_path().parent_path();
 }
 
+void measure_host();
 void measure_startup();
 void measure_verifying();
 void measure_gpu();

@@ -297,6 +297,13 @@ def test_usage_counts_calls_and_says_why_some_were_declined(block):
     assert "mlp.up 2 1 a gradient is needed" in " ".join(str(calls).split())
 
 
+def test_on_the_cpu_only_small_calls_are_served_whatever_came_before():
+    model = pair_of(nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 4096)))[0]
+    for rows, expected in (1, 1), (5000, 0), (2, 1):
+        assert len(problems_of(model, torch.randn(rows, 8))) == expected
+    assert usage(model)["1"] == (0, {"PyTorch is as fast here": 3})
+
+
 def test_restore_leaves_nothing_behind(block):
     ours, theirs = block
     x = torch.randn(4, 8)

@@ -90,8 +90,9 @@ class Layer(Counted):
             if self.captures >= FREE_CAPTURES + calls // CALLS_PER_CAPTURE:
                 return KEEPS_CHANGING
             self.captures += 1
-            program = program_for(*call)
-            self.shared[:] = [program, *self.shared][:MOST_PROGRAMS]
+            program, is_shareable = program_for(*call)
+            if is_shareable:
+                self.shared[:] = [program, *self.shared][:MOST_PROGRAMS]
             result = program(*call)
         if program not in self.programs:
             self.programs = [program, *self.programs][:MOST_PROGRAMS]

@@ -54,11 +54,24 @@ class Declined:
 MISS = Declined("its guards failed")
 
 
-def program_for(function: Any, inputs: tuple[Any, ...], named: dict[str, Any]) -> Program:
-    guards = Guards(function=function, inputs=inputs, named=named)
+class Slower(Obstacle):
+    """PyTorch is as fast, for the captured module and a first tensor of at least this size."""
+
+    def __init__(self, tensor: torch.Tensor, least: float) -> None:
+        super().__init__(IS_SLOWER)
+        self.tensor, self.least = tensor, least
+
+
+def program_for(
+    function: Any, inputs: tuple[Any, ...], named: dict[str, Any]
+) -> tuple[Program, bool]:
+    """Also says whether other modules may use it."""
+    guards, is_shareable = Guards(function=function, inputs=inputs, named=named), True
     try:
         steps = Writer(*follow(guards)).lines()
     except Stop as stop:
+        if isinstance(stop, Slower) and (few := few_guards(inputs, stop)):
+            guards, is_shareable = few, False
         steps = [f"return {guards.constant(Declined(str(stop)))}"]
     lines = [
         "def program(function, inputs, named):",
@@ -70,7 +83,22 @@ def program_for(function: Any, inputs: tuple[Any, ...], named: dict[str, Any]) -
     scope = {**guards.constants, "MISS": MISS}
     exec(compile("\n".join(lines), "<aicf program>", "exec"), scope)
     program: Program = scope.pop("program")
-    return program
+    return program, is_shareable
+
+
+def few_guards(inputs: tuple[Any, ...], slower: Slower) -> Guards | None:
+    """Most calls on the CPU are declined. That is always right, so it needs few guards."""
+    place = next((i for i, x in enumerate(inputs) if x is slower.tensor), None)
+    if place is None or not slower.tensor.is_cpu:
+        return None
+    guards = Guards(inputs=inputs)
+    x = guards.variable(f"inputs[{place}]")
+    guards.equal(guards.calling(_native.revision))
+    guards.test(f"{x}.is_cpu")
+    guards.same(f"{x}.dtype")
+    if slower.least:
+        guards.test(f"{x}.numel() < {slower.least}")
+    return guards
 
 
 def follow(guards: Guards) -> tuple[Capture, Any]:
@@ -157,11 +185,15 @@ class Writer:
     def __init__(self, capture: Capture, result: Any) -> None:
         self.capture, self.guards, self.result = capture, capture.guards, result
         self.graph = Graph(tensors_in(result))
+        self.first = next(iter(capture.inputs), "")  # its rows stand for those of all tensors
+        self.least_declined = 0.0  # of its elements
         self.fusions = fuse(self.graph, self.is_wanted)
         if not self.fusions:
             if not fuse(self.graph, lambda _: True):
                 raise Stop("aicf has no op for what it computes")
-            raise Obstacle(NEEDS_GRAD if capture.needs_grad else IS_SLOWER)
+            if capture.needs_grad:
+                raise Obstacle(NEEDS_GRAD)
+            raise Slower(self.guards.scope[self.first], self.least_declined)
         require_stock_kernels(capture)
         if capture.needs_grad:
             require_stock_methods(self.guards)
@@ -185,16 +217,19 @@ class Writer:
                 return False
         elif capture.needs_grad and not offer().is_batch_invariant:
             return False
-        # The first tensor's rows stand for those of all. Only speed depends on that.
-        first = next(iter(capture.inputs))
-        lengths = width, _ = scope[first].shape[-1], 1
+        lengths = width, _ = scope[self.first].shape[-1], 1
         if fusion.product is not None:
             source = Graph([fusion.arguments["weight"]]).order[0]
-            lengths = tuple(scope[source.origin].shape)[:: 1 if fusion.kernel == "linear" else -1]
+            shape = f"{source.origin}.shape"  # which decides only on the CPU
+            read = self.guards.equal if capture.device == "cpu" else self.guards.evaluate
+            lengths = tuple(read(shape))[:: 1 if fusion.kernel == "linear" else -1]
         rows = offer().most_rows(fusion, capture.device, *lengths[:2])
         if rows in (0, float("inf")):
             return bool(rows)
-        return self.guards.test(f"{first}.numel() <= {rows * width}")
+        if self.guards.test(f"{self.first}.numel() <= {rows * width}"):
+            return True
+        self.least_declined = max(self.least_declined, rows * width + 1)
+        return False
 
     def lines(self) -> list[str]:
         result = self.expression(self.result)
