@@ -45,7 +45,7 @@ class GpuPlugin {
   ~GpuPlugin() {
     const auto is_gone = [](const auto& use) { return !use.first->has_context(use.second); };
     if (cuda::is_inherited() || std::ranges::any_of(context_ids_, is_gone)) {
-      process::abandon(new auto(std::move(plugin_)));
+      process::abandon(std::make_unique<decltype(plugin_)>(std::move(plugin_)).release());
     }
   }
 

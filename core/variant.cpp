@@ -154,7 +154,8 @@ Prepared::~Prepared() {
     // another's. A plugin with a state left over is never shut down.
     if (state_ == nullptr) return;
     if (!is_light() || cuda::is_inherited()) {
-      process::abandon(new std::pair(variant_, state_));
+      process::abandon(std::make_unique<decltype(variant_)>(variant_).release());
+      process::abandon(state_);
     } else {
       sdk::guarded(nullptr, 0, [&] { descriptor.release(descriptor.user_data, state_); });
     }

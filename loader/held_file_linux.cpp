@@ -76,7 +76,7 @@ bool write_all(int file, std::string_view bytes) {
 }
 
 template <class AtEnd>
-SharedFile map_file(int file, size_t size, const std::string& path, AtEnd at_end) {
+SharedFile map_file(int file, size_t size, const std::string& path, const AtEnd& at_end) {
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
   if (start == MAP_FAILED) return nullptr;
   return {new HeldFile{path, {static_cast<const char*>(start), size}}, [=](const HeldFile* held) {

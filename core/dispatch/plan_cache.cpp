@@ -9,6 +9,7 @@ size_t weight_of(const Plan& plan) { return plan.is_light() ? 1 : PlanCache::kLi
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-random-generator-seed): the same calls are to evict the same plans
 PlanCache::PlanCache(size_t capacity, std::function<void()> on_drop)
     : capacity_(std::max<size_t>(capacity, 1) * kLightPerHeavy), on_drop_(std::move(on_drop)) {}
 

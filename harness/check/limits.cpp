@@ -2,6 +2,7 @@
 
 #include <aicf/sdk/portable.hpp>
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <ctime>
 #include <set>

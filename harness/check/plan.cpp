@@ -79,6 +79,7 @@ std::vector<Case> plan_cases(Subject& subject, std::span<const Base> bases, Rand
   }
   std::ranges::sort(chosen);
   std::vector<Case> few;
+  few.reserve(chosen.size());
   for (const Case* trial : chosen) few.push_back(*trial);
   return few;
 }

@@ -165,8 +165,9 @@ void add_ranks_and_broadcasts(Planner& planner) {
     for (size_t input = 0; higher && length != 1 && input < higher->inputs().size(); ++input) {
       const size_t rank = higher->inputs()[input] ? higher->inputs()[input]->shape.size() : 0;
       for (size_t dim = 0; dim <= rank && rank != 0 && rank <= 4; ++dim) {
-        add(planner.edited(
-            higher, on_operand(input, [=](TensorSpec spec) { return narrowed(spec, dim); })));
+        add(planner.edited(higher, on_operand(input, [=](TensorSpec spec) {
+                             return narrowed(std::move(spec), dim);
+                           })));
       }
     }
     higher = planner.edited(

@@ -100,7 +100,8 @@ std::optional<Finding> read_sanitizer_log(std::string_view tool, std::string_vie
   if (line != lines.end()) {
     Finding finding{tool == "memcheck" ? Rule::bounds : Rule::race,
                     std::string(tool) + " reports: " + *line};
-    while (++line != lines.end() && !line->empty() && finding.notes.size() < kMostLinesOfDetail) {
+    for (++line; line != lines.end() && finding.notes.size() < kMostLinesOfDetail; ++line) {
+      if (line->empty()) break;
       finding.notes.push_back(*line);
     }
     return finding;

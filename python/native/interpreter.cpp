@@ -64,7 +64,7 @@ std::string printed(nb::handle value) {
   return std::string(text_of(checked(PyObject_Str(value.ptr())), "a description"));
 }
 
-unsigned version_of(nb::type_object type) {
+unsigned version_of(const nb::type_object& type) {
   const auto* object = reinterpret_cast<const PyTypeObject*>(type.ptr());
   if (object->tp_version_tag == 0) {
     checked(PyObject_GetAttr(type.ptr(), checked(PyUnicode_InternFromString("__init__")).ptr()));

@@ -68,7 +68,7 @@ inline nb::tuple tuple_of(nb::handle items) {
 
 /// A number that is never the same again once the class or one of its bases has been changed. It is
 /// 0 if the interpreter has stopped numbering that class.
-unsigned version_of(nb::type_object type);
+unsigned version_of(const nb::type_object& type);
 
 [[noreturn]] void raise(PyObject* type, std::string_view message);
 /// A TypeError: "WHAT must be EXPECTED, not list".

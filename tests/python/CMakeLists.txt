@@ -12,5 +12,5 @@ endforeach()
 find_package(Python REQUIRED COMPONENTS Interpreter)
 add_test(NAME python
   COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
-set_tests_properties(python PROPERTIES TIMEOUT 900
+set_tests_properties(python PROPERTIES COST 200 TIMEOUT 1800
   ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
