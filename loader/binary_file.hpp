@@ -16,6 +16,7 @@ class BinaryFile {
   explicit BinaryFile(const std::string& path)
       : in_(formats::open_file(path)), size_(in_.seekg(0, std::ios::end).tellg()) {
     if (size_ == 0) formats::reject("it is empty");
+    head_ = read<char>(0, std::min(size_, kHeadBytes));
   }
 
   /// The bytes must outlast it.
@@ -38,6 +39,8 @@ class BinaryFile {
     auto* place = reinterpret_cast<char*>(entries.data());
     if (memory_ != nullptr) {
       std::copy_n(memory_ + offset, bytes, place);
+    } else if (offset + bytes <= head_.size()) {
+      std::copy_n(head_.data() + offset, bytes, place);
     } else if (!in_.seekg(static_cast<std::streamoff>(offset))
                     .read(place, static_cast<std::streamsize>(bytes))) {
       formats::reject("it could not be read to its end");
@@ -63,6 +66,9 @@ class BinaryFile {
   }
 
  private:
+  /// One read of so much holds most tables, each of which would cost two system calls.
+  static constexpr uint64_t kHeadBytes = 32 << 10;
+
   BinaryFile(const char* memory, uint64_t size) : memory_(memory), size_(size) {
     if (size_ == 0) formats::reject("it is empty");
   }
@@ -70,6 +76,7 @@ class BinaryFile {
   std::ifstream in_;
   const char* memory_ = nullptr;
   uint64_t size_;
+  std::vector<char> head_;
 };
 
 }  // namespace aicf::loader

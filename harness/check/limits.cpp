@@ -62,6 +62,7 @@ bool is_plainly_strided(const core::Problem& problem) {
 
 std::vector<int64_t> lengths_near(const Base& base, int64_t length) {
   std::vector<int64_t> lengths;
+  lengths.reserve(base.stretches.size());
   for (const Stretch& stretch : base.stretches) lengths.push_back(stretch.nearest(length));
   return lengths;
 }
