@@ -3,6 +3,7 @@
 Each raises what `aicf.run` does if it cannot compute its arguments.
 """
 
+import functools
 from typing import Any
 
 import torch
@@ -61,6 +62,12 @@ def activation(x: Tensor, activation: str) -> Any:
     return run(activation, x, out=out)
 
 
+@functools.cache
+def rms_norm_keeps_any_layout() -> bool:
+    """It does in older releases of PyTorch. Later ones keep only channels last."""
+    return not torch.rms_norm(torch.ones(2, 2, device="cpu").T, (2,)).is_contiguous()
+
+
 def norm(
     x: Tensor,
     op: str,
@@ -69,12 +76,15 @@ def norm(
     bias: Tensor | None = None,
     row: Any = None,
 ) -> Any:
-    """PyTorch's own norms state their `row`, and give a contiguous result, except that its RMS norm
-    keeps channels last. A formula keeps x's layout."""
+    """PyTorch's own norms state their `row`. The result is laid out as PyTorch's would be."""
     if row is not None and (len(row) != 1 or x.shape[-1] != row[0]):
         raise ValueError("the input's rows are not those that it normalises")
     keeps_layout = not x.is_contiguous() and (
-        row is None or (op == "rms_norm" and x.ndim in (4, 5) and x.stride(1) == 1)
+        row is None
+        or (
+            op == "rms_norm"
+            and (rms_norm_keeps_any_layout() or (x.ndim in (4, 5) and x.stride(1) == 1))
+        )
     )
     out = torch.empty_like(x) if keeps_layout else None
     if bias is None:
