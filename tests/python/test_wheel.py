@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import venv
+from importlib.metadata import entry_points
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,15 @@ def test_it_holds_the_same_variants_and_its_types(home, package):
     expected = [aicf.__version__, *(variant.id for variant in aicf.variants())]
     assert run(home / "bin/python", "-c", program, cwd=home).split() == expected
     assert (package.parent / f"aicf-{aicf.__version__}.dist-info").exists()
+
+
+def test_it_names_the_same_compile_backend_as_the_build_folder(home):
+    program = (
+        "from importlib.metadata import entry_points as e; "
+        "print(e(group='torch_dynamo_backends')['aicf'].value)"
+    )
+    built = entry_points(group="torch_dynamo_backends")["aicf"].value
+    assert run(home / "bin/python", "-c", program, cwd=home) == built
 
 
 def test_the_extension_needs_its_own_library_and_no_framework(package):
