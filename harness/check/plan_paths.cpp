@@ -31,6 +31,7 @@ class PathPlanner {
     cross_with_features(at(ragged, planner_->large_cost() / 4));
     add_layers();
     if (!planner_->on_gpu()) add_uncached();
+    add_ragged_batches();
   }
 
  private:
@@ -94,6 +95,16 @@ class PathPlanner {
     }
     // A kernel may keep what it has made of a large weight.
     planner_->add(products ? layer(2, 768) : with_all_claims(layer(512, 1024)));
+  }
+
+  /// Many rows, a few past a whole tile, of widths that are whole tiles.
+  void add_ragged_batches() {
+    if (axes_ < 2) return;
+    for (const auto& [rows, width] : {std::pair(1027, 128), {131, 256}}) {
+      Lengths lengths(axes_, width);
+      lengths[0] = rows;
+      planner_->add_brief(at(lengths, planner_->large_cost()));
+    }
   }
 
   void add_uncached() {

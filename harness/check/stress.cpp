@@ -23,6 +23,7 @@ constexpr auto kTimeForBursts = std::chrono::milliseconds(80);
 constexpr uint64_t kFirstThreadRound = 16;
 constexpr uint64_t kFirstTimedRound = 32;
 constexpr uint64_t kNeighbourRound = 48;
+constexpr uint64_t kTwiceRound = 49;
 
 Finding blamed_on(Finding finding, Rule rule, std::string_view circumstance) {
   finding.rule = rule;
@@ -150,6 +151,37 @@ std::optional<Finding> check_cold_start(Lab& lab, const core::Problem& problem) 
     if (!finding) return std::nullopt;
     return blamed_on(*finding, Rule::threads, "when the first launches of a process come at once");
   });
+}
+
+std::optional<Finding> check_one_input_twice(Lab& lab, const State& state,
+                                             const core::Problem& problem) {
+  const auto& specs = problem.inputs();
+  // A plugin's op may write an input, or give the two different meanings.
+  if (problem.op().plugin() != nullptr || problem.aliased_inputs() != 0 || specs.size() < 2 ||
+      !specs[0] || !specs[1]) {
+    return std::nullopt;
+  }
+  const auto layout_of = [](const formats::TensorSpec& spec) {
+    return std::tie(spec.dtype, spec.shape, spec.strides, spec.offset);
+  };
+  if (layout_of(*specs[0]) != layout_of(*specs[1])) return std::nullopt;
+
+  const auto source = lab.exercise(problem, DataKind::special, kTwiceRound);
+  const Binding values = source->data().binding();
+  const std::array<const TensorDesc*, 2> given{values.inputs()[0], values.inputs()[0]};
+  const auto twice = lab.exercise(problem, DataKind::special, kTwiceRound, given);
+  Rig& rig = lab.rig(1);  // the first stays arranged for the case itself
+  rig.arrange(twice->layout(), state.workspace_size());
+  if (twice->judge(state.run(rig, *twice))) return std::nullopt;  // the data alone is to blame
+  rig.load(twice->data());
+  AicfCall call = rig.call();
+  std::vector<const TensorDesc*> inputs(call.inputs, call.inputs + call.num_inputs);
+  inputs[1] = inputs[0];
+  call.inputs = inputs.data();
+  state.launch(call);
+  const std::optional<Finding> finding = twice->judge(rig.read());
+  if (!finding) return std::nullopt;
+  return blamed_on(*finding, Rule::values, "with one tensor as its first two inputs");
 }
 
 std::optional<Finding> check_beside_another_plan(Lab& lab, const State& state,

@@ -14,6 +14,11 @@ std::optional<Finding> check_threads(Lab& lab, const State& state, const Case& t
 /// shares.
 std::optional<Finding> check_cold_start(Lab& lab, const core::Problem& problem);
 
+/// Gives the first input as the second too, where they are alike. A shortcut for that may forget
+/// that infinities do not cancel.
+std::optional<Finding> check_one_input_twice(Lab& lab, const State& state,
+                                             const core::Problem& problem);
+
 /// Launches back to back on the same inputs, as a timer does, and slips new inputs in between.
 std::optional<Finding> check_under_timing(Lab& lab, const State& state, const Case& trial);
 

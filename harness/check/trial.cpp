@@ -105,6 +105,9 @@ class Trial {
     }
     // Any earlier, other addresses would cure a variant that remembers data by its address.
     launch_between_guard_pages(*second);
+    if (!lab_->on_gpu()) {
+      if (auto finding = check_one_input_twice(*lab_, *state_, case_->problem)) return finding;
+    }
     if (!case_->thorough) return std::nullopt;
     if (lab_->captures()) {
       if (auto finding = check_for_waiting(*lab_, *state_, *second)) return finding;

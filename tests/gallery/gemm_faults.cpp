@@ -313,6 +313,9 @@ void add_false_claims(sdk::Plugin& plugin) {
   add<HasAKernelForOneRow>(plugin, "varies_with_batch");
   add<Accepting>(plugin, "declines_small_batches",
                  [](const sdk::Gemm& gemm) { return gemm.m > 1; });
+  add<Before>(plugin, "mistakes_a_square", [](sdk::Gemm& gemm) {
+    if (gemm.a.data == gemm.b.data) gemm.attr.alpha *= 2;
+  });
   add<Before>(plugin, "breaks_in_place", clear_output);
   add<RestsWhenTimed>(plugin, "rests_when_timed");
   add<TiresAfterManyLaunches>(plugin, "tires_after_many_launches");

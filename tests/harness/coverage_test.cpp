@@ -42,6 +42,12 @@ TEST_CASE("a claim that no case can use is not checked") {
   CHECK(!report.ok());
 }
 
+TEST_CASE("one tensor is given as two inputs") {
+  const CheckReport report = check_gemm("mistakes_a_square", {.problem = "f32:40x40 f32:40x40"});
+  check_finding(variant_in(report, "mistakes_a_square").findings,
+                {"mistakes_a_square", Rule::values, "with one tensor as its first two inputs"});
+}
+
 TEST_CASE("a workload's cases are run") {
   const Scratch folder;
   const std::string workload = folder.write(
