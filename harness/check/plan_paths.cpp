@@ -36,11 +36,7 @@ class PathPlanner {
 
  private:
   MaybeProblem at(const Lengths& lengths, double limit) {
-    MaybeProblem problem;
-    for (int tries = 0; tries < 3 && !problem; ++tries) {
-      problem = planner_->sized(planner_->next_usual(), lengths, limit);
-    }
-    return planner_->plain(problem);
+    return planner_->plain(planner_->usual_at(lengths, limit));
   }
 
   MaybeProblem with_all_claims(const MaybeProblem& problem) {

@@ -32,21 +32,12 @@ class SizePlanner {
     return turn_++ % 2 == 0 ? planner_->plain(problem) : planner_->with_some_claims(problem, 2);
   }
 
-  /// Offers it to a few bases, since each may have its own limits.
-  MaybeProblem at(const Lengths& lengths, double limit, std::optional<size_t> kept = {}) {
-    MaybeProblem problem;
-    for (int tries = 0; tries < 3 && !problem; ++tries) {
-      problem = planner_->sized(planner_->next_usual(), lengths, limit, kept);
-    }
-    return problem;
-  }
-
   /// The other axes are from `shortest` to `longest`.
   MaybeProblem with_axis(size_t axis, int64_t length, int64_t shortest, int64_t longest) {
     Lengths lengths;
     while (lengths.size() < axes_) lengths.push_back(random_->between(shortest, longest));
     lengths[axis] = length;
-    return at(lengths, kOrdinaryCost, axis);
+    return planner_->usual_at(lengths, kOrdinaryCost, axis);
   }
 
   /// Only then does reading one element too many reach a guard page.
@@ -87,14 +78,15 @@ class SizePlanner {
     for (int64_t tile = 4; tile <= 256; tile *= 2) {
       const double limit = planner_->large_cost();
       const bool dear = axes_ > 2 && tile > 64 && !planner_->on_gpu();
-      planner_->add_brief(planner_->plain(at(Lengths(axes_, tile), limit)));
-      planner_->add_brief(planner_->with_some_claims(at(Lengths(axes_, tile), limit), 1));
+      planner_->add_brief(planner_->plain(planner_->usual_at(Lengths(axes_, tile), limit)));
+      planner_->add_brief(
+          planner_->with_some_claims(planner_->usual_at(Lengths(axes_, tile), limit), 1));
       // Oblong, so that taking one length for another shows.
       for (size_t axis = 0; axis < axes_ && !(dear && tile > 128); ++axis) {
         Lengths lengths(axes_, tile);
         lengths[axis] *= 2;
         if (!dear) lengths[(axis + 1) % axes_] *= 3;
-        const MaybeProblem problem = at(lengths, limit);
+        const MaybeProblem problem = planner_->usual_at(lengths, limit);
         tile == 32 ? planner_->add(problem) : planner_->add_brief(in_next_style(problem));
       }
     }
@@ -103,7 +95,7 @@ class SizePlanner {
       for (const auto& [tile, odd] : {std::pair(128, 37), {256, 32}, {256, 5}, {512, 8}}) {
         Lengths lengths(axes_, tile);
         lengths[axis] = odd;
-        planner_->add_brief(in_next_style(at(lengths, planner_->large_cost())));
+        planner_->add_brief(in_next_style(planner_->usual_at(lengths, planner_->large_cost())));
       }
     }
   }

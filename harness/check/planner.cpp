@@ -119,6 +119,14 @@ MaybeProblem Planner::sized(const Base& base, Lengths lengths, double limit,
   }
 }
 
+MaybeProblem Planner::usual_at(const Lengths& lengths, double limit, std::optional<size_t> kept) {
+  MaybeProblem problem;
+  for (int tries = 0; tries < 3 && !problem; ++tries) {
+    problem = sized(next_usual(), lengths, limit, kept);
+  }
+  return problem;
+}
+
 MaybeProblem Planner::small(const Base& base) {
   const size_t axes = base.stretches.size();
   Lengths lengths;

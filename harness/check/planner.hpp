@@ -49,6 +49,8 @@ class Planner {
   /// `limit`, its axes other than `kept` are shortened.
   MaybeProblem sized(const Base& base, Lengths lengths, double limit,
                      std::optional<size_t> kept = {});
+  /// The same on the next usual base. It tries a few, since each may have its own limits.
+  MaybeProblem usual_at(const Lengths& lengths, double limit, std::optional<size_t> kept = {});
   /// Ragged, and just long enough for a few vectors and their tail.
   MaybeProblem small(const Base& base);
   /// Every axis a multiple of the usual tiles.

@@ -44,9 +44,13 @@ def reduce(x: Tensor, kind: str = "sum", *, axis: int | None = None, keepdim: bo
     return function(x, () if axis is None else axis, keepdim)
 
 
+def rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    first, second = x.chunk(2, -1)
+    return x * cos[:, None] + torch.cat([-second, first], -1) * sin[:, None]
+
+
 def rope(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, ...]:
-    halves = ((x, *x.chunk(2, -1)) for x in (q, k))
-    return tuple(x * cos[:, None] + torch.cat([-b, a], -1) * sin[:, None] for x, a, b in halves)
+    return rotated(q, cos, sin), rotated(k, cos, sin)
 
 
 BUILT_IN: dict[str, Any] = {

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from aicf.torch import _kernels, _ops
+from aicf.torch._references import rotated
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
@@ -65,18 +66,11 @@ class Rotation(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(ctx: Any, of_q: Tensor | None, of_k: Tensor | None) -> Any:
         cos, sin = ctx.saved_tensors
-        half = sin.shape[-1] // 2
-        back = sin.roll(half, -1).neg_()
-
-        def rotated(x: Tensor | None) -> Tensor | None:
-            if x is None:
-                return None
-            return x * cos[:, None] + torch.cat([-x[..., half:], x[..., :half]], -1) * back[:, None]
-
+        back = sin.roll(sin.shape[-1] // 2, -1).neg_()
         if of_q is not None and of_k is not None:
             with contextlib.suppress(ValueError, RuntimeError):  # they are batched or traced, say
                 return *Rotation.apply(of_q, of_k, cos, back), None, None
-        return rotated(of_q), rotated(of_k), None, None
+        return *(x if x is None else rotated(x, cos, back) for x in (of_q, of_k)), None, None
 
 
 def rope(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> Any:
