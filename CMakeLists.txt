@@ -14,7 +14,7 @@ set(AICF_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "GPUs that portable kernel
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 
-foreach(folder abi sdk formats loader ops core harness cli plugins)
+foreach(folder abi base sdk ops platform formats loader core harness cli plugins)
   add_subdirectory(${folder})
 endforeach()
 if(NOT SKBUILD)  # a wheel holds neither

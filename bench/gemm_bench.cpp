@@ -29,7 +29,7 @@ class GemmBench : public Benchmark {
   std::vector<Case> make_cases(const core::Registry& registry,
                                const core::Device& device) override {
     if (layout_.size() != 2 || layout_.find_first_not_of("nt") != std::string::npos) {
-      formats::reject("--layout is nn, nt, tn or tt, not {}", formats::quote(layout_));
+      formats::reject("--layout is nn, nt, tn or tt, not {}", base::quote(layout_));
     }
     if (dtype_.empty()) dtype_ = device.is_gpu() ? "bf16" : "f32";
     if (shapes_.empty()) {
@@ -40,8 +40,8 @@ class GemmBench : public Benchmark {
     }
     std::vector<Case> cases;
     for (const std::string& shape : shapes_) {
-      const auto sizes = formats::split(shape, 'x');
-      if (sizes.size() != 3) formats::reject("a shape is MxNxK, not {}", formats::quote(shape));
+      const auto sizes = base::split(shape, 'x');
+      if (sizes.size() != 3) formats::reject("a shape is MxNxK, not {}", base::quote(shape));
       const std::array inputs{operand(sizes[0], sizes[2], layout_[0]),
                               operand(sizes[2], sizes[1], layout_[1])};
       cases.push_back({registry.problem(formats::parse_problem("gemm", inputs), device)});

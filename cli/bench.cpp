@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 
 #include "cli/commands.hpp"
 #include "cli/results.hpp"
@@ -88,7 +88,7 @@ Status Benchmark::run(const CommonOptions& common) {
     progress.show(report.cases.size(), to_string(problem.spec()));
     try {
       report.cases.push_back(harness::bench(context, problem, options_));
-    } catch (const sdk::Error& error) {
+    } catch (const base::Error& error) {
       report.cases.push_back(failed_case(problem, error.status(), error.what()));
     } catch (const harness::DeviceLost& error) {
       report.cases.push_back(failed_case(problem, AICF_ERROR, error.what()));

@@ -14,7 +14,7 @@ std::string state_of(const core::TuningEntry& entry, const core::Context& contex
   const core::Timing* timing = entry.find(entry.winner);
   if (timing == nullptr) return "no winner";
   const auto registry = context.registry();
-  const core::Variant* variant = registry->find_variant(entry.winner);
+  const core::LoadedVariant* variant = registry->find_variant(entry.winner);
   if (variant == nullptr) return "not loaded";
   if (!timing->is_current(*variant)) return "stale";
   if (!bar_on(*variant, context).empty()) return "barred";

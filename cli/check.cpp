@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <algorithm>
 
 #include "cli/commands.hpp"
@@ -10,7 +10,7 @@
 #include "cli/terminal.hpp"
 #include "formats/output.hpp"
 #include "harness/gate/child.hpp"
-#include "harness/race/arena.hpp"
+#include "harness/race/race_child.hpp"
 
 namespace aicf::cli {
 namespace {
@@ -53,14 +53,14 @@ class CheckCommand : public Command {
          {"-j,--jobs", &jobs_, "N",
           "Child processes at a time (default: one for each core, up to 12)"},
          {"--worker", &job_, "JOB", ""},
-         {"--arena", &is_arena_, "", ""},
+         {"--race-child", &is_race_child_, "", ""},
          {"--gate", &gate_request_, "REQUEST", ""}},
         kDetails};
   }
 
   Status run(const CommonOptions& common) override {
     if (!gate_request_.empty()) harness::run_gate_child(gate_request_);
-    if (is_arena_) harness::run_arena_child();
+    if (is_race_child_) harness::run_race_child();
     if (!job_.empty()) {
       harness::run_check_worker(job_);
       return AICF_OK;
@@ -76,7 +76,7 @@ class CheckCommand : public Command {
  private:
   harness::CheckReport check(const CommonOptions& common) {
     if (!data_.empty() && options_.problem.empty()) {
-      throw sdk::Error(AICF_INVALID_ARGUMENT, "--data goes with --case");
+      throw base::Error(AICF_INVALID_ARGUMENT, "--data goes with --case");
     }
     if (!data_.empty()) options_.data = harness::data_kind_from_name(data_);
     const auto is_workload = [](const std::string& word) { return word.ends_with(".toml"); };
@@ -99,7 +99,7 @@ class CheckCommand : public Command {
   std::string junit_;
   std::string job_;
   std::string gate_request_;
-  bool is_arena_ = false;
+  bool is_race_child_ = false;
   uint64_t jobs_ = 0;
 };
 

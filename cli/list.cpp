@@ -9,7 +9,7 @@
 namespace aicf::cli {
 namespace {
 
-using Variants = std::vector<const core::Variant*>;
+using Variants = std::vector<const core::LoadedVariant*>;
 
 Variants variants_in(const loader::Plugin& plugin, const core::Registry& registry) {
   Variants variants;
@@ -19,7 +19,7 @@ Variants variants_in(const loader::Plugin& plugin, const core::Registry& registr
   return variants;
 }
 
-bool needs_gpu(const core::Variant* variant) {
+bool needs_gpu(const core::LoadedVariant* variant) {
   return variant->descriptor().device_kind == AICF_DEVICE_CUDA;
 }
 
@@ -29,7 +29,7 @@ std::string why_unavailable(const Variants& variants) {
   return gpu_only ? variants.front()->unavailable_reason() : "";
 }
 
-std::string remarks_on(const core::Variant& variant, const loader::Manifest& manifest) {
+std::string remarks_on(const core::LoadedVariant& variant, const loader::Manifest& manifest) {
   const loader::VariantSettings& settings = variant.settings();
   if (!settings.enabled) return "disabled at " + manifest.where(settings.enabled_line);
   if (!why_unavailable({&variant}).empty()) return "unavailable";
@@ -38,7 +38,7 @@ std::string remarks_on(const core::Variant& variant, const loader::Manifest& man
                      manifest.where(settings.priority_line));
 }
 
-Json to_json(const core::Variant& variant) {
+Json to_json(const core::LoadedVariant& variant) {
   return {{"id", variant.id()},
           {"op", variant.descriptor().op},
           {"enabled", variant.settings().enabled},
@@ -54,7 +54,7 @@ std::vector<loader::QuarantinedVariant> kept_out_of(const loader::Plugin& plugin
                                                     const core::Context& context) {
   std::vector kept_out(plugin.quarantined().begin(), plugin.quarantined().end());
   const auto registry = context.registry();
-  for (const core::Variant* variant : variants_in(plugin, *registry)) {
+  for (const core::LoadedVariant* variant : variants_in(plugin, *registry)) {
     const std::string bar = bar_on(*variant, context);
     if (!bar.empty()) kept_out.push_back({variant->id(), variant->id() + " " + bar});
   }
@@ -69,7 +69,8 @@ Json to_json(const core::Registry& registry, const core::Context& context) {
     Json entry{{"name", plugin->name()},    {"description", plugin->description()},
                {"path", plugin->path()},    {"available", reason.empty()},
                {"reason", or_null(reason)}, {"variants", Json::array()}};
-    for (const core::Variant* variant : variants) entry["variants"].push_back(to_json(*variant));
+    for (const core::LoadedVariant* variant : variants)
+      entry["variants"].push_back(to_json(*variant));
     entry["quarantined"] = Json::array();
     for (const auto& [id, why] : kept_out_of(*plugin, context)) {
       entry["quarantined"].push_back({{"id", id}, {"reason", why}, {"live_only", false}});
@@ -100,7 +101,7 @@ void print(const core::Registry& registry, const core::Context& context) {
       print_line("  quarantined: " + variant.reason);
     }
     Table table("llll", "  ");
-    for (const core::Variant* variant : variants) {
+    for (const core::LoadedVariant* variant : variants) {
       table.add({variant->id(), variant->descriptor().op, needs_gpu(variant) ? "cuda" : "cpu",
                  remarks_on(*variant, registry.manifest())});
     }

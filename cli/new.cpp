@@ -1,24 +1,24 @@
+#include <aicf/base/path.hpp>
 #include <algorithm>
 
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
 #include "cli/session.hpp"
 #include "cli/templates.hpp"
-#include "core/installation.hpp"
+#include "core/api/installation.hpp"
 #include "formats/error.hpp"
-#include "formats/file.hpp"
 #include "formats/names.hpp"
-#include "formats/path.hpp"
 #include "formats/text.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using formats::quote;
+using base::quote;
+using base::to_path;
+using base::to_utf8;
 using formats::reject;
-using formats::to_path;
-using formats::to_utf8;
 using Files = std::map<std::string, std::string>;
 
 constexpr size_t kLongestName = 64;
@@ -39,8 +39,7 @@ Examples:
 void require_one_of(const std::string& word, const std::vector<std::string>& known,
                     std::string_view what) {
   if (std::ranges::count(known, word) != 0) return;
-  reject("there is no template for the {} {}{}", what, quote(word),
-         formats::suggestion(word, known));
+  reject("there is no template for the {} {}{}", what, quote(word), base::suggestion(word, known));
 }
 
 std::vector<std::string> built_in_ops() {
@@ -56,7 +55,7 @@ void require_usable(const std::string& name) {
   std::string identifier = "_" + name;
   std::ranges::replace(identifier, '-', '_');
   if (name.empty() || name.size() > kLongestName || name.front() == '-' ||
-      !formats::is_identifier(identifier)) {
+      !base::is_identifier(identifier)) {
     reject("{} cannot name a plugin: use up to {} letters, digits, '_' and '-', and no '-' first",
            quote(name), kLongestName);
   }
@@ -102,7 +101,7 @@ void create(const fs::path& folder, const Files& files) {
         }
         made.push_back(parent);
       }
-      formats::write_file(to_utf8(folder / name), text);
+      platform::write_file(to_utf8(folder / name), text);
       made.push_back(folder / name);
     }
   } catch (...) {
@@ -125,7 +124,7 @@ class NewCommand : public Command {
 
   Status run(const CommonOptions& common) override {
     if (place_.empty()) reject("the name is empty");
-    const fs::path folder = to_path(formats::absolute_path(place_));
+    const fs::path folder = to_path(platform::absolute_path(place_));
     const std::string name = to_utf8(folder.filename());
     require_usable(name);
     if (op_.find('.') != std::string::npos) {
@@ -159,9 +158,9 @@ class NewCommand : public Command {
       return AICF_OK;
     }
     print_line(fmt::format("Wrote a {} kernel for {} to {}:\n  {}\n\nNow check it, and race it:",
-                           language_, op_, to_utf8(folder), formats::join(names, "  ")));
+                           language_, op_, to_utf8(folder), base::join(names, "  ")));
     print_line("  cd " + formats::shell_word(place_.starts_with('~') ? to_utf8(folder) : place_));
-    for (const std::string_view step : formats::split(formats::trim(steps), '\n')) {
+    for (const std::string_view step : base::split(base::trim(steps), '\n')) {
       print_line(fmt::format("  {}", step));
     }
     return AICF_OK;

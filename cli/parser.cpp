@@ -1,5 +1,5 @@
 #include <CLI/CLI.hpp>
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <charconv>
 #include <cstdio>
 #include <new>
@@ -7,9 +7,9 @@
 
 #include "cli/command.hpp"
 #include "cli/terminal.hpp"
-#include "core/platform/system.hpp"
 #include "formats/error.hpp"
 #include "formats/names.hpp"
+#include "platform/system.hpp"
 
 namespace aicf::cli {
 namespace {
@@ -105,8 +105,7 @@ void require_known_command(CLI::App& root, std::span<char*> words) {
     for (const CLI::App* child : parent->get_subcommands({})) names.push_back(child->get_name());
     if (names.empty() || word.starts_with('-')) return;
     if (std::ranges::count(names, word) == 0) {
-      formats::reject("there is no command {}{}", formats::quote(word),
-                      formats::suggestion(word, names));
+      formats::reject("there is no command {}{}", base::quote(word), base::suggestion(word, names));
     }
     parent = parent->get_subcommand(word);
   }
@@ -149,14 +148,14 @@ int parse_and_run(const Program& program, int argc, char** argv) {
 
 int run_program(const Program& program, int argc, char** argv) {
   try {
-    core::system::prepare_console();
-    std::vector<std::string> words = core::system::utf8_arguments(argc, argv);
+    platform::prepare_console();
+    std::vector<std::string> words = platform::utf8_arguments(argc, argv);
     std::vector<char*> pointers(words.size());
     std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
     const int status = parse_and_run(program, static_cast<int>(words.size()), pointers.data());
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
     return fail(AICF_ERROR, "the result could not be written to standard output");
-  } catch (const sdk::Error& error) {
+  } catch (const base::Error& error) {
     return fail(error.status(), error.what());
   } catch (const std::bad_alloc&) {
     return fail(AICF_ERROR, "out of memory");

@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
-#include <aicf/sdk/call.hpp>
-#include <aicf/sdk/tensor.hpp>
+#include <aicf/base/error.hpp>
+#include <aicf/base/tensor.hpp>
 #include <algorithm>
 #include <array>
 
@@ -35,16 +35,16 @@ std::vector<int64_t> shown_indices(int64_t length) {
 
 /// The corners of the tensor, with all dimensions but the last taken as rows.
 void print_view(const TensorDesc& tensor) {
-  const int64_t count = sdk::element_count(tensor);
+  const int64_t count = base::element_count(tensor);
   if (count == 0) return;
-  const int64_t columns = sdk::broadcast_length(tensor, 1);
+  const int64_t columns = base::broadcast_length(tensor, 1);
   Table table(std::string(shown_indices(columns).size(), 'r'), "  ");
   for (const int64_t row : shown_indices(count / columns)) {
     std::vector<std::string> cells;
     for (const int64_t column : shown_indices(columns)) {
       cells.push_back(row == kEllipsis || column == kEllipsis
                           ? "..."
-                          : fmt::format("{:.6g}", sdk::load(tensor, row * columns + column)));
+                          : fmt::format("{:.6g}", base::load(tensor, row * columns + column)));
     }
     table.add(std::move(cells));
   }
@@ -132,7 +132,7 @@ Examples:
   }
 
   static void verify(const core::Context& context, const core::Problem& problem,
-                     const harness::Operands& operands, const core::Variant& variant) {
+                     const harness::Operands& operands, const core::LoadedVariant& variant) {
     std::string fault;
     if (const auto operand = operands.data().find_stray_write(0, nullptr)) {
       fault = "wrote outside " + *operand;
@@ -144,7 +144,7 @@ Examples:
     }
     context.bar(variant, problem.device(),
                 fmt::format("it {}, in {}", fault, to_string(problem.spec())));
-    throw sdk::Error(AICF_ERROR, variant.id() + " " + fault);
+    throw base::Error(AICF_ERROR, variant.id() + " " + fault);
   }
 
   [[nodiscard]] std::string file_of(size_t result) const {
@@ -157,7 +157,7 @@ Examples:
     for (size_t i = 0; i < results.size(); ++i) {
       const TensorDesc& tensor = results[i].tensor;
       outputs.push_back({{"name", results[i].name},
-                         {"dtype", sdk::dtype_name(tensor.dtype)},
+                         {"dtype", base::dtype_name(tensor.dtype)},
                          {"shape", std::vector(tensor.shape, tensor.shape + tensor.ndim)},
                          {"file", or_null(file_of(i))}});
     }
@@ -175,7 +175,7 @@ Examples:
     for (size_t i = 0; i < results.size(); ++i) {
       const TensorDesc& tensor = results[i].tensor;
       print_line(fmt::format("{} = {}{}", results[i].name,
-                             to_string(formats::dense_spec(tensor.dtype, sdk::shape_of(tensor))),
+                             to_string(formats::dense_spec(tensor.dtype, base::shape_of(tensor))),
                              i < files_.size() ? ", written to " + files_[i] : ""));
       if (i >= files_.size()) print_view(tensor);
     }

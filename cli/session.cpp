@@ -1,6 +1,6 @@
 #include "cli/session.hpp"
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <algorithm>
 #include <set>
 
@@ -13,7 +13,7 @@ namespace {
 void add_cases(std::vector<Case>& all, const std::string& file, const core::Registry& registry,
                const core::Device& device) {
   const std::vector<formats::WorkloadCase> cases = formats::read_workload(file);
-  if (cases.empty()) throw sdk::Error(AICF_INVALID_ARGUMENT, file + " has no [[case]]");
+  if (cases.empty()) throw base::Error(AICF_INVALID_ARGUMENT, file + " has no [[case]]");
   for (const formats::WorkloadCase& entry : cases) {
     all.push_back(
         {formats::within(entry.where, [&] { return registry.problem(entry.problem, device); }),
@@ -30,9 +30,9 @@ core::ContextOptions context_options(const CommonOptions& common) {
 const core::Device& present_device(const CommonOptions& common) {
   const core::Device& device = core::Device::parse(common.device);
   if (!device.is_present()) {
-    throw sdk::Error(AICF_INVALID_ARGUMENT,
-                     "nothing can run on " + device.name() +
-                         ", which only describes a GPU for `explain`; use cpu, cuda or cuda:N");
+    throw base::Error(AICF_INVALID_ARGUMENT,
+                      "nothing can run on " + device.name() +
+                          ", which only describes a GPU for `explain`; use cpu, cuda or cuda:N");
   }
   return device;
 }
@@ -72,8 +72,9 @@ std::vector<Case> ProblemArguments::cases(const core::Registry& registry,
                                          });
   if (!files) return {{problem(registry, device)}};
   if (!attributes.empty()) {
-    throw sdk::Error(AICF_INVALID_ARGUMENT,
-                     "--attr does not go with a workload file, whose cases have their own `attrs`");
+    throw base::Error(
+        AICF_INVALID_ARGUMENT,
+        "--attr does not go with a workload file, whose cases have their own `attrs`");
   }
   std::vector<Case> all;
   for (const std::string& file : words) add_cases(all, file, registry, device);
@@ -84,7 +85,7 @@ Status worse(Status a, Status b) {
   return a == AICF_ERROR || b == AICF_ERROR ? AICF_ERROR : std::max(a, b);
 }
 
-std::string bar_on(const core::Variant& variant, const core::Context& context) {
+std::string bar_on(const core::LoadedVariant& variant, const core::Context& context) {
   if (variant.descriptor().device_kind != AICF_DEVICE_CUDA) {
     return context.bar_on(variant, core::Device::cpu());
   }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cli/command.hpp"
-#include "core/context.hpp"
+#include "core/api/context.hpp"
 
 namespace aicf::cli {
 
@@ -44,6 +44,6 @@ struct ProblemArguments {
 Status worse(Status a, Status b);
 
 /// Why the variant is barred on the CPU, or on any GPU here. Empty if it is not.
-std::string bar_on(const core::Variant& variant, const core::Context& context);
+std::string bar_on(const core::LoadedVariant& variant, const core::Context& context);
 
 }  // namespace aicf::cli

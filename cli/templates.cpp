@@ -1,11 +1,11 @@
 #include "cli/templates.hpp"
 
+#include <aicf/base/path.hpp>
 #include <algorithm>
 
 #include "formats/error.hpp"
-#include "formats/file.hpp"
-#include "formats/path.hpp"
 #include "formats/text.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::cli {
 namespace {
@@ -32,18 +32,18 @@ std::string substituted(std::string_view line, const std::map<std::string, std::
 }
 
 std::string render(const Templates& templates, const fs::path& file) {
-  const std::string source = formats::read_file(formats::to_utf8(file), kMaxTemplateBytes);
-  std::vector<std::string_view> lines = formats::split(source, '\n');
+  const std::string source = platform::read_file(base::to_utf8(file), kMaxTemplateBytes);
+  std::vector<std::string_view> lines = base::split(source, '\n');
   if (lines.back().empty()) lines.pop_back();
   std::vector<Branch> open;
   std::string text;
   for (std::string_view line : lines) {
     if (line.ends_with('\r')) line.remove_suffix(1);
-    const std::vector<std::string_view> words = formats::split(line, ' ');
+    const std::vector<std::string_view> words = base::split(line, ' ');
     const std::string_view first = words.front();
     if (first == "@if") open.push_back(Branch::sought);
     if (first == "@if" || first == "@elif" || first == "@else" || first == "@end") {
-      if (open.empty()) formats::reject("{} has {} without @if", formats::to_utf8(file), first);
+      if (open.empty()) formats::reject("{} has {} without @if", base::to_utf8(file), first);
       const bool holds = first == "@else" ||
                          std::ranges::find_first_of(words, templates.conditions) != words.end();
       if (first == "@end") {
@@ -58,7 +58,7 @@ std::string render(const Templates& templates, const fs::path& file) {
                                   : substituted(line, templates.values) + '\n';
     }
   }
-  if (!open.empty()) formats::reject("{} has @if without @end", formats::to_utf8(file));
+  if (!open.empty()) formats::reject("{} has @if without @end", base::to_utf8(file));
   return text;
 }
 
@@ -67,8 +67,8 @@ std::string render(const Templates& templates, const fs::path& file) {
 std::map<std::string, std::string> Templates::project() const {
   const fs::path root = folder / "project";
   if (!fs::is_directory(root)) {
-    throw sdk::Error(AICF_ERROR,
-                     "this install has no templates: " + formats::to_utf8(root) + " is missing");
+    throw base::Error(AICF_ERROR,
+                      "this install has no templates: " + base::to_utf8(root) + " is missing");
   }
   std::map<std::string, std::string> files;
   for (const fs::path& file : fs::recursive_directory_iterator(root)) {

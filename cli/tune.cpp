@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 
 #include "cli/bench.hpp"
 #include "cli/commands.hpp"
@@ -21,6 +21,7 @@ std::string describe(const harness::TuneResult& result) {
   if (entry.winner.empty()) return "it is empty, so there is nothing to tune";
   std::string how =
       result.raced.empty() ? "up to date" : fmt::format("best of {}", result.raced.size());
+  if (result.is_bucket_mate) how = "as for " + entry.problem;
   for (const harness::VariantResult& variant : result.raced) {
     if (variant.standing.outcome == harness::Outcome::skipped) how += "; skipped " + variant.id;
   }
@@ -77,7 +78,7 @@ Examples:
       try {
         result = harness::tune(context, problem, options_);
         result.require_winner();
-      } catch (const sdk::Error& error) {
+      } catch (const base::Error& error) {
         failure = error.what();
         status = worse(status, error.status());
       }

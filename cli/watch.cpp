@@ -1,5 +1,5 @@
-// The loop runs in a child process, which this one only relays and restarts: a build that passed
-// its check may still crash, hang or lose the GPU on the problem that is raced.
+// The loop runs in a child process, which this one only listens to and restarts: a build that
+// passed its check may still crash, hang or lose the GPU on the problem that is raced.
 #include "harness/watch/watch.hpp"
 
 #include <chrono>
@@ -10,11 +10,11 @@
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
 #include "cli/watch_report.hpp"
-#include "core/installation.hpp"
-#include "core/platform/child.hpp"
+#include "core/api/installation.hpp"
 #include "formats/error.hpp"
 #include "formats/text.hpp"
 #include "harness/check/targets.hpp"
+#include "platform/child.hpp"
 
 namespace aicf::cli {
 namespace {
@@ -46,7 +46,7 @@ class Worker : public harness::WatchListener {
   explicit Worker(WatchReport report) : report_(report) {}
 
   void send(Tag tag, std::string_view text = {}) const {
-    for (const std::string_view line : formats::split(text, '\n')) {
+    for (const std::string_view line : base::split(text, '\n')) {
       parent_.write(static_cast<char>(tag) + std::string(line));
     }
   }
@@ -80,13 +80,13 @@ class Worker : public harness::WatchListener {
     has_news_ = true;
   }
 
-  core::LineToParent parent_;
+  platform::LineToParent parent_;
   WatchReport report_;
   bool has_news_ = true;
 };
 
 /// What the parent has heard from one worker.
-struct Relay {
+struct WorkerState {
   std::vector<std::string> paths;
   std::optional<harness::FileMarks> marks;  // as they were when its last round began
   std::string doing;
@@ -110,7 +110,8 @@ struct Relay {
 
   static void print_now(std::string_view text) {
     print_line(text);
-    if (std::fflush(stdout) != 0) throw sdk::Error(AICF_ERROR, "standard output cannot be written");
+    if (std::fflush(stdout) != 0)
+      throw base::Error(AICF_ERROR, "standard output cannot be written");
   }
 };
 
@@ -136,28 +137,28 @@ class WatchCommand : public Command {
     harness::manifest_for({.manifest = common.manifest});
     const WatchReport report{common.json};
     for (;;) {
-      Relay relay;
-      const std::string end = supervise(common, relay);
-      if (!relay.refusal.empty()) formats::reject("{}", relay.refusal);
-      if (!relay.marks) throw sdk::Error(AICF_ERROR, end);
-      Relay::print_now(report.failed(end));
-      Relay::print_now(report.waiting());
-      relay.marks->wait_for_change();
+      WorkerState state;
+      const std::string end = supervise(common, state);
+      if (!state.refusal.empty()) formats::reject("{}", state.refusal);
+      if (!state.marks) throw base::Error(AICF_ERROR, end);
+      WorkerState::print_now(report.failed(end));
+      WorkerState::print_now(report.waiting());
+      state.marks->wait_for_change();
     }
   }
 
  private:
   /// Returns what ended the worker.
-  [[nodiscard]] std::string supervise(const CommonOptions& common, Relay& relay) const {
+  [[nodiscard]] std::string supervise(const CommonOptions& common, WorkerState& state) const {
     // A race prepares, times and verifies many variants, so it has several steps' time.
     const std::chrono::duration<double> limit(3 * timeout_ + 20 * timer_.seconds);
-    const core::ChildEnd end = core::run_child(
+    const platform::ChildEnd end = platform::run_child(
         {.arguments = worker_command(common),
-         .cancelled = [&] { return !relay.doing.empty() && Clock::now() - relay.since > limit; }},
-        [&](std::string_view line) { relay.hear(line); });
-    if (!relay.lost_device.empty()) return relay.lost_device;
-    const std::string doing = relay.doing.empty() ? "the worker process" : relay.doing;
-    return end.kind == core::ChildEnd::Kind::cancelled
+         .cancelled = [&] { return !state.doing.empty() && Clock::now() - state.since > limit; }},
+        [&](std::string_view line) { state.hear(line); });
+    if (!state.lost_device.empty()) return state.lost_device;
+    const std::string doing = state.doing.empty() ? "the worker process" : state.doing;
+    return end.kind == platform::ChildEnd::Kind::cancelled
                ? fmt::format("{} hung for {:.0f} s; see --timeout", doing, limit.count())
                : fmt::format("{} {}", doing, end.describe());
   }
@@ -199,7 +200,7 @@ class WatchCommand : public Command {
                      worker);
     } catch (const harness::DeviceLost& error) {
       worker.send(Tag::lost_device, error.what());
-    } catch (const sdk::Error& error) {
+    } catch (const base::Error& error) {
       worker.send(Tag::refusal, error.what());
     }
     return AICF_ERROR;

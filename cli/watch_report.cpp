@@ -67,7 +67,7 @@ std::vector<std::string> faults_in(const harness::Challenge& challenge) {
 
 std::string WatchReport::checked(const harness::Change& change,
                                  const harness::CheckReport& report) const {
-  if (!json) return std::string(formats::trim(harness::to_text(report)));
+  if (!json) return std::string(base::trim(harness::to_text(report)));
   return one_line({{"event", "check"},
                    {"plugin", change.plugin->name()},
                    {"verdict", harness::name_of(verdict_of(report))},

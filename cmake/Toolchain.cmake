@@ -66,6 +66,19 @@ function(aicf_optimise_lightly target)
   endif()
 endfunction()
 
+# For a part of libaicf: what a cached call runs through is optimised fully, and the rest lightly.
+function(aicf_set_call_path target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "CALL_PATH;SLOW_PATH")
+  set_property(SOURCE ${arg_CALL_PATH} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+  if(NOT MSVC)
+    set_property(SOURCE ${arg_SLOW_PATH} PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+    set_property(SOURCE ${arg_CALL_PATH} PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+  endif()
+  if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")  # calls within the library are direct
+    target_compile_options(${target} PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
+  endif()
+endfunction()
+
 # The command and the tests use the libraries' C++ insides, which on Windows must be exported too.
 # Their prefix keeps them apart from aicf.exe's own files there.
 function(aicf_export_all_symbols target)

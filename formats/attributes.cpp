@@ -1,7 +1,7 @@
 #include "formats/attributes.hpp"
 
-#include <aicf/sdk/dtype.hpp>
-#include <aicf/sdk/portable.hpp>
+#include <aicf/base/dtype.hpp>
+#include <aicf/base/portable.hpp>
 #include <algorithm>
 #include <cstring>
 
@@ -30,13 +30,14 @@ void store(void* attr, uint32_t offset, Value value) {
 int32_t parse_bool(std::string_view text) {
   if (text == "true" || text == "True" || text == "1") return 1;
   if (text == "false" || text == "False" || text == "0") return 0;
-  reject("{} is neither true nor false", quote(text));
+  reject("{} is neither true nor false", base::quote(text));
 }
 
 int32_t parse_enum(const AicfAttrDesc& field, std::string_view text) {
   const std::vector<std::string> names(field.enum_names, field.enum_names + field.num_enum_names);
   const auto name = std::ranges::find(names, text);
-  if (name == names.end()) reject("unknown value {}{}", quote(text), suggestion(text, names));
+  if (name == names.end())
+    reject("unknown value {}{}", base::quote(text), base::suggestion(text, names));
   return static_cast<int32_t>(name - names.begin());
 }
 
@@ -57,7 +58,7 @@ std::string enum_text(const AicfAttrDesc& field, uint32_t index) {
 }
 
 std::string list_text(const AicfIntList& list) {
-  return join(std::span(list.values, std::clamp<int64_t>(list.count, 0, kListCapacity)), ",");
+  return base::join(std::span(list.values, std::clamp<int64_t>(list.count, 0, kListCapacity)), ",");
 }
 
 const AicfAttrDesc& find_field(const AicfOpDesc& op, std::string_view name) {
@@ -66,26 +67,26 @@ const AicfAttrDesc& find_field(const AicfOpDesc& op, std::string_view name) {
     if (field->name == name) return *field;
     names.emplace_back(field->name);
   }
-  if (names.empty()) reject("{} has no attributes, but {} was given", op.name, quote(name));
-  reject("{} has no attribute {}{}", op.name, quote(name), suggestion(name, names));
+  if (names.empty()) reject("{} has no attributes, but {} was given", op.name, base::quote(name));
+  reject("{} has no attribute {}{}", op.name, base::quote(name), base::suggestion(name, names));
 }
 
 }  // namespace
 
 AttributeText parse_attribute(std::string_view text) {
   const size_t equals = text.find('=');
-  const std::string_view name = trim(text.substr(0, equals));
-  if (equals == std::string_view::npos || !is_identifier(name)) {
-    reject("attribute {}: expected NAME=VALUE, such as alpha=2", quote(text));
+  const std::string_view name = base::trim(text.substr(0, equals));
+  if (equals == std::string_view::npos || !base::is_identifier(name)) {
+    reject("attribute {}: expected NAME=VALUE, such as alpha=2", base::quote(text));
   }
-  return {std::string(name), std::string(trim(text.substr(equals + 1)))};
+  return {std::string(name), std::string(base::trim(text.substr(equals + 1)))};
 }
 
 Attributes::Attributes(const AicfOpDesc& op, const void* attr) {
   if (op.default_attr == nullptr) return;
   const auto size = load<uint32_t>(op.default_attr, 0);
   const uint32_t given_size = attr == nullptr ? 0 : load<uint32_t>(attr, 0);
-  words_.resize(sdk::ceil_div(size_t{size}, sizeof(uint64_t)));
+  words_.resize(base::ceil_div(size_t{size}, sizeof(uint64_t)));
   store(data(), 0, size);
   // Field by field, so that padding stays zero and equal attributes have equal bytes.
   for (const AicfAttrDesc* field : std::span(op.attrs, op.num_attrs)) {
@@ -101,9 +102,9 @@ Attributes parse_attributes(const AicfOpDesc& op, std::span<const AttributeText>
   for (const AttributeText& text : texts) {
     const AicfAttrDesc& field = find_field(op, text.name);
     if (std::ranges::count(texts, text.name, &AttributeText::name) > 1) {
-      reject("attribute {} of {} is given twice", quote(text.name), op.name);
+      reject("attribute {} of {} is given twice", base::quote(text.name), op.name);
     }
-    within(fmt::format("attribute {} of {}", quote(text.name), op.name),
+    within(fmt::format("attribute {} of {}", base::quote(text.name), op.name),
            [&] { set_attribute(field, attributes.data(), text.value); });
   }
   return attributes;
@@ -144,7 +145,7 @@ std::string attribute_value(const AicfAttrDesc& field, const void* attr) {
     case AICF_ATTR_FLOAT: return real_text(load<double>(attr, field.offset));
     case AICF_ATTR_BOOL: return load<int32_t>(attr, field.offset) != 0 ? "true" : "false";
     case AICF_ATTR_ENUM: return enum_text(field, load<uint32_t>(attr, field.offset));
-    case AICF_ATTR_DTYPE: return std::string(sdk::dtype_name(load<AicfDtype>(attr, field.offset)));
+    case AICF_ATTR_DTYPE: return std::string(base::dtype_name(load<AicfDtype>(attr, field.offset)));
     case AICF_ATTR_INT_LIST: return list_text(load<AicfIntList>(attr, field.offset));
     default: return "unknown";
   }

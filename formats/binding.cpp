@@ -1,9 +1,11 @@
 // Between a ProblemSpec and the slots of an op.
+#include <aicf/base/tensor.hpp>
 #include <algorithm>
 
 #include "formats/error.hpp"
 #include "formats/names.hpp"
 #include "formats/npy.hpp"
+#include "formats/op_facts.hpp"
 #include "formats/problem_spec.hpp"
 #include "formats/text.hpp"
 
@@ -58,7 +60,7 @@ const Slot& find_slot(const AicfOpDesc& op, std::span<const Slot> slots, const s
     if (slot.name == name) return slot;
     names.push_back(slot.name);
   }
-  reject("{} has no operand {}{}", op.name, quote(name), suggestion(name, names));
+  reject("{} has no operand {}{}", op.name, base::quote(name), base::suggestion(name, names));
 }
 
 void place_operands(const ProblemSpec& spec, const AicfOpDesc& op, std::span<const Slot> slots,
@@ -66,7 +68,7 @@ void place_operands(const ProblemSpec& spec, const AicfOpDesc& op, std::span<con
   for (const TensorSpec& operand : spec.operands) {
     if (operand.name.empty()) continue;
     std::optional<TensorSpec>& place = find_slot(op, slots, operand.name).in(problem);
-    if (place) reject("operand {} of {} is given twice", quote(operand.name), op.name);
+    if (place) reject("operand {} of {} is given twice", base::quote(operand.name), op.name);
     place = operand;
   }
   const auto is_open = [&](const Slot& slot) { return slot.positional() && !slot.in(problem); };
@@ -74,12 +76,12 @@ void place_operands(const ProblemSpec& spec, const AicfOpDesc& op, std::span<con
     if (!operand.name.empty()) continue;
     const auto slot = std::ranges::find_if(slots, is_open);
     if (slot == slots.end()) {
-      reject("{} is one input too many; {}", quote(to_string(operand)), usage(op, slots));
+      reject("{} is one input too many; {}", base::quote(to_string(operand)), usage(op, slots));
     }
     slot->in(problem).emplace(operand).name = slot->name;
   }
   if (const auto slot = std::ranges::find_if(slots, is_open); slot != slots.end()) {
-    reject("the input {} is missing; {}", quote(slot->name), usage(op, slots));
+    reject("the input {} is missing; {}", base::quote(slot->name), usage(op, slots));
   }
 }
 
@@ -91,12 +93,25 @@ void copy_layout(const TensorSpec& from, TensorSpec& to) {
   to.format = from.format;
 }
 
-void resolve_file(const Slot& slot, TensorSpec& operand) {
+void read_values(TensorSpec& operand) {
+  std::vector<std::byte> bytes(storage_of(operand).bytes);
+  read_npy_data(operand, bytes);
+  const TensorDesc tensor = describe(operand, bytes.data(), {});
+  operand.values.resize(static_cast<size_t>(base::element_count(tensor)));
+  for (int64_t i = 0; i < std::ssize(operand.values); ++i)
+    operand.values[i] = static_cast<int64_t>(base::load(tensor, i));
+}
+
+void resolve_file(const AicfOpDesc& op, const Slot& slot, TensorSpec& operand) {
   if (slot.is_output) {
-    reject("the output {} takes a layout, not a file; -o writes a result", quote(slot.name));
+    reject("the output {} takes a layout, not a file; -o writes a result", base::quote(slot.name));
   }
   copy_layout(read_npy_layout(operand.path, operand.dtype), operand);
+  const AicfDtype narrow = operand.dtype == AICF_U8 ? pairs_in_bytes(op, slot.index) : AicfDtype{};
+  if (narrow != AICF_DTYPE_NONE) copy_layout(read_npy_layout(operand.path, narrow), operand);
   if (operand.transpose_file) within(operand.path, [&] { transpose(operand); });
+  const bool is_index = (inputs_of(op)[slot.index]->flags & AICF_OPERAND_INDEX) != 0;
+  if (is_index && operand.dtype == AICF_I32) read_values(operand);
 }
 
 void resolve_alias(const AicfOpDesc& op, std::span<const Slot> slots, const BoundProblem& problem,
@@ -105,7 +120,8 @@ void resolve_alias(const AicfOpDesc& op, std::span<const Slot> slots, const Boun
   for (size_t steps = 0; !source->same_as.empty(); ++steps) {
     const Slot& slot = find_slot(op, slots, source->same_as);
     if (slot.is_output || !slot.in(problem) || steps == slots.size()) {
-      reject("{} does not lead to an input with a layout of its own", quote(to_string(operand)));
+      reject("{} does not lead to an input with a layout of its own",
+             base::quote(to_string(operand)));
     }
     source = &*slot.in(problem);
   }
@@ -164,13 +180,14 @@ BoundProblem bind(const ProblemSpec& problem, const AicfOpDesc& op) {
   for (const AttributeText& attribute : problem.attributes) {
     if (std::ranges::count(slots, attribute.name, &Slot::name) == 0) continue;
     reject("{} is an operand of {}: expected DTYPE:SHAPE, a .npy file or @INPUT, but got {}",
-           quote(attribute.name), op.name, quote(attribute.value));
+           base::quote(attribute.name), op.name, base::quote(attribute.value));
   }
   BoundProblem bound = empty_problem(slots, parse_attributes(op, problem.attributes));
   place_operands(problem, op, slots, bound);
   for (const Slot& slot : slots) {
     std::optional<TensorSpec>& operand = slot.in(bound);
-    if (operand && operand->same_as.empty() && !operand->path.empty()) resolve_file(slot, *operand);
+    if (operand && operand->same_as.empty() && !operand->path.empty())
+      resolve_file(op, slot, *operand);
   }
   for (const Slot& slot : slots) {
     std::optional<TensorSpec>& operand = slot.in(bound);

@@ -3,7 +3,7 @@
 
 #include <fmt/core.h>
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <string_view>
 #include <utility>
 
@@ -11,8 +11,8 @@ namespace aicf::formats {
 
 template <class... Arguments>
 [[noreturn]] void reject(fmt::format_string<Arguments...> message, Arguments&&... arguments) {
-  throw sdk::Error(AICF_INVALID_ARGUMENT,
-                   fmt::format(message, std::forward<Arguments>(arguments)...));
+  throw base::Error(AICF_INVALID_ARGUMENT,
+                    fmt::format(message, std::forward<Arguments>(arguments)...));
 }
 
 /// Runs `body`, and puts "CONTEXT: " in front of the message of an Error that it throws.
@@ -20,8 +20,8 @@ template <class Body>
 auto within(std::string_view context, Body&& body) {
   try {
     return body();
-  } catch (const sdk::Error& error) {
-    throw sdk::Error(error.status(), fmt::format("{}: {}", context, error.what()));
+  } catch (const base::Error& error) {
+    throw base::Error(error.status(), fmt::format("{}: {}", context, error.what()));
   }
 }
 

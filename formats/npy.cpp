@@ -1,15 +1,15 @@
 #include "formats/npy.hpp"
 
-#include <aicf/sdk/tensor.hpp>
+#include <aicf/base/tensor.hpp>
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <fstream>
 
 #include "formats/error.hpp"
-#include "formats/file.hpp"
 #include "formats/names.hpp"
 #include "formats/npy_header.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::formats {
 namespace {
@@ -42,7 +42,8 @@ std::string_view code_of(std::string_view descr) {
 bool holds_raw_bits(std::string_view code, AicfDtype dtype) {
   if (dtype == AICF_BF16) return code == "u2" || code == "i2" || code == "V2";
   if (dtype == AICF_F8E5M2 && code == "f1") return true;
-  return sdk::is_fp8(dtype) && (code == "u1" || code == "i1" || code == "V1");
+  if (base::dtype_bits(dtype) == 4) return code == "u1";
+  return base::is_fp8(dtype) && (code == "u1" || code == "i1" || code == "V1");
 }
 
 AicfDtype dtype_of(const NpyHeader& header, AicfDtype given) {
@@ -51,20 +52,29 @@ AicfDtype dtype_of(const NpyHeader& header, AicfDtype given) {
   if (code.starts_with('O')) reject("it holds Python objects, not numbers");
   if (code == "V1" || code == "V2" || code == "f1") {
     reject("it holds raw bits ({}); give their type in front, as in {}:FILE.npy",
-           quote(header.descr), code == "V2" ? "bf16" : "f8e4m3:FILE.npy or f8e5m2");
+           base::quote(header.descr), code == "V2" ? "bf16" : "f8e4m3:FILE.npy or f8e5m2");
   }
   const auto type = std::ranges::find(kNpyTypes, code, &NpyType::code);
-  if (type == kNpyTypes.end()) reject("its dtype {} is not one of aicf's", quote(header.descr));
+  if (type == kNpyTypes.end())
+    reject("its dtype {} is not one of aicf's", base::quote(header.descr));
   if (given != AICF_DTYPE_NONE && given != type->dtype) {
     reject("it holds {}, not {}; a type in front names raw bits, and converts nothing",
-           sdk::dtype_name(type->dtype), sdk::dtype_name(given));
+           base::dtype_name(type->dtype), base::dtype_name(given));
   }
   return type->dtype;
 }
 
 TensorSpec layout_of(const NpyHeader& header, AicfDtype given) {
   TensorSpec spec = dense_spec(dtype_of(header, given), header.shape);
-  if (header.fortran_order) {
+  if (base::dtype_bits(spec.dtype) == 4) {
+    if (spec.shape.empty() || header.fortran_order) {
+      reject("pairs of {} lie along the last dimension of an array in C order",
+             base::dtype_name(spec.dtype));
+    }
+    storage_of(dense_spec(AICF_U16, spec.shape));  // so that doubling cannot overflow
+    spec.shape.back() *= 2;
+    spec.strides = dense_strides(spec.shape);
+  } else if (header.fortran_order) {
     spec.strides = dense_strides(std::vector(spec.shape.rbegin(), spec.shape.rend()));
     std::ranges::reverse(spec.strides);
   }
@@ -79,8 +89,8 @@ uint64_t bytes_left(std::istream& in) {
 }
 
 std::string descr_of(AicfDtype dtype) {
-  const int size = sdk::dtype_size(dtype);
-  if (size == 0) reject("a .npy file cannot hold {}", sdk::dtype_name(dtype));
+  const int size = base::dtype_size(dtype);
+  if (size == 0) reject("a .npy file cannot hold {}", base::dtype_name(dtype));
   const auto type = std::ranges::find(kNpyTypes, dtype, &NpyType::dtype);
   const char order = size == 1 ? '|' : '<';
   return type == kNpyTypes.end() ? fmt::format("{}u{}", order, size)
@@ -88,14 +98,14 @@ std::string descr_of(AicfDtype dtype) {
 }
 
 void write_elements(std::ostream& out, const TensorDesc& tensor) {
-  const int64_t size = sdk::dtype_size(tensor.dtype);
-  const int64_t count = sdk::element_count(tensor);
-  const int64_t columns = sdk::broadcast_length(tensor, 1);
-  const int64_t step = sdk::broadcast_stride(tensor, 1);
+  const int64_t size = base::dtype_size(tensor.dtype);
+  const int64_t count = base::element_count(tensor);
+  const int64_t columns = base::broadcast_length(tensor, 1);
+  const int64_t step = base::broadcast_stride(tensor, 1);
   const int64_t run = step == 1 ? columns : 1;
   for (int64_t first = 0; first < count && out; first += columns) {
     const char* row = static_cast<const char*>(tensor.data) +
-                      sdk::offset_of(tensor, sdk::shape_of(tensor), first) * size;
+                      base::offset_of(tensor, base::shape_of(tensor), first) * size;
     for (int64_t column = 0; column < columns; column += run) {
       out.write(row + column * step * size, run * size);
     }
@@ -125,15 +135,15 @@ void read_npy_data(std::istream& in, AicfDtype dtype, std::span<std::byte> buffe
   if (!in.read(reinterpret_cast<char*>(buffer.data()), static_cast<std::streamsize>(bytes))) {
     reject("it is truncated: its array takes {} bytes, but it has {}", bytes, in.gcount());
   }
-  if (!header.descr.starts_with('>')) return;
-  const size_t size = sdk::dtype_size(spec.dtype);
+  const size_t size = base::dtype_size(spec.dtype);
+  if (!header.descr.starts_with('>') || size <= 1) return;
   for (size_t start = 0; start < bytes; start += size) {
     std::ranges::reverse(buffer.subspan(start, size));
   }
 }
 
 void write_npy(std::ostream& out, const TensorDesc& tensor) {
-  const std::span<const int64_t> shape = sdk::shape_of(tensor);
+  const std::span<const int64_t> shape = base::shape_of(tensor);
   if (shape.size() > kMaxRank) reject("a .npy file cannot hold rank {}", shape.size());
   if (tensor.format != AICF_FORMAT_STRIDED) reject("a .npy file cannot hold a packed format");
   write_npy_header(out, {.descr = descr_of(tensor.dtype), .shape = {shape.begin(), shape.end()}});
@@ -141,14 +151,14 @@ void write_npy(std::ostream& out, const TensorDesc& tensor) {
 }
 
 TensorSpec read_npy_layout(const std::string& path, AicfDtype dtype) {
-  std::ifstream in = open_file(path);
+  std::ifstream in = platform::open_file(path);
   TensorSpec spec = within(path, [&] { return read_npy_layout(in, dtype); });
   spec.path = path;
   return spec;
 }
 
 void read_npy_data(const TensorSpec& spec, std::span<std::byte> buffer) {
-  std::ifstream in = open_file(spec.path);
+  std::ifstream in = platform::open_file(spec.path);
   within(spec.path, [&] {
     TensorSpec now = read_npy_layout(in, spec.dtype);
     if (spec.transpose_file) transpose(now);

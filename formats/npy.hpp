@@ -19,6 +19,7 @@ bool has_npy_type(AicfDtype dtype);
 
 /// The dtype, shape and strides of a file's array; one in Fortran order has reversed strides.
 /// `dtype` is what its raw bits stand for, as in bf16:weights.npy, or none to go by the file.
+/// A u8 array holds two values of a 4-bit dtype in each byte, the first in the low bits.
 /// The file is known to be long enough for the array.
 TensorSpec read_npy_layout(const std::string& path, AicfDtype dtype = AICF_DTYPE_NONE);
 

@@ -18,7 +18,7 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 /// Reads the few Python literals that a header may hold.
 class DictReader {
  public:
-  explicit DictReader(std::string_view text) : rest_(trim(text)) {}
+  explicit DictReader(std::string_view text) : rest_(base::trim(text)) {}
 
   NpyHeader read() {
     std::optional<std::string> descr;
@@ -37,7 +37,7 @@ class DictReader {
       } else if (key == "shape") {
         shape = read_shape();
       } else {
-        reject("its header has the unknown key {}", quote(key));
+        reject("its header has the unknown key {}", base::quote(key));
       }
     });
     if (!rest_.empty()) fail("nothing more");
@@ -49,12 +49,12 @@ class DictReader {
 
  private:
   [[noreturn]] void fail(std::string_view expected) const {
-    reject("its header is malformed: expected {} at {}", expected, quote(rest_));
+    reject("its header is malformed: expected {} at {}", expected, base::quote(rest_));
   }
 
   std::string_view advance(size_t length) {
     const std::string_view taken = rest_.substr(0, length);
-    rest_ = trim(rest_.substr(taken.size()));
+    rest_ = base::trim(rest_.substr(taken.size()));
     return taken;
   }
 
@@ -63,7 +63,7 @@ class DictReader {
   }
 
   void expect(std::string_view token) {
-    if (!take(token)) fail(quote(token));
+    if (!take(token)) fail(base::quote(token));
   }
 
   /// Items between commas, of which the last may be followed by one too.
@@ -146,9 +146,10 @@ NpyHeader read_npy_header(std::istream& in) {
 void write_npy_header(std::ostream& out, const NpyHeader& header) {
   constexpr size_t kDataAlignment = 64;
   constexpr size_t kPreamble = kMagic.size() + 4;
-  std::string dict = fmt::format("{{'descr': '{}', 'fortran_order': {}, 'shape': ({}{}), }}",
-                                 header.descr, header.fortran_order ? "True" : "False",
-                                 join(header.shape, ", "), header.shape.size() == 1 ? "," : "");
+  std::string dict =
+      fmt::format("{{'descr': '{}', 'fortran_order': {}, 'shape': ({}{}), }}", header.descr,
+                  header.fortran_order ? "True" : "False", base::join(header.shape, ", "),
+                  header.shape.size() == 1 ? "," : "");
   dict.append(kDataAlignment - 1 - (kPreamble + dict.size()) % kDataAlignment, ' ').append("\n");
   out << kMagic << '\1' << '\0' << static_cast<char>(dict.size() & 0xFF)
       << static_cast<char>(dict.size() >> 8) << dict;

@@ -14,11 +14,11 @@
 #include <fstream>
 #include <sstream>
 
+#include <aicf/base/path.hpp>
 #include "formats/error.hpp"
-#include "formats/file.hpp"
-#include "formats/links.hpp"
-#include "formats/path.hpp"
 #include "formats/workload.hpp"
+#include "platform/file.hpp"
+#include "platform/links.hpp"
 
 namespace aicf::formats {
 namespace {
@@ -45,13 +45,13 @@ std::string in_lower_case(std::string text) {
 }
 
 bool is_workload(const std::string& path) {
-  return sdk::guarded(nullptr, 0, [&] { read_workload(path); }) == AICF_OK;
+  return base::guarded(nullptr, 0, [&] { read_workload(path); }) == AICF_OK;
 }
 
 /// What a file's contents show it to be. Empty if they show nothing.
 std::string_view noun_of_contents(const std::string& path) {
   std::string start(1024, '\0');
-  std::ifstream in = open_file(path);
+  std::ifstream in = platform::open_file(path);
   start.resize(in.read(start.data(), std::ssize(start)).gcount());
   const std::string text = in_lower_case(start);
   const auto has = [&](std::string_view part) { return text.find(part) != std::string::npos; };
@@ -73,7 +73,8 @@ std::string_view noun_of_contents(const std::string& path) {
 void require_kind(const std::string& path, OutputKind kind) {
   const KindNames& names = names_of(kind);
   const std::string_view found = noun_of_contents(path);
-  const std::string extension = in_lower_case(to_utf8(fs::canonical(to_path(path)).extension()));
+  const std::string extension =
+      in_lower_case(base::to_utf8(fs::canonical(base::to_path(path)).extension()));
   const bool is_named_so =
       !extension.empty() && std::ranges::count(names.extensions, extension) != 0;
   if (found.empty() ? is_named_so : found == names.noun) return;
@@ -94,8 +95,8 @@ void write_to_descriptor(int descriptor, std::string_view bytes, const std::stri
     if (count >= 0) {
       bytes.remove_prefix(count);
     } else if (errno != EINTR) {
-      throw sdk::Error(AICF_ERROR, fmt::format("cannot write {}: {}", path,
-                                               std::generic_category().message(errno)));
+      throw base::Error(AICF_ERROR, fmt::format("cannot write {}: {}", path,
+                                                std::generic_category().message(errno)));
     }
   }
 }
@@ -115,7 +116,7 @@ std::optional<int> descriptor_behind([[maybe_unused]] const std::string& path) {
 #ifndef _WIN32
   // Descriptors are links in a folder named fd, whichever of this process's or its shell's it is.
   std::error_code error;
-  for (const fs::path& step : links_from(to_path(path))) {
+  for (const fs::path& step : platform::links_from(base::to_path(path))) {
     const std::string name = step.filename();
     int descriptor = -1;
     std::from_chars(name.data(), name.data() + name.size(), descriptor);
@@ -133,12 +134,13 @@ std::optional<int> descriptor_behind([[maybe_unused]] const std::string& path) {
 
 bool is_same_file(const std::string& one, const std::string& other) {
   std::error_code error;
-  if (fs::exists(to_path(one), error)) {
-    return fs::is_regular_file(to_path(one), error) &&
-           fs::equivalent(to_path(one), to_path(other), error);
+  if (fs::exists(base::to_path(one), error)) {
+    return fs::is_regular_file(base::to_path(one), error) &&
+           fs::equivalent(base::to_path(one), base::to_path(other), error);
   }
   const auto place_of = [&](const std::string& path) {
-    return fs::weakly_canonical(fs::absolute(links_from(to_path(path)).back(), error), error);
+    return fs::weakly_canonical(
+        fs::absolute(platform::links_from(base::to_path(path)).back(), error), error);
   };
   return place_of(one) == place_of(other) && !error;
 }
@@ -151,9 +153,10 @@ Output::Output(std::string path, OutputKind kind, std::span<const std::string> i
            input == path_ ? "an input" : "the input " + input);
   }
   if (descriptor_) return;
-  require_writable(path_);
+  platform::require_writable(path_);
   std::error_code error;
-  if (fs::is_regular_file(to_path(path_), error) && !fs::is_empty(to_path(path_), error)) {
+  if (fs::is_regular_file(base::to_path(path_), error) &&
+      !fs::is_empty(base::to_path(path_), error)) {
     require_kind(path_, kind);
   }
 }
@@ -161,7 +164,7 @@ Output::Output(std::string path, OutputKind kind, std::span<const std::string> i
 bool Output::is_standard_output() const { return descriptor_ == 1; }
 
 void Output::write(const std::function<void(std::ostream&)>& write) const {
-  if (!descriptor_) return write_file(path_, write);
+  if (!descriptor_) return platform::write_file(path_, write);
   std::ostringstream whole;
   write(whole);
   write_to_descriptor(*descriptor_, whole.view(), path_);

@@ -10,7 +10,7 @@ namespace {
 
 bool is_attribute(std::string_view word) {
   const size_t equals = word.find('=');
-  return equals != std::string_view::npos && is_identifier(word.substr(0, equals)) &&
+  return equals != std::string_view::npos && base::is_identifier(word.substr(0, equals)) &&
          !looks_like_tensor(word.substr(equals + 1));
 }
 
@@ -34,8 +34,8 @@ ProblemSpec parse_problem(std::string op, std::span<const std::string> words) {
 
 ProblemSpec parse_sample(std::string op, std::string_view line) {
   std::vector<std::string> words;
-  for (const std::string_view part : split(line, ' ')) {
-    if (const std::string_view word = trim(part); !word.empty()) words.emplace_back(word);
+  for (const std::string_view part : base::split(line, ' ')) {
+    if (const std::string_view word = base::trim(part); !word.empty()) words.emplace_back(word);
   }
   return parse_problem(std::move(op), words);
 }
@@ -48,7 +48,7 @@ std::vector<std::string> to_words(const ProblemSpec& problem) {
   return words;
 }
 
-std::string to_sample(const ProblemSpec& problem) { return join(to_words(problem), " "); }
+std::string to_sample(const ProblemSpec& problem) { return base::join(to_words(problem), " "); }
 
 std::string to_string(const ProblemSpec& problem) {
   const std::string sample = to_sample(problem);

@@ -1,8 +1,8 @@
 // A spec's layout in memory. Its syntax is in tensor_syntax.cpp.
 #include "formats/tensor_spec.hpp"
 
-#include <aicf/sdk/portable.hpp>
-#include <aicf/sdk/tensor.hpp>
+#include <aicf/base/portable.hpp>
+#include <aicf/base/tensor.hpp>
 #include <algorithm>
 
 #include "formats/error.hpp"
@@ -23,8 +23,8 @@ uint64_t magnitude(int64_t value) {
 }
 
 uint64_t bytes_of(uint64_t elements, AicfDtype dtype) {
-  const uint64_t bits = sdk::dtype_bits(dtype);
-  return multiply_add(elements / 8, bits, sdk::ceil_div(elements % 8 * bits, 8U));
+  const uint64_t bits = base::dtype_bits(dtype);
+  return multiply_add(elements / 8, bits, base::ceil_div(elements % 8 * bits, 8U));
 }
 
 bool is_empty(const TensorSpec& spec) { return std::ranges::count(spec.shape, 0) != 0; }
@@ -61,7 +61,7 @@ TensorSpec spec_of(const TensorDesc& tensor) {
                   .strides = {tensor.stride, tensor.stride + tensor.ndim},
                   .format = tensor.format};
   spec.strides = canonical_strides(spec);
-  if (const int bits = sdk::dtype_bits(tensor.dtype)) {
+  if (const int bits = base::dtype_bits(tensor.dtype)) {
     spec.offset = tensor.alignment % AICF_MAX_ALIGNMENT * 8 / bits;
   }
   return spec;
@@ -80,21 +80,21 @@ Storage storage_of(const TensorSpec& spec) {
   }
   bytes_of(count, spec.dtype);  // an output of this shape must be possible too
   if (spec.offset < 0) reject("the offset {} is negative", spec.offset);
-  if (sdk::dtype_bits(spec.dtype) == 4 && spec.offset % 2 != 0) {
+  if (base::dtype_bits(spec.dtype) == 4 && spec.offset % 2 != 0) {
     reject("the offset {} is in the middle of a byte", spec.offset);
   }
 
   const uint64_t offset = bytes_of(spec.offset, spec.dtype);
   if (is_empty(spec)) return {.bytes = offset, .origin = offset};
   const uint64_t below = bytes_of(before, spec.dtype);
-  const uint64_t blocks = sdk::ceil_div(below - std::min(below, offset), 0U + AICF_MAX_ALIGNMENT);
+  const uint64_t blocks = base::ceil_div(below - std::min(below, offset), 0U + AICF_MAX_ALIGNMENT);
   const uint64_t origin = multiply_add(blocks, AICF_MAX_ALIGNMENT, offset);
   return {.bytes = multiply_add(bytes_of(after + 1, spec.dtype), 1, origin), .origin = origin};
 }
 
 TensorDesc describe(const TensorSpec& spec, void* data, AicfDevice device) {
   static constexpr int64_t kNoDimensions = 0;
-  const auto bits = static_cast<uint64_t>(spec.offset) * sdk::dtype_bits(spec.dtype);
+  const auto bits = static_cast<uint64_t>(spec.offset) * base::dtype_bits(spec.dtype);
   const uint32_t address = bits / 8 % AICF_MAX_ALIGNMENT + AICF_MAX_ALIGNMENT;
   return {.struct_size = AICF_TENSOR_DESC_SIZE,
           .dtype = spec.dtype,

@@ -2,6 +2,7 @@
 //
 //   [NAME=]DTYPE:SHAPE[@STRIDES][+OFFSET][%FORMAT][.T]    bf16:16x4096   f32:4x6@8,-1+3 f32:scalar
 //   [NAME=][DTYPE:]FILE.npy[.T]                           a.npy   bias=bf16:weights.npy
+//   [NAME=]DTYPE:SHAPE...~VALUES                          k_lengths=i32:64~100..4000  i32:3~5,0,9
 //   [NAME=]@INPUT                                         out=@a, the very same view as input a
 #pragma once
 
@@ -25,6 +26,11 @@ struct TensorSpec {
   std::vector<int64_t> strides{};  // in elements, one for each dimension
   int64_t offset = 0;              // elements from a 256-byte boundary to element (0, 0, ...)
   uint32_t format = AICF_FORMAT_STRIDED;
+
+  /// What an index operand holds, if that is stated: one value for all elements, one for each, or
+  /// the two ends of an even spread.
+  std::vector<int64_t> values{};
+  bool values_are_range = false;
 
   /// The .npy file that holds the data. `bind` fills in the dtype, shape and strides from it.
   std::string path{};

@@ -1,5 +1,5 @@
 // The input syntax, which tensor_spec.hpp describes.
-#include <aicf/sdk/dtype.hpp>
+#include <aicf/base/dtype.hpp>
 #include <algorithm>
 #include <optional>
 
@@ -38,7 +38,7 @@ bool take_transposed(std::string_view& text) {
 bool is_npy(std::string_view text) { return text.ends_with(".npy") || text.ends_with(".NPY"); }
 
 TensorSpec parse_file(std::string_view text) {
-  TensorSpec spec{.dtype = sdk::dtype_from_name(prefix_before(text, ':'))};
+  TensorSpec spec{.dtype = base::dtype_from_name(prefix_before(text, ':'))};
   spec.path = spec.dtype == AICF_DTYPE_NONE ? text : text.substr(text.find(':') + 1);
   return spec;
 }
@@ -72,26 +72,42 @@ TensorSpec parse_layout(std::string_view text) {
   return spec;
 }
 
+void parse_values(std::string_view text, TensorSpec& spec) {
+  const size_t dots = text.find("..");
+  spec.values_are_range = dots != std::string_view::npos;
+  spec.values = spec.values_are_range ? std::vector{parse_integer(text.substr(0, dots)),
+                                                    parse_integer(text.substr(dots + 2))}
+                                      : parse_integers(text, ',');
+  if (spec.values.empty()) reject("there are none");
+}
+
 TensorSpec parse_unnamed(std::string_view text) {
-  if (text.starts_with('@') && is_identifier(text.substr(1))) {
+  if (text.starts_with('@') && base::is_identifier(text.substr(1))) {
     return {.same_as = std::string(text.substr(1))};
   }
-  const bool transposed = take_transposed(text);
-  if (is_npy(text)) {
-    TensorSpec spec = parse_file(text);
-    spec.transpose_file = transposed;
+  std::string_view file = text;
+  take_transposed(file);
+  if (is_npy(file)) {
+    TensorSpec spec = parse_file(file);
+    spec.transpose_file = file.size() != text.size();
     return spec;
   }
+  const std::optional<std::string_view> values = take_suffix(text, '~');
+  const bool transposed = take_transposed(text);
   TensorSpec spec = parse_layout(text);
   if (transposed) transpose(spec);
+  if (values)
+    within("expected values such as ~4000, ~5,0,9 or ~100..4000",
+           [&] { parse_values(*values, spec); });
   return spec;
 }
 
 std::string file_text(const TensorSpec& spec) {
   std::string text = spec.path + std::string(spec.transpose_file ? kTransposed : "");
-  if (spec.dtype != AICF_DTYPE_NONE) return fmt::format("{}:{}", sdk::dtype_name(spec.dtype), text);
-  const bool misleads = (spec.name.empty() && is_identifier(prefix_before(text, '='))) ||
-                        sdk::dtype_from_name(prefix_before(text, ':')) != AICF_DTYPE_NONE;
+  if (spec.dtype != AICF_DTYPE_NONE)
+    return fmt::format("{}:{}", base::dtype_name(spec.dtype), text);
+  const bool misleads = (spec.name.empty() && base::is_identifier(prefix_before(text, '='))) ||
+                        base::dtype_from_name(prefix_before(text, ':')) != AICF_DTYPE_NONE;
   return misleads ? "./" + text : text;
 }
 
@@ -103,9 +119,9 @@ std::string layout_text(const TensorSpec& spec) {
     transpose(transposed);
     if (is_dense(transposed)) return layout_text(transposed).append(kTransposed);
   }
-  std::string text = fmt::format("{}:{}", sdk::dtype_name(spec.dtype),
-                                 spec.shape.empty() ? kRankZero : join(spec.shape, "x"));
-  if (!is_dense(spec)) text += "@" + join(spec.strides, ",");
+  std::string text = fmt::format("{}:{}", base::dtype_name(spec.dtype),
+                                 spec.shape.empty() ? kRankZero : base::join(spec.shape, "x"));
+  if (!is_dense(spec)) text += "@" + base::join(spec.strides, ",");
   if (spec.offset != 0) text += fmt::format("+{}", spec.offset);
   if (spec.format != AICF_FORMAT_STRIDED) text += fmt::format("%{}", spec.format);
   return text;
@@ -114,10 +130,10 @@ std::string layout_text(const TensorSpec& spec) {
 }  // namespace
 
 TensorSpec parse_tensor(std::string_view text) {
-  text = trim(text);
+  text = base::trim(text);
   const std::string_view name = prefix_before(text, '=');
-  const bool named = is_identifier(name);
-  TensorSpec spec = within("operand " + quote(text), [&] {
+  const bool named = base::is_identifier(name);
+  TensorSpec spec = within("operand " + base::quote(text), [&] {
     return parse_unnamed(named ? text.substr(name.size() + 1) : text);
   });
   if (named) spec.name = name;
@@ -132,7 +148,9 @@ bool looks_like_tensor(std::string_view text) {
 std::string to_string(const TensorSpec& spec) {
   const std::string name = spec.name.empty() ? "" : spec.name + "=";
   if (!spec.same_as.empty()) return name + "@" + spec.same_as;
-  return name + (spec.path.empty() ? layout_text(spec) : file_text(spec));
+  if (!spec.path.empty()) return name + file_text(spec);
+  const std::string values = base::join(spec.values, spec.values_are_range ? ".." : ",");
+  return name + layout_text(spec) + (values.empty() ? "" : "~" + values);
 }
 
 }  // namespace aicf::formats

@@ -1,8 +1,7 @@
 // Small pieces of parsing and printing, none of which depends on the locale.
 #pragma once
 
-#include <aicf/abi.h>
-
+#include <aicf/base/text.hpp>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -10,15 +9,6 @@
 #include <vector>
 
 namespace aicf::formats {
-
-/// Keeps empty parts: "a,,b" has three, and "" has one.
-std::vector<std::string_view> split(std::string_view text, char separator);
-std::string_view trim(std::string_view text);
-std::string join(std::span<const int64_t> values, std::string_view separator);
-std::string join(std::span<const std::string> words, std::string_view separator);
-
-/// Whether it is a C identifier.
-bool is_identifier(std::string_view text);
 
 /// Quoted, where need be, so that a POSIX shell reads it as one word.
 std::string shell_word(const std::string& word);

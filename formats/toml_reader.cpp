@@ -54,9 +54,9 @@ std::string TomlValue::where() const { return fmt::format("{}:{}", document_->pa
 
 void TomlValue::reject_type(std::string_view expected) const {
   const std::string found =
-      is_string() ? "the string " + quote(as_string()) : std::string(kind_of(*node_));
-  reject("{}: {}{} must be {}, not {}", where(), is_element_ ? "each element of " : "", quote(key_),
-         expected, found);
+      is_string() ? "the string " + base::quote(as_string()) : std::string(kind_of(*node_));
+  reject("{}: {}{} must be {}, not {}", where(), is_element_ ? "each element of " : "",
+         base::quote(key_), expected, found);
 }
 
 bool TomlValue::is_bool() const { return node_->is_boolean(); }
@@ -114,8 +114,8 @@ std::string TomlValue::as_json() const {
 void TomlValue::allow_keys(std::initializer_list<std::string_view> keys) const {
   for (const TomlValue& value : as_table()) {
     if (std::ranges::count(keys, value.key()) != 0) continue;
-    reject("{}: unknown key {}{}", value.where(), quote(value.key()),
-           suggestion(value.key(), std::vector<std::string>(keys.begin(), keys.end())));
+    reject("{}: unknown key {}{}", value.where(), base::quote(value.key()),
+           base::suggestion(value.key(), std::vector<std::string>(keys.begin(), keys.end())));
   }
 }
 
@@ -128,7 +128,7 @@ std::optional<TomlValue> TomlValue::find(std::string_view key) const {
 
 TomlValue TomlValue::require(std::string_view key) const {
   std::optional<TomlValue> value = find(key);
-  if (!value) reject("{}: this {} needs the key {}", where(), key_, quote(key));
+  if (!value) reject("{}: this {} needs the key {}", where(), key_, base::quote(key));
   return *std::move(value);
 }
 

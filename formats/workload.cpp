@@ -5,9 +5,9 @@
 #include <unordered_map>
 
 #include "formats/error.hpp"
-#include "formats/file.hpp"
 #include "formats/text.hpp"
 #include "formats/toml_reader.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::formats {
 namespace {
@@ -20,14 +20,15 @@ std::string read_attribute_value(const TomlValue& value) {
   if (!value.is_array()) value.reject_type("a number, a boolean, a string or an array of integers");
   std::vector<int64_t> integers;
   for (const TomlValue& element : value.as_array()) integers.push_back(element.as_integer());
-  return join(integers, ",");
+  return base::join(integers, ",");
 }
 
 TensorSpec read_operand(const TomlValue& value, const std::string& path) {
   const std::string text = value.as_string();
   return within(value.where(), [&] {
     TensorSpec operand = parse_tensor(text);
-    if (!operand.path.empty()) operand.path = absolute_path(operand.path, folder_of(path));
+    if (!operand.path.empty())
+      operand.path = platform::absolute_path(operand.path, platform::folder_of(path));
     return operand;
   });
 }
@@ -60,7 +61,7 @@ bool is_plain_value(const std::string& text) {
 
 std::string format_attribute(const AttributeText& attribute) {
   const auto& [name, value] = attribute;
-  return fmt::format("{} = {}", is_identifier(name) ? name : toml_string(name),
+  return fmt::format("{} = {}", base::is_identifier(name) ? name : toml_string(name),
                      is_plain_value(value) ? value : toml_string(value));
 }
 
@@ -74,7 +75,7 @@ std::string identity_of(ProblemSpec problem) {
 }  // namespace
 
 std::vector<WorkloadCase> read_workload(const std::string& path) {
-  return parse_workload(read_file(path, kMaxWorkloadBytes), path);
+  return parse_workload(platform::read_file(path, kMaxWorkloadBytes), path);
 }
 
 std::vector<WorkloadCase> parse_workload(std::string_view text, const std::string& path) {
@@ -98,8 +99,9 @@ std::string format_case(const WorkloadCase& entry) {
 
   std::string text = "\n[[case]]\n";
   if (!entry.name.empty()) text += fmt::format("name = {}\n", toml_string(entry.name));
-  text += fmt::format("op = {}\ninputs = [{}]\n", toml_string(problem.op), join(inputs, ", "));
-  if (!attrs.empty()) text += fmt::format("attrs = {{ {} }}\n", join(attrs, ", "));
+  text +=
+      fmt::format("op = {}\ninputs = [{}]\n", toml_string(problem.op), base::join(inputs, ", "));
+  if (!attrs.empty()) text += fmt::format("attrs = {{ {} }}\n", base::join(attrs, ", "));
   if (entry.count != 1) text += fmt::format("count = {}\n", entry.count);
   return text;
 }

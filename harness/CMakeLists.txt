@@ -9,7 +9,7 @@ target_include_directories(aicf_harness PUBLIC
   $<INSTALL_INTERFACE:include>)
 target_link_libraries(aicf_harness
   PUBLIC aicf
-  PRIVATE aicf::sdk aicf_fmt aicf_json Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE aicf_fmt aicf_json Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB hot_sources data/*.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

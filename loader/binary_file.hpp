@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "formats/error.hpp"
-#include "formats/file.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::loader {
 
 class BinaryFile {
  public:
   explicit BinaryFile(const std::string& path)
-      : in_(formats::open_file(path)), size_(in_.seekg(0, std::ios::end).tellg()) {
+      : in_(platform::open_file(path)), size_(in_.seekg(0, std::ios::end).tellg()) {
     if (size_ == 0) formats::reject("it is empty");
     head_ = read<char>(0, std::min(size_, kHeadBytes));
   }

@@ -1,10 +1,10 @@
 #include "loader/change_watch.hpp"
 
+#include <aicf/base/path.hpp>
 #include <utility>
 
-#include "formats/path.hpp"
 #include "loader/file_state.hpp"
-#include "loader/platform.hpp"
+#include "platform/environment.hpp"
 
 namespace aicf::loader {
 namespace {
@@ -17,7 +17,7 @@ bool ChangeWatch::poll(std::span<const std::string> paths) {
   std::map<std::string, State> now;
   for (const std::string& path : paths) {
     std::error_code error;
-    if (!std::filesystem::is_directory(formats::to_path(path), error)) {
+    if (!std::filesystem::is_directory(base::to_path(path), error)) {
       now[path] = state_of(path);
       continue;
     }

@@ -1,23 +1,23 @@
 #include "loader/copy.hpp"
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
+#include <aicf/base/path.hpp>
 #include <algorithm>
 #include <cstring>
 
 #include "formats/error.hpp"
-#include "formats/path.hpp"
 #include "loader/file_state.hpp"
 #include "loader/image.hpp"
-#include "loader/platform.hpp"
 #include "loader/weak_table.hpp"
+#include "platform/environment.hpp"
 
 namespace aicf::loader {
 namespace {
 
 namespace fs = std::filesystem;
+using base::to_path;
+using base::to_utf8;
 using formats::reject;
-using formats::to_path;
-using formats::to_utf8;
 
 /// Ends a copy. The list of its sources lies just before it.
 struct Footer {
@@ -52,7 +52,7 @@ std::vector<FileVersion> sources_in(const std::string& path) try {
     at += sizeof(uint64_t) + sources.back().path.size() + 1;
   }
   return sources;
-} catch (const sdk::Error&) {
+} catch (const base::Error&) {
   return {};
 }
 
@@ -68,7 +68,8 @@ bool has_changed(const FileVersion& file) { return change_mark(file.path) != fil
 
 std::string read_whole(const FileVersion& file) {
   std::string bytes(FileStamp::of(file.path).size, '\0');
-  const bool is_whole = !formats::open_file(file.path).read(bytes.data(), std::ssize(bytes)).fail();
+  const bool is_whole =
+      !platform::open_file(file.path).read(bytes.data(), std::ssize(bytes)).fail();
   if (has_changed(file)) reject("it is still being written");
   if (!is_whole) reject("it could not be read to its end");
   return bytes;
@@ -78,7 +79,7 @@ std::string name_of_file(const std::string& path) { return path.substr(path.rfin
 
 }  // namespace
 
-Copy::Copy(const CopyOrder& order, platform::SharedFile file, bool is_certain)
+Copy::Copy(const CopyOrder& order, os::SharedFile file, bool is_certain)
     : file_(std::move(file)),
       sources_(sources_of(order)),
       content_hash_(footer_of(file_->bytes).content_hash),
@@ -110,14 +111,14 @@ SharedCopy Copy::of(const CopyOrder& order) {
   for (const auto& [name, needed] : order.dependencies) key += needed->path() + '\0';
   const auto place_of = [&](std::string_view more) {
     if (order.cache_folder.empty()) return std::string();
-    return fmt::format("{}/{:016x}/{}", platform::folder_of_copies(order.cache_folder),
+    return fmt::format("{}/{:016x}/{}", os::folder_of_copies(order.cache_folder),
                        hash_bytes(key + std::string(more)), name_of_file(original.path));
   };
   const auto kept_at = [](const std::string& place) {
-    platform::SharedFile file = place.empty() ? nullptr : platform::hold(place);
+    os::SharedFile file = place.empty() ? nullptr : os::hold(place);
     return file != nullptr && footer_of(file->bytes).format == kCopyFormat ? file : nullptr;
   };
-  const auto share = [&](platform::SharedFile file, bool is_certain) -> SharedCopy {
+  const auto share = [&](os::SharedFile file, bool is_certain) -> SharedCopy {
     if (file == nullptr) return nullptr;
     auto copy = std::make_shared<const Copy>(order, std::move(file), is_certain);
     WeakTable<Copy>::instance().add(key, copy);
@@ -138,37 +139,36 @@ SharedCopy Copy::of(const CopyOrder& order) {
   if (in_use != nullptr && in_use->content_hash_ == content_hash) return in_use;
 
   const std::string place = place_of(is_certain ? "" : bytes_of(content_hash));
-  platform::SharedFile file = kept_at(place);
+  os::SharedFile file = kept_at(place);
   return share(file != nullptr ? file : write(order, place, std::move(bytes)), is_certain);
 }
 
-platform::SharedFile Copy::write(const CopyOrder& order, const std::string& place,
-                                 std::string bytes) {
+os::SharedFile Copy::write(const CopyOrder& order, const std::string& place, std::string bytes) {
   const std::string list = list_of(sources_of(order));
   const Footer footer{hash_bytes(bytes), list.size(), kCopyFormat};
-  platform::vet_library(BinaryFile::over(bytes), order.symbol);
+  os::vet_library(BinaryFile::over(bytes), order.symbol);
   std::map<std::string, std::string> stand_ins;
   bool can_be_kept = !place.empty();
   for (const auto& [name, needed] : order.dependencies) {
     stand_ins[name] = needed->path();
-    can_be_kept = can_be_kept && !platform::is_unnamed(needed->path());
+    can_be_kept = can_be_kept && !os::is_unnamed(needed->path());
   }
-  platform::adapt_copy(bytes, formats::folder_of(order.original.path), stand_ins);
+  os::adapt_copy(bytes, platform::folder_of(order.original.path), stand_ins);
   bytes.append(list).append(bytes_of(footer));
 
   if (can_be_kept) {
     remove_copies(order.cache_folder, WhichCopies::kOutdated);
-    platform::SharedFile file = platform::write_and_hold(place, bytes);
+    os::SharedFile file = os::write_and_hold(place, bytes);
     if (file != nullptr && file->bytes == bytes) return file;
   }
-  return platform::hold_unnamed(name_of_file(order.original.path), bytes);
+  return os::hold_unnamed(name_of_file(order.original.path), bytes);
 }
 
 bool Copy::restore() const {
   const auto is_there = [](const Copy& copy) {
     std::error_code error;
     return fs::exists(to_path(copy.path()), error) ||
-           platform::write_and_hold(copy.path(), copy.file_->bytes) != nullptr;
+           os::write_and_hold(copy.path(), copy.file_->bytes) != nullptr;
   };
   return is_there(*this) &&
          std::ranges::all_of(dependencies_, [&](const auto& needed) { return is_there(*needed); });
@@ -181,10 +181,10 @@ std::string original_of(const std::string& path) {
 
 // A file that lies directly in the folder is a draft.
 void remove_copies(const std::string& cache_folder, WhichCopies which) {
-  for (const std::string& entry : entries_of(platform::folder_of_copies(cache_folder))) {
+  for (const std::string& entry : entries_of(os::folder_of_copies(cache_folder))) {
     std::error_code error;
     if (!fs::is_directory(fs::symlink_status(to_path(entry), error))) {
-      platform::remove_unless_held(entry);
+      os::remove_unless_held(entry);
       continue;
     }
     for (fs::directory_iterator file(to_path(entry), error), end; !error && file != end;
@@ -192,7 +192,7 @@ void remove_copies(const std::string& cache_folder, WhichCopies which) {
       const std::vector<FileVersion> sources = sources_in(to_utf8(file->path()));
       if (which == WhichCopies::kAll || sources.empty() ||
           std::ranges::any_of(sources, has_changed)) {
-        platform::remove_unless_held(to_utf8(file->path()));
+        os::remove_unless_held(to_utf8(file->path()));
       }
     }
     fs::remove(to_path(entry), error);  // if it is empty

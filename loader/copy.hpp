@@ -43,7 +43,7 @@ class Copy {
   /// is not a whole library, or no longer that version.
   static SharedCopy of(const CopyOrder& order);
 
-  Copy(const CopyOrder& order, platform::SharedFile file, bool is_certain);
+  Copy(const CopyOrder& order, os::SharedFile file, bool is_certain);
 
   [[nodiscard]] const std::string& path() const { return file_->path; }
   [[nodiscard]] const std::string& original() const { return sources_[0].path; }
@@ -57,10 +57,9 @@ class Copy {
 
  private:
   static std::vector<FileVersion> sources_of(const CopyOrder& order);
-  static platform::SharedFile write(const CopyOrder& order, const std::string& place,
-                                    std::string bytes);
+  static os::SharedFile write(const CopyOrder& order, const std::string& place, std::string bytes);
 
-  platform::SharedFile file_;
+  os::SharedFile file_;
   std::vector<SharedCopy> dependencies_;
   std::vector<FileVersion> sources_;  // the original, and then all else whose change outdates it
   uint64_t content_hash_;

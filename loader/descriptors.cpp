@@ -6,18 +6,22 @@
 #include <span>
 
 #include "formats/attributes.hpp"
+#include "formats/decomposition.hpp"
 #include "formats/error.hpp"
 #include "formats/names.hpp"
+#include "formats/op_facts.hpp"
 #include "formats/text.hpp"
+#include "ops/builtin.hpp"
 
 namespace aicf::loader {
 namespace {
 
-using formats::quote;
+using base::quote;
 using formats::reject;
 
 constexpr size_t kMaxNameLength = 64;
 constexpr uint32_t kMaxOperands = 64;
+constexpr uint32_t kMaxTactics = 16;
 constexpr uint32_t kMaxListLength = 1 << 20;  // beyond this, a count is taken to be garbage
 
 /// Copies the fields that both sides know. Those up to `required_size` must be among them.
@@ -50,7 +54,7 @@ void check_name(const char* name, std::string_view punctuation, std::string_view
   if (name == nullptr) reject("{} is null", what);
   const std::string_view text = name;
   const bool valid = std::ranges::all_of(text, [&](char c) {
-    return formats::is_identifier({&c, 1}) || (c >= '0' && c <= '9') ||
+    return base::is_identifier({&c, 1}) || (c >= '0' && c <= '9') ||
            punctuation.find(c) != std::string_view::npos;
   });
   if (!valid || text.empty() || text.size() > kMaxNameLength) {
@@ -61,8 +65,8 @@ void check_name(const char* name, std::string_view punctuation, std::string_view
 
 void require_known(bool known, std::string_view what, int32_t value) {
   if (known) return;
-  throw sdk::Error(AICF_NOT_IMPLEMENTED,
-                   fmt::format("its {}, {}, is unknown to this version of aicf", what, value));
+  throw base::Error(AICF_NOT_IMPLEMENTED,
+                    fmt::format("its {}, {}, is unknown to this version of aicf", what, value));
 }
 
 void default_to_empty(const char*& text) {
@@ -73,7 +77,7 @@ void default_to_empty(const char*& text) {
 class MemberNames {
  public:
   void add(const char* name) {
-    if (name == nullptr || !formats::is_identifier(name)) {
+    if (name == nullptr || !base::is_identifier(name)) {
       reject("the name {} is not a C identifier", name == nullptr ? "null" : quote(name));
     }
     if (!names_.insert(name).second) reject("it uses the name {} twice", quote(name));
@@ -144,7 +148,7 @@ AicfInstance copy_instance(const AicfInstance* original) {
   return instance;
 }
 
-Variant::Variant(const AicfKernelVariant* original, std::string_view plugin_name)
+VariantCopy::VariantCopy(const AicfKernelVariant* original, std::string_view plugin_name)
     : descriptor(copy_sized(original, AICF_KERNEL_VARIANT_SIZE,
                             AICF_SIZE_THROUGH(AicfKernelVariant, launch), "a variant")) {
   KernelVariant& variant = descriptor;
@@ -153,6 +157,8 @@ Variant::Variant(const AicfKernelVariant* original, std::string_view plugin_name
   formats::within("variant " + id, [&] {
     if (variant.op == nullptr) reject("its `op` is null");
     if (variant.supported == nullptr) reject("its `supported` is null");
+    if (variant.num_tactics > kMaxTactics)
+      reject("it has {} tactics, and the limit is {}", variant.num_tactics, kMaxTactics);
     if (variant.launch == nullptr) reject("its `launch` is null");
     checked_list(variant.samples, variant.num_samples, "samples");
     require_known(variant.device_kind == AICF_DEVICE_CPU || variant.device_kind == AICF_DEVICE_CUDA,
@@ -166,7 +172,7 @@ Variant::Variant(const AicfKernelVariant* original, std::string_view plugin_name
   default_to_empty(variant.fingerprint);
 }
 
-Op::Op(const AicfOpDesc* original)
+OpCopy::OpCopy(const AicfOpDesc* original)
     : descriptor_(
           copy_sized(original, AICF_OP_DESC_SIZE, AICF_SIZE_THROUGH(AicfOpDesc, infer), "an op")) {
   check_name(descriptor_.name, "-.", "an op's name");
@@ -178,15 +184,37 @@ Op::Op(const AicfOpDesc* original)
     if (descriptor_.infer == nullptr) reject("its `infer` is null");
     checked_list(descriptor_.samples, descriptor_.num_samples, "samples");
     copy_members();
+    descriptor_.operands = (operand_pointers_ = pointers_to(operands_)).data();
+    descriptor_.attrs = (attr_pointers_ = pointers_to(attrs_)).data();
+    descriptor_.sizes = (size_pointers_ = pointers_to(sizes_)).data();
+    copy_formats();
+    formats::signature_of(descriptor_);
+    if (descriptor_.decomposition != nullptr)
+      formats::decomposition_of(descriptor_, ops::builtin_ops());
   });
   descriptor_.version = std::max(descriptor_.version, 1U);
   default_to_empty(descriptor_.description);
-  descriptor_.operands = (operand_pointers_ = pointers_to(operands_)).data();
-  descriptor_.attrs = (attr_pointers_ = pointers_to(attrs_)).data();
-  descriptor_.sizes = (size_pointers_ = pointers_to(sizes_)).data();
 }
 
-void Op::copy_members() {
+void OpCopy::copy_formats() {
+  const std::vector<const AicfOperandDesc*> inputs = formats::inputs_of(descriptor_);
+  for (const auto* original :
+       checked_list(descriptor_.formats, descriptor_.num_formats, "formats")) {
+    const AicfFormatDesc& format = formats_.emplace_back(copy_sized(
+        original, AICF_FORMAT_DESC_SIZE, AICF_SIZE_THROUGH(AicfFormatDesc, unpack), "a format"));
+    check_name(format.name, "-.", "a format's name");
+    if (format.id == AICF_FORMAT_STRIDED || format.input >= inputs.size() ||
+        inputs[format.input]->role != AICF_ROLE_IN || format.size == nullptr ||
+        format.pack == nullptr || format.unpack == nullptr) {
+      reject(
+          "the format {} needs an id above 0, an input that is only read, and its three functions",
+          quote(format.name));
+    }
+  }
+  descriptor_.formats = (format_pointers_ = pointers_to(formats_)).data();
+}
+
+void OpCopy::copy_members() {
   AicfOpDesc& op = descriptor_;
   if (op.num_operands > kMaxOperands) {
     reject("it has {} operands, and the limit is {}", op.num_operands, kMaxOperands);

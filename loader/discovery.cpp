@@ -2,20 +2,20 @@
 
 #include <fmt/core.h>
 
+#include <aicf/base/path.hpp>
 #include <algorithm>
 #include <set>
 
-#include "formats/file.hpp"
-#include "formats/path.hpp"
 #include "loader/locations.hpp"
-#include "loader/platform.hpp"
+#include "platform/environment.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::loader {
 namespace {
 
 namespace fs = std::filesystem;
-using formats::to_path;
-using formats::to_utf8;
+using base::to_path;
+using base::to_utf8;
 
 constexpr std::string_view kLibraryPrefix = "lib";
 
@@ -43,7 +43,8 @@ std::vector<std::string> libraries_in(const std::string& folder,
 std::vector<std::string> folders_to_search(const Manifest& manifest,
                                            std::span<const std::string> extra_folders) {
   std::vector<std::string> folders = manifest.search_paths;
-  for (const std::string& folder : extra_folders) folders.push_back(formats::absolute_path(folder));
+  for (const std::string& folder : extra_folders)
+    folders.push_back(platform::absolute_path(folder));
   if (manifest.bundled) folders.push_back(bundled_plugin_folder());
   return folders;
 }
@@ -84,7 +85,7 @@ Discovery discover(const Manifest& manifest, std::span<const std::string> files,
 }
 
 std::string resolve_library_path(const std::string& path) {
-  std::string absolute = formats::absolute_path(path);
+  std::string absolute = platform::absolute_path(path);
   const std::string name = file_name(absolute);
   for (const std::string_view prefix : {std::string_view(), kLibraryPrefix}) {
     for (const std::string_view suffix : {std::string_view(), platform::kLibrarySuffix}) {

@@ -8,7 +8,7 @@
 #include "loader/elf_file.hpp"
 #include "loader/image.hpp"
 
-namespace aicf::loader::platform {
+namespace aicf::loader::os {
 namespace {
 
 using StandIns = std::map<std::string, std::string>;
@@ -113,4 +113,4 @@ void adapt_copy(std::string& bytes, const std::string& folder, const StandIns& s
   if (elf.names.size() != old_size) move_names(elf, bytes);
 }
 
-}  // namespace aicf::loader::platform
+}  // namespace aicf::loader::os

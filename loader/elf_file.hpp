@@ -9,7 +9,7 @@
 
 #include "loader/binary_file.hpp"
 
-namespace aicf::loader::platform {
+namespace aicf::loader::os {
 
 struct ElfFile {
   /// Throws unless it is a whole library for this processor.
@@ -40,4 +40,4 @@ bool is_runtime(std::string_view library_name);
 /// With `folder` in place of each $ORIGIN.
 std::string with_origin(std::string text, const std::string& folder);
 
-}  // namespace aicf::loader::platform
+}  // namespace aicf::loader::os

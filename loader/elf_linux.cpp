@@ -1,7 +1,7 @@
 // Reads ELF files.
 #include <dlfcn.h>
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <algorithm>
 #include <array>
 
@@ -9,7 +9,7 @@
 #include "loader/elf_file.hpp"
 #include "loader/image.hpp"
 
-namespace aicf::loader::platform {
+namespace aicf::loader::os {
 namespace {
 
 using formats::reject;
@@ -115,7 +115,7 @@ std::string_view ElfFile::name_at(uint64_t offset) const {
 
 bool is_for_another_processor(const std::string& path) {
   bool is_other = false;
-  sdk::guarded(nullptr, 0, [&] {
+  base::guarded(nullptr, 0, [&] {
     BinaryFile file(path);
     is_other =
         file.may_start_with(ELFMAG) && !is_for_this_processor(file.read<Elf64_Ehdr>(0, 1)[0]);
@@ -195,4 +195,4 @@ std::vector<uint8_t> build_id(const std::string& path) {
   return {};
 }
 
-}  // namespace aicf::loader::platform
+}  // namespace aicf::loader::os

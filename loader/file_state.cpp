@@ -2,18 +2,18 @@
 
 #include <xxhash.h>
 
+#include <aicf/base/path.hpp>
 #include <algorithm>
 #include <fstream>
 
-#include "formats/path.hpp"
-#include "loader/platform.hpp"
+#include "platform/environment.hpp"
 
 namespace aicf::loader {
 namespace {
 
 namespace fs = std::filesystem;
-using formats::to_path;
-using formats::to_utf8;
+using base::to_path;
+using base::to_utf8;
 
 /// A larger file beside a plugin's sources is data, such as weights, and its mark stands for it.
 constexpr uint64_t kMaxHashedBytes = uint64_t{16} << 20;

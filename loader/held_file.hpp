@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace aicf::loader::platform {
+namespace aicf::loader::os {
 
 struct HeldFile {
   std::string path;        // children of this process can open it too
@@ -30,4 +30,4 @@ bool is_unnamed(const std::string& path);
 
 void remove_unless_held(const std::string& path);
 
-}  // namespace aicf::loader::platform
+}  // namespace aicf::loader::os

@@ -14,9 +14,9 @@
 #include <utility>
 
 #include "loader/held_file.hpp"
-#include "loader/platform.hpp"
+#include "platform/environment.hpp"
 
-namespace aicf::loader::platform {
+namespace aicf::loader::os {
 namespace {
 
 namespace fs = std::filesystem;
@@ -54,7 +54,7 @@ bool make_folder_for_code(const fs::path& folder) {
   fs::create_directories(folder.parent_path(), error);
   struct statvfs mount{};
   if (statvfs(folder.parent_path().c_str(), &mount) != 0 || (mount.f_flag & ST_NOEXEC) != 0 ||
-      is_on_network(folder.parent_path())) {
+      platform::is_on_network(folder.parent_path())) {
     return false;
   }
   if (mkdir(folder.c_str(), S_IRWXU) != 0) {
@@ -157,4 +157,4 @@ void remove_unless_held(const std::string& path) {
   if (file.number >= 0 && flock(file.number, LOCK_EX | LOCK_NB) == 0) unlink(path.c_str());
 }
 
-}  // namespace aicf::loader::platform
+}  // namespace aicf::loader::os

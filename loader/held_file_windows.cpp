@@ -2,21 +2,22 @@
 #include <fmt/core.h>
 #include <windows.h>
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <chrono>
 #include <random>
 
-#include "formats/file.hpp"
-#include "formats/path.hpp"
+#include <aicf/base/path.hpp>
 #include "loader/held_file.hpp"
-#include "loader/platform.hpp"
+#include "loader/host_state.hpp"
+#include "platform/environment.hpp"
+#include "platform/file.hpp"
 
-namespace aicf::loader::platform {
+namespace aicf::loader::os {
 namespace {
 
 namespace fs = std::filesystem;
-using formats::to_path;
-using formats::to_utf8;
+using base::to_path;
+using base::to_utf8;
 
 /// A finished file gets this time, so that any later write shows.
 constexpr int64_t kSealTime = 126'444'736'000'000'000;
@@ -51,7 +52,7 @@ std::string folder_of_copies(const std::string& cache_folder) { return cache_fol
 SharedFile write_and_hold(const std::string& path, std::string_view bytes) {
   std::error_code error;
   fs::create_directories(to_path(path).parent_path(), error);
-  sdk::guarded(nullptr, 0, [&] { formats::write_file(path, bytes); });
+  base::guarded(nullptr, 0, [&] { platform::write_file(path, bytes); });
   seal(to_path(path));
   return hold(path);
 }
@@ -62,7 +63,7 @@ SharedFile hold(const std::string& path) {
   if (file == INVALID_HANDLE_VALUE) return nullptr;
   std::shared_ptr<void> owner(file, CloseHandle);
   LARGE_INTEGER size{};
-  if (time_of_writing(path) != kSealTime || !GetFileSizeEx(file, &size)) return nullptr;
+  if (platform::time_of_writing(path) != kSealTime || !GetFileSizeEx(file, &size)) return nullptr;
   const HANDLE mapping = CreateFileMappingW(file, nullptr, PAGE_READONLY, 0, 0, nullptr);
   if (mapping == nullptr) return nullptr;
   const auto* start = static_cast<const char*>(MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, 0));
@@ -97,4 +98,6 @@ bool is_unnamed(const std::string& /*path*/) { return false; }
 
 void remove_unless_held(const std::string& path) { DeleteFileW(to_path(path).c_str()); }
 
-}  // namespace aicf::loader::platform
+std::vector<HostSetting> host_settings() { return {}; }
+
+}  // namespace aicf::loader::os

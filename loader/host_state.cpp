@@ -1,6 +1,6 @@
 #include "loader/host_state.hpp"
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <algorithm>
 #include <clocale>
 #include <exception>
@@ -42,7 +42,7 @@ HostSetting::Saved save_cpp_handlers() {
 
 const std::vector<HostSetting>& all_settings() {
   static const auto* const settings = [] {  // still there during exit
-    auto* list = new std::vector(platform::host_settings());
+    auto* list = new std::vector(os::host_settings());
     list->push_back({{"setlocale", "_ZNSt6locale6globalERKS_"}, save_locales});
     list->push_back(
         {{"chdir", "fchdir", "_chdir", "_wchdir", "SetCurrentDirectoryA", "SetCurrentDirectoryW",
@@ -70,10 +70,10 @@ HostState::HostState(const std::vector<std::string>& libraries) : libraries_(&li
 HostState::~HostState() {
   for (size_t index = 0; index < saved_.size(); ++index) {
     const auto sets_it = [&](const std::string& library) {
-      return has_setter(platform::vet_library(BinaryFile(library)).imported_symbols,
+      return has_setter(os::vet_library(BinaryFile(library)).imported_symbols,
                         all_settings()[index]);
     };
-    sdk::guarded(nullptr, 0, [&] {
+    base::guarded(nullptr, 0, [&] {
       const HostSetting::Saved& saved = saved_[index];
       if (saved.has_changed() && std::ranges::any_of(*libraries_, sets_it)) saved.restore();
     });

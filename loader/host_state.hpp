@@ -28,10 +28,10 @@ struct HostSetting {
   }
 };
 
-namespace platform {
+namespace os {
 /// Those that standard C++ does not reach.
 std::vector<HostSetting> host_settings();
-}  // namespace platform
+}  // namespace os
 
 /// Saves the settings, and restores them when it ends. The floating-point environment is always
 /// restored. Other threads may change the rest meanwhile, so each is restored only if one of

@@ -12,7 +12,7 @@
 
 #include "loader/host_state.hpp"
 
-namespace aicf::loader::platform {
+namespace aicf::loader::os {
 namespace {
 
 /// Real-time signals are there for libraries to claim.
@@ -121,4 +121,4 @@ std::vector<HostSetting> host_settings() {
            [] { return HostSetting::value(variables, set_variables); }}};
 }
 
-}  // namespace aicf::loader::platform
+}  // namespace aicf::loader::os

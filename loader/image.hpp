@@ -9,7 +9,7 @@
 
 #include "loader/binary_file.hpp"
 
-namespace aicf::loader::platform {
+namespace aicf::loader::os {
 
 /// What a library takes from others. The last three are empty on Windows.
 struct Linkage {
@@ -40,4 +40,4 @@ std::vector<uint8_t> build_id(const std::string& path);
 void adapt_copy(std::string& bytes, const std::string& folder,
                 const std::map<std::string, std::string>& stand_ins);
 
-}  // namespace aicf::loader::platform
+}  // namespace aicf::loader::os

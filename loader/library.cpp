@@ -1,36 +1,36 @@
 #include "loader/library.hpp"
 
+#include <aicf/base/path.hpp>
 #include <algorithm>
 #include <boost/dll/shared_library.hpp>
 #include <set>
 
 #include "formats/error.hpp"
-#include "formats/path.hpp"
 #include "loader/copy.hpp"
 #include "loader/descriptors.hpp"
 #include "loader/host_state.hpp"
 #include "loader/linker.hpp"
-#include "loader/platform.hpp"
 #include "loader/weak_table.hpp"
+#include "platform/environment.hpp"
 
 namespace aicf::loader {
 namespace {
 
 namespace fs = std::filesystem;
+using base::to_path;
+using base::to_utf8;
 using formats::reject;
-using formats::to_path;
-using formats::to_utf8;
 
 void load(boost::dll::shared_library& library, const LibraryFile& file) {
-  const platform::OpeningScope scope = platform::prepare_to_open(file.path());
+  const os::OpeningScope scope = os::prepare_to_open(file.path());
   std::error_code error;
   library.load(to_path(file.file_to_open()).make_preferred(), error,
                static_cast<boost::dll::load_mode::type>(scope.mode));
-  if (error) reject("{}", platform::explain_load_failure(file.file_to_open(), error));
+  if (error) reject("{}", os::explain_load_failure(file.file_to_open(), error));
 }
 
 /// The idle threads of these OpenMP runtimes spin in their code, and nothing ends them.
-bool keeps_threads(const platform::Module& module) {
+bool keeps_threads(const os::Module& module) {
   const std::string name = to_utf8(to_path(module.path).filename());
   return name.starts_with("libgomp") || name.starts_with("vcomp") || name.starts_with("VCOMP");
 }
@@ -40,9 +40,9 @@ std::set<std::string> files_needed_by(void* library) {
   std::vector<void*> modules{library};
   std::set<std::string> paths;
   for (size_t next = 0; next < modules.size(); ++next) {
-    for (const platform::Module& needed : platform::modules_needed_by(modules[next])) {
+    for (const os::Module& needed : os::modules_needed_by(modules[next])) {
       if (paths.insert(needed.path).second) modules.push_back(needed.handle);
-      if (keeps_threads(needed)) platform::pin(needed);
+      if (keeps_threads(needed)) os::pin(needed);
     }
   }
   return paths;
@@ -66,14 +66,14 @@ struct Library::Handle {
   Handle& operator=(const Handle&) = delete;
   ~Handle() {
     const HostState host(code);
-    const platform::ForkDelay delay;
+    const os::ForkDelay delay;
     library.unload();
   }
 
   const AicfPlugin* open() {
     if (!file.is_self_contained()) code.push_back(file.file_to_open());
     const HostState host(code);
-    const platform::ForkDelay delay;
+    const os::ForkDelay delay;
     load(library, file);
     if (!code.empty()) std::ranges::copy(files_needed_by(library.native()), back_inserter(code));
     return call_entry_point(library);

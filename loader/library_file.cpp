@@ -1,22 +1,22 @@
 #include "loader/library_file.hpp"
 
+#include <aicf/base/path.hpp>
 #include <algorithm>
 
 #include "formats/error.hpp"
-#include "formats/path.hpp"
 #include "formats/text.hpp"
 #include "loader/host_state.hpp"
 #include "loader/locations.hpp"
-#include "loader/platform.hpp"
 #include "loader/private_dependencies.hpp"
+#include "platform/environment.hpp"
 
 namespace aicf::loader {
 namespace {
 
 namespace fs = std::filesystem;
+using base::to_path;
+using base::to_utf8;
 using formats::reject;
-using formats::to_path;
-using formats::to_utf8;
 
 std::string existing_file(const std::string& path) {
   std::error_code error;
@@ -33,16 +33,16 @@ bool is_in_open_install(const std::string& folder) {
   std::error_code error;
   return equivalent(to_path(folder), to_path(bundled_plugin_folder()), error) &&
          (platform::is_writable_by_everyone(own_library()) ||
-          platform::is_writable_by_everyone(formats::folder_of(own_library())));
+          platform::is_writable_by_everyone(platform::folder_of(own_library())));
 }
 
 /// Whoever can write to a plugin, or to the folder of it or of a link to it, can run code here.
 std::string trusted_file(const std::string& path) {
-  if (platform::is_unnamed(path)) return path;  // a parent's copy
+  if (os::is_unnamed(path)) return path;  // a parent's copy
   std::string file = existing_file(path);
   const std::string folder = file.substr(0, file.rfind('/') + 1);
   std::vector<std::string> open{file, folder};
-  if (path != file) open.push_back(formats::folder_of(path));
+  if (path != file) open.push_back(platform::folder_of(path));
   std::erase_if(open, [&](const std::string& place) {
     return !platform::is_writable_by_everyone(place) ||
            is_in_open_install(place == file ? folder : place);
@@ -57,11 +57,12 @@ std::string trusted_file(const std::string& path) {
     cure += ", or run chmod o-w";
     for (const std::string& place : open) cure += " " + formats::shell_word(place);
   }
-  const std::string what = open[0] == file ? "it" : "its folder " + formats::absolute_path(open[0]);
+  const std::string what =
+      open[0] == file ? "it" : "its folder " + platform::absolute_path(open[0]);
   reject("{} is writable by everyone; {}", what, cure);
 }
 
-bool keeps_to_itself(const platform::Linkage& linkage) {
+bool keeps_to_itself(const os::Linkage& linkage) {
   return linkage.libraries.empty() && !HostState::can_be_changed_by(linkage.imported_symbols);
 }
 
@@ -74,8 +75,7 @@ LibraryFile::LibraryFile(const std::string& path)
 
 LibraryFile LibraryFile::in_place(const std::string& path) {
   LibraryFile file(path);
-  file.is_self_contained_ =
-      keeps_to_itself(platform::vet_library(BinaryFile(file.path_), kEntryPoint));
+  file.is_self_contained_ = keeps_to_itself(os::vet_library(BinaryFile(file.path_), kEntryPoint));
   return file;
 }
 
@@ -86,7 +86,7 @@ LibraryFile LibraryFile::for_serving(const std::string& path, const std::string&
                   .symbol = kEntryPoint,
                   .cache_folder = cache_folder,
                   .refuses_open_writer = live};
-  const platform::Linkage linkage = platform::vet_library(BinaryFile(file.path_), kEntryPoint);
+  const os::Linkage linkage = os::vet_library(BinaryFile(file.path_), kEntryPoint);
   file.is_self_contained_ = keeps_to_itself(linkage);
   if (file.is_bundled_ && !live) return file;
   if (!file.is_bundled_) add_private_dependencies(order, linkage);

@@ -8,7 +8,7 @@
 
 #include "loader/image.hpp"
 
-namespace aicf::loader::platform {
+namespace aicf::loader::os {
 
 /// How to open a library, and what must last while that is done or its failure is explained.
 struct OpeningScope {
@@ -54,4 +54,4 @@ class ForkDelay {
   ForkDelay& operator=(const ForkDelay&) = delete;
 };
 
-}  // namespace aicf::loader::platform
+}  // namespace aicf::loader::os

@@ -12,9 +12,9 @@
 #include "formats/text.hpp"
 #include "loader/elf_file.hpp"
 #include "loader/linker.hpp"
-#include "loader/platform.hpp"
+#include "platform/environment.hpp"
 
-namespace aicf::loader::platform {
+namespace aicf::loader::os {
 namespace {
 
 namespace fs = std::filesystem;
@@ -32,7 +32,7 @@ const link_map& link_map_of(void* library) {
 void append_folders(std::vector<std::string>& folders, const std::string& list,
                     const std::string& origin) {
   if (list.empty()) return;
-  for (const std::string_view folder : formats::split(list, ':')) {
+  for (const std::string_view folder : base::split(list, ':')) {
     folders.push_back(folder.empty() ? "." : with_origin(std::string(folder), origin));
   }
 }
@@ -94,7 +94,7 @@ std::vector<Module> modules_needed_by(void* library) {
     const std::string origin = fs::path(map.l_name).parent_path();
     void* needed = dlopen(with_origin(name, origin).c_str(), RTLD_LAZY | RTLD_NOLOAD);
     if (needed == nullptr) continue;
-    modules.push_back({needed, formats::absolute_path(link_map_of(needed).l_name)});
+    modules.push_back({needed, platform::absolute_path(link_map_of(needed).l_name)});
     dlclose(needed);  // `library` keeps it
   }
   return modules;
@@ -125,7 +125,7 @@ std::vector<std::string> search_path(const Linkage& linkage, const std::string& 
     folders.insert(folders.end(), inherited.begin(), inherited.end());
     inherited = folders;
   }
-  append_folders(folders, environment_variable("LD_LIBRARY_PATH"), "$ORIGIN");
+  append_folders(folders, platform::environment_variable("LD_LIBRARY_PATH"), "$ORIGIN");
   append_folders(folders, linkage.runpath, folder);
   return folders;
 }
@@ -162,4 +162,4 @@ ForkDelay::~ForkDelay() {
   --fork_delays;
 }
 
-}  // namespace aicf::loader::platform
+}  // namespace aicf::loader::os

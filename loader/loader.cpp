@@ -1,17 +1,17 @@
 #include "loader/loader.hpp"
 
+#include <aicf/base/path.hpp>
 #include <algorithm>
 
 #include "formats/error.hpp"
 #include "formats/names.hpp"
-#include "formats/path.hpp"
 #include "loader/discovery.hpp"
 #include "loader/unknown_names.hpp"
 
 namespace aicf::loader {
 namespace {
 
-using formats::quote;
+using base::quote;
 using formats::reject;
 using Cause = Skipped::Cause;
 using SharedPlugin = std::shared_ptr<const Plugin>;
@@ -36,12 +36,12 @@ class Loading {
       const auto library = old != nullptr ? old->library() : Library::linked_in(descriptor);
       const Candidate candidate{.path = library->path()};
       admit(library, candidate, old != nullptr && is_up_to_date(*old, candidate) ? old : nullptr);
-    } catch (const sdk::Error& error) {
+    } catch (const base::Error& error) {
       if (old != nullptr &&
           keep_old_build(old, {.path = old->path()}, {old->path(), error.what(), ""}))
         return;
-      throw sdk::Error(error.status(),
-                       fmt::format("cannot load a linked-in plugin: {}", error.what()));
+      throw base::Error(error.status(),
+                        fmt::format("cannot load a linked-in plugin: {}", error.what()));
     }
   }
 
@@ -68,7 +68,7 @@ class Loading {
             .plugin = name,
             .quarantined = true,
             .sources = error.sources});
-    } catch (const sdk::Error& error) {
+    } catch (const base::Error& error) {
       fail(candidate, old, {candidate.path, error.what(), name});
     }
   }
@@ -102,7 +102,7 @@ class Loading {
     Opened opened = through_gate(options_.live);
     if (is_outdated(opened) && !options_.live) opened = through_gate(true);
     constexpr const char* kNoRoom = "neither the cache folder nor memory can hold a copy of it";
-    if (is_outdated(opened)) throw sdk::Error(AICF_ERROR, kNoRoom);
+    if (is_outdated(opened)) throw base::Error(AICF_ERROR, kNoRoom);
     if (!opened.file.is_copy() && !opened.file.is_bundled()) {
       warn(fmt::format("do not overwrite {}: {}", candidate.path, kNoRoom));
     }
@@ -136,8 +136,7 @@ class Loading {
   static bool is_same_library(const Library& a, const Library& b) {
     std::error_code error;
     return &a.original_descriptor() == &b.original_descriptor() ||
-           (b.is_copy() &&
-            equivalent(formats::to_path(a.path()), formats::to_path(b.path()), error));
+           (b.is_copy() && equivalent(base::to_path(a.path()), base::to_path(b.path()), error));
   }
 
   [[nodiscard]] SharedPlugin start(const std::shared_ptr<const Library>& library,
@@ -234,7 +233,7 @@ class Loading {
       reject("{} cannot be loaded from {}: {}", start, skipped->path, skipped->reason);
     }
     reject("{} was not found{}", start,
-           formats::suggestion(entry.name, plugin_names(result_, found_)));
+           base::suggestion(entry.name, plugin_names(result_, found_)));
   }
 
   [[nodiscard]] const Plugin* find_loaded(std::string_view name) const {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "loader/gate.hpp"
+#include "loader/admission.hpp"
 #include "loader/manifest.hpp"
 #include "loader/plugin.hpp"
 
@@ -22,7 +22,7 @@ struct LoadOptions {
   Log log{};
   /// Bundled libraries are opened as copies too, and none that is open for writing is loaded.
   bool live = false;
-  Gate* gate = nullptr;
+  Admission* gate = nullptr;
   /// The plugins of the last load. One is kept if its library, options and watched files are
   /// unchanged, or if what should replace it fails.
   std::vector<std::shared_ptr<const Plugin>> serving{};

@@ -2,15 +2,15 @@
 
 #include <fmt/core.h>
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
+#include <aicf/base/path.hpp>
 #include <algorithm>
 #include <fstream>
 
-#include "formats/file.hpp"
-#include "formats/path.hpp"
 #include "formats/text.hpp"
 #include "loader/image.hpp"
-#include "loader/platform.hpp"
+#include "platform/environment.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::loader {
 namespace {
@@ -21,8 +21,8 @@ constexpr const char* kBuildIdFolder = "/lib/aicf/build-ids";
 std::string find_own_library() {
   static constexpr char kInThisLibrary = 0;
   std::error_code error;
-  return formats::to_utf8(std::filesystem::weakly_canonical(
-      formats::to_path(platform::module_containing(&kInThisLibrary)), error));
+  return base::to_utf8(std::filesystem::weakly_canonical(
+      base::to_path(platform::module_containing(&kInThisLibrary)), error));
 }
 
 // The system may know this library by a relative path, so ask before the program changes folder.
@@ -36,23 +36,22 @@ std::string own_library() {
 }
 
 std::string install_prefix() {
-  static const std::string& prefix = *new std::string(
-      formats::to_utf8(formats::to_path(own_library()).parent_path().parent_path()));
+  static const std::string& prefix =
+      *new std::string(base::to_utf8(base::to_path(own_library()).parent_path().parent_path()));
   return prefix;
 }
 
 std::string bundled_plugin_folder() { return install_prefix() + kPluginFolder; }
 
 bool is_bundled(const std::string& library, const std::string& prefix) {
-  const std::filesystem::path file = formats::to_path(library);
+  const std::filesystem::path file = base::to_path(library);
   std::error_code error;
-  if (!equivalent(file.parent_path(), formats::to_path(prefix + kPluginFolder), error))
-    return false;
+  if (!equivalent(file.parent_path(), base::to_path(prefix + kPluginFolder), error)) return false;
   std::string recorded;
-  std::ifstream(formats::to_path(prefix + kBuildIdFolder) / file.stem()) >> recorded;
+  std::ifstream(base::to_path(prefix + kBuildIdFolder) / file.stem()) >> recorded;
   std::string id;
-  sdk::guarded(nullptr, 0, [&] {
-    for (const uint8_t byte : platform::build_id(library)) id += fmt::format("{:02x}", byte);
+  base::guarded(nullptr, 0, [&] {
+    for (const uint8_t byte : os::build_id(library)) id += fmt::format("{:02x}", byte);
   });
   return !id.empty() && id == recorded;
 }
@@ -66,13 +65,12 @@ std::string command_path() {
 }
 
 bool command_is_on_path() {
-  const std::filesystem::path name = formats::to_path(command_path()).filename();
+  const std::filesystem::path name = base::to_path(command_path()).filename();
   const std::string folders = platform::environment_variable("PATH");
-  return std::ranges::any_of(formats::split(folders, platform::kPathListSeparator),
-                             [&](auto folder) {
-                               std::error_code unreadable;
-                               return is_regular_file(formats::to_path(folder) / name, unreadable);
-                             });
+  return std::ranges::any_of(base::split(folders, platform::kPathListSeparator), [&](auto folder) {
+    std::error_code unreadable;
+    return is_regular_file(base::to_path(folder) / name, unreadable);
+  });
 }
 
 std::string default_cache_folder() {
@@ -83,12 +81,12 @@ std::string default_cache_folder() {
 Environment read_environment() {
   Environment environment{.manifest = platform::environment_variable("AICF_MANIFEST")};
   const std::string plugin_path = platform::environment_variable("AICF_PLUGIN_PATH");
-  for (const std::string_view folder : formats::split(plugin_path, platform::kPathListSeparator)) {
+  for (const std::string_view folder : base::split(plugin_path, platform::kPathListSeparator)) {
     if (!folder.empty()) environment.plugin_path.emplace_back(folder);
   }
   if (const std::string folder = platform::environment_variable("AICF_CACHE_DIR");
       !folder.empty()) {
-    environment.cache_folder = formats::absolute_path(folder);
+    environment.cache_folder = platform::absolute_path(folder);
   }
   return environment;
 }

@@ -13,7 +13,7 @@ const VariantRule* deciding_rule(const Manifest& manifest, std::string_view vari
                                  std::optional<Value> VariantRule::* setting) {
   const VariantRule* best = nullptr;
   for (const VariantRule& rule : manifest.variants) {
-    if (!(rule.*setting) || !formats::glob_matches(rule.pattern, variant_id)) continue;
+    if (!(rule.*setting) || !formats::id_matches(rule.pattern, variant_id)) continue;
     if (best == nullptr ||
         formats::literal_count(rule.pattern) >= formats::literal_count(best->pattern)) {
       best = &rule;

@@ -3,24 +3,24 @@
 #include <cmath>
 
 #include "formats/error.hpp"
-#include "formats/file.hpp"
 #include "formats/names.hpp"
 #include "formats/text.hpp"
 #include "formats/toml_reader.hpp"
 #include "loader/library.hpp"
 #include "loader/locations.hpp"
 #include "loader/manifest.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::loader {
 namespace {
 
-using formats::quote;
+using base::quote;
 using formats::reject;
 using formats::TomlValue;
 
 std::string read_path(const TomlValue& value, const std::string& folder) {
   const std::string path = value.as_string();
-  return formats::within(value.where(), [&] { return formats::absolute_path(path, folder); });
+  return formats::within(value.where(), [&] { return platform::absolute_path(path, folder); });
 }
 
 std::vector<std::string> read_paths(const TomlValue& array, const std::string& folder) {
@@ -122,7 +122,7 @@ Manifest parse_manifest(std::string_view text, const std::string& path) {
   top.allow_keys({"version", "search_paths", "discover", "bundled", "deterministic", "gate",
                   "gate_timeout", "tuning_caches", "plugins", "variants", "pin"});
 
-  const std::string folder = formats::folder_of(path);
+  const std::string folder = platform::folder_of(path);
   Manifest manifest{.path = path, .folder = folder};
   if (const auto paths = top.find("search_paths"))
     manifest.search_paths = read_paths(*paths, folder);
@@ -150,7 +150,7 @@ Manifest parse_manifest(std::string_view text, const std::string& path) {
 }
 
 Manifest read_manifest(const std::string& path) {
-  return parse_manifest(formats::read_file(path, kMaxManifestBytes), path);
+  return parse_manifest(platform::read_file(path, kMaxManifestBytes), path);
 }
 
 Manifest read_default_manifest() {

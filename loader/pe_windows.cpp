@@ -6,18 +6,18 @@
 #include <boost/core/demangle.hpp>
 #include <mutex>
 
+#include <aicf/base/path.hpp>
 #include "formats/error.hpp"
-#include "formats/file.hpp"
-#include "formats/path.hpp"
 #include "loader/linker.hpp"
-#include "loader/platform.hpp"
+#include "platform/environment.hpp"
+#include "platform/file.hpp"
 
-namespace aicf::loader::platform {
+namespace aicf::loader::os {
 namespace {
 
 namespace fs = std::filesystem;
+using base::to_path;
 using formats::reject;
-using formats::to_path;
 
 std::string processor_name(WORD machine) {
   switch (machine) {
@@ -190,7 +190,7 @@ std::vector<Module> modules_needed_by(void* library) {
   for (const auto* import = reinterpret_cast<const IMAGE_IMPORT_DESCRIPTOR*>(image + table);
        table != 0 && import->Name != 0; ++import) {
     const void* address = *reinterpret_cast<const void* const*>(image + import->FirstThunk);
-    std::string path = address != nullptr ? module_containing(address) : "";
+    std::string path = address != nullptr ? platform::module_containing(address) : "";
     if (path.empty() || is_runtime(to_path(path))) continue;
     void* handle = GetModuleHandleW(to_path(path).make_preferred().c_str());
     if (handle != nullptr) modules.push_back({handle, std::move(path)});
@@ -233,7 +233,8 @@ std::string find_private_library(const std::string& /*name*/, const std::string&
 
 std::vector<std::string> modules_named(const std::string& file_name) {
   const HMODULE module = GetModuleHandleW(to_path(file_name).c_str());
-  return module != nullptr ? std::vector{module_containing(module)} : std::vector<std::string>{};
+  return module != nullptr ? std::vector{platform::module_containing(module)}
+                           : std::vector<std::string>{};
 }
 
 ForkDelay::ForkDelay() = default;
@@ -267,4 +268,4 @@ std::string explain_load_failure(const std::string& path, std::error_code error)
   return "it could not be opened: " + error.message();
 }
 
-}  // namespace aicf::loader::platform
+}  // namespace aicf::loader::os

@@ -5,8 +5,9 @@
 #include <unordered_set>
 
 #include "formats/error.hpp"
-#include "formats/file.hpp"
 #include "loader/host_state.hpp"
+#include "ops/builtin.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::loader {
 namespace {
@@ -18,7 +19,7 @@ constexpr size_t kMessageSize = 1024;
 /// Runs `body` for a plugin, which can do nothing about a failure and must not see an exception.
 template <class Body>
 void serve(Body&& body) noexcept {
-  sdk::guarded(nullptr, 0, std::forward<Body>(body));
+  base::guarded(nullptr, 0, std::forward<Body>(body));
 }
 
 /// Runs `adopt`. If what it adopts needs a newer host, that is noted and is no failure.
@@ -26,7 +27,7 @@ template <class Adopt>
 void unless_too_new(std::vector<std::string>& left_out, Adopt&& adopt) {
   try {
     adopt();
-  } catch (const sdk::Error& error) {
+  } catch (const base::Error& error) {
     if (error.status() != AICF_NOT_IMPLEMENTED) throw;
     left_out.emplace_back(error.what());
   }
@@ -48,11 +49,11 @@ Plugin::Plugin(std::shared_ptr<const Library> library, HostSettings settings)
       settings_(std::move(settings)),
       instance_(nullptr, Shutdown{library_.get()}) {
   if (settings_.plugin_folder.empty() && !library_->is_linked_in()) {
-    settings_.plugin_folder = formats::folder_of(path());
+    settings_.plugin_folder = platform::folder_of(path());
   }
   if (!settings_.cache_folder.empty()) {
     cache_folder_ =
-        formats::absolute_path(fmt::format("plugins/{}", name()), settings_.cache_folder);
+        platform::absolute_path(fmt::format("plugins/{}", name()), settings_.cache_folder);
   }
   host_ = {.struct_size = AICF_HOST_SIZE,
            .abi_major = AICF_ABI_MAJOR,
@@ -80,7 +81,7 @@ void Plugin::watch_file(void* self, const char* path) {
   serve([&] {
     const std::scoped_lock lock(plugin.start_mutex_);
     if (path == nullptr || !plugin.starting_) return;
-    std::string file = formats::absolute_path(path, plugin.settings_.manifest_folder);
+    std::string file = platform::absolute_path(path, plugin.settings_.manifest_folder);
     if (std::ranges::find(plugin.watched_files_, file) != plugin.watched_files_.end()) return;
     plugin.watched_hashes_.push_back(hash_contents(file));
     if (plugin.settings_.on_watch) plugin.settings_.on_watch(file, plugin.watched_hashes_.back());
@@ -93,19 +94,29 @@ bool Plugin::watched_files_changed() const {
 }
 
 void Plugin::quarantine(QuarantinedVariant variant) {
-  if (std::erase_if(variants_, [&](const Variant& other) { return other.id == variant.id; }) != 0) {
+  if (std::erase_if(variants_, [&](const VariantCopy& other) { return other.id == variant.id; }) !=
+      0) {
     quarantined_.push_back(std::move(variant));
   }
 }
 
-const void* Plugin::get_extension(void* /*self*/, const char* /*name*/) { return nullptr; }
+const void* Plugin::get_extension(void* self, const char* name) {
+  const std::string_view wanted = name != nullptr ? name : "";
+  if (wanted == kOwnExtension)
+    return static_cast<const Plugin*>(self)->settings_.own_extension.get();
+  if (wanted != AICF_EXTENSION_OPS) return nullptr;
+  static const AicfBuiltinOps table{AICF_BUILTIN_OPS_SIZE,
+                                    static_cast<uint32_t>(ops::builtin_ops().size()),
+                                    ops::builtin_ops().data()};
+  return &table;
+}
 
 void Plugin::start() {
   std::array<char, kMessageSize + 1> message{};  // its last byte stays zero whatever `init` does
   const AicfInstance* instance = nullptr;
   Status status = AICF_OK;
   // The ABI forbids exceptions. One that comes anyway must end before its library is unloaded.
-  const Status thrown = sdk::guarded(message.data(), kMessageSize, [&] {
+  const Status thrown = base::guarded(message.data(), kMessageSize, [&] {
     const HostState host = library_->save_host_state();
     status = library_->descriptor().init(&host_, &instance, message.data(), kMessageSize);
     instance_.reset(status == AICF_OK ? instance : nullptr);
@@ -121,17 +132,23 @@ void Plugin::start() {
 void Plugin::adopt_descriptors() {
   const AicfInstance instance = copy_instance(instance_.get());
   for (const AicfKernelVariant* variant : std::span(instance.variants, instance.num_variants)) {
-    unless_too_new(left_out_, [&] { variants_.emplace_back(variant, name()); });
+    unless_too_new(left_out_, [&] {
+      const VariantCopy first = variants_.emplace_back(variant, name());
+      for (uint32_t tactic = 1; tactic < first.descriptor.num_tactics; ++tactic) {
+        variants_.emplace_back(first).id += fmt::format("#{}", tactic);
+        variants_.back().tactic = tactic;
+      }
+    });
   }
   for (const AicfOpDesc* op : std::span(instance.ops, instance.num_ops)) {
     unless_too_new(left_out_, [&] { ops_.emplace_back(op); });
   }
 
   std::unordered_set<std::string_view> names;
-  for (const Variant& variant : variants_) {
+  for (const VariantCopy& variant : variants_) {
     if (!names.insert(variant.id).second) reject("it has two variants with the id {}", variant.id);
   }
-  for (const Op& op : ops_) {
+  for (const OpCopy& op : ops_) {
     const char* op_name = op.descriptor().name;
     if (!names.insert(op_name).second) reject("it defines the op {} twice", op_name);
   }

@@ -30,7 +30,11 @@ struct HostSettings {
   /// and whom to tell of each watched path and its hash.
   std::string plugin_folder{};
   std::function<void(const std::string& path, uint64_t hash)> on_watch{};
+  /// For a plugin that is part of the host: what it gets as the extension kOwnExtension.
+  std::shared_ptr<const void> own_extension{};
 };
+
+constexpr const char* kOwnExtension = "aicf.own";
 
 struct QuarantinedVariant {
   std::string id;
@@ -55,8 +59,8 @@ class Plugin {
   [[nodiscard]] const std::string& found_at() const { return settings_.found_at; }
   [[nodiscard]] const std::shared_ptr<const Library>& library() const { return library_; }
 
-  [[nodiscard]] std::span<const Variant> variants() const { return variants_; }
-  [[nodiscard]] std::span<const Op> ops() const { return ops_; }
+  [[nodiscard]] std::span<const VariantCopy> variants() const { return variants_; }
+  [[nodiscard]] std::span<const OpCopy> ops() const { return ops_; }
   /// A sentence for each variant or op that was left out because it needs a newer host.
   [[nodiscard]] std::span<const std::string> left_out() const { return left_out_; }
   /// Takes a variant out of `variants`, before the plugin is shared.
@@ -93,8 +97,8 @@ class Plugin {
   bool starting_ = true;
   AicfHost host_{};
   std::unique_ptr<const AicfInstance, Shutdown> instance_;  // ends before all that is above
-  std::vector<Variant> variants_;
-  std::vector<Op> ops_;
+  std::vector<VariantCopy> variants_;
+  std::vector<OpCopy> ops_;
   std::vector<std::string> left_out_;
   std::vector<QuarantinedVariant> quarantined_;
 };

@@ -1,9 +1,9 @@
 #include "loader/private_dependencies.hpp"
 
+#include <aicf/base/path.hpp>
 #include <algorithm>
 
 #include "formats/error.hpp"
-#include "formats/path.hpp"
 #include "loader/file_state.hpp"
 #include "loader/linker.hpp"
 
@@ -11,24 +11,24 @@ namespace aicf::loader {
 namespace {
 
 bool is_loaded_by_program(const std::string& file) {
-  const std::string name = formats::to_utf8(formats::to_path(file).filename());
-  return std::ranges::any_of(platform::modules_named(name),
+  const std::string name = base::to_utf8(base::to_path(file).filename());
+  return std::ranges::any_of(os::modules_named(name),
                              [](const std::string& path) { return original_of(path).empty(); });
 }
 
 class DependencyCopier {
  public:
-  DependencyCopier(const CopyOrder& plugin, const platform::Linkage& linkage)
+  DependencyCopier(const CopyOrder& plugin, const os::Linkage& linkage)
       : plugin_(&plugin), statics_(&linkage.inline_statics) {}
 
   // As with the system, a name means the file that was first found for it.
-  void add_to(CopyOrder& order, const platform::Linkage& linkage,
+  void add_to(CopyOrder& order, const os::Linkage& linkage,
               std::vector<std::string> inherited_rpath) {
-    const std::string folder = formats::folder_of(order.original.path);
-    const std::vector<std::string> path = platform::search_path(linkage, folder, inherited_rpath);
+    const std::string folder = platform::folder_of(order.original.path);
+    const std::vector<std::string> path = os::search_path(linkage, folder, inherited_rpath);
     for (const std::string& name : linkage.libraries) {
       if (files_.contains(name)) continue;
-      const std::string file = platform::find_private_library(name, folder, path);
+      const std::string file = os::find_private_library(name, folder, path);
       files_[name] = file.empty() || is_loaded_by_program(file) ? "" : file;
     }
     for (const std::string& name : linkage.libraries) {
@@ -45,7 +45,7 @@ class DependencyCopier {
     CopyOrder order{.original = {file, change_mark(file)},
                     .cache_folder = plugin_->cache_folder,
                     .refuses_open_writer = plugin_->refuses_open_writer};
-    const platform::Linkage linkage = platform::vet_library(BinaryFile(file));
+    const os::Linkage linkage = os::vet_library(BinaryFile(file));
     // It will use the plugin's instance of those, and so cannot serve another build too.
     if (std::ranges::find_first_of(linkage.inline_statics, *statics_) !=
         linkage.inline_statics.end()) {
@@ -53,7 +53,7 @@ class DependencyCopier {
     }
     add_to(order, linkage, inherited_rpath);
     return Copy::of(order);
-  } catch (const sdk::Error& error) {
+  } catch (const base::Error& error) {
     formats::reject("it needs {}, but {}", file, error.what());
   }
 
@@ -65,7 +65,7 @@ class DependencyCopier {
 
 }  // namespace
 
-void add_private_dependencies(CopyOrder& plugin, const platform::Linkage& linkage) {
+void add_private_dependencies(CopyOrder& plugin, const os::Linkage& linkage) {
   if (!linkage.libraries.empty()) DependencyCopier(plugin, linkage).add_to(plugin, linkage, {});
 }
 

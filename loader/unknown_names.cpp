@@ -10,14 +10,14 @@
 namespace aicf::loader {
 namespace {
 
+using base::quote;
+using base::suggestion;
 using formats::glob_matches;
-using formats::quote;
-using formats::suggestion;
 
 std::vector<std::string> variant_ids(const LoadResult& loaded) {
   std::vector<std::string> ids;
   for (const auto& plugin : loaded.plugins) {
-    for (const Variant& variant : plugin->variants()) ids.push_back(variant.id);
+    for (const VariantCopy& variant : plugin->variants()) ids.push_back(variant.id);
     for (const QuarantinedVariant& variant : plugin->quarantined()) ids.push_back(variant.id);
   }
   return ids;

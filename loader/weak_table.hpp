@@ -20,14 +20,14 @@ class WeakTable {
 
   /// Null if there is none.
   std::shared_ptr<const Value> find(const std::string& name) {
-    const platform::ForkDelay delay;
+    const os::ForkDelay delay;
     const std::scoped_lock lock(mutex_);
     const auto entry = values_.find(name);
     return entry == values_.end() ? nullptr : entry->second.lock();
   }
 
   void add(const std::string& name, const std::shared_ptr<const Value>& value) {
-    const platform::ForkDelay delay;
+    const os::ForkDelay delay;
     const std::scoped_lock lock(mutex_);
     std::erase_if(values_, [](const auto& entry) { return entry.second.expired(); });
     values_.insert_or_assign(name, value);

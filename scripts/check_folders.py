@@ -10,20 +10,21 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-FRONT_END = {"abi", "sdk", "formats", "core", "harness"}
-MAY_USE = {
-    "abi": set(),
-    "sdk": {"abi"},
-    "plugins": {"abi", "sdk"},
-    "formats": {"abi", "sdk"},
-    "ops": {"abi", "sdk"},
-    "loader": {"abi", "sdk", "formats"},
-    "core": {"abi", "sdk", "formats", "ops", "loader"},
-    "harness": {"abi", "sdk", "formats", "ops", "loader", "core"},
-    "cli": FRONT_END,
-    "bench": FRONT_END | {"cli"},  # its programs are `aicf bench` with their own cases
-    "python": FRONT_END,
+# Each folder may use those that stand before it here, as far as LIMITS allows.
+CORE = [f"core/{layer}" for layer in ("model", "store", "gate", "select", "dispatch", "api")]
+ORDER = [
+    *("abi", "base", "sdk", "plugins", "ops", "platform", "formats", "loader"),
+    *("core/include", *CORE, "core", "harness", "cli", "bench", "python"),
+]
+LIMITS = {
+    "plugins": {"abi", "base", "sdk"},
+    "ops": {"abi", "base", "sdk"},
+    "platform": {"abi", "base"},
+    "formats": {"abi", "base", "platform"},
+    "core/include": {"abi"},
 }
+# The host does without the SDK, which is for authors. Benchmarks have kernels of their own.
+SDK_USERS = {"plugins", "ops", "bench"}
 SOURCE_SUFFIXES = {".c", ".h", ".cpp", ".hpp", ".cu", ".cuh"}
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 # What the headers that callers include must not drag in.
@@ -32,13 +33,17 @@ PUBLIC_TO_CALLERS = ("abi/include", "core/include", "harness/include")
 
 
 def owner_of(path: Path) -> str:
-    """The folder that a path within the checkout belongs to. Each plugin is one of its own."""
-    return "/".join(path.parts[: 2 if path.parts[:1] == ("plugins",) else 1])
+    """The folder that a path within the checkout belongs to. A plugin or a layer is its own."""
+    return "/".join(path.parts[: 2 if path.parts[:1] in (("plugins",), ("core",)) else 1])
 
 
 def may_use(user: str, used: str) -> bool:
-    allowed = MAY_USE.get(user.split("/")[0])
-    return allowed is None or used == user or used in allowed
+    kind = "plugins" if user.startswith("plugins") else user
+    if used == user or kind not in ORDER:
+        return True
+    if used.startswith("plugins") or (used == "sdk" and kind not in SDK_USERS):
+        return False
+    return used in LIMITS.get(kind, ORDER[: ORDER.index(kind)])
 
 
 def resolve(root: Path, source: Path, name: str) -> Path | None:
@@ -52,19 +57,21 @@ def resolve(root: Path, source: Path, name: str) -> Path | None:
 
 def include_fault(root: Path, source: Path, name: str) -> str | None:
     header = resolve(root, source, name)
-    if header is not None and not may_use(owner_of(source), owner_of(header)):
-        return f"{owner_of(source)}/ may not use {owner_of(header)}/, but includes {name}"
     if any(source.is_relative_to(folder) for folder in PUBLIC_TO_CALLERS):
         is_private = PRIVATE_LIBRARY.match(name) if header is None else header.parts[1] != "include"
         if is_private:
             return f"a public header may not include {name}"
+    if header is not None and not may_use(owner_of(source), owner_of(header)):
+        return f"{owner_of(source)}/ may not use {owner_of(header)}/, but includes {name}"
     return None
 
 
 def include_faults(root: Path) -> Iterator[str]:
-    files = (file for folder in MAY_USE for file in (root / folder).rglob("*"))
-    for file in sorted(file for file in files if file.suffix in SOURCE_SUFFIXES):
+    files = (file for folder in ORDER for file in (root / folder).rglob("*"))
+    for file in sorted({file for file in files if file.suffix in SOURCE_SUFFIXES}):
         source = file.relative_to(root)
+        if source.parts[0] == "core" and owner_of(source) not in ORDER:
+            yield f"{source}: it belongs in one of the layers of core/"
         for number, line in enumerate(file.read_text(encoding="utf-8").splitlines(), 1):
             match = INCLUDE.match(line)
             if match and (fault := include_fault(root, source, match[1])):

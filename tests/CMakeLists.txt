@@ -3,6 +3,7 @@ target_link_libraries(aicf_test_main PUBLIC aicf_doctest)
 
 add_library(aicf_test_process STATIC support/process.cpp)
 target_include_directories(aicf_test_process PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR})
+target_link_libraries(aicf_test_process PRIVATE aicf::base)
 aicf_optimise_lightly(aicf_test_process)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
@@ -15,7 +16,7 @@ set(CMAKE_BUILD_WITH_INSTALL_RPATH OFF)  # nothing here is installed
 function(aicf_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "GPU" "" "SOURCES;LIBRARIES;DEPENDS")
   add_executable(${name}_test ${arg_SOURCES})
-  target_link_libraries(${name}_test PRIVATE aicf_test_main ${arg_LIBRARIES} ${CMAKE_DL_LIBS})
+  target_link_libraries(${name}_test PRIVATE aicf_test_main aicf::sdk ${arg_LIBRARIES} ${CMAKE_DL_LIBS})
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR})
   if(NOT MSVC)  # optimising test code costs more time than it saves
     target_compile_options(${name}_test PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)

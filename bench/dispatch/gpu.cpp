@@ -6,9 +6,9 @@
 #include <random>
 
 #include "add.hpp"
-#include "core/context.hpp"
-#include "core/cuda/objects.hpp"
+#include "core/api/context.hpp"
 #include "measure.hpp"
+#include "platform/cuda/objects.hpp"
 
 namespace aicf::bench {
 namespace {
@@ -23,12 +23,13 @@ struct Add {
   }
   /// Few enough launches at a time that the queue never fills, which would time the GPU instead.
   [[nodiscard]] Rounds rounds() const {
-    return {.count = 151, .repeats = 200, .settle = [this] { core::cuda::synchronize(stream); }};
+    return {
+        .count = 151, .repeats = 200, .settle = [this] { platform::cuda::synchronize(stream); }};
   }
 
   Stream stream;
   int64_t count;
-  core::cuda::Memory memory{3 * kCount * sizeof(float)};
+  platform::cuda::Memory memory{3 * kCount * sizeof(float)};
   Tensor a{part(0), AICF_F32, {count}, cuda()};
   Tensor b{part(1), AICF_F32, {count}, cuda()};
   Tensor out{part(2), AICF_F32, {count}, cuda()};
@@ -87,7 +88,7 @@ void measure_bundled_variant(Stream stream) {
 }
 
 /// A norm and a GEMM on a number of rows that cycles through so many lengths.
-Contender layer_over(int64_t lengths, const core::cuda::Memory& memory, Stream stream) {
+Contender layer_over(int64_t lengths, const platform::cuda::Memory& memory, Stream stream) {
   constexpr int64_t kWidth = 64;
   const auto part = [&](int index, int64_t rows) {
     return Tensor(memory.data() + index * (memory.size() / 4), AICF_BF16, {rows, kWidth}, cuda());
@@ -105,19 +106,19 @@ Contender layer_over(int64_t lengths, const core::cuda::Memory& memory, Stream s
 }
 
 void measure_many_shapes(Stream stream) {
-  const core::cuda::Memory memory(uint64_t{32} << 20);
+  const platform::cuda::Memory memory(uint64_t{32} << 20);
   std::vector<Contender> contenders;
   for (const int64_t lengths : {1'000, 2'500, 10'000, 30'000, 40'000}) {
     contenders.push_back(layer_over(lengths, memory, stream));
   }
   compare("A norm and a GEMM, cycling through shapes", contenders,
-          {.count = 41, .repeats = 100, .settle = [=] { core::cuda::synchronize(stream); }});
+          {.count = 41, .repeats = 100, .settle = [=] { platform::cuda::synchronize(stream); }});
 }
 
 /// Such a call also records an event, by which its workspace is later known to be idle.
 void measure_with_workspace(Stream stream) {
   const Context context;
-  const core::cuda::Memory memory(uint64_t{32} << 20);
+  const platform::cuda::Memory memory(uint64_t{32} << 20);
   const Tensor x(memory.data(), AICF_F32, {1 << 20}, cuda());
   const Tensor sum(memory.data() + (8 << 20), AICF_F32, {}, cuda());
   const Plan plan = context.plan("reduce", {x}, {sum});
@@ -128,7 +129,7 @@ void measure_with_workspace(Stream stream) {
                                  plan.workspace_size());
                    }),
            looping("aicf_run", [&] { context.run("reduce", {x}, {sum}, {.stream = stream}); })},
-          {.count = 101, .repeats = 100, .settle = [=] { core::cuda::synchronize(stream); }});
+          {.count = 101, .repeats = 100, .settle = [=] { platform::cuda::synchronize(stream); }});
 }
 
 }  // namespace
@@ -136,7 +137,7 @@ void measure_with_workspace(Stream stream) {
 void measure_gpu() {
   const core::Device& gpu = core::Device::parse("cuda");
   const core::DeviceScope scope(gpu);
-  const core::cuda::OwnedStream stream;
+  const platform::cuda::OwnedStream stream;
   fmt::print("\nGPU: {}, with a driver for CUDA {}\n", gpu.model(), gpu.driver_version());
   measure_plain_kernel("An add of 1,024 floats on a stream", stream.get());
   measure_plain_kernel("The same on the default stream", nullptr);

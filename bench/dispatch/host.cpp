@@ -8,9 +8,9 @@
 #include <random>
 #include <thread>
 
-#include "core/context.hpp"
-#include "formats/file.hpp"
+#include "core/api/context.hpp"
 #include "measure.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::bench {
 namespace {
@@ -120,13 +120,13 @@ void fill_cache(Setting& setting, int entries) {
   for (int i = 0; i < entries; ++i) {
     const Gemm gemm = i == 0 ? Gemm(16, 4096, 4096) : shapes.next();
     auto entry = core::TuningEntry::of(core::Problem::of(registry->op("gemm"), gemm.request));
-    for (const core::Variant* variant : registry->variants_of(*registry->op("gemm"))) {
+    for (const core::LoadedVariant* variant : registry->variants_of(*registry->op("gemm"))) {
       entry.timings.push_back(core::Timing::of(*variant, 10.0 - 0.1 * std::ssize(entry.timings)));
     }
     entry.winner = entry.timings.back().id;
     text += to_line(entry) + "\n";
   }
-  formats::write_file(setting.context->tuning().path(), text);
+  platform::write_file(setting.context->tuning().path(), text);
   setting.restart();
 }
 

@@ -4,7 +4,7 @@
 #include <exception>
 #include <string_view>
 
-#include "core/device.hpp"
+#include "core/model/device.hpp"
 #include "measure.hpp"
 
 int main(int argc, char** argv) try {

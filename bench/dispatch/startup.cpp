@@ -1,19 +1,19 @@
 // What the gate adds to making a context, once its verdicts are remembered.
 #include <fmt/core.h>
 
+#include <aicf/base/path.hpp>
 #include <future>
 #include <random>
 
-#include "core/context.hpp"
-#include "formats/file.hpp"
-#include "formats/path.hpp"
+#include "core/api/context.hpp"
 #include "measure.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::bench {
 namespace {
 
 namespace fs = std::filesystem;
-using formats::to_utf8;
+using base::to_utf8;
 using loader::GateLevel;
 
 /// A temporary folder of plugins that differ in their names alone.
@@ -23,7 +23,7 @@ class Site {
       : count_(count),
         folder_(fs::temp_directory_path() / fmt::format("aicf-bench-{}", std::random_device()())) {
     std::string bytes =
-        formats::read_file(to_utf8(build_folder() / "bench/startup_plugin.so"), 1 << 30);
+        platform::read_file(to_utf8(build_folder() / "bench/startup_plugin.so"), 1 << 30);
     bytes.append(padding, '\0');
     size_ = bytes.size();
     const size_t place = bytes.find("startup_000");
@@ -32,7 +32,7 @@ class Site {
     for (size_t index = 0; index < count; ++index) {
       const std::string name = name_of(index);
       const fs::path file = folder_ / (name + ".so");
-      formats::write_file(to_utf8(file), bytes.replace(place, name.size(), name));
+      platform::write_file(to_utf8(file), bytes.replace(place, name.size(), name));
       permissions(file, fs::perms::owner_all);
       last_write_time(file, last_write_time(file) - std::chrono::minutes(1));  // not just built
     }

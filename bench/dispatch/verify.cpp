@@ -1,16 +1,16 @@
 // What verifying a foreign GEMM costs a server that sees 5,000 lengths.
 #include <fmt/core.h>
 
+#include <aicf/base/path.hpp>
 #include <aicf/tensor.hpp>
 #include <array>
 #include <chrono>
 #include <numeric>
 #include <random>
 
-#include "core/context.hpp"
-#include "core/cuda/objects.hpp"
-#include "formats/path.hpp"
+#include "core/api/context.hpp"
 #include "measure.hpp"
+#include "platform/cuda/objects.hpp"
 
 namespace aicf::bench {
 namespace {
@@ -36,8 +36,8 @@ double time_to_plan(const Layer& layer, const core::Context& context,
     const Tensor input(layer.data[0], layer.dtype, {rows, layer.width}, device);
     const Tensor output(layer.data[2], layer.dtype, {rows, layer.width}, device);
     const std::array tensors{&input.desc(), &weight.desc(), &output.desc()};
-    const AicfRequest request{AICF_REQUEST_SIZE, "gemm",  tensors.data(), &tensors[2], 2, 1,
-                              nullptr,           nullptr, nullptr};
+    const AicfRequest request{
+        AICF_REQUEST_SIZE, "gemm", tensors.data(), &tensors[2], 2, 1, nullptr, nullptr, nullptr, 0};
     AicfPlan* plan = nullptr;
     if (aicf_plan_create(const_cast<core::Context*>(&context), &request, &plan) != AICF_OK) {
       throw std::runtime_error(aicf_last_error());
@@ -55,8 +55,8 @@ void measure_layer(const Layer& layer) {
   std::ranges::shuffle(lengths, std::mt19937(0));  // NOLINT(bugprone-random-generator-seed)
   const auto run = [&](std::optional<loader::GateLevel> gate, size_t count) {
     const core::Context context(
-        {.cache_folder = formats::to_utf8(cache),
-         .plugin_files = {formats::to_utf8(build_folder() / "examples" / layer.example)},
+        {.cache_folder = base::to_utf8(cache),
+         .plugin_files = {base::to_utf8(build_folder() / "examples" / layer.example)},
          .ignore_environment = true,
          .parsed_manifest = loader::Manifest{.bundled = false, .gate = gate}});
     return time_to_plan(layer, context, std::span(lengths).first(count));
@@ -87,7 +87,7 @@ void measure_verifying() {
   constexpr int64_t kBytes = 2 * kLengths * kWidth;
   const core::Device& gpu = core::Device::parse("cuda");
   const core::DeviceScope scope(gpu);
-  const core::cuda::Memory memory(3 * kBytes);
+  const platform::cuda::Memory memory(3 * kBytes);
   measure_layer({"hopper_gemm",
                  AICF_BF16,
                  kWidth,

@@ -19,9 +19,7 @@ def build_with_nvcc(folder: Path) -> None:
         "#include <cuda_bf16.h>\nusing T = __nv_bfloat16;\n"
         f'constexpr int BLOCK_K = 64, BLOCK_N = {BLOCK_N};\n#include "linear_gelu.cu"\n'
     )
-    includes = [
-        f"-I{path}" for path in (KERNELS, CHECKOUT / "sdk/include", CHECKOUT / "abi/include")
-    ]
+    includes = [f"-I{path}" for path in (KERNELS, *CHECKOUT.glob("*/include"))]
     options = ["-std=c++20", "-O3", "-arch=sm_90a", "--expt-relaxed-constexpr", "-cubin"]
     subprocess.run(["nvcc", *options, *includes, "by_nvcc.cu"], cwd=folder, check=True)
     (folder / "by_nvcc.cu").unlink()

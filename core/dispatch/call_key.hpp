@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "core/dispatch/small_buffer.hpp"
-#include "core/request.hpp"
+#include "core/model/request.hpp"
 
 namespace aicf::core {
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <unordered_set>
 
-#include "core/platform/process.hpp"
+#include "platform/process.hpp"
 
 namespace aicf::core {
 
@@ -56,7 +56,7 @@ class Counters {
     std::unordered_set<const Share*> shares;
   };
 
-  mutable process::Mutex mutex_;
+  mutable platform::Mutex mutex_;
   std::map<std::string, Entry, std::less<>> entries_;
 };
 

@@ -1,9 +1,9 @@
 // One-shot calls: from a request to its plan, its workspace and the launch.
 //
-// A call enters its thread's lane, and tries three ways to its plan, each slower than the last: the
-// lane's guesses, the lane's table by key, and the cache that all threads share. The first two
-// write to nothing that another thread reads. When plans are dropped or the registry is replaced,
-// the epoch moves on, and each lane catches up at its next call.
+// A call enters its thread's thread cache, and tries three ways to its plan, each slower than the
+// last: the thread cache's guesses, the thread cache's table by key, and the cache that all threads
+// share. The first two write to nothing that another thread reads. When plans are dropped or the
+// registry is replaced, the epoch moves on, and each thread cache catches up at its next call.
 #pragma once
 
 #include <aicf/aicf.h>
@@ -15,21 +15,26 @@
 #include <string>
 #include <string_view>
 
-#include "core/context.hpp"
 #include "core/dispatch/explicit_plan.hpp"
-#include "core/dispatch/lane.hpp"
 #include "core/dispatch/outgoing.hpp"
 #include "core/dispatch/plan_cache.hpp"
 #include "core/dispatch/planner.hpp"
+#include "core/dispatch/thread_cache.hpp"
 #include "core/dispatch/workspace_supply.hpp"
 
 namespace aicf::core {
 
+struct DispatchOptions {
+  std::string record_file;  // empty: nothing is recorded
+  std::optional<AicfAllocator> allocator;
+  size_t plan_capacity;
+  std::chrono::milliseconds idle_time;
+};
+
 class Dispatcher {
  public:
-  /// The options have been completed from the environment.
   Dispatcher(std::shared_ptr<const Registry> registry, const SelectionPolicy& policy,
-             const ContextOptions& options, const Log& log);
+             const DispatchOptions& options, const Log& log);
   ~Dispatcher();
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;
@@ -71,33 +76,33 @@ class Dispatcher {
   [[nodiscard]] uint64_t workspace_bytes() const { return workspaces_.pool()->bytes_held(); }
 
  private:
-  std::string_view run_by_key(Lane& lane, const AicfRequest& request);
-  std::string_view run_after_reset(Lane& lane, const AicfRequest& request);
-  std::string_view launch(Lane& lane, ReadyCall& call, const AicfRequest& request);
-  void launch_on_stream(Lane& lane, ReadyCall& call, Stream stream);
-  void launch_in_capture(Lane& lane, ReadyCall& call, Stream stream);
+  std::string_view run_by_key(ThreadCache& local, const AicfRequest& request);
+  std::string_view run_after_reset(ThreadCache& local, const AicfRequest& request);
+  std::string_view launch(ThreadCache& local, ReadyCall& call, const AicfRequest& request);
+  void launch_on_stream(ThreadCache& local, ReadyCall& call, Stream stream);
+  void launch_in_capture(ThreadCache& local, ReadyCall& call, Stream stream);
   void note_plugins_of(const Registry& registry);
 
-  [[nodiscard]] bool is_behind(const Lane& lane) const {
-    return lane.epoch.load(std::memory_order_relaxed) != epoch_.load(std::memory_order_acquire);
+  [[nodiscard]] bool is_behind(const ThreadCache& local) const {
+    return local.epoch.load(std::memory_order_relaxed) != epoch_.load(std::memory_order_acquire);
   }
   [[nodiscard]] std::vector<SharedPlan> successors_under(const Registry& next);
-  void tidy(Lane& lane);
+  void tidy(ThreadCache& local);
   bool do_chores();
 
   alignas(64) std::atomic<uint64_t> epoch_ = 1;
-  Lanes lanes_;
+  ThreadCaches thread_caches_;
   OutgoingPlugins outgoing_;
   std::unique_ptr<Recorder> recorder_;
-  std::shared_ptr<Janitor> janitor_;
+  std::shared_ptr<Reclaimer> reclaimer_;
   WorkspaceSupply workspaces_;
   WorkspaceLender lender_ = nullptr;
   Planner planner_;
   PlanCache cache_;
-  process::Turnstile rethink_turn_;  // of those who change what selection would choose
-  mutable process::Mutex registry_mutex_;
+  platform::SlowLock rethink_turn_;  // of those who change what selection would choose
+  mutable platform::Mutex registry_mutex_;
   std::shared_ptr<const Registry> registry_;
-  process::AfterFork after_fork_;
+  platform::AfterFork after_fork_;
 };
 
 }  // namespace aicf::core

@@ -2,15 +2,15 @@
 
 #include <fmt/core.h>
 
-#include "core/cuda/capture.hpp"
 #include "core/dispatch/graph_hold.hpp"
 #include "core/dispatch/planner.hpp"
 #include "formats/error.hpp"
+#include "platform/cuda/capture.hpp"
 
 using namespace aicf::core;
 
-AicfPlan::AicfPlan(SharedPlan plan, std::shared_ptr<Janitor> janitor)
-    : plan_(std::move(plan)), janitor_(std::move(janitor)) {
+AicfPlan::AicfPlan(SharedPlan plan, std::shared_ptr<Reclaimer> reclaimer)
+    : plan_(std::move(plan)), reclaimer_(std::move(reclaimer)) {
   seats_[0].call = std::make_unique<ReadyCall>(*plan_);
 }
 
@@ -18,7 +18,7 @@ AicfPlan::~AicfPlan() {
   for (Seat& seat : seats_) seat.call = nullptr;
   plan_ = nullptr;
   // With the context gone, a program's last release should leave nothing behind.
-  if (janitor_->is_closed()) janitor_->leave_nothing_behind();
+  if (reclaimer_->is_closed()) reclaimer_->leave_nothing_behind();
 }
 
 [[gnu::hot]] void AicfPlan::launch(const AicfRequest& request, void* workspace,
@@ -61,8 +61,8 @@ void AicfPlan::launch_with_care(ReadyCall& call, aicf::Stream stream, void* work
   const DeviceScope scope(plan_->device(), stream);
   const Device& device = scope.device();
   if (plan_->predates_reset()) {
-    throw aicf::sdk::Error(AICF_ERROR,
-                           device.name() + " was reset after the plan was made; make a new plan");
+    throw aicf::base::Error(AICF_ERROR,
+                            device.name() + " was reset after the plan was made; make a new plan");
   }
   ReadyCall* serving = &call;
   if (device.is_partition()) {
@@ -72,20 +72,22 @@ void AicfPlan::launch_with_care(ReadyCall& call, aicf::Stream stream, void* work
       serving = &call;
     }
   }
-  if (device.is_gpu() && cuda::is_capturing(stream)) {
-    GraphHold::attach(cuda::Capture(stream), janitor_, nullptr)->keep(serving->plan());
+  if (device.is_gpu() && aicf::platform::cuda::is_capturing(stream)) {
+    GraphHold::attach(aicf::platform::cuda::Capture(stream), reclaimer_, nullptr)
+        ->keep(serving->plan());
   }
   plan_->record_call();
   serving->launch(stream, workspace);
 }
 
 SharedPlan AicfPlan::plan_for_partition(Problem problem) const {
-  const Variant& variant = plan_->prepared()->variant();
+  const LoadedVariant& variant = plan_->prepared()->variant();
   if (!variant.fit(problem)) return nullptr;
   Selection selection;
   selection.call_flags = plan_->call_flags();
   selection.prepared = std::make_unique<Prepared>(variant, problem, selection.call_flags);
-  return share(std::make_unique<Plan>(*plan_, std::move(problem), std::move(selection)), janitor_);
+  return share(std::make_unique<DispatchPlan>(*plan_, std::move(problem), std::move(selection)),
+               reclaimer_);
 }
 
 void AicfPlan::check_workspace(const void* workspace, uint64_t size) const {

@@ -7,19 +7,19 @@
 #include <atomic>
 #include <memory>
 
-#include "core/dispatch/janitor.hpp"
 #include "core/dispatch/plan_table.hpp"
 #include "core/dispatch/ready_call.hpp"
+#include "core/dispatch/reclaimer.hpp"
 
 /// A plan that the caller owns and gives workspace to. It does not need its context.
 struct AicfPlan {
  public:
-  AicfPlan(aicf::core::SharedPlan plan, std::shared_ptr<aicf::core::Janitor> janitor);
+  AicfPlan(aicf::core::SharedPlan plan, std::shared_ptr<aicf::core::Reclaimer> reclaimer);
   ~AicfPlan();
   AicfPlan(const AicfPlan&) = delete;
   AicfPlan& operator=(const AicfPlan&) = delete;
 
-  [[nodiscard]] const aicf::core::Plan& plan() const { return *plan_; }
+  [[nodiscard]] const aicf::core::DispatchPlan& plan() const { return *plan_; }
 
   /// Throws INVALID_ARGUMENT if the request or the workspace does not fit the plan.
   void launch(const AicfRequest& request, void* workspace, uint64_t workspace_size) const;
@@ -47,5 +47,5 @@ struct AicfPlan {
 
   mutable std::array<Seat, 16> seats_;
   aicf::core::SharedPlan plan_;
-  std::shared_ptr<aicf::core::Janitor> janitor_;
+  std::shared_ptr<aicf::core::Reclaimer> reclaimer_;
 };

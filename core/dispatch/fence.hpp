@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "core/device.hpp"
+#include "core/model/device.hpp"
 
 namespace aicf::core {
 
@@ -18,17 +18,19 @@ class Fence {
   Fence& operator=(const Fence&) = delete;
 
   /// Moves it behind all that is queued on a stream that is not capturing.
-  void record(Stream stream) const { cuda::driver().record_event(event_, stream); }
+  void record(Stream stream) const { platform::cuda::driver().record_event(event_, stream); }
 
-  [[nodiscard]] bool has_passed() const { return apply("cuEventQuery") != cuda::kNotReady; }
+  [[nodiscard]] bool has_passed() const {
+    return apply("cuEventQuery") != platform::cuda::kNotReady;
+  }
   void wait() const { apply("cuEventSynchronize"); }
 
  private:
-  cuda::Result apply(const char* entry_point) const noexcept;
+  platform::cuda::Result apply(const char* entry_point) const noexcept;
 
   const Device* gpu_;
   uint64_t context_id_ = 0;
-  cuda::Handle event_ = nullptr;
+  platform::cuda::Handle event_ = nullptr;
 };
 
 }  // namespace aicf::core

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "core/device.hpp"
+#include "core/model/device.hpp"
 
 namespace aicf::core {
 
@@ -23,8 +23,8 @@ class GpuPool {
 
  private:
   const Device* gpu_;
-  cuda::Handle pool_ = nullptr;  // null on a GPU that has no pools, as some virtual ones
-  Stream stream_ = nullptr;      // nothing is ever queued on it
+  platform::cuda::Handle pool_ = nullptr;  // null on a GPU that has no pools, as some virtual ones
+  Stream stream_ = nullptr;                // nothing is ever queued on it
 };
 
 }  // namespace aicf::core

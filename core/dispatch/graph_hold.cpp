@@ -2,14 +2,14 @@
 
 namespace aicf::core {
 
-std::shared_ptr<GraphHold> GraphHold::attach(const cuda::Capture& capture,
-                                             std::shared_ptr<Janitor> janitor,
+std::shared_ptr<GraphHold> GraphHold::attach(const platform::cuda::Capture& capture,
+                                             std::shared_ptr<Reclaimer> reclaimer,
                                              std::shared_ptr<WorkspacePool> pool) {
   auto hold = std::make_shared<GraphHold>();
   hold->pool_ = std::move(pool);
-  capture.when_destroyed([hold, janitor = std::move(janitor)]() mutable {
+  capture.when_destroyed([hold, reclaimer = std::move(reclaimer)]() mutable {
     if (hold->bytes_ != 0) hold->pool_->bytes_in_graphs -= hold->bytes_;
-    janitor->retire(std::move(hold));
+    reclaimer->retire(std::move(hold));
   });
   return hold;
 }
@@ -22,7 +22,7 @@ Workspace GraphHold::keep(SharedWorkspace workspace) {
   return *workspaces_.back();
 }
 
-Workspace GraphHold::workspace_for(const cuda::Capture& capture) const {
+Workspace GraphHold::workspace_for(const platform::cuda::Capture& capture) const {
   return !workspaces_.empty() && capture.comes_after(last_use_) ? *workspaces_.back() : Workspace{};
 }
 

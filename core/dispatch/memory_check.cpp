@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "core/model/inference.hpp"
+
 namespace aicf::core {
 
 MemoryCheck::MemoryCheck(const Problem& problem) {
@@ -9,7 +11,8 @@ MemoryCheck::MemoryCheck(const Problem& problem) {
   std::vector<Extent> extents(op.operand_count());
   for (uint32_t slot = 0; slot < extents.size(); ++slot) {
     if (!problem.operand(slot)) continue;
-    extents[slot] = *extent_of(formats::describe(*problem.operand(slot), nullptr, {}));
+    const TensorDesc tensor = formats::describe(*problem.operand(slot), nullptr, {});
+    extents[slot] = *extent_of(ByteView(tensor, packed_size(op, slot, tensor)).get());
     if (!extents[slot].empty()) with_elements_.push_back(slot);
   }
   const auto is_written = [&](size_t slot) { return op.operand(slot).role != AICF_ROLE_IN; };
@@ -40,7 +43,8 @@ void MemoryCheck::operator()(const RequestView& request) const {
   for (const Hazard& hazard : hazards_) {
     const TensorDesc& written = *tensors[hazard.written];
     const TensorDesc& other = *tensors[hazard.other];
-    if (!hazard.is_met(written.data, other.data) || !overlap(written, other)) continue;
+    if (!hazard.is_met(written.data, other.data)) continue;
+    if (!overlap(written, ByteView(other, packed_size(op, hazard.other, other)).get())) continue;
     refuse(op, fmt::format("{} is written, but partly overlaps {}", op.operand(hazard.written).name,
                            op.operand(hazard.other).name));
   }

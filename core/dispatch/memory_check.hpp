@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/overlap.hpp"
-#include "core/problem.hpp"
-#include "core/request.hpp"
+#include "core/model/overlap.hpp"
+#include "core/model/problem.hpp"
+#include "core/model/request.hpp"
 
 namespace aicf::core {
 

@@ -14,7 +14,7 @@ void OutgoingPlugins::add(const Registry& last, const Registry& next) {
 }
 
 void OutgoingPlugins::end_unused() {
-  if (process::is_exiting()) return;
+  if (platform::is_exiting()) return;
   std::vector<std::shared_ptr<const loader::Plugin>> unused;  // they end once the lock is free
   const std::scoped_lock lock(mutex_);
   for (auto& plugin : plugins_) {

@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "core/platform/process.hpp"
-#include "core/registry.hpp"
+#include "core/model/registry.hpp"
+#include "platform/process.hpp"
 
 namespace aicf::core {
 
@@ -25,7 +25,7 @@ class OutgoingPlugins {
   [[nodiscard]] size_t size() const;
 
  private:
-  mutable process::Mutex mutex_;
+  mutable platform::Mutex mutex_;
   std::vector<std::shared_ptr<const loader::Plugin>> plugins_;
 };
 

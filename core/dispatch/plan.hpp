@@ -9,17 +9,17 @@
 #include "core/dispatch/call_key.hpp"
 #include "core/dispatch/counters.hpp"
 #include "core/dispatch/memory_check.hpp"
-#include "core/dispatch/recorder.hpp"
-#include "core/selection.hpp"
+#include "core/select/selection.hpp"
+#include "core/store/recorder.hpp"
 
 namespace aicf::core {
 
-class Plan : public std::enable_shared_from_this<Plan> {
+class DispatchPlan : public std::enable_shared_from_this<DispatchPlan> {
  public:
   /// The selection has chosen a variant, unless the problem is empty. `tally` may be null.
-  Plan(std::span<const uint64_t> key, uint64_t hash, Problem problem, MemoryCheck check,
-       Selection selection, std::shared_ptr<Recorder::Tally> tally,
-       std::shared_ptr<Counters> counters)
+  DispatchPlan(std::span<const uint64_t> key, uint64_t hash, Problem problem, MemoryCheck check,
+               Selection selection, std::shared_ptr<Recorder::Tally> tally,
+               std::shared_ptr<Counters> counters)
       : key_(key.begin(), key.end()),
         hash_(hash),
         memory_check_(std::move(check)),
@@ -31,9 +31,9 @@ class Plan : public std::enable_shared_from_this<Plan> {
         problem_(std::move(problem)) {}
 
   /// Like `whole`, for the same problem on a partition of its GPU.
-  Plan(const Plan& whole, Problem problem, Selection selection)
-      : Plan(whole.key_, whole.hash_, std::move(problem), whole.memory_check_, std::move(selection),
-             whole.tally_, whole.counters_) {}
+  DispatchPlan(const DispatchPlan& whole, Problem problem, Selection selection)
+      : DispatchPlan(whole.key_, whole.hash_, std::move(problem), whole.memory_check_,
+                     std::move(selection), whole.tally_, whole.counters_) {}
 
   [[nodiscard]] std::span<const uint64_t> key() const { return key_; }
   [[nodiscard]] uint64_t hash() const { return hash_; }

@@ -5,7 +5,9 @@
 namespace aicf::core {
 namespace {
 
-size_t weight_of(const Plan& plan) { return plan.is_light() ? 1 : PlanCache::kLightPerHeavy; }
+size_t weight_of(const DispatchPlan& plan) {
+  return plan.is_light() ? 1 : PlanCache::kLightPerHeavy;
+}
 
 }  // namespace
 
@@ -19,7 +21,7 @@ SharedPlan PlanCache::find_or_make(const CallKey& key, const std::function<Share
   std::unique_lock finished(mine->finished, std::defer_lock);
   while (true) {
     std::unique_lock lock(mutex_);
-    if (const Plan* plan = table_.find(key)) {
+    if (const DispatchPlan* plan = table_.find(key)) {
       plan->mark_used();
       return plan->shared_from_this();
     }
@@ -46,7 +48,7 @@ SharedPlan PlanCache::find_or_make(const CallKey& key, const std::function<Share
 
 std::shared_ptr<PlanCache::Making> PlanCache::find_making(const CallKey& key) const {
   for (const auto& making : making_) {
-    if (making->generation == process::generation() && key.equals(making->key)) {
+    if (making->generation == platform::generation() && key.equals(making->key)) {
       return making;
     }
   }
@@ -76,14 +78,14 @@ void PlanCache::finish(const std::shared_ptr<Making>& making, const SharedPlan& 
 // call has come back to since the last time, at random: were it the oldest, a program that cycles
 // through a few more problems than fit would miss on every one.
 void PlanCache::mark_least_used() {
-  std::vector<const Plan*> order;
+  std::vector<const DispatchPlan*> order;
   order.reserve(table_.plans().size());
   for (const SharedPlan& plan : table_.plans()) order.push_back(plan.get());
   std::ranges::shuffle(order, random_);
   const size_t wanted = std::max(capacity_ / 8, kLightPerHeavy);
   size_t marked = 0;
   for (const bool spare_the_used : {true, false}) {
-    for (const Plan* plan : order) {
+    for (const DispatchPlan* plan : order) {
       const bool spared = spare_the_used && plan->used.exchange(false);
       if (marked >= wanted || spared || plan->dropped) continue;
       plan->dropped = true;
@@ -103,7 +105,7 @@ std::vector<SharedPlan> PlanCache::take_dropped() {
   return dropped;
 }
 
-void PlanCache::drop(const std::function<bool(const Plan&)>& is_outdated,
+void PlanCache::drop(const std::function<bool(const DispatchPlan&)>& is_outdated,
                      std::span<const SharedPlan> successors) {
   std::vector<SharedPlan> plans;
   {

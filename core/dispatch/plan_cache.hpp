@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/dispatch/plan_table.hpp"
-#include "core/platform/process.hpp"
+#include "platform/process.hpp"
 
 namespace aicf::core {
 
@@ -29,7 +29,7 @@ class PlanCache {
 
   /// Drops the plans for which `is_outdated` holds. It is asked with no lock held. In the same step
   /// it adds the successors whose keys it lacks.
-  void drop(const std::function<bool(const Plan&)>& is_outdated,
+  void drop(const std::function<bool(const DispatchPlan&)>& is_outdated,
             std::span<const SharedPlan> successors = {});
 
   [[nodiscard]] std::vector<SharedPlan> plans() const;
@@ -38,7 +38,7 @@ class PlanCache {
  private:
   struct Making {
     std::vector<uint64_t> key;
-    uint32_t generation = process::generation();  // a forked child does not wait for its parent
+    uint32_t generation = platform::generation();  // a forked child does not wait for its parent
     bool overtaken = false;
     std::mutex finished{};  // locked by the maker until then
   };
@@ -53,7 +53,7 @@ class PlanCache {
   size_t weight_ = 0;
   std::minstd_rand random_;
   std::function<void()> on_drop_;
-  mutable process::Mutex mutex_;
+  mutable platform::Mutex mutex_;
   PlanTable table_;
   std::vector<std::shared_ptr<Making>> making_;
 };

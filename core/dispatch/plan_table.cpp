@@ -23,7 +23,7 @@ std::vector<SharedPlan> PlanTable::take_dropped() {
   return dropped;
 }
 
-void PlanTable::index(const Plan& plan) {
+void PlanTable::index(const DispatchPlan& plan) {
   const uint64_t mask = slots_.size() - 1;
   uint64_t probe = plan.hash();
   while (slots_[probe & mask].plan != nullptr) ++probe;

@@ -6,21 +6,24 @@
 #include <string>
 #include <string_view>
 
-#include "core/dispatch/janitor.hpp"
 #include "core/dispatch/plan_table.hpp"
-#include "core/dispatch/recorder.hpp"
-#include "core/log.hpp"
-#include "core/registry.hpp"
-#include "core/selection.hpp"
+#include "core/dispatch/reclaimer.hpp"
+#include "core/model/log.hpp"
+#include "core/model/registry.hpp"
+#include "core/select/selection.hpp"
+#include "core/store/recorder.hpp"
 
 namespace aicf::core {
 
 class Planner {
  public:
   /// `recorder` may be null.
-  Planner(const SelectionPolicy& policy, Log log, std::shared_ptr<Janitor> janitor,
+  Planner(const SelectionPolicy& policy, Log log, std::shared_ptr<Reclaimer> reclaimer,
           Recorder* recorder)
-      : policy_(policy), log_(std::move(log)), janitor_(std::move(janitor)), recorder_(recorder) {}
+      : policy_(policy),
+        log_(std::move(log)),
+        reclaimer_(std::move(reclaimer)),
+        recorder_(recorder) {}
 
   enum class Data { kReal, kStandIns };
 
@@ -29,16 +32,16 @@ class Planner {
                        Data data);
 
   /// A new plan with the same key. The registry must have the same op.
-  SharedPlan remake(const Registry& registry, const Plan& plan);
+  SharedPlan remake(const Registry& registry, const DispatchPlan& plan);
 
   /// The same for the plan's problem on a partition of its GPU.
-  SharedPlan remake(const Registry& registry, const Plan& plan, Problem problem);
+  SharedPlan remake(const Registry& registry, const DispatchPlan& plan, Problem problem);
 
   /// Whether a plan's problem would now get another op, variant or instance of its plugin.
-  [[nodiscard]] bool would_change(const Registry& registry, const Plan& plan) const;
+  [[nodiscard]] bool would_change(const Registry& registry, const DispatchPlan& plan) const;
 
   /// Whether a plan's variant has been barred since it was chosen.
-  [[nodiscard]] bool is_barred(const Registry& registry, const Plan& plan) const;
+  [[nodiscard]] bool is_barred(const Registry& registry, const DispatchPlan& plan) const;
 
   /// So that a new build which fails to prepare gets a warning of its own.
   void forget_failures();
@@ -53,15 +56,15 @@ class Planner {
 
   SelectionPolicy policy_;
   Log log_;
-  std::shared_ptr<Janitor> janitor_;
+  std::shared_ptr<Reclaimer> reclaimer_;
   Recorder* recorder_;
   std::shared_ptr<Counters> counters_ = std::make_shared<Counters>();
-  process::Mutex mutex_;
+  platform::Mutex mutex_;
   std::set<std::string> failed_variants_;
 };
 
 /// When the last owner lets go, the plan's state is released off the call path, and after its work.
-SharedPlan share(std::unique_ptr<Plan> plan, std::shared_ptr<Janitor> janitor);
+SharedPlan share(std::unique_ptr<DispatchPlan> plan, std::shared_ptr<Reclaimer> reclaimer);
 
 /// "" if the request forces none.
 inline std::string_view forced_variant(const AicfRequest& request) {

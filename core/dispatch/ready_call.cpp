@@ -5,7 +5,7 @@
 
 namespace aicf::core {
 
-ReadyCall::ReadyCall(const Plan& plan)
+ReadyCall::ReadyCall(const DispatchPlan& plan)
     : plan_(&plan),
       op_name_(plan.problem().op().name()),
       hazards_(plan.memory_check().hazards()),
@@ -42,13 +42,19 @@ ReadyCall::ReadyCall(const Plan& plan)
   call_.message = message_.data();
   call_.message_size = message_.size();
 
+  for (size_t slot = 0; slot < op.inputs().size(); ++slot) {
+    if (op.inputs()[slot]->role == AICF_ROLE_IN) only_read_ |= uint64_t{1} << slot;
+  }
+  only_read_ &= ~problem.aliased_inputs();
+
   const Prepared* prepared = plan.prepared();
   if (prepared == nullptr) return;
   call_.state = prepared->state();
+  call_.tactic = prepared->variant().tactic();
   launcher_ = prepared->variant().launcher();
-  if (!plan.is_recorded()) generation_ = process::generation();
+  if (!plan.is_recorded()) generation_ = platform::generation();
   if (!plan.device().is_gpu()) return;
-  driver_ = &cuda::driver();
+  driver_ = &platform::cuda::driver();
   context_id_ = prepared->context_id();
 }
 
@@ -66,6 +72,7 @@ ReadyCall& ReadyCall::on(const Device& partition,
   for (size_t slot = 0; slot < tensors_.size(); ++slot) {
     call.tensors_[slot].data = tensors_[slot].data;
   }
+  call.call_.constant_inputs = call_.constant_inputs;
   call.take_run_time_attributes(attributes_.data());
   return call;
 }
@@ -75,6 +82,7 @@ void ReadyCall::take(const RequestView& request) {
   for (size_t slot = 0; slot < tensors_.size(); ++slot) {
     if (const TensorDesc* given = request.tensors()[slot]) tensors_[slot].data = given->data;
   }
+  call_.constant_inputs = request.constant_inputs() & only_read_;
   take_run_time_attributes(request.attr());
 }
 

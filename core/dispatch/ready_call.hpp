@@ -14,10 +14,10 @@
 #include <string>
 #include <vector>
 
-#include "core/cuda/driver.hpp"
 #include "core/dispatch/plan_table.hpp"
-#include "core/launcher.hpp"
-#include "core/platform/process.hpp"
+#include "core/model/launcher.hpp"
+#include "platform/cuda/driver.hpp"
+#include "platform/process.hpp"
 
 namespace aicf::core {
 
@@ -26,11 +26,11 @@ namespace aicf::core {
 class alignas(64) ReadyCall {
  public:
   /// The plan must outlive it.
-  explicit ReadyCall(const Plan& plan);
+  explicit ReadyCall(const DispatchPlan& plan);
   ReadyCall(const ReadyCall&) = delete;
   ReadyCall& operator=(const ReadyCall&) = delete;
 
-  [[nodiscard]] const Plan& plan() const { return *plan_; }
+  [[nodiscard]] const DispatchPlan& plan() const { return *plan_; }
   [[nodiscard]] std::string_view variant_id() const { return launcher_.id(); }
 
   /// Whether the plan was made for a request that forced this variant, or for null, none.
@@ -41,6 +41,7 @@ class alignas(64) ReadyCall {
   /// Takes up a request, which may be malformed, if it is plainly a valid call of the plan's
   /// problem. This is a shortcut past keys, and it says no in unusual cases.
   [[nodiscard, gnu::always_inline]] bool try_take(const AicfRequest& request) {
+    call_.constant_inputs = constant_inputs_of(request) & only_read_;
     return is_op(request.op) && try_take_tensors(request) && lie_well() &&
            (request.attr == nullptr ? has_default_attributes_ : try_take_attributes(request.attr));
   }
@@ -51,17 +52,19 @@ class alignas(64) ReadyCall {
   /// Whether it may be launched on this stream with no more ado: the context that it was prepared
   /// in is current and is the stream's, the stream is not capturing, and no call is being recorded.
   [[nodiscard]] bool is_clear_to_launch(Stream stream) const {
-    if (generation_ != process::generation()) return false;
+    if (generation_ != platform::generation()) return false;
     if (driver_ == nullptr) return true;
     unsigned long long current = 0;
-    if (driver_->get_context_id(nullptr, &current) != cuda::kSuccess || current != context_id_) {
+    if (driver_->get_context_id(nullptr, &current) != platform::cuda::kSuccess ||
+        current != context_id_) {
       return false;
     }
     if (stream == nullptr) return true;
-    cuda::Handle green = nullptr;
+    platform::cuda::Handle green = nullptr;
     int capturing = 0;
     driver_->stream_get_green_context(stream, &green);
-    return green == nullptr && driver_->stream_is_capturing(stream, &capturing) == cuda::kSuccess &&
+    return green == nullptr &&
+           driver_->stream_is_capturing(stream, &capturing) == platform::cuda::kSuccess &&
            capturing == 0;
   }
 
@@ -91,7 +94,7 @@ class alignas(64) ReadyCall {
     }
   }
 
-  /// For its lane: the call that came after this one last time.
+  /// For its thread cache: the call that came after this one last time.
   ReadyCall* successor = nullptr;
 
  private:
@@ -162,15 +165,16 @@ class alignas(64) ReadyCall {
   [[nodiscard]] bool try_take_attributes(const void* attr);
   void take_run_time_attributes(const void* attr);
 
-  const Plan* plan_;
+  const DispatchPlan* plan_;
   std::string op_name_;
   std::vector<TensorDesc> tensors_;  // all zeros where an operand is absent
   std::vector<MemoryCheck::Hazard> hazards_;
   bool forced_;
   bool has_default_attributes_;
-  uint32_t generation_ = 0;               // of the process in which it is ever clear to launch
-  const cuda::Driver* driver_ = nullptr;  // null on the CPU
+  uint32_t generation_ = 0;  // of the process in which it is ever clear to launch
+  const platform::cuda::Driver* driver_ = nullptr;  // null on the CPU
   uint64_t context_id_ = 0;
+  uint64_t only_read_ = 0;  // a bit for each input that the call itself does not write
   Counters::Share counts_;
   Launcher launcher_;
   AicfCall call_;

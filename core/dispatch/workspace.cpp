@@ -1,10 +1,10 @@
 #include "core/dispatch/workspace.hpp"
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <new>
 
 #include "core/dispatch/gpu_pool.hpp"
-#include "core/request.hpp"
+#include "core/model/request.hpp"
 
 namespace aicf::core {
 namespace {
@@ -26,7 +26,7 @@ WorkspacePool::Attempt WorkspacePool::try_allocate(const Device& device, uint64_
   workspace->data = allocate(device, size, stream);
   if (workspace->data == nullptr) return {nullptr, Failure::kOutOfMemory};
   if (alignment_of(workspace->data) != AICF_MAX_ALIGNMENT) {
-    throw sdk::Error(AICF_ERROR, "the context's allocator gave memory not aligned to 256 bytes");
+    throw base::Error(AICF_ERROR, "the context's allocator gave memory not aligned to 256 bytes");
   }
   return {workspace};
 }
@@ -47,7 +47,7 @@ void* WorkspacePool::allocate(const Device& device, uint64_t size, Stream stream
 }
 
 void WorkspacePool::free(const Device& device, const Workspace& workspace) noexcept {
-  sdk::guarded(nullptr, 0, [&] {
+  base::guarded(nullptr, 0, [&] {
     if (workspace.data == nullptr) return;
     // In a forked child the memory is the parent's. After a reset its address may be another's.
     if (device.is_gpu() && !device.has_context(workspace.context_id)) return;

@@ -8,11 +8,11 @@
 #include <memory>
 #include <optional>
 
-#include "core/device.hpp"
+#include "core/model/device.hpp"
 
 namespace aicf::core {
 
-/// The last owner frees it at once, so on a GPU that is the janitor.
+/// The last owner frees it at once, so on a GPU that is the reclaimer.
 struct Workspace {
   void* data = nullptr;
   uint64_t size = 0;

@@ -1,24 +1,24 @@
 #include "core/gate/build.hpp"
 
+#include <aicf/base/path.hpp>
 #include <algorithm>
 
-#include "formats/file.hpp"
-#include "formats/path.hpp"
 #include "loader/file_state.hpp"
-#include "loader/platform.hpp"
+#include "platform/environment.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::core {
 namespace {
 
-using formats::to_path;
-using formats::to_utf8;
+using base::to_path;
+using base::to_utf8;
 
 constexpr std::string_view kLibraryPrefix = "lib:";
 /// It decides which file a dependency is, so it is a source of whatever has dependencies.
 constexpr const char* kSearchPathSource = "$LD_LIBRARY_PATH";
 
 uint64_t hash_of_search_path() {
-  return loader::hash_bytes(loader::platform::environment_variable(kSearchPathSource + 1));
+  return loader::hash_bytes(platform::environment_variable(kSearchPathSource + 1));
 }
 
 bool is_same_code(const GateVerdict& verdict, const GateVerdict& key) {
@@ -62,9 +62,9 @@ std::string path_of(const GateSource& source, const std::string& manifest_folder
                     const std::string& plugin_folder) {
   if (source.path == kSearchPathSource) return {};
   if (!source.path.starts_with(kLibraryPrefix)) {
-    return formats::absolute_path(source.path, manifest_folder);
+    return platform::absolute_path(source.path, manifest_folder);
   }
-  return formats::absolute_path(source.path.substr(kLibraryPrefix.size()), plugin_folder);
+  return platform::absolute_path(source.path.substr(kLibraryPrefix.size()), plugin_folder);
 }
 
 bool is_unchanged(const GateSource& source, const std::string& manifest_folder,
@@ -76,7 +76,7 @@ bool is_unchanged(const GateSource& source, const std::string& manifest_folder,
 }
 
 // These libraries are the ones that are loaded, so it does not matter how they were found.
-GateVerdict key_of(const loader::Plugin& plugin, const loader::Variant& variant,
+GateVerdict key_of(const loader::Plugin& plugin, const loader::VariantCopy& variant,
                    const Device& device, VerdictStore& store) {
   std::vector<GateSource> sources;
   for (const std::string& file : plugin.library()->dependencies()) {

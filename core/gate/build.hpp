@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/device.hpp"
-#include "core/gate/verdict_store.hpp"
+#include "core/model/device.hpp"
+#include "core/store/verdict_store.hpp"
 #include "loader/plugin.hpp"
 
 namespace aicf::core {
@@ -31,7 +31,7 @@ bool is_unchanged(const GateSource& source, const std::string& manifest_folder,
                   const std::string& plugin_folder, VerdictStore& store);
 
 /// An undecided verdict on a variant.
-GateVerdict key_of(const loader::Plugin& plugin, const loader::Variant& variant,
+GateVerdict key_of(const loader::Plugin& plugin, const loader::VariantCopy& variant,
                    const Device& device, VerdictStore& store);
 /// The key with the outcome that a child found.
 GateVerdict decided(GateVerdict key, const GateVerdict& found);

@@ -2,22 +2,22 @@
 
 #include <fmt/core.h>
 
+#include <aicf/base/path.hpp>
 #include <algorithm>
 #include <map>
 
-#include "core/cuda/driver.hpp"
 #include "core/gate/build.hpp"
 #include "core/gate/examiner.hpp"
 #include "formats/error.hpp"
-#include "formats/file.hpp"
-#include "formats/path.hpp"
 #include "formats/text.hpp"
 #include "loader/file_state.hpp"
+#include "platform/cuda/driver.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::core {
 namespace {
 
-using formats::to_path;
+using base::to_path;
 using loader::GateLevel;
 using Outcome = GateVerdict::Outcome;
 
@@ -38,8 +38,8 @@ bool is_in_use(const Device& gpu) {
   int handle = 0;
   unsigned flags = 0;
   int active = 0;
-  cuda::call("cuDeviceGet", &handle, gpu.id().index);
-  cuda::call("cuDevicePrimaryCtxGetState", handle, &flags, &active);
+  platform::cuda::call("cuDeviceGet", &handle, gpu.id().index);
+  platform::cuda::call("cuDevicePrimaryCtxGetState", handle, &flags, &active);
   return active != 0;
 }
 
@@ -47,7 +47,7 @@ bool is_in_use(const Device& gpu) {
 std::vector<const Device*> devices_to_check_on(const loader::Plugin& plugin,
                                                Gate::Eagerness eagerness) {
   std::vector<const Device*> devices{&Device::cpu()};
-  if (std::ranges::none_of(plugin.variants(), [](const loader::Variant& variant) {
+  if (std::ranges::none_of(plugin.variants(), [](const loader::VariantCopy& variant) {
         return variant.descriptor.device_kind == AICF_DEVICE_CUDA;
       })) {
     return devices;
@@ -85,11 +85,11 @@ bool sinks_plugin(const GateVerdict& verdict, const loader::Plugin& plugin,
   if (!manifest.settings_of(verdict.name).enabled) return false;
   if (plugin.watched_files().empty()) return verdict.outcome == Outcome::kFailed;
   return serving != nullptr &&
-         std::ranges::any_of(serving->variants(), [&](const loader::Variant& old) {
+         std::ranges::any_of(serving->variants(), [&](const loader::VariantCopy& old) {
            if (old.id == verdict.name) return old.descriptor.fingerprint != verdict.fingerprint;
            // One variant NAME stands in for a family NAME.* whose description has a mistake.
            return old.id.starts_with(verdict.name + ".") &&
-                  std::ranges::count(plugin.variants(), old.id, &loader::Variant::id) == 0;
+                  std::ranges::count(plugin.variants(), old.id, &loader::VariantCopy::id) == 0;
          });
 }
 
@@ -109,10 +109,10 @@ GateRequest Gate::request_for(GateTask task, const std::string& original,
   return {.task = task,
           .timeout = manifest_->gate_timeout,
           .file = file_to_open,
-          .plugin_folder = formats::folder_of(original),
+          .plugin_folder = platform::folder_of(original),
           .manifest_folder = manifest_->folder,
           .cache_folder = settings_.cache_folder,
-          .manifest = manifest_->folder.empty() ? "" : formats::to_utf8(manifest),
+          .manifest = manifest_->folder.empty() ? "" : base::to_utf8(manifest),
           .other_files = settings_.plugin_files};
 }
 
@@ -136,7 +136,7 @@ void Gate::admit_library(const loader::LibraryFile& file, const loader::Candidat
   if (verdict.outcome == Outcome::kRefused) formats::reject("{}", verdict.reason);
   std::vector<std::string> sources;
   for (const GateSource& source : verdict.sources) {
-    std::string path = path_of(source, manifest_->folder, formats::folder_of(file.path()));
+    std::string path = path_of(source, manifest_->folder, platform::folder_of(file.path()));
     if (!path.empty()) sources.push_back(std::move(path));
   }
   throw loader::Quarantine(why_kept_out(verdict), verdict.name, std::move(sources));
@@ -145,7 +145,7 @@ void Gate::admit_library(const loader::LibraryFile& file, const loader::Candidat
 GateVerdict Gate::verdict_on_library(const loader::LibraryFile& file,
                                      const loader::Candidate& candidate) {
   const auto is_current = [&](const GateSource& source) {
-    return is_unchanged(source, manifest_->folder, formats::folder_of(file.path()), *store_);
+    return is_unchanged(source, manifest_->folder, platform::folder_of(file.path()), *store_);
   };
   const auto options_hash = [&](const GateVerdict& verdict) {
     return loader::hash_bytes(options_for(verdict.name, candidate, *manifest_));
@@ -200,7 +200,7 @@ void Gate::admit_instance(loader::Plugin& plugin, const loader::Plugin* serving)
 
   for (const Device* device : devices_to_check_on(plugin, settings_.eagerness)) {
     std::vector<GateVerdict> unknown;
-    for (const loader::Variant& variant : plugin.variants()) {
+    for (const loader::VariantCopy& variant : plugin.variants()) {
       if (variant.descriptor.device_kind != device->id().kind) continue;
       GateVerdict key = key_of(plugin, variant, *device, *store_);
       const auto verdict = remembered_verdict(key, manifest_->gate_timeout, *store_);
@@ -219,7 +219,8 @@ void Gate::admit_instance(loader::Plugin& plugin, const loader::Plugin* serving)
 }
 
 // Only a caller's problem can show that one which accepted no case is of any use.
-GateVerdict Gate::check(const GateVerdict& key, const Variant& variant, const Problem& problem) {
+GateVerdict Gate::check(const GateVerdict& key, const LoadedVariant& variant,
+                        const Problem& problem) {
   const auto known = remembered_verdict(key, manifest_->gate_timeout, *store_);
   if (known && known->outcome != Outcome::kNoCase) return *known;
   GateRequest request = request_for(GateTask::kCheck, variant.plugin(), problem.device());
@@ -230,7 +231,7 @@ GateVerdict Gate::check(const GateVerdict& key, const Variant& variant, const Pr
 std::vector<GateVerdict> Gate::run_check(GateRequest request, std::span<const GateVerdict> keys,
                                          const std::function<bool(const GateVerdict&)>& settles) {
   for (const GateVerdict& key : keys) request.variants.push_back(key.name);
-  settings_.log(AICF_LOG_INFO, "gate: checking " + formats::join(request.variants, ", "));
+  settings_.log(AICF_LOG_INFO, "gate: checking " + base::join(request.variants, ", "));
   std::vector<GateVerdict> verdicts;
   for (const GateVerdict& found : Examiner(request, settings_.cancelled).check_variants(settles)) {
     const auto key = std::ranges::find(keys, found.name, &GateVerdict::name);

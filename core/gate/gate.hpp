@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "core/gate/request.hpp"
-#include "core/gate/verdict_store.hpp"
-#include "core/variant.hpp"
-#include "loader/gate.hpp"
+#include "core/model/variant.hpp"
+#include "core/store/verdict_store.hpp"
+#include "loader/admission.hpp"
 
 namespace aicf::core {
 
 /// Serves one task, on one thread. The manifest and the store outlive it.
-class Gate final : public loader::Gate {
+class Gate final : public loader::Admission {
  public:
   /// Which variants are checked as they are loaded. The others wait until they are first chosen.
   enum class Eagerness { kNone, kDevicesInUse, kAllDevices };
@@ -34,7 +34,7 @@ class Gate final : public loader::Gate {
   void admit_instance(loader::Plugin& plugin, const loader::Plugin* serving) override;
 
   /// The whole check of a variant, under this key, which has been chosen for this problem.
-  [[nodiscard]] GateVerdict check(const GateVerdict& key, const Variant& variant,
+  [[nodiscard]] GateVerdict check(const GateVerdict& key, const LoadedVariant& variant,
                                   const Problem& problem);
 
   /// For a child that is to start this very build as the host did.

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "core/device.hpp"
-#include "core/line_format.hpp"
+#include "core/model/device.hpp"
+#include "core/store/line_format.hpp"
 #include "formats/error.hpp"
 #include "formats/text.hpp"
 #include "loader/locations.hpp"
@@ -22,7 +22,7 @@ std::string GateRequest::options_of(std::string_view plugin) const {
   return "{}";
 }
 
-ChildCommand command_for(const GateRequest& request) {
+platform::ChildCommand command_for(const GateRequest& request) {
   std::string fields;
   append_fields(
       fields, {std::to_string(static_cast<int>(request.task)), formats::real_text(request.timeout),

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/gate/verdict.hpp"
-#include "core/platform/child.hpp"
+#include "core/store/verdict.hpp"
+#include "platform/child.hpp"
 
 namespace aicf::core {
 
@@ -47,7 +47,7 @@ struct GateRequest {
 };
 
 /// The child for a request, without limits.
-ChildCommand command_for(const GateRequest& request);
+platform::ChildCommand command_for(const GateRequest& request);
 /// Throws INVALID_ARGUMENT.
 GateRequest parse_gate_request(std::string_view text);
 

@@ -65,14 +65,14 @@ Gate Trust::gate_for_load(const loader::Manifest& manifest, bool is_reload) {
   return gate(manifest, is_reload ? kDevicesInUse : kNone);
 }
 
-Trust::Record& Trust::record_of(const Variant& variant, const Device& device) {
+Trust::Record& Trust::record_of(const LoadedVariant& variant, const Device& device) {
   const std::string name = fmt::format("{} {} {} {}", build_name(variant.plugin()), variant.id(),
                                        variant.descriptor().fingerprint, device.model());
   std::unique_lock lock(mutex_);
   if (const auto found = records_.find(name); found != records_.end()) return found->second;
   lock.unlock();
   const loader::Plugin& plugin = variant.plugin();
-  const auto loaded = std::ranges::find(plugin.variants(), variant.id(), &loader::Variant::id);
+  const auto loaded = std::ranges::find(plugin.variants(), variant.id(), &loader::VariantCopy::id);
   GateVerdict key = key_of(plugin, *loaded, device, store_);
   lock.lock();
   const auto [place, is_new] = records_.try_emplace(name);
@@ -81,13 +81,13 @@ Trust::Record& Trust::record_of(const Variant& variant, const Device& device) {
 }
 
 std::optional<Trust::Objection> Trust::bar_on(const loader::Manifest& manifest,
-                                              const Variant& variant, const Device& device) {
+                                              const LoadedVariant& variant, const Device& device) {
   if (store_.failures_of(variant.id()).empty()) return std::nullopt;
   const auto bar = remembered_bar(record_of(variant, device).key, manifest.gate_timeout, store_);
   return bar ? std::optional(objection_of(*bar)) : std::nullopt;
 }
 
-void Trust::bar(const Variant& variant, const Device& device, const std::string& reason) {
+void Trust::bar(const LoadedVariant& variant, const Device& device, const std::string& reason) {
   GateVerdict verdict = record_of(variant, device).key;
   verdict.outcome = GateVerdict::Outcome::kFailed;
   verdict.reason = reason;
@@ -96,7 +96,7 @@ void Trust::bar(const Variant& variant, const Device& device, const std::string&
 }
 
 std::optional<Trust::Objection> Trust::examine(const loader::Manifest& manifest,
-                                               const Variant& variant, const Problem& problem,
+                                               const LoadedVariant& variant, const Problem& problem,
                                                uint32_t call_flags) {
   if (!is_foreign(variant.plugin())) return bar_on(manifest, variant, problem.device());
   keep_watch();
@@ -111,8 +111,9 @@ std::optional<Trust::Objection> Trust::examine(const loader::Manifest& manifest,
   return objection_of(verdict);
 }
 
-GateVerdict Trust::prove(const loader::Manifest& manifest, Record& record, const Variant& variant,
-                         const Problem& problem, uint32_t call_flags) {
+GateVerdict Trust::prove(const loader::Manifest& manifest, Record& record,
+                         const LoadedVariant& variant, const Problem& problem,
+                         uint32_t call_flags) {
   const std::scoped_lock turn(record.turn);
   if (auto bar = remembered_bar(record.key, manifest.gate_timeout, store_)) return *bar;
   const bool may_start_child = Clock::now() >= record.retry_at;
@@ -152,8 +153,9 @@ bool Trust::is_verified(const Verification& verification) {
   return families_[verification.family].covers(verification);
 }
 
-GateVerdict Trust::verify(const loader::Manifest& manifest, Record& record, const Variant& variant,
-                          const Problem& problem, uint32_t call_flags, Verification verification) {
+GateVerdict Trust::verify(const loader::Manifest& manifest, Record& record,
+                          const LoadedVariant& variant, const Problem& problem, uint32_t call_flags,
+                          Verification verification) {
   const loader::Plugin& plugin = variant.plugin();
   const std::string name = build_name(plugin) + problem.device().name();
   std::unique_lock lock(mutex_);

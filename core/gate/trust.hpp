@@ -10,10 +10,10 @@
 #include <tuple>
 #include <vector>
 
-#include "core/gate/bucket.hpp"
+#include "core/gate/coverage.hpp"
 #include "core/gate/gate.hpp"
 #include "core/gate/verifier.hpp"
-#include "core/platform/ticker.hpp"
+#include "platform/ticker.hpp"
 
 namespace aicf::core {
 
@@ -42,17 +42,17 @@ class Trust {
 
   /// What is known against a variant. It starts no child.
   [[nodiscard]] std::optional<Objection> bar_on(const loader::Manifest& manifest,
-                                                const Variant& variant, const Device& device);
+                                                const LoadedVariant& variant, const Device& device);
   /// The same, after waiting for whatever proof is still due.
   [[nodiscard]] std::optional<Objection> examine(const loader::Manifest& manifest,
-                                                 const Variant& variant, const Problem& problem,
-                                                 uint32_t call_flags);
-  void bar(const Variant& variant, const Device& device, const std::string& reason);
+                                                 const LoadedVariant& variant,
+                                                 const Problem& problem, uint32_t call_flags);
+  void bar(const LoadedVariant& variant, const Device& device, const std::string& reason);
 
   void resume_after_fork();
   /// Ends the gate's children, now and from now on.
   void close() { closing_ = true; }
-  [[nodiscard]] bool is_cancelled() const { return closing_ || process::is_exiting(); }
+  [[nodiscard]] bool is_cancelled() const { return closing_ || platform::is_exiting(); }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -60,7 +60,7 @@ class Trust {
   /// A build of a variant on a model of device.
   struct Record {
     GateVerdict key;
-    process::Turnstile turn;  // of those who prove it, and guards the next three
+    platform::SlowLock turn;  // of those who prove it, and guards the next three
     std::optional<GateVerdict> check{};
     std::string trouble{};  // why no child could decide, which holds until `retry_at`
     Clock::time_point retry_at{};
@@ -68,19 +68,19 @@ class Trust {
 
   /// A build of a plugin on a device.
   struct Station {
-    process::Turnstile turn;
+    platform::SlowLock turn;
     Verifier verifier;
     std::atomic<Clock::time_point> needed_until{};
   };
 
   [[nodiscard]] Gate gate(const loader::Manifest& manifest, Gate::Eagerness eagerness);
-  [[nodiscard]] Record& record_of(const Variant& variant, const Device& device);
+  [[nodiscard]] Record& record_of(const LoadedVariant& variant, const Device& device);
   [[nodiscard]] bool is_verified(const Verification& verification);
   [[nodiscard]] GateVerdict prove(const loader::Manifest& manifest, Record& record,
-                                  const Variant& variant, const Problem& problem,
+                                  const LoadedVariant& variant, const Problem& problem,
                                   uint32_t call_flags);
   [[nodiscard]] GateVerdict verify(const loader::Manifest& manifest, Record& record,
-                                   const Variant& variant, const Problem& problem,
+                                   const LoadedVariant& variant, const Problem& problem,
                                    uint32_t call_flags, Verification verification);
   void keep_watch();
   void take_up_new_bars();
@@ -91,12 +91,12 @@ class Trust {
   std::atomic<bool> closing_ = false;
   std::atomic<uint64_t> bars_digest_ = 0;
 
-  process::Mutex mutex_;  // guards these maps, whose entries stay for good
+  platform::Mutex mutex_;  // guards these maps, whose entries stay for good
   std::map<std::string, Record> records_;
   std::map<std::string, Station> stations_;
   std::map<uint64_t, VerifiedFamily> families_;
 
-  Ticker ticker_;  // last, so that its thread ends first
+  platform::Ticker ticker_;  // last, so that its thread ends first
 };
 
 }  // namespace aicf::core

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 
-#include "core/platform/process.hpp"
+#include "platform/process.hpp"
 
 namespace aicf::core {
 namespace {
@@ -17,11 +17,12 @@ bool is_step(const GateVerdict& verdict) {
 }  // namespace
 
 bool Verifier::is_running() const {
-  return child_ != nullptr && generation_ == process::generation() && !child_->end();
+  return child_ != nullptr && generation_ == platform::generation() && !child_->end();
 }
 
 void Verifier::stop() {
-  if (child_ != nullptr && generation_ != process::generation()) process::abandon(child_.release());
+  if (child_ != nullptr && generation_ != platform::generation())
+    platform::abandon(child_.release());
   child_ = nullptr;
 }
 
@@ -30,15 +31,15 @@ GateVerdict Verifier::start(const GateRequest& request, std::function<bool()> ca
   command_ = command_for(request);
   command_.listens = true;
   command_.cancelled = std::move(cancelled);
-  generation_ = process::generation();
-  child_ = std::make_unique<Child>(command_);
+  generation_ = platform::generation();
+  child_ = std::make_unique<platform::Child>(command_);
   GateVerdict verdict = hear(request.timeout);
   // No problem has been tried yet, and the same plugin has started before.
   if (verdict.outcome == GateVerdict::Outcome::kFailed) {
     return {.reason = "the verifier did not start: " + verdict.reason};
   }
   return verdict;
-} catch (const sdk::Error& error) {
+} catch (const base::Error& error) {
   return {.reason = error.what()};
 }
 
@@ -48,18 +49,20 @@ GateVerdict Verifier::verify(const ProblemRequest& request, double seconds) {
 }
 
 GateVerdict Verifier::hear(double seconds) {
-  command_.patience = ChildCommand::Seconds(seconds);
+  command_.patience = platform::ChildCommand::Seconds(seconds);
   GateVerdict verdict;
-  const std::optional<ChildEnd> end = listen_to(*child_, command_, [&](std::string_view line) {
-    const std::optional<GateVerdict> heard = parse_verdict(line);
-    if (!heard) return true;
-    verdict = *heard;
-    return is_step(verdict);
-  });
+  const std::optional<platform::ChildEnd> end =
+      platform::listen_to(*child_, command_, [&](std::string_view line) {
+        const std::optional<GateVerdict> heard = parse_verdict(line);
+        if (!heard) return true;
+        verdict = *heard;
+        return is_step(verdict);
+      });
   if (end) {
-    const bool hung = end->kind == ChildEnd::Kind::timed_out;
-    const bool is_own_doing =
-        is_step(verdict) && end->kind != ChildEnd::Kind::cancelled && !end->killed_from_outside();
+    const bool hung = end->kind == platform::ChildEnd::Kind::timed_out;
+    const bool is_own_doing = is_step(verdict) &&
+                              end->kind != platform::ChildEnd::Kind::cancelled &&
+                              !end->killed_from_outside();
     verdict.reason =
         fmt::format("{}{} {}{}", is_own_doing ? (hung ? "[hang] " : "[crash] ") : "",
                     is_step(verdict) ? verdict.reason : "the verifier", end->describe(),

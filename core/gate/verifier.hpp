@@ -27,8 +27,8 @@ class Verifier {
  private:
   [[nodiscard]] GateVerdict hear(double seconds);
 
-  ChildCommand command_;
-  std::unique_ptr<Child> child_;
+  platform::ChildCommand command_;
+  std::unique_ptr<platform::Child> child_;
   uint32_t generation_ = 0;
 };
 

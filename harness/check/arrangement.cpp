@@ -1,7 +1,7 @@
 #include "harness/check/arrangement.hpp"
 
-#include <aicf/sdk/dtype.hpp>
-#include <aicf/sdk/portable.hpp>
+#include <aicf/base/dtype.hpp>
+#include <aicf/base/portable.hpp>
 #include <algorithm>
 #include <cstdlib>
 
@@ -55,14 +55,14 @@ void lay_out(TensorSpec& spec, const Arrangement& arrangement, int64_t multiple 
   for (const Dimension& dimension : arrangement) {
     const size_t dim = rank - dimension.from_end;
     const int64_t step =
-        sdk::round_up(std::max<int64_t>(1, extent + dimension.gap), extent > 1 ? multiple : 1);
+        base::round_up(std::max<int64_t>(1, extent + dimension.gap), extent > 1 ? multiple : 1);
     spec.strides[dim] = step * dimension.direction;
     if (dimension.direction == 0 || spec.shape[dim] <= 1) continue;
     extent = std::min(step, kVastExtent / spec.shape[dim]) * spec.shape[dim];
   }
 }
 
-int64_t elements_in_vector(const TensorSpec& spec) { return 128 / sdk::dtype_bits(spec.dtype); }
+int64_t elements_in_vector(const TensorSpec& spec) { return 128 / base::dtype_bits(spec.dtype); }
 
 void apply(Twist twist, Arrangement& arrangement, int64_t vector) {
   const auto from_end = [&](size_t dim) -> Dimension& {
@@ -106,7 +106,7 @@ TensorSpec reshaped(TensorSpec spec, std::span<const int64_t> shape) {
 TensorSpec twisted(TensorSpec spec, Twist twist) {
   if (spec.format != AICF_FORMAT_STRIDED) return spec;
   if (twist == Twist::shifted) {
-    spec.offset = sdk::ceil_div(8, sdk::dtype_bits(spec.dtype));
+    spec.offset = base::ceil_div(8, base::dtype_bits(spec.dtype));
   } else if (twist == Twist::shifted_vector) {
     spec.offset = elements_in_vector(spec);
   } else if (!spec.shape.empty()) {
@@ -118,7 +118,7 @@ TensorSpec twisted(TensorSpec spec, Twist twist) {
 }
 
 TensorSpec shifted(TensorSpec spec, int64_t bytes) {
-  const int bits = sdk::dtype_bits(spec.dtype);
+  const int bits = base::dtype_bits(spec.dtype);
   if (spec.format == AICF_FORMAT_STRIDED && 8 * bytes % bits == 0) spec.offset = 8 * bytes / bits;
   return spec;
 }

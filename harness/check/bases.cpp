@@ -1,7 +1,7 @@
 #include "harness/check/bases.hpp"
 
-#include <aicf/sdk/call.hpp>
-#include <aicf/sdk/portable.hpp>
+#include <aicf/base/error.hpp>
+#include <aicf/base/portable.hpp>
 #include <algorithm>
 
 #include "harness/check/arrangement.hpp"
@@ -44,7 +44,7 @@ Stretch stretch_of(Subject& subject, const core::Problem& problem, const Axis& a
 
 class Searcher {
  public:
-  Searcher(Subject& subject, Random& random) : subject_(&subject), random_(&random) {}
+  Searcher(Subject& subject, base::Random& random) : subject_(&subject), random_(&random) {}
 
   BaseSearch run() {
     const KernelVariant& variant = subject_->variant().descriptor();
@@ -79,7 +79,7 @@ class Searcher {
     try {
       core::Problem problem = subject_->parse(sample);
       return problem.is_empty() ? std::nullopt : std::optional(std::move(problem));
-    } catch (const sdk::Error& error) {
+    } catch (const base::Error& error) {
       search_.findings.push_back(
           {Rule::samples, whose + " sample '" + sample + "' is not valid: " + error.what()});
       return std::nullopt;
@@ -191,7 +191,7 @@ class Searcher {
     const int64_t multiple = int64_t{1} << random_->below(widely ? 14 : 9);
     const bool all_alike = widely && random_->one_in(3);
     for (const Axis& axis : sample.axes) {
-      int64_t length = sdk::round_up(axis.length_in(draft), multiple);
+      int64_t length = base::round_up(axis.length_in(draft), multiple);
       if (widely && random_->one_in(2)) length = int64_t{1} << random_->below(14);
       if (widely && random_->one_in(4)) length = random_->pick(kModelWidths);
       if (widely && random_->one_in(8)) length = random_->between(1, 16);
@@ -215,7 +215,7 @@ class Searcher {
   }
 
   Subject* subject_;
-  Random* random_;
+  base::Random* random_;
   std::vector<core::Problem> accepted_;
   std::vector<Sample> declined_;
   std::vector<Finding> refused_;
@@ -225,7 +225,7 @@ class Searcher {
 }  // namespace
 
 int64_t Stretch::nearest(int64_t length) const {
-  return std::clamp(sdk::round_up(length, granule), shortest, longest);
+  return std::clamp(base::round_up(length, granule), shortest, longest);
 }
 
 std::optional<core::Problem> Base::at(std::span<const int64_t> lengths) const {
@@ -236,6 +236,8 @@ std::optional<core::Problem> Base::at(std::span<const int64_t> lengths) const {
   return settle(std::move(draft), problem);
 }
 
-BaseSearch find_bases(Subject& subject, Random& random) { return Searcher(subject, random).run(); }
+BaseSearch find_bases(Subject& subject, base::Random& random) {
+  return Searcher(subject, random).run();
+}
 
 }  // namespace aicf::harness

@@ -1,10 +1,11 @@
 // The problems from which a variant's cases are derived, and how far each can be stretched.
 #pragma once
 
+#include <aicf/base/random.hpp>
 #include <vector>
 
+#include "harness/check/axes.hpp"
 #include "harness/check/subject.hpp"
-#include "harness/data/random.hpp"
 
 namespace aicf::harness {
 
@@ -42,6 +43,6 @@ struct BaseSearch {
 
 /// The variant's samples, the op's samples bent until the variant accepts them, and whatever a wide
 /// random search finds if that gives nothing, or nothing that uses one of its claims.
-BaseSearch find_bases(Subject& subject, Random& random);
+BaseSearch find_bases(Subject& subject, base::Random& random);
 
 }  // namespace aicf::harness

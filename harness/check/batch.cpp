@@ -1,8 +1,10 @@
 // AICF_VARIANT_BATCH_INVARIANT: a row's bits, and whether and how keenly the variant takes a
 // problem, are the same at any batch size.
+#include <aicf/base/random.hpp>
+
+#include "harness/check/axes.hpp"
 #include "harness/check/stress.hpp"
 #include "harness/data/elements.hpp"
-#include "harness/data/random.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -27,7 +29,7 @@ TensorDesc slice(TensorDesc whole, const TensorDesc& part, int64_t first) {
   for (int dim = 0; dim < whole.ndim; ++dim) {
     if (whole.shape[dim] == part.shape[dim]) continue;
     whole.data = static_cast<std::byte*>(whole.data) +
-                 first * whole.stride[dim] * sdk::dtype_size(whole.dtype);
+                 first * whole.stride[dim] * base::dtype_size(whole.dtype);
   }
   whole.shape = part.shape;
   whole.contiguous = 0;
@@ -98,10 +100,10 @@ std::optional<Finding> compare_answers(Subject& subject, const core::Problem& wh
 std::optional<Finding> check_batch_invariance(Lab& lab, const Case& trial) {
   const core::Problem& whole = trial.problem;
   // Indices refer to places in the batch, so a slice of them would mean something else.
-  const bool has_indices = has_filled_inputs(whole.op());
+  const bool has_indices = has_filled_inputs(whole);
   for (const Axis& axis : axes_of(whole)) {
     const int64_t length = axis.length_in(whole.bound());
-    Random random(lab.seed(), length);
+    base::Random random(lab.seed(), length);
     const int64_t rows = random.one_in(2) ? 1 : random.between(1, length - 1);
     const auto part = settle(axis.with_length(whole.bound(), rows), whole);
     if (!part || !differs_only_in_batch_sizes(whole, *part) ||
@@ -111,7 +113,8 @@ std::optional<Finding> check_batch_invariance(Lab& lab, const Case& trial) {
     }
     if (auto finding = compare_answers(lab.subject(), whole, *part)) return finding;
     if (has_indices) continue;
-    if (auto finding = compare_rows(lab, trial, *part, random.between(1, length - rows))) {
+    if (auto finding = compare_rows(lab, trial, *part,
+                                    random.between(1, length - axis.length_in(part->bound())))) {
       return finding;
     }
   }

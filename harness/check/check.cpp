@@ -1,6 +1,6 @@
 #include "harness/check/check.hpp"
 
-#include <aicf/sdk/portable.hpp>
+#include <aicf/base/portable.hpp>
 #include <algorithm>
 #include <chrono>
 #include <fstream>
@@ -8,21 +8,21 @@
 #include <mutex>
 
 #include "formats/error.hpp"
-#include "formats/file.hpp"
 #include "formats/names.hpp"
 #include "formats/workload.hpp"
 #include "harness/check/reproduce.hpp"
 #include "harness/check/supervisor.hpp"
 #include "harness/check/targets.hpp"
-#include "harness/data/parallel.hpp"
 #include "harness/gate/verdicts.hpp"
 #include "loader/discovery.hpp"
 #include "ops/builtin.hpp"
+#include "platform/file.hpp"
+#include "platform/parallel.hpp"
 
 namespace aicf::harness {
 namespace {
 
-using formats::quote;
+using base::quote;
 using formats::reject;
 
 /// More processes than this only queue for the GPU.
@@ -30,7 +30,7 @@ constexpr size_t kMostJobs = 12;
 
 /// Each variant takes the cases of its own op, so one with a misspelt op would go to none.
 void validate_workload(const std::string& file) {
-  formats::open_file(file);  // each child reads it again, so a pipe will not do
+  platform::open_file(file);  // each child reads it again, so a pipe will not do
   const std::vector<formats::WorkloadCase> cases = formats::read_workload(file);
   if (cases.empty()) reject("{} has no [[case]]", file);
   std::vector<std::string> built_in;
@@ -38,7 +38,7 @@ void validate_workload(const std::string& file) {
   for (const formats::WorkloadCase& entry : cases) {
     const std::string& op = entry.problem.op;
     if (formats::glob_matches("?*.?*", op) || std::ranges::count(built_in, op) != 0) continue;
-    reject("{}: there is no op {}{}", entry.where, quote(op), formats::suggestion(op, built_in));
+    reject("{}: there is no op {}{}", entry.where, quote(op), base::suggestion(op, built_in));
   }
 }
 
@@ -94,7 +94,7 @@ class Checker {
       : options_(options),
         on_progress_(&on_progress),
         manifest_(manifest_for(options)),
-        jobs_(options.jobs != 0 ? options.jobs : std::min(usable_cores(), kMostJobs)) {}
+        jobs_(options.jobs != 0 ? options.jobs : std::min(platform::usable_cores(), kMostJobs)) {}
 
   std::vector<PluginReport> run() {
     if (options_.plugins.empty()) add_enabled_plugins();
@@ -110,15 +110,16 @@ class Checker {
     }
     if (*on_progress_) (*on_progress_)(progress_);
     const std::vector<std::function<void()>> work = divide_work();
-    parallel_for(work.size(), jobs_, [&](size_t piece) { work[piece](); });
+    platform::parallel_for(work.size(), jobs_, [&](size_t piece) { work[piece](); });
     return std::move(plugins_);
   }
 
  private:
   [[nodiscard]] std::vector<PluginReport> list(const std::vector<std::string>& files) const {
     std::vector<PluginReport> plugins(files.size());
-    parallel_for(files.size(), jobs_,
-                 [&](size_t file) { plugins[file] = list_plugin(files[file], options_); });
+    platform::parallel_for(files.size(), jobs_, [&](size_t file) {
+      plugins[file] = list_plugin(files[file], options_);
+    });
     return plugins;
   }
 
@@ -163,7 +164,7 @@ class Checker {
       }
     }
     reject("there is no plugin named {}{} (a file is given with its suffix or folder)", quote(name),
-           formats::suggestion(name, names));
+           base::suggestion(name, names));
   }
 
   void keep_only_matching() {
@@ -172,13 +173,13 @@ class Checker {
       for (const VariantReport& variant : plugin.variants) ids.push_back(variant.id);
     }
     const auto matches = [](const std::string& glob, const std::string& id) {
-      return formats::glob_matches(glob, id) || formats::glob_matches(glob + "/*", id);
+      return formats::id_matches(glob, id) || formats::glob_matches(glob + "/*", id);
     };
     const bool all_loaded =
         std::ranges::all_of(plugins_, [](const auto& plugin) { return plugin.findings.empty(); });
     for (const std::string& glob : options_.only) {
       if (all_loaded && std::ranges::none_of(ids, [&](auto& id) { return matches(glob, id); })) {
-        reject("no variant matches {}{}", quote(glob), formats::suggestion(glob, ids));
+        reject("no variant matches {}{}", quote(glob), base::suggestion(glob, ids));
       }
     }
     for (PluginReport& plugin : plugins_) {
@@ -196,7 +197,7 @@ class Checker {
 
   /// A CPU variant gets a child to itself. GPU variants share some, as CUDA is slow to start.
   std::vector<std::function<void()>> divide_work() {
-    const size_t share = std::max<size_t>(1, sdk::ceil_div(progress_.total, 2 * jobs_ - 1));
+    const size_t share = std::max<size_t>(1, base::ceil_div(progress_.total, 2 * jobs_ - 1));
     std::vector<std::function<void()>> work;
     for (PluginReport& plugin : plugins_) {
       if (!plugin.findings.empty() && plugin.variants.empty()) continue;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "harness/check/arrangement.hpp"
+#include "harness/check/axes.hpp"
+
 namespace aicf::harness {
 namespace {
 
@@ -13,31 +16,43 @@ constexpr std::string_view kFormatWord = "format=";
 /// operand, counted from the end: "201" is [that one's last but one, 1, its last]. "*" is all.
 constexpr std::array<std::string_view, 10> kShapeRules{"*", "1", "21", "20",  "01",
                                                        "2", "0", "",   "301", "300"};
-/// Each takes its shape from the output or the first input, and its dtype from one of them or f32.
+/// Each applies to the signature's shape, in up to six of its dtypes. Where that says nothing, it
+/// takes its shape from the output or the first input, and its dtype from one of them or f32.
 constexpr size_t kOperandForms = kShapeRules.size() * 2 * 3;
 
-std::optional<TensorSpec> operand_form(const core::Problem& problem, size_t form) {
-  if (problem.outputs().empty() || !problem.inputs()[0]) return std::nullopt;
-  const TensorSpec& out = *problem.outputs()[0];
-  const TensorSpec& first = *problem.inputs()[0];
-  const std::string_view rule = kShapeRules[form % kShapeRules.size()];
-  form /= kShapeRules.size();
-
-  const std::array<AicfDtype, 3> dtypes{out.dtype, first.dtype, AICF_F32};
-  const auto* dtype = dtypes.begin() + form % 3;
-  const bool like_first = form / 3 != 0;
-  if (std::ranges::find(dtypes, *dtype) != dtype || (like_first && first.shape == out.shape)) {
-    return std::nullopt;  // an earlier form is the same
-  }
-  const std::vector<int64_t>& model = like_first ? first.shape : out.shape;
-  if (rule == "*") return formats::dense_spec(*dtype, model);
+std::optional<std::vector<int64_t>> shape_by(std::string_view rule,
+                                             const std::vector<int64_t>& model) {
+  if (rule == "*") return model;
   std::vector<int64_t> shape;
   for (const char digit : rule) {
     const auto from_end = static_cast<size_t>(digit - '0');
     if (from_end > model.size()) return std::nullopt;
     shape.push_back(from_end == 0 ? 1 : model[model.size() - from_end]);
   }
-  return formats::dense_spec(*dtype, shape);
+  return shape;
+}
+
+std::optional<TensorSpec> operand_form(const core::Problem& problem, size_t input, size_t form) {
+  const std::string_view rule = kShapeRules[form % kShapeRules.size()];
+  form /= kShapeRules.size();
+  if (const std::optional<OperandPattern> pattern = pattern_of(problem, input)) {
+    const auto shape =
+        pattern->broadcasts || rule == "*" ? shape_by(rule, pattern->shape) : std::nullopt;
+    if (!shape || form >= pattern->dtypes.size()) return std::nullopt;
+    return formats::dense_spec(pattern->dtypes[form], *shape);
+  }
+
+  if (problem.outputs().empty() || !problem.inputs()[0]) return std::nullopt;
+  const TensorSpec& out = *problem.outputs()[0];
+  const TensorSpec& first = *problem.inputs()[0];
+  const std::array<AicfDtype, 3> dtypes{out.dtype, first.dtype, AICF_F32};
+  const auto* dtype = dtypes.begin() + form % 3;
+  const bool like_first = form / 3 != 0;
+  if (std::ranges::find(dtypes, *dtype) != dtype || (like_first && first.shape == out.shape)) {
+    return std::nullopt;  // an earlier form is the same
+  }
+  const auto shape = shape_by(rule, like_first ? first.shape : out.shape);
+  return shape ? std::optional(formats::dense_spec(*dtype, *shape)) : std::nullopt;
 }
 
 /// Zero is left out, since as a factor it would hide whatever else the case uses.
@@ -102,7 +117,7 @@ size_t Claim::ways(const core::Op& op) const {
     case Kind::enum_value: return 1;
     case Kind::operand: return kOperandForms;
     case Kind::in_place: return op.inputs().size() * op.outputs().size();
-    default: return 0;  // only a sample knows what a packed operand looks like
+    default: return op.inputs().size();
   }
 }
 
@@ -114,9 +129,16 @@ std::optional<core::Problem> Claim::added_to(const core::Problem& problem, size_
     draft.inputs[input] = std::move(spec);
   };
   if (kind == Kind::operand) {
-    std::optional<TensorSpec> spec = operand_form(problem, way);
+    std::optional<TensorSpec> spec = operand_form(problem, index, way);
     if (!spec) return std::nullopt;
     put(index, std::move(*spec));
+  } else if (kind == Kind::format) {  // only a sample knows a format that the op does not describe
+    const auto format =
+        static_cast<uint32_t>(std::strtoul(name.c_str() + kFormatWord.size(), nullptr, 10));
+    if (!draft.inputs[way] || formats::find_format(op.descriptor(), way, format) == nullptr)
+      return std::nullopt;
+    put(way, densified(*draft.inputs[way]));
+    draft.inputs[way]->format = format;
   } else if (kind == Kind::in_place) {
     const size_t input = way % op.inputs().size();
     const AicfOperandDesc& operand = *op.inputs()[input];
@@ -136,13 +158,18 @@ std::optional<core::Problem> Claim::added_to(const core::Problem& problem, size_
 Draft Claim::removed_from(Draft draft, const core::Op& op) const {
   if (kind == Kind::in_place) return out_of_place(std::move(draft));
   if (kind == Kind::operand) draft.inputs[index].reset();
+  for (size_t input = 0; kind == Kind::format && input < draft.inputs.size(); ++input) {
+    auto& spec = draft.inputs[input];
+    if (spec && formats::find_format(op.descriptor(), input, spec->format) != nullptr)
+      spec->format = AICF_FORMAT_STRIDED;
+  }
   if (kind != Kind::attribute && kind != Kind::enum_value) return draft;
   const AicfAttrDesc& field = *op.attributes()[index].descriptor;
   return with_attribute(std::move(draft), field,
                         formats::attribute_value(field, op.default_attr().data()));
 }
 
-std::vector<Claim> claims_of(const core::Variant& variant, const core::Op& op) {
+std::vector<Claim> claims_of(const core::LoadedVariant& variant, const core::Op& op) {
   const auto understands = [&](const std::string& word) {
     return std::ranges::count(variant.understood(), word) != 0;
   };

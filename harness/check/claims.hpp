@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/variant.hpp"
+#include "core/model/variant.hpp"
 #include "harness/check/edits.hpp"
 #include "harness/check/report.hpp"
 
@@ -25,7 +25,8 @@ struct Claim {
   /// Whether no problem can use both, as with two values of one attribute.
   [[nodiscard]] bool excludes(const Claim& other) const;
 
-  /// The values of an attribute, the shapes and dtypes of an operand, or the inputs to overwrite.
+  /// The values of an attribute, the shapes and dtypes of an operand, or the inputs to overwrite or
+  /// pack.
   [[nodiscard]] size_t ways(const core::Op& op) const;
   /// The problem with this claim used in one of those ways, if that is valid.
   [[nodiscard]] std::optional<core::Problem> added_to(const core::Problem& problem,
@@ -34,7 +35,7 @@ struct Claim {
 };
 
 /// Those that some call of the op could use, in the order of their kinds.
-std::vector<Claim> claims_of(const core::Variant& variant, const core::Op& op);
+std::vector<Claim> claims_of(const core::LoadedVariant& variant, const core::Op& op);
 
 /// The problem without the optional inputs and attributes that are not among `claims`.
 Draft within_claims(const core::Problem& problem, std::span<const Claim> claims);

@@ -1,11 +1,11 @@
 #include "harness/check/edits.hpp"
 
-#include <aicf/sdk/call.hpp>
-#include <aicf/sdk/dtype.hpp>
+#include <aicf/base/dtype.hpp>
+#include <aicf/base/error.hpp>
 #include <algorithm>
-#include <bit>
 
 #include "harness/check/arrangement.hpp"
+#include "harness/check/axes.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -18,7 +18,8 @@ void follow_sources(const Draft& draft, Slots& slots) {
     if (!spec || spec->same_as.empty()) continue;
     const auto source = std::ranges::find_if(
         draft.inputs, [&](const auto& input) { return input && input->name == spec->same_as; });
-    if (source == draft.inputs.end()) throw sdk::Error(AICF_INVALID_ARGUMENT, "its source is gone");
+    if (source == draft.inputs.end())
+      throw base::Error(AICF_INVALID_ARGUMENT, "its source is gone");
     TensorSpec view = **source;
     view.name = spec->name;
     view.same_as = spec->same_as;
@@ -39,6 +40,11 @@ bool repeats_filled_values(const Draft& draft, const core::Op& op) {
 }
 
 core::Problem settle_or_throw(Draft draft, const core::Problem& like) {
+  for (auto& input : draft.inputs) {
+    if (input) input->values.clear();
+  }
+  follow_sources(draft, draft.inputs);
+  draft = with_dependent_lengths(std::move(draft), like.op());
   follow_sources(draft, draft.inputs);
   follow_sources(draft, draft.outputs);
   Slots wishes(draft.outputs.size());
@@ -55,39 +61,6 @@ core::Problem settle_or_throw(Draft draft, const core::Problem& like) {
   if (std::ranges::equal(wishes, dense.outputs())) return dense;
   draft.outputs = std::move(wishes);
   return {like.shared_op(), std::move(draft), like.device()};
-}
-
-std::vector<Axis::Place> places_of_length(const Draft& draft, int64_t length) {
-  std::vector<Axis::Place> places;
-  for (size_t input = 0; input < draft.inputs.size(); ++input) {
-    const std::optional<TensorSpec>& spec = draft.inputs[input];
-    if (!spec || !spec->same_as.empty()) continue;
-    for (size_t dim = 0; dim < spec->shape.size(); ++dim) {
-      if (spec->shape[dim] == length) places.push_back({input, dim});
-    }
-  }
-  return places;
-}
-
-/// The fewest of `places` that can change together, the first among them.
-std::optional<Axis> smallest_axis(const core::Problem& problem, std::span<const Axis::Place> places,
-                                  int64_t length) {
-  constexpr size_t kMostPlaces = 10;  // every subset is tried
-  const auto valid = [&](const Axis& axis) {
-    return settle(axis.with_length(problem.bound(), 2 * length), problem).has_value();
-  };
-  for (size_t size = 1; size < places.size() && places.size() <= kMostPlaces; ++size) {
-    for (unsigned subset = 1; subset < 1U << places.size(); subset += 2) {
-      if (static_cast<size_t>(std::popcount(subset)) != size) continue;
-      Axis axis;
-      for (size_t place = 0; place < places.size(); ++place) {
-        if ((subset >> place & 1) != 0) axis.places.push_back(places[place]);
-      }
-      if (valid(axis)) return axis;
-    }
-  }
-  const Axis all{{places.begin(), places.end()}};
-  return valid(all) ? std::optional(all) : std::nullopt;
 }
 
 size_t highest_rank(const Draft& draft) {
@@ -110,7 +83,7 @@ std::optional<core::Problem> settle(Draft draft, const core::Problem& like) {
   if (repeats_filled_values(draft, like.op())) return std::nullopt;
   try {
     return settle_or_throw(std::move(draft), like);
-  } catch (const sdk::Error&) {
+  } catch (const base::Error&) {
     return std::nullopt;
   }
 }
@@ -125,43 +98,6 @@ std::vector<TensorSpec*> own_operands(Draft& draft) {
   return operands;
 }
 
-int64_t Axis::length_in(const Draft& draft) const {
-  return draft.inputs[places[0].input]->shape[places[0].dim];
-}
-
-Draft Axis::with_length(Draft draft, int64_t length) const {
-  for (const Place& place : places) {
-    TensorSpec& spec = *draft.inputs[place.input];
-    std::vector<int64_t> shape = spec.shape;
-    shape[place.dim] = length;
-    spec = reshaped(spec, shape);
-  }
-  return draft;
-}
-
-std::vector<Axis> axes_of(const core::Problem& problem) {
-  std::vector<int64_t> lengths;
-  for (const auto& input : problem.inputs()) {
-    if (!input) continue;
-    for (const int64_t length : input->shape) {
-      if (length > 1 && std::ranges::count(lengths, length) == 0) lengths.push_back(length);
-    }
-  }
-  std::vector<Axis> axes;
-  for (const int64_t length : lengths) {
-    for (auto places = places_of_length(problem.bound(), length); !places.empty();) {
-      const std::optional<Axis> axis = smallest_axis(problem, places, length);
-      if (!axis) {
-        places.erase(places.begin());
-        continue;
-      }
-      std::erase_if(places, [&](auto place) { return std::ranges::count(axis->places, place); });
-      axes.push_back(*axis);
-    }
-  }
-  return axes;
-}
-
 bool differs_only_in_batch_sizes(const core::Problem& one, const core::Problem& other) {
   for (size_t size = 0; size < one.sizes().size(); ++size) {
     const bool is_batch = (one.op().sizes()[size]->flags & AICF_SIZE_BATCH) != 0;
@@ -170,10 +106,13 @@ bool differs_only_in_batch_sizes(const core::Problem& one, const core::Problem& 
   return !std::ranges::equal(one.sizes(), other.sizes());
 }
 
-bool has_filled_inputs(const core::Op& op) {
-  return std::ranges::any_of(op.inputs(), [](const AicfOperandDesc* input) {
-    return (input->flags & AICF_OPERAND_NO_NOISE) != 0;
-  });
+bool has_filled_inputs(const core::Problem& problem) {
+  for (size_t input = 0; input < problem.inputs().size(); ++input) {
+    if (problem.inputs()[input] &&
+        (problem.op().inputs()[input]->flags & AICF_OPERAND_NO_NOISE) != 0)
+      return true;
+  }
+  return false;
 }
 
 AicfDtype first_dtype(const core::Problem& problem) {
@@ -249,7 +188,7 @@ Draft with_attribute(Draft draft, const AicfAttrDesc& field, std::string_view va
 
 std::vector<std::string> values_to_try(const AicfAttrDesc& field) {
   switch (field.type) {
-    case AICF_ATTR_INT: return {"0", "1", "2", "3", "-1", "-2", "-3"};
+    case AICF_ATTR_INT: return {"0", "1", "2", "3", "-1", "-2", "-3", "32"};
     case AICF_ATTR_FLOAT: return {"0", "0.375", "2", "-1.5"};
     case AICF_ATTR_BOOL: return {"true", "false"};
     case AICF_ATTR_ENUM: return {field.enum_names, field.enum_names + field.num_enum_names};

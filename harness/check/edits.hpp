@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/problem.hpp"
+#include "core/model/problem.hpp"
 
 namespace aicf::harness {
 
@@ -15,7 +15,8 @@ namespace aicf::harness {
 /// shapes.
 using Draft = formats::BoundProblem;
 
-/// The draft as a problem of `like`'s op and device, or nothing if that is not valid.
+/// The draft as a problem of `like`'s op and device, or nothing if that is not valid. Lengths that
+/// follow from others are made to, and stated values are dropped.
 std::optional<core::Problem> settle(Draft draft, const core::Problem& like);
 
 /// Written as a sample: "f32:4x8 f32:8x2 alpha=2".
@@ -24,27 +25,9 @@ std::string text_of(const core::Problem& problem);
 /// The inputs and then the outputs; null where one is absent or shares another's memory.
 std::vector<formats::TensorSpec*> own_operands(Draft& draft);
 
-/// Dimensions of the inputs that have one length and must change together, as a GEMM's k does.
-struct Axis {
-  struct Place {
-    size_t input;
-    size_t dim;
-    bool operator==(const Place&) const = default;
-  };
-  std::vector<Place> places;
-
-  [[nodiscard]] int64_t length_in(const Draft& draft) const;
-  [[nodiscard]] Draft with_length(Draft draft, int64_t length) const;
-  bool operator==(const Axis&) const = default;
-};
-
-/// Finds the axes by trying which lengths `infer` lets change. Those of length 1 are left out, as
-/// they may be broadcasts.
-std::vector<Axis> axes_of(const core::Problem& problem);
-
 bool differs_only_in_batch_sizes(const core::Problem& one, const core::Problem& other);
-/// Whether some input, such as indices, must come from the op's `fill`.
-bool has_filled_inputs(const core::Op& op);
+/// Whether some input that is present, such as indices, must come from the op's `fill`.
+bool has_filled_inputs(const core::Problem& problem);
 
 /// That of the first input that is present.
 AicfDtype first_dtype(const core::Problem& problem);

@@ -1,6 +1,6 @@
 #include "harness/check/error_map.hpp"
 
-#include <aicf/sdk/portable.hpp>
+#include <aicf/base/portable.hpp>
 
 namespace aicf::harness {
 
@@ -22,8 +22,8 @@ std::vector<std::string> error_map(std::string_view name, std::span<const int64_
   const auto size = [](int64_t down, int64_t across) {
     return std::to_string(down) + "x" + std::to_string(across);
   };
-  std::vector<std::string> lines(1 + sdk::ceil_div(rows, cell_rows),
-                                 std::string(sdk::ceil_div(columns, cell_columns), '?'));
+  std::vector<std::string> lines(1 + base::ceil_div(rows, cell_rows),
+                                 std::string(base::ceil_div(columns, cell_columns), '?'));
   lines[0] = std::string(name) + " as " + size(rows, columns) + ", in cells of " +
              size(cell_rows, cell_columns) + ": X wrong, . right, ? not compared";
   const auto cell = [&](int64_t position) -> char& {

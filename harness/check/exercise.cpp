@@ -15,7 +15,7 @@ constexpr double kSmallError = 1.0 / 16;
 
 /// However long each takes, there is a sample for every 4096 elements: the smallest common tile.
 int64_t sample_count(const Buffer& buffer, double flops, double share) {
-  const int64_t for_tiles = 32 + sdk::element_count(buffer.tensor) / 4096;
+  const int64_t for_tiles = 32 + base::element_count(buffer.tensor) / 4096;
   return std::max(affordable_elements(buffer, flops, share * kReferenceWork), 2 * for_tiles);
 }
 
@@ -33,8 +33,11 @@ Exercise::Exercise(core::Problem problem, size_t guard, const DataOptions& data,
     : problem_(std::move(problem)),
       frame_(problem_),
       layout_(problem_.op().descriptor(), frame_.call(), guard),
-      data_(layout_,
-            {.seed = data.seed, .kind = data.kind, .poison_gaps = true, .given = data.given}),
+      data_(layout_, {.seed = data.seed,
+                      .kind = data.kind,
+                      .poison_gaps = true,
+                      .spoilt_input = data.spoilt_input,
+                      .given = data.given}),
       seed_(data.seed),
       precision_(precision) {}
 
@@ -45,24 +48,29 @@ void Exercise::consult_reference(double share) const {
     if (!buffer.result) continue;
     const int64_t count = sample_count(buffer, problem_.flops(), share);
     expected_.emplace_back(
-        data_, index, sample_positions(sdk::shape_of(buffer.tensor), count, seed_), precision_);
+        data_, index, sample_positions(base::shape_of(buffer.tensor), count, seed_), precision_);
   }
 }
 
-std::optional<Finding> Exercise::judge(const Snapshot& snapshot) const {
+std::optional<Finding> Exercise::judge_memory(const Snapshot& snapshot) const {
   if (!snapshot.workspace_guards_intact) {
     return Finding{Rule::workspace, "launch wrote outside the workspace that it asked for"};
   }
   for (size_t buffer = 0; buffer < layout_.buffers().size(); ++buffer) {
     if (auto finding = judge_memory(buffer, snapshot)) return finding;
   }
+  return std::nullopt;
+}
+
+std::optional<Finding> Exercise::judge(const Snapshot& snapshot) const {
+  if (auto finding = judge_memory(snapshot)) return finding;
   consult_reference();
   for (const Expected& expected : expected_) {
     if (auto finding = judge_values(expected, snapshot)) return finding;
 
     // What the samples missed still shows if it was left unwritten, or made from poison.
     const Buffer& buffer = layout_.buffers()[expected.buffer()];
-    if (std::ssize(expected.positions()) == sdk::element_count(buffer.tensor)) continue;
+    if (std::ssize(expected.positions()) == base::element_count(buffer.tensor)) continue;
     const Expected suspects(data_, expected.buffer(),
                             suspect_positions(buffer, snapshot.buffers[expected.buffer()].data(),
                                               data_.image(expected.buffer()).bytes.data(),
@@ -105,7 +113,7 @@ std::optional<Finding> Exercise::judge_values(const Expected& expected,
                                 : mismatch->operand + " differs from the reference",
                  .mismatch = mismatch,
                  .map = error_map(mismatch->operand,
-                                  sdk::shape_of(layout_.buffers()[expected.buffer()].tensor),
+                                  base::shape_of(layout_.buffers()[expected.buffer()].tensor),
                                   expected.positions(), wrong)};
 }
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/problem.hpp"
+#include "core/model/problem.hpp"
 #include "harness/check/report.hpp"
 #include "harness/check/rig.hpp"
 
@@ -17,7 +17,7 @@ class Exercise {
   Exercise& operator=(const Exercise&) = delete;
 
   [[nodiscard]] const core::Problem& problem() const { return problem_; }
-  [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] const Buffers& layout() const { return layout_; }
   [[nodiscard]] const HostData& data() const { return data_; }
 
   /// Otherwise the first `judge` does. `share` is of the usual number of samples.
@@ -25,6 +25,8 @@ class Exercise {
 
   /// The first of: a write outside the results, a changed input, a wrong value.
   [[nodiscard]] std::optional<Finding> judge(const Snapshot& snapshot) const;
+  /// The first two alone.
+  [[nodiscard]] std::optional<Finding> judge_memory(const Snapshot& snapshot) const;
   /// Whether the errors are small, and would be right for a kernel that computed in bf16.
   [[nodiscard]] bool is_merely_imprecise(const Snapshot& snapshot) const;
   /// Whether the results have the same bits in both, any NaN being as good as another.
@@ -39,7 +41,7 @@ class Exercise {
 
   core::Problem problem_;
   core::CallFrame frame_;
-  Layout layout_;
+  Buffers layout_;
   HostData data_;
   uint64_t seed_;
   AicfPrecision precision_;

@@ -1,6 +1,6 @@
 #include "harness/check/fence.hpp"
 
-#include <aicf/sdk/portable.hpp>
+#include <aicf/base/portable.hpp>
 
 namespace aicf::harness {
 namespace {
@@ -23,7 +23,7 @@ std::span<std::byte> Fence::field(size_t index, size_t bytes) {
   if (fields_.size() <= index) fields_.resize(index + 1);
   Field& field = fields_[index];
   if (field.open.size() < bytes + 3 * kClearance) {
-    const size_t size = sdk::round_up(2 * bytes + 3 * kClearance, AddressRange::kPage);
+    const size_t size = base::round_up(2 * bytes + 3 * kClearance, AddressRange::kPage);
     field = {};
     field.range = AddressRange::of({AICF_DEVICE_CPU, 0}, size + 2 * kClosedBytes);
     field.range->open(kClosedBytes, size);

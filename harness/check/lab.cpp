@@ -1,11 +1,11 @@
 #include "harness/check/lab.hpp"
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
+#include <aicf/base/random.hpp>
 #include <cfenv>
 #include <limits>
 
 #include "harness/check/streams.hpp"
-#include "harness/data/random.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -42,7 +42,9 @@ Rig& Lab::rig(size_t index) {
 
 std::unique_ptr<Exercise> Lab::exercise(const core::Problem& problem, DataKind kind, uint64_t round,
                                         std::span<const TensorDesc* const> given) const {
-  const DataOptions data{.seed = Random(seed_, round).next(), .kind = kind, .given = given};
+  const DataOptions data{.seed = base::Random(seed_, round).next(),
+                         .kind = kind,
+                         .given = given.empty() ? problem.stated_inputs() : given};
   return std::make_unique<Exercise>(problem, guard_, data, variant().descriptor().precision);
 }
 
@@ -57,7 +59,7 @@ std::unique_ptr<State> State::prepare(Lab& lab, const core::Problem& problem, ui
       lab.stop_capturing();
       throw PrepareFailure("prepare broke a capture that was under way: it must wait for nothing");
     }
-  } catch (const sdk::Error& error) {
+  } catch (const base::Error& error) {
     if (error.status() == AICF_NOT_IMPLEMENTED) {
       lab.subject().note_refusal(error.what());
       return nullptr;
@@ -83,7 +85,7 @@ void State::launch(const AicfCall& call) const {
   own.flags = call_flags_;
   try {
     prepared_->launch(own);
-  } catch (const sdk::Error&) {
+  } catch (const base::Error&) {
     throw LaunchFailure(message.str().empty() ? "it gave no reason" : message.str());
   }
   require_default_modes("launch");

@@ -16,7 +16,7 @@ class Lab {
   Lab(Subject& subject, uint64_t seed, bool without_guards);
 
   [[nodiscard]] Subject& subject() const { return *subject_; }
-  [[nodiscard]] const core::Variant& variant() const { return subject_->variant(); }
+  [[nodiscard]] const core::LoadedVariant& variant() const { return subject_->variant(); }
   [[nodiscard]] uint64_t seed() const { return seed_; }
   [[nodiscard]] bool on_gpu() const { return subject_->device().is_gpu(); }
 

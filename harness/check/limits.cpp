@@ -1,6 +1,6 @@
 #include "harness/check/limits.hpp"
 
-#include <aicf/sdk/portable.hpp>
+#include <aicf/base/portable.hpp>
 #include <algorithm>
 #include <cmath>
 #include <csignal>
@@ -52,7 +52,7 @@ std::optional<size_t> outermost(const TensorSpec& spec) {
 bool is_plainly_strided(const core::Problem& problem) {
   for (size_t slot = 0; slot < problem.op().operand_count(); ++slot) {
     const std::optional<TensorSpec>& spec = problem.operand(slot);
-    if (spec && (spec->format != AICF_FORMAT_STRIDED || sdk::dtype_size(spec->dtype) == 0 ||
+    if (spec && (spec->format != AICF_FORMAT_STRIDED || base::dtype_size(spec->dtype) == 0 ||
                  std::ranges::any_of(spec->strides, [](int64_t stride) { return stride < 0; }))) {
       return false;
     }
@@ -95,8 +95,9 @@ class LimitCheck {
     // Elsewhere, nothing says that the last rows of a batch can be judged by themselves.
     const bool has_separate_rows = subject_->op().plugin() == nullptr ||
                                    lab_->variant().has_flag(AICF_VARIANT_BATCH_INVARIANT);
-    if (!has_separate_rows || has_filled_inputs(subject_->op())) return finding_;
+    if (!has_separate_rows) return finding_;
     for (const Base* base : bases_) {
+      if (has_filled_inputs(base->problem)) continue;
       for (size_t axis = 0; axis < base->stretches.size(); ++axis) {
         if (finding_ || try_long_batches(*base, axis)) return finding_;
       }
@@ -123,7 +124,7 @@ class LimitCheck {
       if (!dim || spec->shape[*dim] < 4 || spec->shape[*dim] > kMostFarRows) continue;
       const std::pair kind(slot, spec->shape.size() - *dim);
       if (finding_ || far_kinds_.size() == kMostFarCases || far_kinds_.contains(kind)) continue;
-      spec->strides[*dim] += sdk::round_up(kPast32Bits / (spec->shape[*dim] - 1), 256);
+      spec->strides[*dim] += base::round_up(kPast32Bits / (spec->shape[*dim] - 1), 256);
       const std::optional<core::Problem> whole = subject_->accept(std::move(draft), *corner);
       if (!whole) continue;
       far_kinds_.insert(kind);
@@ -160,7 +161,7 @@ class LimitCheck {
     if (!corner || cost_of(*corner) > kDearestCorner) return false;
     const auto reaching = [&](int rung) {
       const int64_t per_row = std::max<int64_t>(1, elements_per_row(base, lengths, axis));
-      lengths[axis] = sdk::round_up((int64_t{1} << rung) / per_row + 1, 256) + rows;
+      lengths[axis] = base::round_up((int64_t{1} << rung) / per_row + 1, 256) + rows;
       const std::optional<core::Problem> whole = base.at(lengths);
       return whole && ends_with(*whole, *corner) && subject_->fit(*whole) ? whole : std::nullopt;
     };
@@ -225,8 +226,8 @@ std::optional<Finding> check_past_limits(Lab& lab, std::span<const Base> bases) 
 
 std::vector<std::string> vast_cases(Subject& subject, std::span<const Base> bases) {
   std::vector<std::string> cases;
-  if (has_filled_inputs(subject.op())) return cases;
   for (const Base* base : simplest_first(bases)) {
+    if (has_filled_inputs(base->problem)) continue;
     for (size_t axis = 0; axis < base->stretches.size(); ++axis) {
       std::vector<int64_t> lengths = lengths_near(*base, 2);
       lengths[axis] += kPast32Bits;
@@ -256,7 +257,7 @@ std::optional<Finding> check_vast_case(Subject& subject, const core::Problem& pr
     return ranges.back()->data();
   };
   core::CallFrame frame(problem);
-  const Layout layout(problem.op().descriptor(), frame.call(), 0);
+  const Buffers layout(problem.op().descriptor(), frame.call(), 0);
   std::vector<std::byte*> bases;
   for (const Buffer& buffer : layout.buffers()) bases.push_back(map_start(buffer.placement.size));
   const Binding binding(layout, bases);

@@ -12,7 +12,7 @@ std::shared_ptr<const core::Op> op_at_hand(const std::shared_ptr<const loader::P
   for (const AicfOpDesc* op : ops::builtin_ops()) {
     if (op->name == name) return std::make_shared<core::Op>(*op, nullptr);
   }
-  for (const loader::Op& op : plugin->ops()) {
+  for (const loader::OpCopy& op : plugin->ops()) {
     if (op.descriptor().name == name) return std::make_shared<core::Op>(op.descriptor(), plugin);
   }
   return nullptr;

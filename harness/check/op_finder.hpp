@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "core/op.hpp"
+#include "core/model/op.hpp"
 #include "harness/check/check.hpp"
 #include "loader/loader.hpp"
 

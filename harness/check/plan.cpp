@@ -53,7 +53,7 @@ void cover_claims(std::vector<Case*>& chosen, std::vector<Case>& cases, std::vec
 
 }  // namespace
 
-std::vector<Case> plan_cases(Subject& subject, std::span<const Base> bases, Random& random,
+std::vector<Case> plan_cases(Subject& subject, std::span<const Base> bases, base::Random& random,
                              bool quick) {
   if (bases.empty()) return {};
   // The most telling come first, in case the bases are so large that the budget runs out.

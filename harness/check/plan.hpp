@@ -10,7 +10,7 @@ namespace aicf::harness {
 
 /// Cases that the variant accepts, cheapest first: the bases, and their mutations in lengths,
 /// layouts, dtypes, attributes, aliasing and data. `quick` keeps a few small ones.
-std::vector<Case> plan_cases(Subject& subject, std::span<const Base> bases, Random& random,
+std::vector<Case> plan_cases(Subject& subject, std::span<const Base> bases, base::Random& random,
                              bool quick);
 
 }  // namespace aicf::harness

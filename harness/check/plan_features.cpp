@@ -1,5 +1,5 @@
 // Cases that vary what a call uses: claims, data, dtypes and layouts.
-#include <aicf/sdk/portable.hpp>
+#include <aicf/base/portable.hpp>
 #include <algorithm>
 #include <cmath>
 
@@ -181,7 +181,7 @@ void add_ranks_and_broadcasts(Planner& planner) {
 }
 
 Draft random_edit(Planner& planner, Draft draft) {
-  Random& random = planner.random();
+  base::Random& random = planner.random();
   std::vector<TensorSpec*> operands = own_operands(draft);
   std::erase(operands, nullptr);
   TensorSpec& operand = *random.pick(operands);
@@ -197,14 +197,14 @@ Draft random_edit(Planner& planner, Draft draft) {
 }
 
 MaybeProblem mixed_problem(Planner& planner, double limit) {
-  Random& random = planner.random();
+  base::Random& random = planner.random();
   const Base& base = random.pick(planner.bases());
   const int64_t multiple = random.one_in(2) ? 1 : int64_t{4} << random.below(4);
   Lengths lengths;
   for (const Stretch& stretch : base.stretches) {
     const double span = std::min(static_cast<double>(stretch.longest) / stretch.shortest, 3000.0);
     const auto length = std::llround(stretch.shortest * std::pow(span, random.fraction()));
-    lengths.push_back(random.one_in(8) ? 1 : sdk::round_up(length, multiple));
+    lengths.push_back(random.one_in(8) ? 1 : base::round_up(length, multiple));
   }
   MaybeProblem problem = planner.sized(base, lengths, limit);
   if (random.one_in(2)) problem = planner.plain(problem);
@@ -293,7 +293,7 @@ void add_layout_cases(Planner& planner) {
 }
 
 void add_mixed_cases(Planner& planner) {
-  Random& random = planner.random();
+  base::Random& random = planner.random();
   const auto data = [&] {
     return random.one_in(3) ? random.pick(planner.data_kinds()) : DataKind::noise;
   };

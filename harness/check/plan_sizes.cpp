@@ -120,7 +120,7 @@ class SizePlanner {
   }
 
   Planner* planner_;
-  Random* random_;
+  base::Random* random_;
   size_t axes_;
   size_t turn_ = 0;
 };
@@ -130,7 +130,7 @@ MaybeProblem large_problem(Planner& planner, const Base& base, unsigned long_axe
   const int64_t brief = planner.on_gpu() ? 130 : 18;
   Lengths lengths;
   for (const Stretch& stretch : base.stretches) {
-    const bool is_long = (long_axes >> lengths.size() & 1) != 0;
+    const bool is_long = (long_axes >> lengths.size() % 32 & 1) != 0;
     const int64_t least = is_long ? stretch.longest / 2 : brief;
     lengths.push_back(stretch.nearest(planner.random().between(least, least + least / 2)));
   }
@@ -139,6 +139,13 @@ MaybeProblem large_problem(Planner& planner, const Base& base, unsigned long_axe
     lengths[0] *= planner.on_gpu() ? 24 : 6;
   }
   const bool one_of_many = lengths.size() > 1 && std::has_single_bit(long_axes);
+  for (size_t axis = 0; axis < lengths.size() && lengths.size() > 3; ++axis) {
+    const Stretch& stretch = base.stretches[axis];
+    if (stretch.axis.is_outer && one_of_many && 1U << axis % 32 == long_axes) {
+      lengths[axis] = stretch.nearest(planner.random().between(130, 300));
+      return planner.sized(base, lengths, planner.large_cost() / 2, axis);
+    }
+  }
   return planner.sized(base, lengths, planner.large_cost() / (one_of_many ? 2 : 1));
 }
 
@@ -162,6 +169,13 @@ void add_large_cases(Planner& planner) {
         return repeats ? planner.add(problem) : planner.add_brief(problem);
       });
     }
+  }
+  // More axes are each long alone, and then the inner ones together.
+  for (size_t axis = 0;
+       planner.usual_axes() > kMostAxes && axis <= std::min<size_t>(planner.usual_axes(), 16);
+       ++axis) {
+    const Base& base = planner.next_usual();
+    planner.add_brief(large_problem(planner, base, axis < planner.usual_axes() ? 1U << axis : ~0U));
   }
 }
 

@@ -12,16 +12,22 @@ constexpr double kWholeCost = 9e9;
 /// A way to use a claim is given up after so many problems, unless it was ever accepted.
 constexpr int kMostRefusals = 3;
 
-/// Shortens the longest axis that can be, sparing `kept`.
+/// Shortens the longest axis that can be, sparing `kept`. Kernels have tiles along the inner ones,
+/// so among many axes those are the last to be cut short.
 bool shorten(const Base& base, Lengths& lengths, std::optional<size_t> kept, double factor) {
   const auto shorter = [&](size_t axis) {
     const auto wanted = static_cast<int64_t>(static_cast<double>(lengths[axis]) * factor);
     return base.stretches[axis].nearest(wanted);
   };
+  const auto weight = [&](size_t axis) {
+    const bool yields =
+        lengths.size() > 3 && base.stretches[axis].axis.is_outer && lengths[axis] > 3;
+    return static_cast<double>(lengths[axis]) * (yields ? 1e9 : 1);
+  };
   std::optional<size_t> longest;
   for (size_t axis = 0; axis < lengths.size(); ++axis) {
     if (axis == kept || shorter(axis) >= lengths[axis]) continue;
-    if (!longest || lengths[axis] > lengths[*longest]) longest = axis;
+    if (!longest || weight(axis) > weight(*longest)) longest = axis;
   }
   if (longest) lengths[*longest] = shorter(*longest);
   return longest.has_value();
@@ -54,7 +60,7 @@ Edit twisting(size_t slot, Twist twist) {
                     [twist](formats::TensorSpec spec) { return twisted(std::move(spec), twist); });
 }
 
-Planner::Planner(Subject& subject, std::span<const Base> bases, Random& random)
+Planner::Planner(Subject& subject, std::span<const Base> bases, base::Random& random)
     : subject_(&subject),
       bases_(bases.begin(), bases.end()),
       random_(&random),
@@ -131,9 +137,11 @@ MaybeProblem Planner::small(const Base& base) {
   const size_t axes = base.stretches.size();
   Lengths lengths;
   for (size_t axis = 0; axis < axes; ++axis) {
-    lengths.push_back(axis + 1 == axes  ? random_->between(33, axes > 2 ? 45 : 150)
-                      : axis + 3 < axes ? random_->between(2, 3)
-                                        : random_->between(5, 19));
+    const bool is_outer = axes > 3 && base.stretches[axis].axis.is_outer;
+    const bool is_long = axis + 1 == axes || (axes > 5 && random_->one_in(3));
+    lengths.push_back(is_outer  ? random_->between(2, 3)
+                      : is_long ? random_->between(33, axes > 2 ? 45 : 150)
+                                : random_->between(5, 19));
   }
   MaybeProblem problem = sized(base, lengths, kOrdinaryCost);
   return problem ? problem : base.problem;
@@ -141,7 +149,9 @@ MaybeProblem Planner::small(const Base& base) {
 
 MaybeProblem Planner::aligned(const Base& base) {
   const size_t axes = base.stretches.size();
-  Lengths lengths(axes, axes > 3 ? 16 : 64);
+  Lengths lengths;
+  for (const Stretch& stretch : base.stretches)
+    lengths.push_back(axes > 3 && stretch.axis.is_outer ? 2 : 64);
   if (axes != 0) lengths.back() = axes > 2 ? 128 : 256;
   return sized(base, lengths, kOrdinaryCost);
 }

@@ -22,14 +22,14 @@ constexpr double kOrdinaryCost = 3e6;
 
 class Planner {
  public:
-  Planner(Subject& subject, std::span<const Base> bases, Random& random);
+  Planner(Subject& subject, std::span<const Base> bases, base::Random& random);
 
   [[nodiscard]] Subject& subject() const { return *subject_; }
   [[nodiscard]] const core::Op& op() const { return subject_->op(); }
   [[nodiscard]] std::span<const Claim> claims() const { return subject_->claims(); }
   /// The claimed attributes that are real numbers.
   [[nodiscard]] std::vector<const AicfAttrDesc*> factors() const;
-  [[nodiscard]] Random& random() const { return *random_; }
+  [[nodiscard]] base::Random& random() const { return *random_; }
   [[nodiscard]] bool on_gpu() const { return subject_->device().is_gpu(); }
   /// What the dearest cases cost.
   [[nodiscard]] double large_cost() const { return large_cost_; }
@@ -80,7 +80,7 @@ class Planner {
   Subject* subject_;
   std::vector<Base> bases_;
   std::vector<const Base*> usual_;
-  Random* random_;
+  base::Random* random_;
   double large_cost_;
   std::vector<DataKind> data_kinds_;
   size_t next_base_ = 0;

@@ -56,8 +56,7 @@ std::string overview_of(const PluginReport& plugin) {
     text += fmt::format("  {:{}}  {}\n", variant.id, width, outcome_of(variant));
     const std::vector<std::string> pairs = unreached(variant.coverage.pairs);
     if (variant.verdict() != Verdict::passed || pairs.empty()) continue;
-    text +=
-        fmt::format("  {:{}}  {:13}no case had {}\n", "", width, "", formats::join(pairs, ", "));
+    text += fmt::format("  {:{}}  {:13}no case had {}\n", "", width, "", base::join(pairs, ", "));
   }
   return text;
 }
@@ -80,7 +79,7 @@ std::string failures_of(const PluginReport& plugin) {
 std::vector<std::string> unreached(std::span<const Coverage::Item> items) {
   std::vector<std::string> names;
   for (const Coverage::Item& item : items) {
-    if (item.cases == 0) names.push_back(formats::join(item.names, " with "));
+    if (item.cases == 0) names.push_back(base::join(item.names, " with "));
   }
   return names;
 }

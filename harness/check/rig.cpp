@@ -32,7 +32,7 @@ std::byte* Rig::reserve(Pool& pool, Memory& memory, size_t size) const {
   return pool.memory.get() + (guard_ == 0 ? 0 : arrangements_ % kShifts * AICF_MAX_ALIGNMENT);
 }
 
-void Rig::arrange(const Layout& layout, uint64_t workspace_size) {
+void Rig::arrange(const Buffers& layout, uint64_t workspace_size) {
   wait();
   ++arrangements_;
   layout_ = &layout;
@@ -81,6 +81,11 @@ void Rig::fill(const Fill& fill) {
 AicfCall Rig::call() const {
   AicfCall call = binding_->call();
   call.attr = attr_;
+  // Every other case says so, since a kernel may load constant inputs in another way.
+  for (const Buffer& buffer : layout_->buffers()) {
+    if (buffer.input && !buffer.result && arrangements_ % 2 == 0)
+      call.constant_inputs |= uint64_t{1} << *buffer.input;
+  }
   call.workspace = workspace_;
   call.workspace_size = workspace_size_;
   call.stream = stream();

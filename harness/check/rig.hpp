@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
-#include "core/cuda/objects.hpp"
-#include "core/device.hpp"
+#include "core/model/device.hpp"
 #include "harness/data/host_data.hpp"
 #include "harness/data/memory.hpp"
+#include "platform/cuda/objects.hpp"
 
 namespace aicf::harness {
 
@@ -36,7 +36,7 @@ class Rig {
 
   /// Makes room for a layout that has this rig's guard, at addresses that the last one did not
   /// have.
-  void arrange(const Layout& layout, uint64_t workspace_size);
+  void arrange(const Buffers& layout, uint64_t workspace_size);
   /// Enqueues the inputs and the fill. `data` is of the arranged layout or of one like it.
   void load(const HostData& data, const Fill& fill = {});
   /// The same, but only for what a launch writes.
@@ -60,14 +60,14 @@ class Rig {
 
   std::unique_ptr<Memory> memory_;
   std::unique_ptr<Memory> host_memory_;
-  std::optional<core::cuda::OwnedStream> stream_;
+  std::optional<platform::cuda::OwnedStream> stream_;
   size_t guard_;
   size_t arrangements_ = 0;
   std::vector<Pool> pools_;
   std::vector<Pool> host_pools_;
   Pool workspace_pool_;
 
-  const Layout* layout_ = nullptr;
+  const Buffers* layout_ = nullptr;
   std::vector<std::byte*> bases_;
   std::optional<Binding> binding_;
   const void* attr_ = nullptr;

@@ -1,13 +1,13 @@
 #include "harness/check/sanitizer.hpp"
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
+#include <aicf/base/path.hpp>
 #include <algorithm>
 #include <cstdlib>
 #include <random>
 
-#include "formats/file.hpp"
-#include "formats/path.hpp"
 #include "formats/text.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -33,14 +33,14 @@ std::string variable_or(const char* name, const char* fallback) {
 std::string find_sanitizer() {
   const std::string folders = variable_or("PATH", "") + kPathSeparator +
                               variable_or("CUDA_HOME", "/usr/local/cuda") + "/bin";
-  for (const std::string_view folder : formats::split(folders, kPathSeparator)) {
-    const fs::path file = formats::to_path(folder) / kSanitizerProgram;
+  for (const std::string_view folder : base::split(folders, kPathSeparator)) {
+    const fs::path file = base::to_path(folder) / kSanitizerProgram;
     std::error_code ignored;
-    if (file.is_absolute() && fs::is_regular_file(file, ignored)) return formats::to_utf8(file);
+    if (file.is_absolute() && fs::is_regular_file(file, ignored)) return base::to_utf8(file);
   }
-  throw sdk::Error(AICF_ERROR,
-                   "it is part of the CUDA toolkit, and is neither on the PATH nor in "
-                   "CUDA_HOME");
+  throw base::Error(AICF_ERROR,
+                    "it is part of the CUDA toolkit, and is neither on the PATH nor in "
+                    "CUDA_HOME");
 }
 
 fs::path new_log_folder() try {
@@ -50,7 +50,7 @@ fs::path new_log_folder() try {
     if (fs::create_directory(folder)) return folder;
   }
 } catch (const fs::filesystem_error& error) {
-  throw sdk::Error(AICF_ERROR, error.what());
+  throw base::Error(AICF_ERROR, error.what());
 }
 
 }  // namespace
@@ -68,7 +68,7 @@ std::vector<std::string> Sanitizer::command() const {
                                  "--tool",
                                  tool_,
                                  "--log-file",
-                                 formats::to_utf8(folder_ / "log"),
+                                 base::to_utf8(folder_ / "log"),
                                  "--print-limit",
                                  "4",
                                  "--show-backtrace",
@@ -81,14 +81,14 @@ std::vector<std::string> Sanitizer::command() const {
 
 std::optional<Finding> Sanitizer::finding() const {
   return read_sanitizer_log(tool_,
-                            formats::read_file(formats::to_utf8(folder_ / "log"), kLargestLog));
+                            platform::read_file(base::to_utf8(folder_ / "log"), kLargestLog));
 }
 
 std::optional<Finding> read_sanitizer_log(std::string_view tool, std::string_view log) {
   std::vector<std::string> lines;
-  for (std::string_view line : formats::split(log, '\n')) {
+  for (std::string_view line : base::split(log, '\n')) {
     line.remove_prefix(std::min(line.size(), line.find_first_not_of('=')));
-    lines.emplace_back(formats::trim(line));
+    lines.emplace_back(base::trim(line));
   }
   const auto first_with = [&](std::initializer_list<std::string_view> starts) {
     return std::ranges::find_if(lines, [&](const std::string& line) {
@@ -107,10 +107,10 @@ std::optional<Finding> read_sanitizer_log(std::string_view tool, std::string_vie
     return finding;
   }
   line = first_with({"Error", "Internal Sanitizer Error"});
-  if (line != lines.end()) throw sdk::Error(AICF_ERROR, *line);
+  if (line != lines.end()) throw base::Error(AICF_ERROR, *line);
   if (first_with({"ERROR SUMMARY: 0 ", "RACECHECK SUMMARY"}) != lines.end()) return std::nullopt;
   lines.resize(std::min(lines.size(), kMostLinesOfDetail));
-  throw sdk::Error(AICF_ERROR, "it did not end cleanly: " + formats::join(lines, " "));
+  throw base::Error(AICF_ERROR, "it did not end cleanly: " + base::join(lines, " "));
 }
 
 }  // namespace aicf::harness

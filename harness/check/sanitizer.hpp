@@ -15,7 +15,7 @@ inline constexpr std::array<std::string_view, 2> kSanitizerTools{"memcheck", "ra
 
 class Sanitizer {
  public:
-  /// Throws sdk::Error if the program is neither on the PATH nor in the CUDA toolkit's folder.
+  /// Throws base::Error if the program is neither on the PATH nor in the CUDA toolkit's folder.
   explicit Sanitizer(std::string_view tool);
   Sanitizer(const Sanitizer&) = delete;
   Sanitizer& operator=(const Sanitizer&) = delete;
@@ -23,7 +23,7 @@ class Sanitizer {
 
   /// To be followed by the child's own command.
   [[nodiscard]] std::vector<std::string> command() const;
-  /// After the run. Throws sdk::Error if the tool could not do its work.
+  /// After the run. Throws base::Error if the tool could not do its work.
   [[nodiscard]] std::optional<Finding> finding() const;
 
  private:

@@ -1,10 +1,11 @@
 #include "harness/check/shrink.hpp"
 
-#include <aicf/sdk/portable.hpp>
+#include <aicf/base/portable.hpp>
 #include <bit>
 #include <chrono>
 
 #include "harness/check/arrangement.hpp"
+#include "harness/check/axes.hpp"
 #include "harness/check/trial.hpp"
 
 namespace aicf::harness {
@@ -55,7 +56,7 @@ class Simplifier {
     for (const Axis& axis : axes_) {
       const int64_t length = axis.length_in(*bound_);
       for (int64_t multiple = 1; multiple < length; multiple *= 2) {
-        const int64_t shorter = sdk::round_up(std::max<int64_t>(1, wanted(length)), multiple);
+        const int64_t shorter = base::round_up(std::max<int64_t>(1, wanted(length)), multiple);
         if (shorter >= length) break;
         const Draft draft = axis.with_length(*bound_, shorter);
         if (offer(draft) || offer_repadded(draft)) break;

@@ -1,6 +1,6 @@
 #include "harness/check/sparse.hpp"
 
-#include <aicf/sdk/portable.hpp>
+#include <aicf/base/portable.hpp>
 #include <algorithm>
 #include <ctime>
 #include <numeric>
@@ -20,14 +20,14 @@ constexpr size_t kWidestGap = 4096;
 class SparseBuffer {
  public:
   SparseBuffer(const Buffer& whole, const Buffer& corner, AicfDevice device)
-      : element_(sdk::dtype_size(whole.tensor.dtype)),
+      : element_(base::dtype_size(whole.tensor.dtype)),
         // An offset that has wrapped around to below zero must fault, and not hit other memory.
         margin_((size_t{1} << 31) * element_),
         memory_(Memory::of(device)),
         range_(AddressRange::of(device, margin_ + whole.placement.size + AddressRange::kPage)) {
     locate(whole, corner);
     for (const Run& run : runs_) range_->open(margin_ + run.begin, run.bytes);
-    if (sdk::element_count(whole.tensor) != sdk::element_count(corner.tensor)) {
+    if (base::element_count(whole.tensor) != base::element_count(corner.tensor)) {
       range_->open_as_scratch(margin_, whole.placement.size);
     }
   }
@@ -67,7 +67,7 @@ class SparseBuffer {
   };
 
   void locate(const Buffer& whole, const Buffer& corner) {
-    const std::span<const int64_t> shape = sdk::shape_of(corner.tensor);
+    const std::span<const int64_t> shape = base::shape_of(corner.tensor);
     TensorDesc view = whole.tensor;
     view.shape = shape.data();
     int64_t first = 0;
@@ -75,10 +75,10 @@ class SparseBuffer {
       first += (whole.tensor.shape[dim] - shape[dim]) * view.stride[dim];
     }
     std::vector<Place> places;
-    for (int64_t index = 0, count = sdk::element_count(view); index < count; ++index) {
+    for (int64_t index = 0, count = base::element_count(view); index < count; ++index) {
       places.push_back(
-          {whole.placement.origin + (first + sdk::offset_of(view, shape, index)) * element_,
-           corner.placement.origin + sdk::offset_of(corner.tensor, shape, index) * element_});
+          {whole.placement.origin + (first + base::offset_of(view, shape, index)) * element_,
+           corner.placement.origin + base::offset_of(corner.tensor, shape, index) * element_});
     }
     std::ranges::sort(places, {}, &Place::in_whole);
     for (const Place& place : places) {
@@ -103,7 +103,7 @@ TrialResult launch_sparsely(Lab& lab, const core::Problem& whole, const core::Pr
   if (!state || state->workspace_size() > kLargestSparseWorkspace) return {.ran = false};
   const auto exercise = lab.exercise(corner, DataKind::noise, 0);
   const core::CallFrame frame(whole);
-  const Layout layout(whole.op().descriptor(), frame.call(), 0);
+  const Buffers layout(whole.op().descriptor(), frame.call(), 0);
   Rig& rig = lab.rig();
   rig.arrange(exercise->layout(), state->workspace_size());
   rig.load(exercise->data());
@@ -147,7 +147,7 @@ SparseResult run_sparse(Lab& lab, const core::Problem& whole, const core::Proble
         return {.ran = false};  // a host passes over a variant that cannot prepare
       }
     });
-  } catch (const sdk::Error&) {
+  } catch (const base::Error&) {
     return {{.ran = false}};
   }
   if (!result.finding) return result;

@@ -1,36 +1,35 @@
 #include "harness/check/streams.hpp"
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <chrono>
 #include <future>
 
 namespace aicf::harness {
 namespace {
 
-namespace cuda = core::cuda;
-
 constexpr int kRelaxedMode = 2;    // CU_STREAM_CAPTURE_MODE_RELAXED
 constexpr int kAllocateNode = 10;  // CU_GRAPH_NODE_TYPE_MEM_ALLOC
 constexpr int kFreeNode = 11;      // CU_GRAPH_NODE_TYPE_MEM_FREE
 
 /// Holds a stream back until it is opened, or for two seconds at most.
-class Gate {
+class StreamBlocker {
  public:
-  explicit Gate(Stream stream) : stream_(stream) {
-    cuda::call("cuLaunchHostFunc", stream, &Gate::hold, static_cast<void*>(this));
+  explicit StreamBlocker(Stream stream) : stream_(stream) {
+    platform::cuda::call("cuLaunchHostFunc", stream, &StreamBlocker::hold,
+                         static_cast<void*>(this));
   }
-  Gate(const Gate&) = delete;
-  Gate& operator=(const Gate&) = delete;
-  ~Gate() {
+  StreamBlocker(const StreamBlocker&) = delete;
+  StreamBlocker& operator=(const StreamBlocker&) = delete;
+  ~StreamBlocker() {
     open_.set_value();
-    cuda::try_call("cuStreamSynchronize", stream_);
+    platform::cuda::try_call("cuStreamSynchronize", stream_);
   }
 
   [[nodiscard]] bool gave_way() const { return gave_way_; }
 
  private:
   static void hold(void* self) {
-    auto& gate = *static_cast<Gate*>(self);
+    auto& gate = *static_cast<StreamBlocker*>(self);
     gate.gave_way_ = gate.opened_.wait_for(std::chrono::seconds(2)) == std::future_status::timeout;
   }
 
@@ -40,22 +39,22 @@ class Gate {
   std::atomic<bool> gave_way_ = false;
 };
 
-bool allocates(const cuda::Graph& graph) {
+bool allocates(const platform::cuda::Graph& graph) {
   size_t count = graph.node_count();
-  std::vector<cuda::Handle> nodes(count);
-  cuda::call("cuGraphGetNodes", graph.get(), nodes.data(), &count);
-  return std::ranges::any_of(nodes, [](cuda::Handle node) {
+  std::vector<platform::cuda::Handle> nodes(count);
+  platform::cuda::call("cuGraphGetNodes", graph.get(), nodes.data(), &count);
+  return std::ranges::any_of(nodes, [](platform::cuda::Handle node) {
     int type = 0;
-    cuda::call("cuGraphNodeGetType", node, &type);
+    platform::cuda::call("cuGraphNodeGetType", node, &type);
     return type == kAllocateNode || type == kFreeNode;
   });
 }
 
 /// The graph, or else why there is none.
-std::optional<cuda::Graph> capture(Rig& rig, const std::function<void()>& enqueue,
-                                   std::string& failure) {
+std::optional<platform::cuda::Graph> capture(Rig& rig, const std::function<void()>& enqueue,
+                                             std::string& failure) {
   try {
-    return cuda::Graph(rig.stream(), enqueue);
+    return platform::cuda::Graph(rig.stream(), enqueue);
   } catch (const std::runtime_error& error) {
     failure = error.what();
     return std::nullopt;
@@ -68,7 +67,7 @@ Finding explain_failed_capture(Lab& lab, const State& state, const Exercise& exe
   // The relaxed mode differs only in allowing calls that no stream orders.
   std::string ignored;
   const auto relaxed_launch = [&] {
-    const cuda::RelaxedCapture relaxed;
+    const platform::cuda::RelaxedCapture relaxed;
     state.launch(rig.call());
   };
   if (capture(rig, relaxed_launch, ignored)) {
@@ -87,12 +86,13 @@ Finding other_stream() {
 
 bool disturbs_capture(Stream stream, const std::function<void()>& work) {
   const auto end_capture = [stream] {
-    cuda::Handle graph = nullptr;
-    const bool sound = cuda::try_call("cuStreamEndCapture", stream, &graph) == cuda::kSuccess;
-    if (graph != nullptr) cuda::try_call("cuGraphDestroy", graph);
+    platform::cuda::Handle graph = nullptr;
+    const bool sound =
+        platform::cuda::try_call("cuStreamEndCapture", stream, &graph) == platform::cuda::kSuccess;
+    if (graph != nullptr) platform::cuda::try_call("cuGraphDestroy", graph);
     return sound;
   };
-  cuda::call("cuStreamBeginCapture_v2", stream, kRelaxedMode);
+  platform::cuda::call("cuStreamBeginCapture_v2", stream, kRelaxedMode);
   try {
     work();
   } catch (...) {
@@ -108,9 +108,10 @@ Replay replay_launch(Lab& lab, const State& state, const Exercise& exercise, con
   rig.load(exercise.data(), fill);
   rig.wait();
   std::string failure;
-  const std::optional<cuda::Graph> graph = capture(rig, [&] { state.launch(rig.call()); }, failure);
+  const std::optional<platform::cuda::Graph> graph =
+      capture(rig, [&] { state.launch(rig.call()); }, failure);
   if (!graph) return {.finding = explain_failed_capture(lab, state, exercise, failure)};
-  cuda::synchronize_device();
+  platform::cuda::synchronize_device();
   if (graph->node_count() == 0) {
     return exercise.is_untouched(rig.read()) ? Replay{.snapshot = rig.read()}
                                              : Replay{.finding = other_stream()};
@@ -127,8 +128,8 @@ Finding explain_wrong_replay(Lab& lab, const State& state, const Exercise& exerc
   Rig& rig = lab.rig();
   rig.load(exercise.data());
   rig.wait();
-  const cuda::Graph unused(rig.stream(), [&] { state.launch(rig.call()); });
-  cuda::synchronize_device();
+  const platform::cuda::Graph unused(rig.stream(), [&] { state.launch(rig.call()); });
+  platform::cuda::synchronize_device();
   if (!exercise.is_untouched(rig.read())) return other_stream();
   return {Rule::capture,
           "a captured launch replays wrongly, though a plain one is right: some of its work is on "
@@ -139,15 +140,15 @@ std::optional<Finding> check_for_waiting(Lab& lab, const State& state, const Exe
   Rig& rig = lab.rig();
   lab.subject().announce("launch");
   rig.load(exercise.data());
-  const Gate gate(rig.stream());
+  const StreamBlocker gate(rig.stream());
   state.launch(rig.call());
   if (!gate.gave_way()) return std::nullopt;
   return Finding{Rule::synchronises, "launch waits for earlier work, where it must only enqueue"};
 }
 
 std::string gpu_fault() {
-  const cuda::Result result = cuda::try_call("cuCtxSynchronize");
-  return result == cuda::kSuccess ? "" : cuda::describe(result);
+  const platform::cuda::Result result = platform::cuda::try_call("cuCtxSynchronize");
+  return result == platform::cuda::kSuccess ? "" : platform::cuda::describe(result);
 }
 
 }  // namespace aicf::harness

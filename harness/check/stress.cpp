@@ -5,7 +5,7 @@
 #include <ctime>
 #include <thread>
 
-#include "harness/data/parallel.hpp"
+#include "platform/parallel.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -94,7 +94,7 @@ std::optional<Finding> run_side_by_side(Lab& lab, std::vector<Lane>& lanes,
                                         const std::function<std::optional<Finding>(Lane&)>& work) {
   lab.subject().announce("launch from several threads");
   std::atomic<size_t> ready = 0;  // std::barrier loses wake-ups in MinGW's GCC 12
-  parallel_for(kThreads, kThreads, [&](size_t index) {
+  platform::parallel_for(kThreads, kThreads, [&](size_t index) {
     for (++ready; ready < kThreads;) std::this_thread::yield();
     const core::DeviceScope scope(lab.subject().device());
     Lane& lane = lanes[index];

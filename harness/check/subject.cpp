@@ -1,13 +1,13 @@
 #include "harness/check/subject.hpp"
 
-#include <aicf/sdk/dtype.hpp>
+#include <aicf/base/dtype.hpp>
 
 #include "harness/check/arrangement.hpp"
 
 namespace aicf::harness {
 
-Subject::Subject(std::shared_ptr<const core::Variant> variant, std::shared_ptr<const core::Op> op,
-                 const core::Device& device, Announce announce)
+Subject::Subject(std::shared_ptr<const core::LoadedVariant> variant,
+                 std::shared_ptr<const core::Op> op, const core::Device& device, Announce announce)
     : variant_(std::move(variant)),
       op_(std::move(op)),
       device_(&device),
@@ -72,7 +72,7 @@ double cost_of(const core::Problem& problem) {
     for (const auto& spec : slots) {
       if (!spec) continue;
       elements += 8.0 * static_cast<double>(formats::storage_of(*spec).bytes) /
-                  sdk::dtype_bits(spec->dtype);
+                  base::dtype_bits(spec->dtype);
     }
   }
   const double per_flop = problem.device().is_gpu() ? 0.005 : 1;

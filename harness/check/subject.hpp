@@ -5,7 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "core/variant.hpp"
+#include "core/model/variant.hpp"
 #include "harness/check/claims.hpp"
 #include "harness/check/protocol.hpp"
 
@@ -22,10 +22,10 @@ class Subject {
  public:
   using Announce = std::function<void(const Step&)>;
 
-  Subject(std::shared_ptr<const core::Variant> variant, std::shared_ptr<const core::Op> op,
+  Subject(std::shared_ptr<const core::LoadedVariant> variant, std::shared_ptr<const core::Op> op,
           const core::Device& device, Announce announce);
 
-  [[nodiscard]] const core::Variant& variant() const { return *variant_; }
+  [[nodiscard]] const core::LoadedVariant& variant() const { return *variant_; }
   [[nodiscard]] const core::Op& op() const { return *op_; }
   [[nodiscard]] const core::Device& device() const { return *device_; }
   [[nodiscard]] std::span<const Claim> claims() const { return claims_; }
@@ -53,7 +53,7 @@ class Subject {
   void show_life() const { announce_({}); }
 
  private:
-  std::shared_ptr<const core::Variant> variant_;
+  std::shared_ptr<const core::LoadedVariant> variant_;
   std::shared_ptr<const core::Op> op_;
   const core::Device* device_;
   std::vector<Claim> claims_;

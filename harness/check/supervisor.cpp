@@ -2,12 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <algorithm>
 #include <chrono>
 #include <utility>
 
-#include "core/platform/child.hpp"
 #include "formats/text.hpp"
 #include "harness/check/limits.hpp"
 #include "harness/check/protocol.hpp"
@@ -15,12 +14,13 @@
 #include "loader/discovery.hpp"
 #include "loader/image.hpp"
 #include "loader/locations.hpp"
+#include "platform/child.hpp"
 
 namespace aicf::harness {
 namespace {
 
-using core::ChildCommand;
-using core::ChildEnd;
+using platform::ChildCommand;
+using platform::ChildEnd;
 
 // Each step of shrinking a crash takes a new process, which on a GPU is slow.
 constexpr int kShrinkStepsOnCpu = 24;
@@ -40,15 +40,16 @@ void replace_or_add(std::vector<Finding>& findings, Finding finding) {
   *(known != findings.end() ? known : findings.emplace(known)) = std::move(finding);
 }
 
-Finding death_of(const ChildEnd& end, const std::string& fault, const Step& last, double timeout) {
+Finding death_of(const platform::ChildEnd& end, const std::string& fault, const Step& last,
+                 double timeout) {
   Finding finding{.rule = Rule::crash, .problem = last.problem, .data = last.data};
   const std::string doing = last.doing.empty() ? "the checker's child" : last.doing;
-  if (end.kind == ChildEnd::Kind::timed_out) {
+  if (end.kind == platform::ChildEnd::Kind::timed_out) {
     finding.rule = Rule::hang;
     finding.message = fmt::format("{} did not finish within {:g} s", doing, timeout);
   } else if (!fault.empty()) {
     finding.message = "the GPU faulted, which ruins the CUDA context: " + fault;
-  } else if (doing.starts_with(step::fenced) && end.kind == ChildEnd::Kind::crashed &&
+  } else if (doing.starts_with(step::fenced) && end.kind == platform::ChildEnd::Kind::crashed &&
              !end.killed_from_outside()) {
     // The same launch has just written nothing to the guard bands.
     finding.rule = Rule::bounds;
@@ -69,9 +70,9 @@ Finding death_of(const ChildEnd& end, const std::string& fault, const Step& last
 Transcript run_job(const Job& job, const std::function<void(VariantReport)>& on_variant = {},
                    const std::vector<std::string>& tool = {}) {
   // Blocking launches would look like a variant that synchronises.
-  ChildCommand command{{loader::command_path(), "check", "--worker", encode(job)},
-                       {"CUDA_LAUNCH_BLOCKING=0"},
-                       std::chrono::duration<double>(job.options.timeout_seconds)};
+  platform::ChildCommand command{{loader::command_path(), "check", "--worker", encode(job)},
+                                 {"CUDA_LAUNCH_BLOCKING=0"},
+                                 std::chrono::duration<double>(job.options.timeout_seconds)};
   if (job.task == Task::lifecycle) command.environment.emplace_back("CUDA_VISIBLE_DEVICES=-1");
   command.arguments.insert(command.arguments.begin(), tool.begin(), tool.end());
   command.quiet = job.task == Task::count;
@@ -80,7 +81,7 @@ Transcript run_job(const Job& job, const std::function<void(VariantReport)>& on_
   std::string step = encode(Step{});
   std::string fault;
   bool done = false;
-  const ChildEnd end = run_child(command, [&](std::string_view line) {
+  const platform::ChildEnd end = run_child(command, [&](std::string_view line) {
     const std::string_view about = line.substr(0, line.find(' '));
     const std::string_view text = line.substr(std::min(line.size(), about.size() + 1));
     if (about == topic::step) {
@@ -149,14 +150,14 @@ void sanitize(Job job, VariantReport& variant) try {
     const Transcript transcript = run_job(job, [](const VariantReport&) {}, sanitizer.command());
     std::optional<Finding> finding = sanitizer.finding();
     if (!finding && !transcript.death) continue;
-    if (!finding) throw sdk::Error(AICF_ERROR, "under it, " + transcript.death->message);
+    if (!finding) throw base::Error(AICF_ERROR, "under it, " + transcript.death->message);
     if (transcript.death) {
       finding->problem = transcript.death->problem;
       finding->data = transcript.death->data;
     }
     return variant.findings.push_back(std::move(*finding));
   }
-} catch (const sdk::Error& error) {
+} catch (const base::Error& error) {
   variant.unchecked_reason = std::string("compute-sanitizer could not check it: ") + error.what();
   variant.obstacle = Obstacle::none;
 }
@@ -176,7 +177,7 @@ void follow_up(const Job& job, VariantReport& variant) {
 /// None if the file is damaged, which the child reports.
 std::vector<std::string> extra_exports(const std::string& path) {
   std::vector<std::string> names;
-  sdk::guarded(nullptr, 0, [&] { names = loader::platform::exported_symbols(path); });
+  base::guarded(nullptr, 0, [&] { names = loader::os::exported_symbols(path); });
   std::erase(names, loader::kEntryPoint);
   std::ranges::sort(names);
   return names;
@@ -206,11 +207,11 @@ std::vector<Finding> check_lifecycle(const std::string& path, const CheckOptions
     constexpr size_t kMostNames = 5;
     const size_t count = names.size();
     names.resize(std::min(count, kMostNames));
-    findings.push_back({.rule = Rule::exports,
-                        .message = fmt::format("it exports more than aicf_plugin_entry: {}{}",
-                                               formats::join(names, ", "),
-                                               count > kMostNames ? " and others" : ""),
-                        .notes = {"make them static, or build with aicf_add_plugin()"}});
+    findings.push_back(
+        {.rule = Rule::exports,
+         .message = fmt::format("it exports more than aicf_plugin_entry: {}{}",
+                                base::join(names, ", "), count > kMostNames ? " and others" : ""),
+         .notes = {"make them static, or build with aicf_add_plugin()"}});
   }
   return findings;
 }

@@ -1,6 +1,6 @@
 #include "harness/check/sweep.hpp"
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <condition_variable>
 #include <mutex>
 #include <set>
@@ -195,7 +195,7 @@ void require_every_claim(VariantReport& report) {
   if (missed.empty() || report.cases == 0 || report.failed_cases != 0) return;
   report.obstacle = Obstacle::unreached_claim;
   report.unchecked_reason =
-      "it claims " + formats::join(missed, ", ") +
+      "it claims " + base::join(missed, ", ") +
       ", but accepted no case with that: give it a sample that has it, or drop the claim";
 }
 
@@ -214,7 +214,7 @@ VariantReport sweep_variant(Subject& subject, const CheckOptions& options,
     std::ranges::move(workload_cases(subject, options), std::back_inserter(given));
     is_given_valid = true;
 
-    Random random(options.seed);
+    base::Random random(options.seed);
     const BaseSearch search = options.problem.empty() ? find_bases(subject, random) : BaseSearch{};
     for (const Finding& finding : search.findings) sink(finding);
     planned = plan_cases(subject, search.bases, random, options.quick);
@@ -224,7 +224,7 @@ VariantReport sweep_variant(Subject& subject, const CheckOptions& options,
       sweep.run({&trial, 1});
     }
     if (!options.quick) sweep.run_past_limits(search.bases, report);
-  } catch (const sdk::Error& error) {
+  } catch (const base::Error& error) {
     report.unchecked_reason = error.what();
     const bool is_refused = !is_given_valid || (!options.problem.empty() && subject.cases() == 0);
     if (is_refused && error.status() == AICF_INVALID_ARGUMENT) {

@@ -2,9 +2,9 @@
 
 #include <fstream>
 
-#include "formats/file.hpp"
 #include "loader/discovery.hpp"
 #include "loader/locations.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::harness {
 
@@ -46,7 +46,7 @@ std::string file_named_by(const std::string& argument) {
   // A plugin's name has none of these, so nothing in the working directory is loaded unasked.
   if (argument.find_first_of("./\\") == std::string::npos) return "";
   std::string path = loader::resolve_library_path(argument);
-  formats::open_file(path);
+  platform::open_file(path);
   return path;
 }
 

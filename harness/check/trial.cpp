@@ -8,7 +8,7 @@
 // launched between guard pages.
 #include "harness/check/trial.hpp"
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <cmath>
 #include <future>
 
@@ -108,6 +108,7 @@ class Trial {
     if (!lab_->on_gpu()) {
       if (auto finding = check_one_input_twice(*lab_, *state_, case_->problem)) return finding;
     }
+    if (auto finding = launch_on_wrong_indices()) return finding;
     if (!case_->thorough) return std::nullopt;
     if (lab_->captures()) {
       if (auto finding = check_for_waiting(*lab_, *state_, *second)) return finding;
@@ -125,6 +126,38 @@ class Trial {
     exercise->consult_reference(kSamplesOfBriefCase);
     if (auto finding = exercise->judge(snapshot)) return explain(*finding, *exercise, snapshot, {});
     launch_between_guard_pages(*exercise);
+    return std::nullopt;
+  }
+
+  /// It may refuse them, or give any result, but must stay within its tensors.
+  std::optional<Finding> launch_on_wrong_indices() {
+    const core::Problem& problem = case_->problem;
+    for (uint32_t input = 0; input < problem.inputs().size(); ++input) {
+      const AicfOperandDesc& operand = *problem.op().inputs()[input];
+      if (!problem.inputs()[input] || (operand.flags & AICF_OPERAND_INDEX) == 0) continue;
+      Rig& rig = lab_->rig(1);  // the first stays arranged for the case itself
+      const Exercise exercise(problem, rig.guard(), {.seed = lab_->seed(), .spoilt_input = input},
+                              AICF_PRECISION_FULL);
+      const std::string circumstance = std::string("on wrong indices in ") + operand.name;
+      const auto launch = [&](const AicfCall& call) {
+        lab_->subject().announce("launch " + circumstance);
+        try {
+          state_->launch(call);
+        } catch (const LaunchFailure&) {  // NOLINT(bugprone-empty-catch): it has refused them
+        }
+      };
+      rig.arrange(exercise.layout(), state_->workspace_size());
+      rig.load(exercise.data());
+      launch(rig.call());
+      if (std::optional<Finding> finding = exercise.judge_memory(rig.read())) {
+        finding->message += ", " + circumstance;
+        return finding;
+      }
+      for (const Fence::Side side : {Fence::Side::end, Fence::Side::start}) {
+        if (Fence* fence = lab_->fence())
+          launch(fence->place(exercise.data(), state_->workspace_size(), side, std::nullopt));
+      }
+    }
     return std::nullopt;
   }
 
@@ -172,7 +205,7 @@ class Trial {
     rig_->load(exercise.data(), fill);
     rig_->wait();
     state.launch(rig_->call());
-    if (lab_->on_gpu()) core::cuda::synchronize_device();
+    if (lab_->on_gpu()) platform::cuda::synchronize_device();
     return exercise.judge(rig_->read());
   }
 
@@ -314,7 +347,7 @@ TrialResult run_trial(Lab& lab, const Case& trial, const std::function<TrialResu
   TrialResult outcome;
   try {
     outcome = outcome_of(lab, checks);
-  } catch (const sdk::Error&) {
+  } catch (const base::Error&) {
     throw_if_faulted(lab);
     throw;
   }

@@ -18,7 +18,7 @@ struct GpuFault : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Throws GpuFault, and sdk::Error if the op's own functions or the machine fail.
+/// Throws GpuFault, and base::Error if the op's own functions or the machine fail.
 TrialResult run_trial(Lab& lab, const Case& trial);
 /// The same with other checks than the usual ones, whose exceptions become findings likewise.
 TrialResult run_trial(Lab& lab, const Case& trial, const std::function<TrialResult()>& checks);

@@ -1,42 +1,40 @@
 // The child's side: the only code of the checker that has a plugin in its process.
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <chrono>
 #include <cstdlib>
 #include <thread>
 
-#include "core/cuda/driver.hpp"
 #include "core/gate/build.hpp"
-#include "core/log.hpp"
-#include "core/platform/child.hpp"
-#include "core/platform/system.hpp"
+#include "core/model/log.hpp"
 #include "harness/check/limits.hpp"
 #include "harness/check/op_finder.hpp"
 #include "harness/check/stress.hpp"
 #include "harness/check/sweep.hpp"
 #include "harness/check/targets.hpp"
 #include "harness/check/trial.hpp"
+#include "platform/child.hpp"
+#include "platform/cuda/driver.hpp"
+#include "platform/system.hpp"
 
 namespace aicf::harness {
 namespace {
-
-using namespace core::system;
 
 constexpr int kDescribedGpu = 90;
 
 using PluginPointer = std::shared_ptr<const loader::Plugin>;
 
-struct Uncheckable : sdk::Error {
+struct Uncheckable : base::Error {
   Uncheckable(Obstacle cause, const std::string& reason)
-      : sdk::Error(AICF_NOT_IMPLEMENTED, reason), obstacle(cause) {}
+      : base::Error(AICF_NOT_IMPLEMENTED, reason), obstacle(cause) {}
   Obstacle obstacle;
 };
 
 /// Whether there are no more than `count`, after a moment for those that are ending.
 bool threads_return_to(int count) {
-  for (int tries = 0; tries < 50 && running_threads() > count; ++tries) {
+  for (int tries = 0; tries < 50 && platform::running_threads() > count; ++tries) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
-  return running_threads() <= count;
+  return platform::running_threads() <= count;
 }
 
 class Worker {
@@ -56,7 +54,7 @@ class Worker {
     } catch (const GpuFault& fault) {
       send(topic::fault, fault.what());
       std::_Exit(EXIT_FAILURE);
-    } catch (const sdk::Error& error) {
+    } catch (const base::Error& error) {
       report({job_.task == Task::list ? Rule::load : Rule::init,
               std::string(job_.task == Task::list ? "" : circumstance_) + error.what()});
     }
@@ -108,7 +106,7 @@ class Worker {
     announce("shutdown");
     ops_.unload_others();
     plugin.reset();
-    if (!is_loaded(path)) return;
+    if (!platform::is_loaded(path)) return;
     report({.rule = Rule::unload,
             .message = "the library stays in memory after shutdown, so it cannot be replaced",
             .notes = {"the usual causes are a thread_local with a destructor, and STB_GNU_UNIQUE "
@@ -118,36 +116,36 @@ class Worker {
   [[nodiscard]] const core::Device& gpu() const {
     const std::string& name = job_.options.device;
     if (name == "cpu")
-      throw sdk::Error(AICF_NOT_IMPLEMENTED, "it needs a GPU, and --device is cpu");
-    if (const std::string reason = core::cuda::unavailable_reason(); !reason.empty()) {
-      throw sdk::Error(AICF_NOT_IMPLEMENTED, "it needs a GPU: " + reason);
+      throw base::Error(AICF_NOT_IMPLEMENTED, "it needs a GPU, and --device is cpu");
+    if (const std::string reason = platform::cuda::unavailable_reason(); !reason.empty()) {
+      throw base::Error(AICF_NOT_IMPLEMENTED, "it needs a GPU: " + reason);
     }
     return core::Device::parse(gpu_for(job_.options));
   }
 
   /// Throws if the variant cannot be checked here. Without `on_gpu`, a GPU is only described.
-  Subject subject_of(const PluginPointer& plugin, const loader::Variant& loaded, bool on_gpu) {
+  Subject subject_of(const PluginPointer& plugin, const loader::VariantCopy& loaded, bool on_gpu) {
     const KernelVariant& variant = loaded.descriptor;
     const std::shared_ptr<const core::Op> op = ops_.find(plugin, variant.op);
     const std::string its_op = std::string("its op ") + variant.op;
     if (!op) throw Uncheckable(Obstacle::no_op, "no plugin defines " + its_op);
-    if (op->descriptor().reference == nullptr) {
+    if (!formats::has_reference(op->descriptor())) {
       throw Uncheckable(Obstacle::no_reference, its_op + " has no reference");
     }
     const core::Device& device = variant.device_kind == AICF_DEVICE_CPU ? core::Device::cpu()
                                  : on_gpu ? gpu()
                                           : core::Device::described(kDescribedGpu);
-    const auto checked = std::make_shared<core::Variant>(plugin, loaded);
+    const auto checked = std::make_shared<core::LoadedVariant>(plugin, loaded);
     if (const std::string reason = on_gpu ? checked->unavailable_reason() : ""; !reason.empty()) {
-      throw sdk::Error(AICF_NOT_IMPLEMENTED, reason);
+      throw base::Error(AICF_NOT_IMPLEMENTED, reason);
     }
     return {checked, op, device, [this](const Step& step) { send(topic::step, encode(step)); }};
   }
 
   Subject subject_named(const PluginPointer& plugin, const std::string& id) {
-    const auto loaded = std::ranges::find(plugin->variants(), id, &loader::Variant::id);
+    const auto loaded = std::ranges::find(plugin->variants(), id, &loader::VariantCopy::id);
     if (loaded == plugin->variants().end()) {
-      throw sdk::Error(AICF_NOT_IMPLEMENTED, "a second instance of the plugin lacks it");
+      throw base::Error(AICF_NOT_IMPLEMENTED, "a second instance of the plugin lacks it");
     }
     return subject_of(plugin, *loaded, true);
   }
@@ -157,7 +155,7 @@ class Worker {
     PluginReport listing{.name = std::string(plugin->name()),
                          .unchecked = {plugin->left_out().begin(), plugin->left_out().end()}};
     core::VerdictStore store(cache_folder_for(job_.options), {}, core::Log());
-    for (const loader::Variant& variant : plugin->variants()) {
+    for (const loader::VariantCopy& variant : plugin->variants()) {
       const core::GateVerdict key = core::key_of(*plugin, variant, core::Device::cpu(), store);
       listing.variants.push_back({.id = variant.id,
                                   .op = variant.descriptor.op,
@@ -169,34 +167,34 @@ class Worker {
     announce("shutdown");
   }
 
-  void ask_about_samples(const PluginPointer& plugin, const loader::Variant& variant) {
+  void ask_about_samples(const PluginPointer& plugin, const loader::VariantCopy& variant) {
     try {
       Subject subject = subject_of(plugin, variant, false);
       const AicfOpDesc& op = subject.op().descriptor();
       // A first CUDA call opens the driver, and may close it again on finding no GPU.
-      const uint64_t libraries = libraries_ever_loaded();
+      const uint64_t libraries = platform::libraries_ever_loaded();
       for (const char* sample : std::span(op.samples, op.num_samples)) {
         subject.fit(subject.parse(sample));
       }
-      if (libraries_ever_loaded() != libraries) {
+      if (platform::libraries_ever_loaded() != libraries) {
         report(
             {Rule::supported, "supported of " + variant.id +
                                   " calls CUDA or loads another library, though it must be pure"});
       }
-    } catch (const sdk::Error&) {
+    } catch (const base::Error&) {
       return;  // the variant's own check says why it cannot be asked
     }
   }
 
   void check_lifecycle() {
-    const int threads = running_threads();
+    const int threads = platform::running_threads();
     circumstance_ = "with no GPU in sight, ";
     PluginPointer plugin = start();
-    for (const loader::Variant& variant : plugin->variants()) {
+    for (const loader::VariantCopy& variant : plugin->variants()) {
       if (variant.descriptor.device_kind == AICF_DEVICE_CUDA) ask_about_samples(plugin, variant);
     }
     stop(plugin);
-    if (!is_loaded(kCudaDriver) && !threads_return_to(threads)) {
+    if (!platform::is_loaded(platform::kCudaDriver) && !threads_return_to(threads)) {
       report({Rule::unload, "a thread that it started still runs after shutdown"});
     }
     circumstance_ = "after a shutdown, ";
@@ -219,7 +217,7 @@ class Worker {
       } catch (const Uncheckable& error) {
         result.unchecked_reason = error.what();
         result.obstacle = error.obstacle;
-      } catch (const sdk::Error& error) {
+      } catch (const base::Error& error) {
         result.unchecked_reason = error.what();
       }
       result.seconds =
@@ -255,7 +253,7 @@ class Worker {
     std::_Exit(EXIT_SUCCESS);
   }
 
-  core::LineToParent parent_;
+  platform::LineToParent parent_;
   Job job_;
   OpFinder ops_{job_.options, [this] { announce("loading the other plugins, for its op"); }};
   const char* circumstance_ = "beside another instance, ";  // of a failure to start
@@ -264,7 +262,7 @@ class Worker {
 }  // namespace
 
 void run_check_worker(const std::string& job) {
-  keep_freed_memory();
+  platform::keep_freed_memory();
   Worker(decode_job(job)).run();
 }
 

@@ -1,11 +1,11 @@
 #include "harness/data/address_range.hpp"
 
-#include <aicf/sdk/call.hpp>
-#include <aicf/sdk/portable.hpp>
+#include <aicf/base/error.hpp>
+#include <aicf/base/portable.hpp>
 #include <map>
 
-#include "core/cuda/driver.hpp"
 #include "harness/data/placement.hpp"
+#include "platform/cuda/driver.hpp"
 
 #ifdef _WIN32
 #include <windows.h>
@@ -16,17 +16,15 @@
 namespace aicf::harness {
 namespace {
 
-namespace cuda = core::cuda;
-
 void require(bool succeeded, size_t bytes) {
   if (succeeded) return;
-  throw sdk::Error(AICF_ERROR,
-                   "out of memory: cannot map " + describe_bytes(static_cast<double>(bytes)));
+  throw base::Error(AICF_ERROR,
+                    "out of memory: cannot map " + describe_bytes(static_cast<double>(bytes)));
 }
 
 class HostRange : public AddressRange {
  public:
-  explicit HostRange(size_t bytes) : size_(sdk::round_up(bytes, kPage)) {
+  explicit HostRange(size_t bytes) : size_(base::round_up(bytes, kPage)) {
 #ifdef _WIN32
     data_ = VirtualAlloc(nullptr, size_, MEM_RESERVE, PAGE_NOACCESS);
     require(data_ != nullptr, size_);
@@ -49,7 +47,7 @@ class HostRange : public AddressRange {
 
   void open(size_t offset, size_t bytes) override {
     std::byte* first = data() + offset / kPage * kPage;
-    const size_t size = sdk::round_up(offset % kPage + bytes, kPage);
+    const size_t size = base::round_up(offset % kPage + bytes, kPage);
 #ifdef _WIN32
     require(VirtualAlloc(first, size, MEM_COMMIT, PAGE_READWRITE) != nullptr, size);
 #else
@@ -72,15 +70,16 @@ class HostRange : public AddressRange {
 class GpuRange : public AddressRange {
  public:
   GpuRange(int ordinal, size_t bytes)
-      : location_{.ordinal = ordinal}, size_(sdk::round_up(bytes, kBlock)) {
-    cuda::call("cuMemAddressReserve", &data_, size_, kGranule, uint64_t{0}, uint64_t{0});
+      : location_{.ordinal = ordinal}, size_(base::round_up(bytes, kBlock)) {
+    platform::cuda::call("cuMemAddressReserve", &data_, size_, kGranule, uint64_t{0}, uint64_t{0});
   }
   GpuRange(const GpuRange&) = delete;
   GpuRange& operator=(const GpuRange&) = delete;
   ~GpuRange() override {
-    cuda::try_call("cuCtxSynchronize");
-    for (const auto& [offset, size] : mapped_) cuda::try_call("cuMemUnmap", data_ + offset, size);
-    cuda::try_call("cuMemAddressFree", data_, size_);
+    platform::cuda::try_call("cuCtxSynchronize");
+    for (const auto& [offset, size] : mapped_)
+      platform::cuda::try_call("cuMemUnmap", data_ + offset, size);
+    platform::cuda::try_call("cuMemAddressFree", data_, size_);
   }
 
   [[nodiscard]] std::byte* data() const override { return data_; }
@@ -94,7 +93,7 @@ class GpuRange : public AddressRange {
   void open_as_scratch(size_t offset, size_t bytes) override {
     const Physical block(location_, kBlock);
     const Physical granule(location_, kGranule);
-    const size_t end = sdk::round_up(offset + bytes, kGranule);
+    const size_t end = base::round_up(offset + bytes, kGranule);
     for (size_t at = offset / kGranule * kGranule; at < end; at += mapped_.at(at)) {
       const auto next = mapped_.lower_bound(at);
       const size_t room = (next == mapped_.end() ? end : std::min(end, next->first)) - at;
@@ -121,24 +120,25 @@ class GpuRange : public AddressRange {
         void* security = nullptr;
         uint64_t flags = 0;
       } properties{.location = location};
-      cuda::call("cuMemCreate", &handle, size, &properties, uint64_t{0});
+      platform::cuda::call("cuMemCreate", &handle, size, &properties, uint64_t{0});
     }
     Physical(const Physical&) = delete;
     Physical& operator=(const Physical&) = delete;
-    ~Physical() { cuda::try_call("cuMemRelease", handle); }
+    ~Physical() { platform::cuda::try_call("cuMemRelease", handle); }
 
     size_t size;
     uint64_t handle = 0;
   };
 
   void map(size_t offset, const Physical& memory) {
-    cuda::call("cuMemMap", data_ + offset, memory.size, size_t{0}, memory.handle, uint64_t{0});
+    platform::cuda::call("cuMemMap", data_ + offset, memory.size, size_t{0}, memory.handle,
+                         uint64_t{0});
     mapped_.emplace(offset, memory.size);
     const struct {  // CUmemAccessDesc
       Location location;
       int read_and_write = 3;
     } access{.location = location_};
-    cuda::call("cuMemSetAccess", data_ + offset, memory.size, &access, size_t{1});
+    platform::cuda::call("cuMemSetAccess", data_ + offset, memory.size, &access, size_t{1});
   }
 
   Location location_;

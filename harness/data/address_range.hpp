@@ -9,7 +9,7 @@
 
 namespace aicf::harness {
 
-/// Touching a part that was not opened is a fault. Each function throws sdk::Error if the system
+/// Touching a part that was not opened is a fault. Each function throws base::Error if the system
 /// lacks memory or address space. A GPU must be current, for the destructor too.
 class AddressRange {
  public:

@@ -1,26 +1,24 @@
 #include "harness/data/elements.hpp"
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <cmath>
 #include <cstring>
 
 namespace aicf::harness {
 namespace {
 
-/// Calls `visit` with an unsigned integer as wide as an element.
+/// Calls `visit` with an unsigned integer as wide as an element of whole bytes.
 template <class Visitor>
 void visit_width(AicfDtype dtype, Visitor&& visit) {
-  switch (sdk::dtype_size(dtype)) {
+  switch (base::dtype_size(dtype)) {
     case 1: return visit(uint8_t{});
     case 2: return visit(uint16_t{});
     case 4: return visit(uint32_t{});
-    case 8: return visit(uint64_t{});
-    default:
-      throw sdk::Error(AICF_NOT_IMPLEMENTED, "single values of " +
-                                                 std::string(sdk::dtype_name(dtype)) +
-                                                 " cannot be copied or compared");
+    default: return visit(uint64_t{});
   }
 }
+
+bool is_nibbles(const TensorDesc& tensor) { return base::dtype_bits(tensor.dtype) == 4; }
 
 template <class Word>
 Word load_word(const void* data, int64_t offset) {
@@ -32,14 +30,14 @@ Word load_word(const void* data, int64_t offset) {
 /// Calls `visit` with each element's offsets in two tensors of one shape, in row-major order.
 template <class Visitor>
 void for_each_pair(const TensorDesc& one, const TensorDesc& other, Visitor&& visit) {
-  const int64_t count = sdk::element_count(one);
+  const int64_t count = base::element_count(one);
   const bool flat = one.contiguous != 0 && other.contiguous != 0;
-  const int64_t length = flat ? count : sdk::broadcast_length(one, 1);
-  const int64_t one_stride = flat ? 1 : sdk::broadcast_stride(one, 1);
-  const int64_t other_stride = flat ? 1 : sdk::broadcast_stride(other, 1);
+  const int64_t length = flat ? count : base::broadcast_length(one, 1);
+  const int64_t one_stride = flat ? 1 : base::broadcast_stride(one, 1);
+  const int64_t other_stride = flat ? 1 : base::broadcast_stride(other, 1);
   for (int64_t first = 0; first < count; first += length) {
-    const int64_t one_row = sdk::offset_of(one, sdk::shape_of(one), first);
-    const int64_t other_row = sdk::offset_of(other, sdk::shape_of(one), first);
+    const int64_t one_row = base::offset_of(one, base::shape_of(one), first);
+    const int64_t other_row = base::offset_of(other, base::shape_of(one), first);
     for (int64_t column = 0; column < length; ++column) {
       visit(one_row + column * one_stride, other_row + column * other_stride);
     }
@@ -49,9 +47,9 @@ void for_each_pair(const TensorDesc& one, const TensorDesc& other, Visitor&& vis
 /// With the sign bit cleared, the elements above this are NaN.
 template <class Word>
 Word largest_number(AicfDtype dtype) {
-  if (!sdk::is_float(dtype) && !sdk::is_fp8(dtype)) return std::numeric_limits<Word>::max();
+  if (!base::is_float(dtype) && !base::is_fp8(dtype)) return std::numeric_limits<Word>::max();
   Word infinity = 0;
-  sdk::store_element(dtype, &infinity, 0, std::numeric_limits<double>::infinity());
+  base::store_element(dtype, &infinity, 0, std::numeric_limits<double>::infinity());
   return dtype == AICF_F8E4M3 ? infinity - 1 : infinity;
 }
 
@@ -104,12 +102,18 @@ TensorDesc tensor_at(const Buffer& buffer, std::byte* base) {
 }
 
 bool has_gaps(const Buffer& buffer) {
-  const auto element = static_cast<size_t>(sdk::dtype_size(buffer.tensor.dtype));
-  return element != 0 && buffer.placement.end - buffer.placement.begin >
-                             static_cast<size_t>(sdk::element_count(buffer.tensor)) * element;
+  const auto bits = static_cast<size_t>(base::element_count(buffer.tensor) *
+                                        base::dtype_bits(buffer.tensor.dtype));
+  return buffer.tensor.format == AICF_FORMAT_STRIDED &&
+         8 * (buffer.placement.end - buffer.placement.begin) > bits;
 }
 
 void copy_elements(const TensorDesc& from, const TensorDesc& to) {
+  if (is_nibbles(to)) {
+    return for_each_pair(from, to, [&](int64_t read, int64_t write) {
+      base::store_nibble(to.data, write, base::load_nibble(from.data, read));
+    });
+  }
   visit_width(to.dtype, [&]<class Word>(Word) {
     for_each_pair(from, to, [source = from.data, target = to.data](int64_t read, int64_t write) {
       const Word word = load_word<Word>(source, read);
@@ -119,12 +123,18 @@ void copy_elements(const TensorDesc& from, const TensorDesc& to) {
 }
 
 bool same_elements(const TensorDesc& one, const TensorDesc& other) {
-  const size_t bytes = sdk::element_count(one) * sdk::dtype_size(one.dtype);
+  bool same = true;
+  if (is_nibbles(one)) {
+    for_each_pair(one, other, [&](int64_t in_one, int64_t in_other) {
+      same = same && base::load_nibble(one.data, in_one) == base::load_nibble(other.data, in_other);
+    });
+    return same;
+  }
+  const size_t bytes = base::element_count(one) * base::dtype_size(one.dtype);
   if (one.contiguous != 0 && other.contiguous != 0 &&
       std::memcmp(one.data, other.data, bytes) == 0) {
     return true;
   }
-  bool same = true;
   visit_width(one.dtype, [&]<class Word>(Word) {
     const Word largest = largest_number<Word>(one.dtype);
     for_each_pair(one, other, [&](int64_t in_one, int64_t in_other) {
@@ -159,16 +169,17 @@ std::optional<size_t> first_stray_write(const Buffer& buffer, std::span<const st
 
   std::vector<std::byte> erased(bytes.begin(), bytes.end());
   std::byte* origin = erased.data() + placement.origin;
-  visit_width(buffer.tensor.dtype, [&]<class Word>(Word) {
-    for_each_pair(buffer.tensor, buffer.tensor, [=](int64_t offset, int64_t) {
-      std::memset(origin + offset * int64_t{sizeof(Word)}, static_cast<int>(fill), sizeof(Word));
-    });
+  const int64_t size = base::dtype_size(buffer.tensor.dtype);
+  for_each_pair(buffer.tensor, buffer.tensor, [=](int64_t offset, int64_t) {
+    if (size == 0) base::store_nibble(origin, offset, base::load_nibble(&fill, offset & 1));
+    std::fill_n(origin + offset * size, size, fill);
   });
   return first_other_than(erased, fill);
 }
 
 std::vector<int64_t> suspect_positions(const Buffer& buffer, const std::byte* base,
                                        const std::byte* before, std::byte fill, size_t limit) {
+  if (is_nibbles(buffer.tensor)) return {};  // every value is as likely as the filling
   Thinned filled(limit);
   Thinned not_numbers(limit);
   Thinned changed(limit);

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "harness/data/layout.hpp"
+#include "harness/data/buffers.hpp"
 
 namespace aicf::harness {
 
@@ -15,7 +15,7 @@ TensorDesc tensor_at(const Buffer& buffer, std::byte* base);
 /// Whether memory lies between the elements of its tensor.
 bool has_gaps(const Buffer& buffer);
 
-/// The two have one dtype and shape. Throws for a packed dtype.
+/// The two have one dtype and shape.
 void copy_elements(const TensorDesc& from, const TensorDesc& to);
 /// Whether they have the same bits, any NaN being as good as another.
 bool same_elements(const TensorDesc& one, const TensorDesc& other);

@@ -14,6 +14,9 @@ namespace aicf::harness {
 /// NaN matches only NaN. An infinite bound says that the op leaves the value open.
 bool matches(AicfDtype dtype, double got, double exact, double bound);
 
+/// The bytes that are gathered for an element. One of 4 bits comes with its neighbour.
+constexpr size_t gathered_size(AicfDtype dtype) { return std::max(base::dtype_size(dtype), 1); }
+
 /// The first wrong element of a result.
 struct Mismatch {
   std::string operand;
@@ -54,9 +57,10 @@ class Expected {
   [[nodiscard]] std::vector<std::byte> gather(const std::byte* base) const;
 
  private:
+  [[nodiscard]] double value_in(std::span<const std::byte> elements, size_t index) const;
   void ask_reference(const HostData& data, size_t first, size_t count, AicfPrecision precision);
 
-  const Layout* layout_;
+  const Buffers* layout_;
   size_t buffer_;
   std::vector<int64_t> positions_;
   std::vector<double> values_;

@@ -1,12 +1,13 @@
 // What a problem's buffers hold before a launch, in host memory.
 #pragma once
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
 
-#include "harness/data/layout.hpp"
+#include "harness/data/buffers.hpp"
 #include "harness/data/noise.hpp"
 
 namespace aicf::harness {
@@ -37,15 +38,19 @@ class HostBytes {
 void require_host_memory(double bytes);
 
 /// Thrown when an op's `fill` has no valid inputs for a problem.
-struct NoTestData : sdk::Error {
-  using sdk::Error::Error;
+struct NoTestData : base::Error {
+  using base::Error::Error;
 };
 
 struct DataOptions {
   uint64_t seed = 0;
   DataKind kind = DataKind::noise;
-  /// Also poisons the gaps that strides skip, so that a kernel which reads them is caught.
+  /// Also poisons the gaps that strides skip, and the elements that indices leave out, so that a
+  /// kernel which reads them is caught.
   bool poison_gaps = false;
+  bool typical_indices = false;  ///< for timing, and not for finding bugs
+  /// This input's indices are made wrong, after which the reference cannot be asked.
+  std::optional<uint32_t> spoilt_input{};
   /// By input slot: tensors in host memory whose values replace the noise. Null or left out: none.
   std::span<const TensorDesc* const> given{};
 };
@@ -58,19 +63,28 @@ class HostData {
     size_t period = 0;  ///< from placement.begin to placement.end, the bytes repeat this often
   };
 
-  HostData(const Layout& layout, const DataOptions& options);
+  HostData(const Buffers& layout, const DataOptions& options);
 
-  [[nodiscard]] const Layout& layout() const { return *layout_; }
+  [[nodiscard]] const Buffers& layout() const { return *layout_; }
   [[nodiscard]] const Image& image(size_t buffer) const { return images_[buffer]; }
   /// The call for the op's `reference`.
   [[nodiscard]] Binding binding() const;
 
  private:
-  [[nodiscard]] Image make_image(size_t buffer, const DataOptions& options) const;
-  void fill_by_op(size_t buffer, std::byte* base, uint64_t seed) const;
+  /// What a pre-packed input is made from, and what the op's functions see in its place.
+  struct Unpacked {
+    std::vector<int64_t> strides;
+    Buffer buffer;
+    HostBytes bytes{};
+  };
 
-  const Layout* layout_;
+  void make_image(size_t buffer, const DataOptions& options);
+  void fill_by_op(size_t buffer, const DataOptions& options);
+  void poison_unread();
+
+  const Buffers* layout_;
   std::vector<Image> images_;
+  std::map<size_t, Unpacked> unpacked_;  // by buffer
 };
 
 }  // namespace aicf::harness

@@ -2,18 +2,16 @@
 
 #include <fmt/core.h>
 
-#include <aicf/sdk/call.hpp>
-#include <aicf/sdk/portable.hpp>
+#include <aicf/base/error.hpp>
+#include <aicf/base/portable.hpp>
 #include <optional>
 
-#include "core/cuda/objects.hpp"
 #include "harness/data/host_data.hpp"
 #include "harness/data/scan_kernels.hpp"
+#include "platform/cuda/objects.hpp"
 
 namespace aicf::harness {
 namespace {
-
-namespace cuda = core::cuda;
 
 template <class Owner>
 Allocation allocation_of(size_t bytes) {
@@ -72,14 +70,14 @@ class GpuMemory : public Memory {
  public:
   Allocation allocate(size_t bytes) override {
     try {
-      return allocation_of<cuda::Memory>(bytes);
-    } catch (const sdk::Error&) {
-      const uint64_t available = cuda::free_memory();
+      return allocation_of<platform::cuda::Memory>(bytes);
+    } catch (const base::Error&) {
+      const uint64_t available = platform::cuda::free_memory();
       if (bytes < available) throw;
-      throw sdk::Error(AICF_INVALID_ARGUMENT,
-                       fmt::format("a tensor of {} is too large for memory: the GPU has {} free",
-                                   describe_bytes(static_cast<double>(bytes)),
-                                   describe_bytes(static_cast<double>(available))));
+      throw base::Error(AICF_INVALID_ARGUMENT,
+                        fmt::format("a tensor of {} is too large for memory: the GPU has {} free",
+                                    describe_bytes(static_cast<double>(bytes)),
+                                    describe_bytes(static_cast<double>(available))));
     }
   }
   void upload(std::byte* to, std::span<const std::byte> from, Stream stream) override {
@@ -90,12 +88,12 @@ class GpuMemory : public Memory {
     wait(stream);
   }
   void copy(std::byte* to, const std::byte* from, size_t bytes, Stream stream) override {
-    if (bytes != 0) cuda::copy_async(to, from, bytes, stream);
+    if (bytes != 0) platform::cuda::copy_async(to, from, bytes, stream);
   }
   void fill(std::byte* to, std::byte value, size_t bytes, Stream stream) override {
-    if (bytes != 0) cuda::fill_async(to, static_cast<uint8_t>(value), bytes, stream);
+    if (bytes != 0) platform::cuda::fill_async(to, static_cast<uint8_t>(value), bytes, stream);
   }
-  void wait(Stream stream) override { cuda::synchronize(stream); }
+  void wait(Stream stream) override { platform::cuda::synchronize(stream); }
 
   uint64_t count_poison(const std::byte* elements, size_t count, size_t element_size,
                         Stream stream) override {
@@ -128,18 +126,18 @@ class GpuMemory : public Memory {
     if (items == 0) return;
     if (!kernels_) kernels_.emplace(kScanKernels);
     const auto blocks =
-        static_cast<unsigned>(std::min(sdk::ceil_div(items, kThreads), kMostBlocks));
-    cuda::launch(kernels_->function(kernel), blocks, kThreads, stream, arguments...);
+        static_cast<unsigned>(std::min(base::ceil_div(items, kThreads), kMostBlocks));
+    platform::cuda::launch(kernels_->function(kernel), blocks, kThreads, stream, arguments...);
   }
 
   /// Each use ends by waiting, so one buffer serves them all.
   std::byte* scratch(size_t bytes) {
-    if (scratch_.size() < bytes) scratch_ = cuda::Memory(bytes);
+    if (scratch_.size() < bytes) scratch_ = platform::cuda::Memory(bytes);
     return scratch_.data();
   }
 
-  std::optional<cuda::Module> kernels_;
-  cuda::Memory scratch_;
+  std::optional<platform::cuda::Module> kernels_;
+  platform::cuda::Memory scratch_;
 };
 
 }  // namespace

@@ -14,7 +14,7 @@ namespace aicf::harness {
 using Allocation = std::shared_ptr<std::byte>;
 
 /// Every operation is ordered on its stream, and those that return data wait for it. A GPU must be
-/// current. Each throws sdk::Error on failure.
+/// current. Each throws base::Error on failure.
 class Memory {
  public:
   static std::unique_ptr<Memory> of(AicfDevice device);

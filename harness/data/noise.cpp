@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <aicf/sdk/call.hpp>
-#include <aicf/sdk/portable.hpp>
+#include <aicf/base/error.hpp>
+#include <aicf/base/portable.hpp>
 #include <algorithm>
 #include <cmath>
 
-#include "harness/data/parallel.hpp"
+#include "platform/parallel.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -34,14 +34,14 @@ FloatFormat format_of(AicfDtype dtype) {
 }
 
 /// It stays a little below the largest number, which even a right gelu may double on its way.
-double any_magnitude(const FloatFormat& format, Random& random) {
+double any_magnitude(const FloatFormat& format, base::Random& random) {
   const int64_t exponent =
       random.between(format.lowest_exponent - format.mantissa_bits, std::ilogb(format.largest) - 2);
   return std::ldexp(1 + random.fraction(), static_cast<int>(exponent));
 }
 
 /// Halfway between two neighbours of some dtype, or one step of `own` to either side of that.
-double near_tie(const FloatFormat& own, Random& random) {
+double near_tie(const FloatFormat& own, base::Random& random) {
   const FloatFormat other = format_of(AICF_F32 + random.below(AICF_F8E5M2 - AICF_F64));
   const int highest = std::ilogb(other.largest);
   const int64_t steps = int64_t{1} << other.mantissa_bits;
@@ -67,16 +67,16 @@ double near_tie(const FloatFormat& own, Random& random) {
   return value > 0x1p126 || random.one_in(2) ? -value : value;
 }
 
-double real_value(AicfDtype dtype, DataKind kind, Random& random) {
+double real_value(AicfDtype dtype, DataKind kind, base::Random& random) {
   const double centred = random.fraction() * 2 - 1;
   const double noise = std::copysign(1.0 / 16, centred) + centred * (31.0 / 16);
   switch (kind) {
-    case DataKind::small: return noise / (sdk::is_fp8(dtype) ? 16 : 256);
+    case DataKind::small: return noise / (base::is_fp8(dtype) ? 16 : 256);
     case DataKind::large: return noise * 64;
     case DataKind::wide: return noise * (1 << random.below(12)) / 128;
     case DataKind::negative: return -std::abs(noise);
     case DataKind::unit: return std::abs(noise) * 0.45;
-    case DataKind::offset: return noise + (sdk::dtype_size(dtype) >= 4 ? 1000 : 24);
+    case DataKind::offset: return noise + (base::dtype_size(dtype) >= 4 ? 1000 : 24);
     case DataKind::subnormal: {
       const FloatFormat format = format_of(dtype);
       const int below = random.one_in(2) ? 0 : random.below(format.mantissa_bits);
@@ -88,7 +88,7 @@ double real_value(AicfDtype dtype, DataKind kind, Random& random) {
   }
 }
 
-double integer_value(AicfDtype dtype, DataKind kind, Random& random) {
+double integer_value(AicfDtype dtype, DataKind kind, base::Random& random) {
   if (dtype == AICF_BOOL) return random.below(2);
   const bool is_signed = dtype >= AICF_I64 && dtype <= AICF_I8;
   if (kind != DataKind::integers) {
@@ -96,7 +96,7 @@ double integer_value(AicfDtype dtype, DataKind kind, Random& random) {
     return is_signed && random.one_in(2) ? -magnitude : magnitude;
   }
   // A reference computes in float64, which holds no more than this exactly.
-  const int bits = std::min(sdk::dtype_bits(dtype) - (is_signed ? 1 : 0), 52);
+  const int bits = std::min(base::dtype_bits(dtype) - (is_signed ? 1 : 0), 52);
   const int64_t highest = (int64_t{1} << bits) - 1;
   const int64_t lowest = is_signed ? -highest - 1 : 0;
   const int64_t any = random.between(lowest, highest);
@@ -104,8 +104,8 @@ double integer_value(AicfDtype dtype, DataKind kind, Random& random) {
   return static_cast<double>(random.pick(values));
 }
 
-void generate(std::span<std::byte> bytes, AicfDtype dtype, DataKind kind, Random& random) {
-  const bool unpacked = sdk::visit_dtype(dtype, [&](auto element) {
+void generate(std::span<std::byte> bytes, AicfDtype dtype, DataKind kind, base::Random& random) {
+  const bool unpacked = base::visit_dtype(dtype, [&](auto element) {
     for (size_t offset = 0; offset < bytes.size(); offset += sizeof element) {
       element = static_cast<decltype(element)>(is_real(dtype) ? real_value(dtype, kind, random)
                                                               : integer_value(dtype, kind, random));
@@ -124,25 +124,27 @@ double largest_finite(AicfDtype dtype) { return format_of(dtype).largest; }
 DataKind data_kind_from_name(std::string_view name) {
   const auto* found = std::ranges::find(kDataKindNames, name);
   if (found == kDataKindNames.end()) {
-    throw sdk::Error(AICF_INVALID_ARGUMENT,
-                     fmt::format("'{}' is no kind of test data; the kinds are {}", name,
-                                 fmt::join(kDataKindNames, ", ")));
+    throw base::Error(AICF_INVALID_ARGUMENT,
+                      fmt::format("'{}' is no kind of test data; the kinds are {}", name,
+                                  fmt::join(kDataKindNames, ", ")));
   }
   return static_cast<DataKind>(found - kDataKindNames.begin());
 }
 
-size_t fill_with_noise(std::span<std::byte> bytes, AicfDtype dtype, DataKind kind, Random& random) {
-  const size_t period = std::min(bytes.size(), kPeriod * std::max(1, sdk::dtype_size(dtype)));
+size_t fill_with_noise(std::span<std::byte> bytes, AicfDtype dtype, DataKind kind,
+                       base::Random& random) {
+  const size_t period = std::min(bytes.size(), kPeriod * std::max(1, base::dtype_size(dtype)));
   generate(bytes.first(period), dtype, kind, random);
   if (period == bytes.size()) return period;
 
   const size_t share = period * kPeriodsPerThread;
-  parallel_for(sdk::ceil_div(bytes.size() - period, share), usable_cores(), [&](size_t piece) {
-    const size_t begin = period + piece * share;
-    for (size_t at = begin; at < std::min(begin + share, bytes.size()); at += period) {
-      std::memcpy(&bytes[at], bytes.data(), std::min(period, bytes.size() - at));
-    }
-  });
+  platform::parallel_for(
+      base::ceil_div(bytes.size() - period, share), platform::usable_cores(), [&](size_t piece) {
+        const size_t begin = period + piece * share;
+        for (size_t at = begin; at < std::min(begin + share, bytes.size()); at += period) {
+          std::memcpy(&bytes[at], bytes.data(), std::min(period, bytes.size() - at));
+        }
+      });
   return period;
 }
 

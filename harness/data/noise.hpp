@@ -3,17 +3,17 @@
 
 #include <aicf/abi.h>
 
-#include <aicf/sdk/dtype.hpp>
+#include <aicf/base/dtype.hpp>
 #include <array>
 #include <cstddef>
 #include <span>
 #include <string_view>
 
-#include "harness/data/random.hpp"
+#include <aicf/base/random.hpp>
 
 namespace aicf::harness {
 
-constexpr bool is_real(AicfDtype dtype) { return sdk::is_float(dtype) || sdk::is_fp8(dtype); }
+constexpr bool is_real(AicfDtype dtype) { return base::is_float(dtype) || base::is_fp8(dtype); }
 
 /// Each kind of data defeats another shortcut. Integer dtypes get small noise in all but one.
 enum class DataKind {
@@ -57,6 +57,7 @@ DataKind data_kind_from_name(std::string_view name);
 
 /// Fills `bytes` with elements, and returns the period in bytes after which they repeat. Copying is
 /// far quicker than generating, and a prime period lines up with no row or tile.
-size_t fill_with_noise(std::span<std::byte> bytes, AicfDtype dtype, DataKind kind, Random& random);
+size_t fill_with_noise(std::span<std::byte> bytes, AicfDtype dtype, DataKind kind,
+                       base::Random& random);
 
 }  // namespace aicf::harness

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <aicf/sdk/call.hpp>
-#include <aicf/sdk/portable.hpp>
+#include <aicf/base/error.hpp>
+#include <aicf/base/portable.hpp>
 #include <array>
 #include <cmath>
 
@@ -13,21 +13,21 @@ Placement Placement::of(const TensorDesc& tensor, size_t guard) {
   constexpr double kLargestSpan = 0x1p50;  // exact in a double, and beyond any machine
   double before = 0;
   double after = 0;
-  if (sdk::element_count(tensor) != 0) {
+  if (base::element_count(tensor) != 0) {
     after = 1;
     for (int dim = 0; dim < tensor.ndim; ++dim) {
       const double reach = static_cast<double>(tensor.shape[dim] - 1) * tensor.stride[dim];
       (reach < 0 ? before : after) += std::abs(reach);
     }
   }
-  const double element = sdk::dtype_bits(tensor.dtype) / 8.0;
+  const double element = base::dtype_bits(tensor.dtype) / 8.0;
   if ((before + after) * element > kLargestSpan) {
-    throw sdk::Error(AICF_INVALID_ARGUMENT,
-                     fmt::format("a tensor that spans {} is too large for memory",
-                                 describe_bytes((before + after) * element)));
+    throw base::Error(AICF_INVALID_ARGUMENT,
+                      fmt::format("a tensor that spans {} is too large for memory",
+                                  describe_bytes((before + after) * element)));
   }
   const auto bytes_before = static_cast<size_t>(std::ceil(before * element));
-  const size_t origin = sdk::round_up(guard + bytes_before, AICF_MAX_ALIGNMENT) +
+  const size_t origin = base::round_up(guard + bytes_before, AICF_MAX_ALIGNMENT) +
                         tensor.alignment % AICF_MAX_ALIGNMENT;
   const size_t end = origin + static_cast<size_t>(std::ceil(after * element));
   return {.begin = origin - bytes_before, .origin = origin, .end = end, .size = end + guard};

@@ -1,7 +1,7 @@
 // Where a tensor's elements lie in the buffer that holds it.
 #pragma once
 
-#include <aicf/sdk/tensor.hpp>
+#include <aicf/base/tensor.hpp>
 #include <cstddef>
 #include <string>
 #include <vector>

@@ -5,12 +5,12 @@
 #include <numbers>
 #include <numeric>
 
-#include "harness/data/random.hpp"
+#include <aicf/base/random.hpp>
 
 namespace aicf::harness {
 namespace {
 
-int64_t border_coordinate(int64_t length, Random& random) {
+int64_t border_coordinate(int64_t length, base::Random& random) {
   const int64_t tile = int64_t{8} << random.below(6);
   const int64_t last_tile = (length - 1) / tile;
   const int64_t side = random.below(2);
@@ -25,7 +25,7 @@ int64_t border_coordinate(int64_t length, Random& random) {
 
 /// Rows are stratified, and columns follow the golden ratio, which leaves no large gaps.
 void add_spread(std::vector<int64_t>& positions, int64_t rows, int64_t columns, int64_t count,
-                Random& random) {
+                base::Random& random) {
   const auto scaled = [](double fraction, int64_t length) {
     return std::min(length - 1, static_cast<int64_t>(fraction * static_cast<double>(length)));
   };
@@ -48,7 +48,7 @@ std::vector<int64_t> sample_positions(std::span<const int64_t> shape, int64_t co
     std::iota(all.begin(), all.end(), 0);
     return all;
   }
-  Random random(seed);
+  base::Random random(seed);
   const int64_t columns = shape.back();
   std::vector<int64_t> positions{0, columns - 1, total - columns, total - 1};
   while (std::ssize(positions) < count / 4) {

@@ -7,6 +7,6 @@ namespace aicf::harness {
 
 /// Writes them into an operand's tensor in host memory. Returns whether this kind has any for it.
 bool add_special_values(const TensorDesc& tensor, const AicfOperandDesc& operand, DataKind kind,
-                        Random& random);
+                        base::Random& random);
 
 }  // namespace aicf::harness

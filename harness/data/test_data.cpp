@@ -1,10 +1,10 @@
 #include "harness/data/test_data.hpp"
 
-#include <aicf/sdk/portable.hpp>
+#include <aicf/base/portable.hpp>
 
 #include "harness/data/elements.hpp"
-#include "harness/data/parallel.hpp"
 #include "harness/data/sampling.hpp"
+#include "platform/parallel.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -15,7 +15,7 @@ constexpr size_t kMostSuspects = 64;
 
 /// From one copy of a buffer to the next.
 size_t pitch_of(const Buffer& buffer) {
-  return sdk::round_up(std::max<size_t>(buffer.placement.size, 1), AICF_MAX_ALIGNMENT);
+  return base::round_up(std::max<size_t>(buffer.placement.size, 1), AICF_MAX_ALIGNMENT);
 }
 
 std::array<std::span<std::byte>, 2> guards_of(const Buffer& buffer, std::byte* base) {
@@ -24,7 +24,7 @@ std::array<std::span<std::byte>, 2> guards_of(const Buffer& buffer, std::byte* b
 }
 
 /// Refuses before anything is filled, so that too large a problem fails at once.
-std::vector<Allocation> allocate(const Layout& layout, size_t copies, Memory& device,
+std::vector<Allocation> allocate(const Buffers& layout, size_t copies, Memory& device,
                                  Memory& host) {
   const bool on_cpu = layout.problem().device->device.kind == AICF_DEVICE_CPU;
   double host_bytes = 0;
@@ -51,7 +51,9 @@ TestData::TestData(const AicfOpDesc& op, const AicfCall& problem, double flops,
       device_memory_(Memory::of(problem.device->device)),
       host_memory_(Memory::of({AICF_DEVICE_CPU, 0})),
       allocations_(allocate(layout_, options.copies, *device_memory_, *host_memory_)),
-      host_data_(layout_, {.seed = options.seed, .given = options.given}) {
+      host_data_(layout_, {.seed = options.seed,
+                           .typical_indices = options.typical_indices,
+                           .given = options.given}) {
   std::vector<std::byte*> bases(allocations_.size());
   for (size_t copy = 0; copy < options.copies; ++copy) {
     for (size_t buffer = 0; buffer < bases.size(); ++buffer) bases[buffer] = base(copy, buffer);
@@ -62,7 +64,7 @@ TestData::TestData(const AicfOpDesc& op, const AicfCall& problem, double flops,
 }
 
 size_t TestData::bytes_per_copy(const AicfOpDesc& op, const AicfCall& problem) {
-  const Layout layout(op, problem, 0);
+  const Buffers layout(op, problem, 0);
   size_t bytes = 0;
   for (const Buffer& buffer : layout.buffers()) bytes += buffer.on_host() ? 0 : pitch_of(buffer);
   return bytes;
@@ -115,9 +117,10 @@ const std::vector<Expected>& TestData::expected(AicfPrecision precision) {
     if (!buffer.result) continue;
     const int64_t count = std::clamp(affordable_elements(buffer, flops_, reference_work_),
                                      kFewestSamples, kMostSamples);
-    const size_t threads = sdk::element_count(buffer.tensor) > kMostSamples ? usable_cores() : 1;
+    const size_t threads =
+        base::element_count(buffer.tensor) > kMostSamples ? platform::usable_cores() : 1;
     results.emplace_back(host_data_, index,
-                         sample_positions(sdk::shape_of(buffer.tensor), count, seed_), precision,
+                         sample_positions(base::shape_of(buffer.tensor), count, seed_), precision,
                          threads);
   }
   return expected_.emplace(precision, std::move(results)).first->second;
@@ -126,7 +129,7 @@ const std::vector<Expected>& TestData::expected(AicfPrecision precision) {
 std::optional<Mismatch> TestData::verify(size_t copy, AicfPrecision precision, Stream stream) {
   for (const Expected& result : expected(precision)) {
     const size_t buffer = result.buffer();
-    const size_t element_size = sdk::dtype_size(layout_.buffers()[buffer].tensor.dtype);
+    const size_t element_size = gathered_size(layout_.buffers()[buffer].tensor.dtype);
     std::optional<Mismatch> mismatch = result.compare(
         device_memory_->gather(base(copy, buffer), result.offsets(), element_size, stream));
     if (!mismatch) mismatch = find_unwritten(copy, buffer, precision, stream);
@@ -140,10 +143,10 @@ std::optional<Mismatch> TestData::verify(size_t copy, AicfPrecision precision, S
 std::optional<Mismatch> TestData::find_unwritten(size_t copy, size_t index, AicfPrecision precision,
                                                  Stream stream) {
   const Buffer& buffer = layout_.buffers()[index];
-  if (buffer.input) return std::nullopt;
-  const size_t element_size = sdk::dtype_size(buffer.tensor.dtype);
+  const size_t element_size = base::dtype_size(buffer.tensor.dtype);
+  if (buffer.input || element_size == 0) return std::nullopt;
   const size_t span = (buffer.placement.end - buffer.placement.begin) / element_size;
-  const size_t gaps = span - static_cast<size_t>(sdk::element_count(buffer.tensor));
+  const size_t gaps = span - static_cast<size_t>(base::element_count(buffer.tensor));
   const std::byte* elements = base(copy, index) + buffer.placement.begin;
   if (device_memory_->count_poison(elements, span, element_size, stream) == gaps) {
     return std::nullopt;
@@ -152,7 +155,7 @@ std::optional<Mismatch> TestData::find_unwritten(size_t copy, size_t index, Aicf
   device_memory_->download(bytes.span(), base(copy, index), stream);
   const Expected suspects(host_data_, index,
                           suspect_positions(buffer, bytes.data(), nullptr, kPoison, kMostSuspects),
-                          precision, usable_cores());
+                          precision, platform::usable_cores());
   return suspects.compare(suspects.gather(bytes.data()));
 }
 

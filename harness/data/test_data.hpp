@@ -23,6 +23,7 @@ class TestData {
     /// By input slot: tensors in host memory whose values replace the noise. Null or left out:
     /// none.
     std::span<const TensorDesc* const> given{};
+    bool typical_indices = false;    ///< for timing, and not for finding bugs
     double reference_work = 0x1p25;  ///< multiply-adds for each result
     size_t guard = 0;                ///< bytes of poison on each side of every operand
   };
@@ -72,7 +73,7 @@ class TestData {
   std::optional<Mismatch> find_unwritten(size_t copy, size_t buffer, AicfPrecision precision,
                                          Stream stream);
 
-  Layout layout_;
+  Buffers layout_;
   double flops_;
   double reference_work_;
   uint64_t seed_;

@@ -1,9 +1,9 @@
 #include "harness/gate/child.hpp"
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <cstdlib>
 
-#include "core/device.hpp"
+#include "core/model/device.hpp"
 #include "harness/check/supervisor.hpp"
 #include "harness/data/memory.hpp"
 #include "harness/gate/verdicts.hpp"
@@ -18,7 +18,7 @@ using Outcome = GateVerdict::Outcome;
 /// What the checker needs for all but its largest cases.
 constexpr size_t kRoomBytes = size_t{256} << 20;
 
-void check(const GateRequest& request, const core::LineToParent& parent) {
+void check(const GateRequest& request, const platform::LineToParent& parent) {
   CheckOptions options = options_of(request);
   const PluginReport plugin = list_plugin(request.file, options);
   if (!plugin.findings.empty()) {
@@ -86,7 +86,7 @@ CheckOptions options_of(const GateRequest& request) {
 
 void run_gate_child(const std::string& text) {
   const GateRequest request = core::parse_gate_request(text);
-  const core::LineToParent parent;
+  const platform::LineToParent parent;
   switch (request.task) {
     case core::GateTask::kControl: parent.write(to_line(try_machine(request))); break;
     case core::GateTask::kLoad: parent.write(to_line(try_opening(request, parent))); break;

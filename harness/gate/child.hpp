@@ -17,8 +17,9 @@ loader::HostSettings settings_of(const core::GateRequest& request, std::string_v
 CheckOptions options_of(const core::GateRequest& request);
 
 /// Takes a library through its whole life.
-core::GateVerdict try_opening(const core::GateRequest& request, const core::LineToParent& parent);
+core::GateVerdict try_opening(const core::GateRequest& request,
+                              const platform::LineToParent& parent);
 /// Verifies problems until the parent lets go.
-void serve_verifications(const core::GateRequest& request, const core::LineToParent& parent);
+void serve_verifications(const core::GateRequest& request, const platform::LineToParent& parent);
 
 }  // namespace aicf::harness

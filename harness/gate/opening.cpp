@@ -1,12 +1,12 @@
 // The gate's first look at a library.
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <mutex>
 
 #include "core/gate/build.hpp"
-#include "core/platform/system.hpp"
-#include "core/variant.hpp"
+#include "core/model/variant.hpp"
 #include "harness/check/op_finder.hpp"
 #include "harness/gate/child.hpp"
+#include "platform/system.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -17,16 +17,16 @@ constexpr int kTypicalGpu = 90;
 
 /// The host asks every variant of an op about a problem, before it knows which one to check.
 void ask_about_samples(const std::shared_ptr<const loader::Plugin>& plugin,
-                       const loader::Variant& loaded) {
+                       const loader::VariantCopy& loaded) {
   const std::shared_ptr<const core::Op> op = op_at_hand(plugin, loaded.descriptor.op);
   if (op == nullptr) return;
   const AicfOpDesc& descriptor = op->descriptor();
-  const core::Variant variant(plugin, loaded);
+  const core::LoadedVariant variant(plugin, loaded);
   const core::Device& device = loaded.descriptor.device_kind == AICF_DEVICE_CPU
                                    ? core::Device::cpu()
                                    : core::Device::described(kTypicalGpu);
   for (const char* sample : std::span(descriptor.samples, descriptor.num_samples)) {
-    sdk::guarded(nullptr, 0, [&] {
+    base::guarded(nullptr, 0, [&] {
       static_cast<void>(variant.fit(
           {op, formats::bind(formats::parse_sample(op->name(), sample), descriptor), device}));
     });
@@ -35,7 +35,7 @@ void ask_about_samples(const std::shared_ptr<const loader::Plugin>& plugin,
 
 class Opening {
  public:
-  Opening(const core::GateRequest& request, const core::LineToParent& parent)
+  Opening(const core::GateRequest& request, const platform::LineToParent& parent)
       : request_(&request), parent_(&parent) {}
 
   GateVerdict run() {
@@ -50,7 +50,7 @@ class Opening {
       verdict.outcome = GateVerdict::Outcome::kDeclined;
       if (!request_->options_of(verdict.name).empty()) verdict.device = start_and_stop(library);
       verdict.outcome = GateVerdict::Outcome::kPassed;
-    } catch (const sdk::Error& error) {
+    } catch (const base::Error& error) {
       verdict.reason = error.what();
     }
     begin("unloading it");
@@ -72,9 +72,9 @@ class Opening {
       return variant.descriptor.device_kind == AICF_DEVICE_CUDA;
     });
     // Asking for the model opens the driver, which a host must not be made to do for nothing.
-    const bool depends = core::system::is_loaded(core::system::kCudaDriver) ||
-                         (is_for_gpu && core::system::open_cuda_driver() == nullptr);
-    for (const loader::Variant& variant : plugin->variants()) {
+    const bool depends = platform::is_loaded(platform::kCudaDriver) ||
+                         (is_for_gpu && platform::open_cuda_driver() == nullptr);
+    for (const loader::VariantCopy& variant : plugin->variants()) {
       begin("`supported` of " + variant.id);
       ask_about_samples(plugin, variant);
     }
@@ -97,14 +97,14 @@ class Opening {
   }
 
   const core::GateRequest* request_;
-  const core::LineToParent* parent_;
+  const platform::LineToParent* parent_;
   std::mutex mutex_;  // a plugin may log from any thread
   GateVerdict step_;
 };
 
 }  // namespace
 
-GateVerdict try_opening(const core::GateRequest& request, const core::LineToParent& parent) {
+GateVerdict try_opening(const core::GateRequest& request, const platform::LineToParent& parent) {
   return Opening(request, parent).run();
 }
 

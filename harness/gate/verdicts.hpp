@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "core/gate/verdict.hpp"
+#include "core/store/verdict.hpp"
 #include "harness/check/check.hpp"
 
 namespace aicf::harness {

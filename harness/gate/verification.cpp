@@ -1,14 +1,14 @@
 // Verifies a variant on the very problems that a host is about to give it.
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <algorithm>
 
-#include "core/platform/system.hpp"
 #include "harness/check/op_finder.hpp"
 #include "harness/check/streams.hpp"
 #include "harness/check/trial.hpp"
 #include "harness/data/test_data.hpp"
 #include "harness/gate/child.hpp"
 #include "harness/gate/verdicts.hpp"
+#include "platform/system.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -20,10 +20,15 @@ constexpr double kCostOfSmallProblem = 1e7;
 constexpr double kReferenceWorkForLarge = 0x1p21;
 constexpr size_t kGuardForLarge = 64 << 10;
 
+/// Whether an input is in a format that the op does not describe, so that nothing can pack it.
 bool has_packed_operand(const core::Problem& problem) {
-  return std::ranges::any_of(problem.inputs(), [](const auto& spec) {
-    return spec && spec->format != AICF_FORMAT_STRIDED;
-  });
+  for (size_t input = 0; input < problem.inputs().size(); ++input) {
+    const auto& spec = problem.inputs()[input];
+    if (!spec || spec->format == AICF_FORMAT_STRIDED) continue;
+    if (formats::find_format(problem.op().descriptor(), input, spec->format) == nullptr)
+      return true;
+  }
+  return false;
 }
 
 /// One launch, whose operands are made and examined on the device.
@@ -58,9 +63,9 @@ std::optional<Finding> try_large(Lab& lab, const core::Problem& problem, uint32_
   return Finding{Rule::launch, std::string("launch failed: ") + failure.what()};
 }
 
-class VerificationDesk {
+class VerificationServer {
  public:
-  VerificationDesk(const core::GateRequest& request, const core::LineToParent& parent)
+  VerificationServer(const core::GateRequest& request, const platform::LineToParent& parent)
       : parent_(&parent),
         ops_(options_of(request), [this] { announce("loading the other plugins"); }),
         device_(&core::Device::parse(request.device.empty() ? "cpu" : request.device)),
@@ -74,7 +79,7 @@ class VerificationDesk {
 
   GateVerdict verify(const core::ProblemRequest& request) {
     const auto loaded =
-        std::ranges::find(plugin_->variants(), request.variant, &loader::Variant::id);
+        std::ranges::find(plugin_->variants(), request.variant, &loader::VariantCopy::id);
     if (loaded == plugin_->variants().end() ||
         loaded->descriptor.fingerprint != request.fingerprint) {
       return {.outcome = GateVerdict::Outcome::kRefused};
@@ -99,10 +104,10 @@ class VerificationDesk {
         GateVerdict{.name = report_.id, .fingerprint = report_.fingerprint, .reason = doing}));
   }
 
-  void run(const loader::Variant& loaded, const core::ProblemRequest& request) {
+  void run(const loader::VariantCopy& loaded, const core::ProblemRequest& request) {
     const std::shared_ptr<const core::Op> op = ops_.find(plugin_, loaded.descriptor.op);
-    if (op == nullptr) throw sdk::Error(AICF_ERROR, "no plugin defines its op any more");
-    Subject subject(std::make_shared<core::Variant>(plugin_, loaded), op, *device_,
+    if (op == nullptr) throw base::Error(AICF_ERROR, "no plugin defines its op any more");
+    Subject subject(std::make_shared<core::LoadedVariant>(plugin_, loaded), op, *device_,
                     [this](const Step& step) { announce(step.doing); });
     const core::Problem problem = subject.parse(request.sample);
     Lab lab(subject, 0, false);
@@ -112,21 +117,21 @@ class VerificationDesk {
       finding = cost_of(problem) <= kCostOfSmallProblem
                     ? run_trial(lab, {problem}).finding
                     : try_large(lab, problem, request.call_flags);
-    } catch (const sdk::Error& error) {
+    } catch (const base::Error& error) {
       const bool lacks_data = dynamic_cast<const NoTestData*>(&error) != nullptr;
       if (!lacks_data && error.status() != AICF_NOT_IMPLEMENTED) throw;
       report_.obstacle = Obstacle::no_reference;
       return;
     }
     // That harms no call, and only passes the problem to the next variant.
-    if (finding && finding->rule == Rule::prepare) throw sdk::Error(AICF_ERROR, finding->message);
+    if (finding && finding->rule == Rule::prepare) throw base::Error(AICF_ERROR, finding->message);
     report_.cases = 1;
     if (!finding) return;
     finding->problem.clear();  // the host says which it was
     report_.findings = {*finding};
   }
 
-  const core::LineToParent* parent_;
+  const platform::LineToParent* parent_;
   VariantReport report_;
   OpFinder ops_;
   const core::Device* device_;
@@ -136,15 +141,16 @@ class VerificationDesk {
 
 }  // namespace
 
-void serve_verifications(const core::GateRequest& request, const core::LineToParent& parent) try {
-  const core::LineFromParent from_parent;
-  core::system::keep_freed_memory();
-  VerificationDesk desk(request, parent);
+void serve_verifications(const core::GateRequest& request,
+                         const platform::LineToParent& parent) try {
+  const platform::LineFromParent from_parent;
+  platform::keep_freed_memory();
+  VerificationServer server(request, parent);
   parent.write(to_line(GateVerdict{.outcome = GateVerdict::Outcome::kPassed}));
   while (const std::optional<std::string> line = from_parent.read()) {
-    parent.write(to_line(desk.verify(core::parse_problem_request(*line))));
+    parent.write(to_line(server.verify(core::parse_problem_request(*line))));
   }
-} catch (const sdk::Error& error) {
+} catch (const base::Error& error) {
   parent.write(to_line(GateVerdict{.reason = error.what()}));
 }
 

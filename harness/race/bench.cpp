@@ -2,27 +2,29 @@
 
 #include <fmt/core.h>
 
-#include <aicf/sdk/call.hpp>
-#include <aicf/sdk/dtype.hpp>
+#include <aicf/base/dtype.hpp>
+#include <aicf/base/error.hpp>
 #include <algorithm>
 #include <tuple>
 
+#include "core/select/decomposed.hpp"
 #include "formats/names.hpp"
-#include "harness/race/steward.hpp"
+#include "harness/race/guarded_race.hpp"
 
 namespace aicf::harness {
 namespace {
 
 constexpr std::string_view kSweepPlugin = "bandwidth";
 constexpr std::string_view kSweepOp = "bandwidth.sweep";
-constexpr std::array<std::string_view, 3> kDefaultBaselines{"cublas", "blas", kSweepPlugin};
+constexpr std::array<std::string_view, 4> kDefaultBaselines{core::kDecomposedPlugin, "cublas",
+                                                            "blas", kSweepPlugin};
 
-bool matches(const std::string& pattern, const core::Variant& variant) {
-  return pattern == variant.plugin().name() || formats::glob_matches(pattern, variant.id());
+bool matches(const std::string& pattern, const core::LoadedVariant& variant) {
+  return pattern == variant.plugin().name() || formats::id_matches(pattern, variant.id());
 }
 
 /// A variant that is less precise than the op promises contends only when it is named in full.
-bool contends(const core::Variant& variant, const std::vector<std::string>& only) {
+bool contends(const core::LoadedVariant& variant, const std::vector<std::string>& only) {
   if (!variant.is_precise()) return std::ranges::count(only, variant.id()) != 0;
   return only.empty() ||
          std::ranges::any_of(only, [&](const auto& pattern) { return matches(pattern, variant); });
@@ -40,7 +42,7 @@ std::optional<core::Problem> sweep_like(const core::Registry& registry,
                                         const core::Problem& problem) {
   double written = 0;
   for (const auto& output : problem.outputs()) {
-    double bytes = sdk::dtype_bits(output->dtype) / 8.0;
+    double bytes = base::dtype_bits(output->dtype) / 8.0;
     for (const int64_t length : output->shape) bytes *= static_cast<double>(length);
     written += bytes;
   }
@@ -106,7 +108,7 @@ CaseResult describe(const core::Problem& problem, Status status = AICF_OK, std::
   result.on_gpu = problem.device().is_gpu();
   result.flops = problem.flops();
   result.bytes = problem.bytes();
-  result.verified = problem.op().descriptor().reference != nullptr;
+  result.verified = formats::has_reference(problem.op().descriptor());
   return result;
 }
 
@@ -114,21 +116,21 @@ CaseResult describe(const core::Problem& problem, Status status = AICF_OK, std::
 
 void validate(const BenchOptions& options, const core::Registry& registry) {
   validate(options.timer);
-  std::vector<std::string> names{std::string(kNoBaseline)};
+  std::vector<std::string> names{std::string(kNoBaseline), std::string(core::kDecomposedPlugin)};
   for (const auto& plugin : registry.plugins()) names.emplace_back(plugin->name());
   if (!options.baseline.empty() && std::ranges::count(names, options.baseline) == 0) {
-    throw sdk::Error(
+    throw base::Error(
         AICF_INVALID_ARGUMENT,
-        fmt::format("the baseline {} is not a loaded plugin{}", formats::quote(options.baseline),
-                    formats::suggestion(options.baseline, names)));
+        fmt::format("the baseline {} is not a loaded plugin{}", base::quote(options.baseline),
+                    base::suggestion(options.baseline, names)));
   }
   names.erase(names.begin());
   for (const auto& variant : registry.variants()) names.push_back(variant->id());
   for (const std::string& pattern : options.only) {
     if (std::ranges::none_of(registry.variants(), [&](auto& v) { return matches(pattern, *v); })) {
-      throw sdk::Error(AICF_INVALID_ARGUMENT,
-                       fmt::format("--only {} matches no loaded variant{}", formats::quote(pattern),
-                                   formats::suggestion(pattern, names)));
+      throw base::Error(AICF_INVALID_ARGUMENT,
+                        fmt::format("--only {} matches no loaded variant{}", base::quote(pattern),
+                                    base::suggestion(pattern, names)));
     }
   }
 }
@@ -167,7 +169,8 @@ CaseResult bench(const core::Context& context, const core::Problem& problem,
   CaseResult result;
   if (lineup.has(Side::contenders)) {
     // Not `explain`, which would compile its choice before the compile time is taken.
-    const core::Variant* preferred = core::preferred_variant(*registry, problem, context.policy());
+    const core::LoadedVariant* preferred =
+        core::preferred_variant(*registry, problem, context.policy());
     for (Runner& runner : lineup.runners) {
       runner.entrant.followed = runner.variant == preferred;
       if (!options.only.empty()) runner.entrant.feared_seconds = 0;  // it was asked for

@@ -5,6 +5,8 @@
 #include <deque>
 #include <string_view>
 
+#include "core/model/inference.hpp"
+#include "core/model/overlap.hpp"
 #include "formats/npy.hpp"
 
 namespace aicf::harness {
@@ -44,11 +46,17 @@ Operands::Operands(const core::Problem& problem, uint64_t seed, size_t copies)
   std::vector<const TensorDesc*> given;
   for (const auto& spec : problem.inputs()) {
     const bool from_file = spec && !spec->path.empty();
-    given.push_back(from_file ? &files.emplace_back(*spec).tensor : nullptr);
+    const auto stated = problem.stated_inputs();
+    given.push_back(from_file        ? &files.emplace_back(*spec).tensor
+                    : stated.empty() ? nullptr
+                                     : stated[given.size()]);
   }
-  data_ = std::make_unique<TestData>(
-      problem.op().descriptor(), frame_.call(), problem.flops(),
-      TestData::Options{.seed = seed, .copies = copies, .given = given, .guard = kGuardBytes});
+  data_ = std::make_unique<TestData>(problem.op().descriptor(), frame_.call(), problem.flops(),
+                                     TestData::Options{.seed = seed,
+                                                       .copies = copies,
+                                                       .given = given,
+                                                       .typical_indices = true,
+                                                       .guard = kGuardBytes});
 }
 
 size_t Operands::copies_past_cache(const core::Problem& problem) {
@@ -92,7 +100,8 @@ std::vector<size_t> Operands::input_hashes(size_t copy, Stream stream) const {
   for (size_t input = 0; input < problem_->inputs().size(); ++input) {
     const TensorDesc* tensor = data_->operands(copy).inputs()[input];
     if (tensor == nullptr || tensor->data == nullptr || is_written(input)) continue;
-    const Placement placement = Placement::of(*tensor, 0);
+    const Placement placement = Placement::of(
+        core::ByteView(*tensor, core::packed_size(problem_->op(), input, *tensor)).get(), 0);
     const HostBytes bytes(placement.end - placement.begin);
     const auto* lowest =
         static_cast<std::byte*>(tensor->data) - (placement.origin - placement.begin);

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/problem.hpp"
+#include "core/model/problem.hpp"
 #include "harness/data/test_data.hpp"
 
 namespace aicf::harness {

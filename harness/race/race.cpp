@@ -73,7 +73,7 @@ class Race {
     for (;;) {
       try {
         hold_trials();
-        hold_contest();
+        hold_race();
         return result_;
       } catch (const Disqualified& fault) {
         trials_[fault.entrant].reset();
@@ -239,7 +239,7 @@ class Race {
     result_.winners.at(static_cast<size_t>(side)) = winner;
   }
 
-  void hold_contest() {
+  void hold_race() {
     Field field = enter_qualifying();
     if (field.empty()) return;
     const Timings qualifying = hold_qualifying(field);

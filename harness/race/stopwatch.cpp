@@ -3,12 +3,10 @@
 #include <chrono>
 #include <map>
 
-#include "core/cuda/objects.hpp"
+#include "platform/cuda/objects.hpp"
 
 namespace aicf::harness {
 namespace {
-
-namespace cuda = core::cuda;
 
 class CpuStopwatch : public Stopwatch {
  public:
@@ -60,14 +58,14 @@ class GpuStopwatch : public Stopwatch {
   ~GpuStopwatch() override { (void)synchronize_(stream()); }
 
   [[nodiscard]] Stream stream() const override { return stream_.get(); }
-  void wait() override { cuda::synchronize(stream()); }
+  void wait() override { platform::cuda::synchronize(stream()); }
   void rehearse(const Heat& heat) override { graph_of(heat); }
 
   std::vector<double> time(std::span<const Heat> heats) override {
     for (const Heat& heat : heats) rehearse(heat);
     if (events_.size() <= heats.size()) events_.resize(heats.size() + 1);
     // The pause lets the host get ahead, so that no heat's time includes waiting for its launch.
-    cuda::launch(pause_, 1, 1, stream());
+    platform::cuda::launch(pause_, 1, 1, stream());
     events_[0].record(stream());
     for (size_t i = 0; i < heats.size(); ++i) {
       graph_of(heats[i]).launch(stream());
@@ -82,7 +80,7 @@ class GpuStopwatch : public Stopwatch {
   }
 
  private:
-  const cuda::Graph& graph_of(const Heat& heat) {
+  const platform::cuda::Graph& graph_of(const Heat& heat) {
     const std::pair key(heat.entrant, heat.launches);
     auto found = graphs_.find(key);
     if (found == graphs_.end()) {
@@ -96,15 +94,16 @@ class GpuStopwatch : public Stopwatch {
     return found->second;
   }
 
-  using Synchronize = cuda::Result (*)(Stream);
+  using Synchronize = platform::cuda::Result (*)(Stream);
 
   Launcher launcher_;
-  Synchronize synchronize_ = reinterpret_cast<Synchronize>(cuda::symbol("cuStreamSynchronize"));
-  cuda::OwnedStream stream_;
-  cuda::Module module_{kPauseKernel};
-  cuda::Handle pause_ = module_.function("aicf_pause");
-  std::vector<cuda::Event> events_;
-  std::map<std::pair<size_t, int64_t>, cuda::Graph> graphs_;
+  Synchronize synchronize_ =
+      reinterpret_cast<Synchronize>(platform::cuda::symbol("cuStreamSynchronize"));
+  platform::cuda::OwnedStream stream_;
+  platform::cuda::Module module_{kPauseKernel};
+  platform::cuda::Handle pause_ = module_.function("aicf_pause");
+  std::vector<platform::cuda::Event> events_;
+  std::map<std::pair<size_t, int64_t>, platform::cuda::Graph> graphs_;
 };
 
 }  // namespace

@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <algorithm>
 #include <map>
 
-#include "core/cuda/driver.hpp"
 #include "harness/race/operands.hpp"
 #include "harness/race/statistics.hpp"
+#include "platform/cuda/driver.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -57,7 +57,7 @@ class DeviceTrack : public Track {
     std::vector<double> seconds;
     try {
       seconds = stopwatch_->time(heats);
-    } catch (const sdk::Error& error) {
+    } catch (const base::Error& error) {
       lose_device(heats, error);
     }
     for (size_t i = 0; i < heats.size(); ++i) {
@@ -90,7 +90,7 @@ class DeviceTrack : public Track {
       if (!first_call) first_call = seconds;  // on the CPU, the trial is that very call
       stray = operands.data().find_stray_write(copy, stream);
       if (stray) return "it wrote outside " + *stray;
-      if (runner.problem->op().descriptor().reference == nullptr) return std::nullopt;
+      if (!formats::has_reference(runner.problem->op().descriptor())) return std::nullopt;
       const auto mismatch =
           operands.data().verify(copy, runner.variant->descriptor().precision, stream);
       return mismatch ? std::optional(mismatch->describe()) : std::nullopt;
@@ -130,7 +130,7 @@ class DeviceTrack : public Track {
   }
 
   /// The GPU's context is lost, so the race cannot go on.
-  [[noreturn]] void lose_device(std::span<const Heat> heats, const sdk::Error& error) const {
+  [[noreturn]] void lose_device(std::span<const Heat> heats, const base::Error& error) const {
     std::string ids;
     for (const Heat& heat : heats) {
       ids += (ids.empty() ? "" : " or ") + runners_[heat.entrant].variant->id();
@@ -141,7 +141,7 @@ class DeviceTrack : public Track {
   void wait_for(const Heat& heat) {
     try {
       stopwatch_->wait();
-    } catch (const sdk::Error& error) {
+    } catch (const base::Error& error) {
       lose_device({&heat, 1}, error);
     }
   }
@@ -183,7 +183,7 @@ class DeviceTrack : public Track {
       overheads_[entrant].compile = clock_() - start;
       ready = {.prepared = nullptr, .workspace = workspace_of(prepared->workspace_size())};
       ready.prepared = std::move(prepared);
-    } catch (const sdk::Error& error) {
+    } catch (const base::Error& error) {
       const bool declined = error.status() == AICF_NOT_IMPLEMENTED;
       throw Disqualified(entrant, declined ? Outcome::declined : Outcome::failed, error.what());
     }
@@ -192,9 +192,9 @@ class DeviceTrack : public Track {
   /// Heats run one at a time, so all share the largest workspace so far.
   Allocation workspace_of(uint64_t size) {
     if (size > workspace_limit_) {
-      throw sdk::Error(AICF_ERROR,
-                       fmt::format("it needs {} bytes of workspace, and the limit is {}", size,
-                                   workspace_limit_));
+      throw base::Error(AICF_ERROR,
+                        fmt::format("it needs {} bytes of workspace, and the limit is {}", size,
+                                    workspace_limit_));
     }
     if (size > workspace_size_) {
       workspace_ = memory_->allocate(size);
@@ -216,7 +216,7 @@ class DeviceTrack : public Track {
         ready.prepared->launch(call);
         if (++copy == operands.data().copies()) copy = 0;
       }
-    } catch (const sdk::Error& error) {
+    } catch (const base::Error& error) {
       throw Disqualified(heat.entrant, Outcome::failed, error.what());
     }
   }
@@ -239,15 +239,15 @@ class DeviceTrack : public Track {
 
 void validate(const TimerOptions& options) {
   if (!(options.seconds > 0 && options.seconds <= 3600)) {
-    throw sdk::Error(AICF_INVALID_ARGUMENT,
-                     fmt::format("the seconds for a race must be above 0 and at most 3600, not {}",
-                                 options.seconds));
+    throw base::Error(AICF_INVALID_ARGUMENT,
+                      fmt::format("the seconds for a race must be above 0 and at most 3600, not {}",
+                                  options.seconds));
   }
 }
 
 std::vector<Runner> runners_for(const core::Registry& registry, const core::Problem& problem) {
   std::vector<Runner> runners;
-  for (const core::Variant* variant : registry.variants_of(problem.op())) {
+  for (const core::LoadedVariant* variant : registry.variants_of(problem.op())) {
     if (!variant->settings().enabled) continue;
     if (const core::Fit fit = variant->fit(problem)) {
       const bool fallback = fit.priority < AICF_PRIORITY_GENERIC;
@@ -267,7 +267,7 @@ RaceResult race_here(std::span<const Runner> runners, const TimerOptions& option
                      uint64_t workspace_limit, Purpose purpose, const WorkSink& on_work) {
   const core::Device& device = runners.front().problem->device();
   const core::DeviceScope scope(device);
-  std::optional<core::cuda::RelaxedCapture> leave_other_captures_alone;
+  std::optional<platform::cuda::RelaxedCapture> leave_other_captures_alone;
   if (device.is_gpu()) leave_other_captures_alone.emplace();
 
   std::vector<Entrant> entrants;

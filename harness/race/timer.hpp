@@ -7,21 +7,21 @@
 #include <span>
 #include <vector>
 
-#include "core/context.hpp"
+#include "core/api/context.hpp"
 #include "harness/race/race.hpp"
 #include "harness/race/stopwatch.hpp"
 
 namespace aicf::harness {
 
-class Arena;
-std::shared_ptr<Arena> new_arena();
+class RaceChild;
+std::shared_ptr<RaceChild> new_child();
 
 struct TimerOptions {
   double seconds = Rules().seconds;  ///< for each problem; see Rules
   uint64_t seed = 0;                 ///< of the inputs and the shuffles
   Clock clock = steady_seconds;      ///< for all that the host times
   /// Copies of the options share it. Null: all races are held in this process.
-  std::shared_ptr<Arena> arena = new_arena();
+  std::shared_ptr<RaceChild> child = new_child();
 };
 
 /// Throws INVALID_ARGUMENT unless `seconds` is above 0 and at most an hour.
@@ -35,7 +35,7 @@ class DeviceLost : public std::runtime_error {
 
 /// A variant on a problem that it fits.
 struct Runner {
-  const core::Variant* variant = nullptr;
+  const core::LoadedVariant* variant = nullptr;
   const core::Problem* problem = nullptr;
   AicfPriority priority = AICF_UNSUPPORTED;
   Entrant entrant{};

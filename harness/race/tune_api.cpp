@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/barrier.hpp"
-#include "core/cuda/driver.hpp"
+#include "core/api/barrier.hpp"
 #include "formats/error.hpp"
 #include "harness/race/tuner.hpp"
+#include "platform/cuda/driver.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -26,8 +26,8 @@ bool is_capturing(const core::Device& device, Stream stream) {
   if (!device.is_gpu()) return false;
   const core::DeviceScope scope(device);
   int status = 0;
-  core::cuda::check(core::cuda::driver().stream_is_capturing(stream, &status),
-                    "asking whether the stream is capturing");
+  platform::cuda::check(platform::cuda::driver().stream_is_capturing(stream, &status),
+                        "asking whether the stream is capturing");
   return status != 0;
 }
 

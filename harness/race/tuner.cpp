@@ -2,11 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
+#include <aicf/base/text.hpp>
 #include <algorithm>
 
 #include "harness/race/bench.hpp"
-#include "harness/race/steward.hpp"
+#include "harness/race/guarded_race.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -31,7 +32,7 @@ std::vector<core::Timing> still_valid(const core::TuningEntry& earlier,
                                       std::span<const Runner> candidates, bool keep_times) {
   std::vector<core::Timing> timings = earlier.timings;
   std::erase_if(timings, [&](const core::Timing& timing) {
-    const core::Variant* variant = registry.find_variant(timing.id);
+    const core::LoadedVariant* variant = registry.find_variant(timing.id);
     if (variant == nullptr) return !timing.wrong;
     if (!timing.is_current(*variant)) return true;
     return !timing.wrong &&
@@ -113,6 +114,26 @@ void complete(TuneResult& tuned, const core::Context& context,
   }
 }
 
+/// Whether its race had all these candidates as they are now, and its winner is among them.
+bool stands_for(const core::TuningEntry& entry, std::span<const Runner> candidates) {
+  const auto was_raced = [&](const Runner& runner) {
+    const core::Timing* timing = entry.find(runner.variant->id());
+    return timing != nullptr && timing->is_current(*runner.variant);
+  };
+  return std::ranges::all_of(candidates, was_raced) &&
+         std::ranges::any_of(candidates,
+                             [&](const Runner& one) { return one.variant->id() == entry.winner; });
+}
+
+/// The values that a problem's text states for its indices.
+std::string statements_in(std::string_view problem) {
+  std::string statements;
+  for (const std::string_view word : base::split(problem, ' ')) {
+    statements += word.substr(std::min(word.find('~'), word.size()));
+  }
+  return statements;
+}
+
 }  // namespace
 
 void TuneResult::require_winner() const {
@@ -121,15 +142,15 @@ void TuneResult::require_winner() const {
   for (const core::Timing& timing : entry.timings) {
     message += fmt::format("\n  {}  {}", timing.id, timing.note);
   }
-  throw sdk::Error(AICF_ERROR, message);
+  throw base::Error(AICF_ERROR, message);
 }
 
 TuneResult tune(const core::Context& context, const core::Problem& problem,
                 const TuneOptions& options) {
   TuneResult tuned{.entry = core::TuningEntry::of(problem)};
   if (problem.is_empty()) return tuned;
-  if (problem.op().descriptor().reference == nullptr) {
-    throw sdk::Error(
+  if (!formats::has_reference(problem.op().descriptor())) {
+    throw base::Error(
         AICF_NOT_IMPLEMENTED,
         fmt::format("{} cannot be tuned: the op has no reference, so no variant can be "
                     "shown to be right",
@@ -138,13 +159,19 @@ TuneResult tune(const core::Context& context, const core::Problem& problem,
   const auto registry = context.registry();
   const std::vector<Runner> candidates = candidates_for(context, *registry, problem);
   if (candidates.empty()) {
-    throw sdk::Error(AICF_NOT_IMPLEMENTED, context.explain(problem).refusal(problem));
+    throw base::Error(AICF_NOT_IMPLEMENTED, context.explain(problem).refusal(problem));
   }
 
   if (const std::optional<core::TuningEntry> earlier = context.tuning().find(problem)) {
-    const bool keep_times = !options.again && earlier->driver_version == tuned.entry.driver_version;
+    const bool keep_times = !options.again &&
+                            earlier->driver_version == tuned.entry.driver_version &&
+                            statements_in(earlier->problem) == statements_in(tuned.entry.problem);
     tuned.entry.timings = still_valid(*earlier, *registry, candidates, keep_times);
     tuned.previous_winner = earlier->winner;
+  } else if (!options.again) {
+    for (core::TuningEntry& mate : context.tuning().bucket_mates(problem)) {
+      if (stands_for(mate, candidates)) return {.entry = std::move(mate), .is_bucket_mate = true};
+    }
   }
   complete(tuned, context, candidates, options.timer);
   if (!tuned.raced.empty()) tuned.stored = context.tuning().store(tuned.entry);

@@ -20,6 +20,7 @@ struct TuneResult {
   std::string previous_winner{};       ///< empty if the problem was not tuned before
   std::vector<VariantResult> raced{};  ///< empty if the entry was up to date
   bool stored = true;                  ///< false if the cache's file could not be written
+  bool is_bucket_mate = false;  ///< the entry is that of a nearby batch size, which stands for it
 
   /// Throws ERROR, with each variant's fault, if there is no winner.
   void require_winner() const;

@@ -2,19 +2,19 @@
 
 #include <algorithm>
 
-#include "formats/file.hpp"
 #include "loader/locations.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::harness {
 namespace {
 
-std::string_view fingerprint_of(const core::Variant& variant) {
+std::string_view fingerprint_of(const core::LoadedVariant& variant) {
   const char* fingerprint = variant.descriptor().fingerprint;
   return fingerprint != nullptr ? fingerprint : "";
 }
 
 /// A new instance of an unchanged library says by its fingerprints which variants are new.
-bool is_same_build(const core::Variant& a, const core::Variant& b) {
+bool is_same_build(const core::LoadedVariant& a, const core::LoadedVariant& b) {
   return &a.plugin() == &b.plugin() ||
          (!fingerprint_of(a).empty() && fingerprint_of(a) == fingerprint_of(b) &&
           a.plugin().content_hash() == b.plugin().content_hash() &&
@@ -36,7 +36,7 @@ void enter(std::vector<Runner>& runners, const Variants& variants, const core::P
 }
 
 std::optional<core::Problem> largest_sample(const core::Registry& registry,
-                                            const core::Variant& variant,
+                                            const core::LoadedVariant& variant,
                                             const core::Device& device) {
   const KernelVariant& own = variant.descriptor();
   const AicfOpDesc& op = registry.op(own.op)->descriptor();
@@ -56,7 +56,7 @@ std::optional<core::Problem> largest_sample(const core::Registry& registry,
 }  // namespace
 
 bool is_bundled(const std::string& library) {
-  return formats::folder_of(library) == formats::absolute_path(loader::bundled_plugin_folder());
+  return platform::folder_of(library) == platform::absolute_path(loader::bundled_plugin_folder());
 }
 
 void Judge::trust_bundled(const core::Registry& registry) {
@@ -149,7 +149,7 @@ std::optional<Challenge> Judge::race(const core::Context& context, const Change&
   enter(with_last, replaced_by(*registry, passed), problem, Side::baseline);
   if (with_last.size() > contenders && challenge.against_others.best() != nullptr) {
     TimerOptions here = timer;
-    here.arena = nullptr;  // no other process can build from sources that were since edited
+    here.child = nullptr;  // no other process can build from sources that were since edited
     challenge.against_last = bench_runners(context, problem, with_last, here);
   }
   return challenge;

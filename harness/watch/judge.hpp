@@ -14,7 +14,7 @@
 
 namespace aicf::harness {
 
-using Variants = std::vector<std::shared_ptr<const core::Variant>>;
+using Variants = std::vector<std::shared_ptr<const core::LoadedVariant>>;
 
 /// The variants of one plugin that are new, or differ from those last judged.
 struct Change {
@@ -57,7 +57,7 @@ class Judge {
   void accept(const core::Registry& registry, const Change& change);
 
  private:
-  using ById = std::map<std::string, std::shared_ptr<const core::Variant>>;
+  using ById = std::map<std::string, std::shared_ptr<const core::LoadedVariant>>;
 
   [[nodiscard]] Change proven_part(Change change) const;
   [[nodiscard]] Variants replaced_by(const core::Registry& registry, const Change& passed) const;

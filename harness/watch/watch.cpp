@@ -2,19 +2,19 @@
 
 #include <fmt/core.h>
 
+#include <aicf/base/path.hpp>
 #include <algorithm>
 #include <mutex>
 #include <thread>
 #include <utility>
 
-#include "formats/file.hpp"
-#include "formats/path.hpp"
 #include "harness/check/targets.hpp"
 #include "loader/change_watch.hpp"
 #include "loader/discovery.hpp"
 #include "loader/file_state.hpp"
 #include "loader/locations.hpp"
-#include "loader/platform.hpp"
+#include "platform/environment.hpp"
+#include "platform/file.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -40,9 +40,9 @@ class Loop {
     std::vector<std::string> paths;
     try {
       paths = discovered_files(manifest_for(check), check, /*with_disabled=*/false);
-    } catch (const sdk::Error&) {  // NOLINT(bugprone-empty-catch): loading reports it
+    } catch (const base::Error&) {  // NOLINT(bugprone-empty-catch): loading reports it
     }
-    if (!manifest.empty()) paths.push_back(formats::absolute_path(manifest));
+    if (!manifest.empty()) paths.push_back(platform::absolute_path(manifest));
     return paths;
   }
 
@@ -84,7 +84,7 @@ class Loop {
 
   /// A linker removes its output and then writes it, and that is no failure.
   bool is_still_to_come(const std::string& file) {
-    if (loader::change_mark(file) != 0) return loader::platform::is_open_for_writing(file);
+    if (loader::change_mark(file) != 0) return platform::is_open_for_writing(file);
     if (!context_) listener_.note(file + " does not exist yet");
     return true;
   }
@@ -99,7 +99,7 @@ class Loop {
       } else {
         context_.emplace(context_options());
       }
-    } catch (const sdk::Error& error) {
+    } catch (const base::Error& error) {
       pass_on_log({error.what()});
       fail(error.what());
       return false;
@@ -155,7 +155,7 @@ class Loop {
     CheckReport report;
     try {
       report = check_plugins(options);
-    } catch (const sdk::Error& error) {
+    } catch (const base::Error& error) {
       if (!loaded.changed()) fail(error.what());
     }
     if (loaded.changed()) return judge_.postpone(change);
@@ -186,14 +186,14 @@ class Loop {
         any_fits = any_fits || challenge;
       }
       if (!any_fits) listener_.note(why_no_race(passed, problems));
-    } catch (const sdk::Error& error) {
+    } catch (const base::Error& error) {
       fail(fmt::format("{} was not raced: {}", name, error.what()));
     }
     pass_on_log({});
   }
 
   static std::string why_no_race(const Change& passed, std::span<const core::Problem> problems) {
-    const core::Variant& variant = *passed.variants.front();
+    const core::LoadedVariant& variant = *passed.variants.front();
     for (const core::Problem& problem : problems) {
       if (problem.op().name() == variant.descriptor().op && !problem.is_empty()) {
         return fmt::format("{} was not raced on {}: {}", variant.id(), to_string(problem.spec()),
@@ -229,7 +229,7 @@ void watch(const WatchOptions& options, WatchListener& listener) {
 FileMarks::FileMarks(std::span<const std::string> paths) {
   for (const std::string& path : paths) {
     std::error_code error;
-    if (!is_directory(formats::to_path(path), error)) marks_[path] = loader::change_mark(path);
+    if (!is_directory(base::to_path(path), error)) marks_[path] = loader::change_mark(path);
   }
 }
 

@@ -18,7 +18,7 @@ using sdk::Matrix;
 constexpr int64_t kLargestIndex = std::numeric_limits<blasint>::max();
 
 /// A matrix as a row-major BLAS call describes it.
-struct Layout {
+struct BlasMatrix {
   CBLAS_TRANSPOSE transpose;
   blasint leading;
 };
@@ -31,10 +31,10 @@ std::optional<blasint> leading_dimension(const Matrix& matrix) {
   return static_cast<blasint>(leading);
 }
 
-std::optional<Layout> layout_of(const Matrix& matrix) {
-  if (const auto leading = leading_dimension(matrix)) return Layout{CblasNoTrans, *leading};
+std::optional<BlasMatrix> layout_of(const Matrix& matrix) {
+  if (const auto leading = leading_dimension(matrix)) return BlasMatrix{CblasNoTrans, *leading};
   if (const auto leading = leading_dimension(matrix.transposed()))
-    return Layout{CblasTrans, *leading};
+    return BlasMatrix{CblasTrans, *leading};
   return std::nullopt;
 }
 
@@ -88,8 +88,8 @@ void multiply(const sdk::Gemm& gemm, int64_t batch, Routine routine) {
   if (!library) {
     add_product_plainly<T>(gemm, batch);
   } else if (gemm.k != 0) {
-    const Layout a = *layout_of(gemm.a);
-    const Layout b = *layout_of(gemm.b);
+    const BlasMatrix a = *layout_of(gemm.a);
+    const BlasMatrix b = *layout_of(gemm.b);
     routine(CblasRowMajor, a.transpose, b.transpose, static_cast<blasint>(gemm.m),
             static_cast<blasint>(gemm.n), static_cast<blasint>(gemm.k),
             static_cast<T>(gemm.attr.alpha), row_of<T>(gemm.a, batch, 0), a.leading,

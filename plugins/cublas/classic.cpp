@@ -34,9 +34,9 @@ class Classic : public sdk::Variant {
 
   void launch(const sdk::Call& call) const override {
     const sdk::Gemm gemm = normalised(call);
-    const Layout a(gemm.a);
-    const Layout b(gemm.b);
-    const Layout out(gemm.out);
+    const CublasMatrix a(gemm.a);
+    const CublasMatrix b(gemm.b);
+    const CublasMatrix out(gemm.out);
     const Scalar alpha(gemm, gemm.attr.alpha);
     const Scalar beta(gemm, gemm.reads_c() ? gemm.attr.beta : 0);
     call.prepared<Bound>().handle->with_classic([&](cublasHandle_t handle) {

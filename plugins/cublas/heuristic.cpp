@@ -23,7 +23,7 @@ std::string scale_obstacle(const sdk::Gemm& gemm) {
 /// kernel on unaligned rows, and with a beta of 1 it may add in place in the output's dtype.
 bool may_round_twice(const sdk::Gemm& gemm, bool in_place) {
   const auto aligned = [](const sdk::Matrix& matrix) {
-    const Layout layout(matrix);
+    const CublasMatrix layout(matrix);
     const int64_t lengths = layout.rows | layout.leading_dimension | matrix.batch_stride;
     return matrix.alignment >= 16 && lengths * sdk::dtype_size(matrix.dtype) % 16 == 0;
   };
@@ -86,7 +86,7 @@ void set(cublasLtMatmulPreferenceOpaque_t& preference, cublasLtMatmulPreferenceA
 }
 
 cublasLtMatrixLayoutOpaque_t describe(const sdk::Matrix& matrix) {
-  const Layout layout(matrix);
+  const CublasMatrix layout(matrix);
   cublasLtMatrixLayoutOpaque_t result{};
   check(cublasLtMatrixLayoutInit(&result, layout.type, layout.rows, layout.columns,
                                  layout.leading_dimension),
@@ -103,12 +103,12 @@ struct Descriptors {
     const cudaDataType scalar_type = gemm.a.dtype == AICF_F64 ? CUDA_R_64F : CUDA_R_32F;
     check(cublasLtMatmulDescInit(&matmul, compute_type(gemm), scalar_type),
           "cublasLtMatmulDescInit");
-    set(matmul, CUBLASLT_MATMUL_DESC_TRANSA, Layout(gemm.b).operation);
-    set(matmul, CUBLASLT_MATMUL_DESC_TRANSB, Layout(gemm.a).operation);
+    set(matmul, CUBLASLT_MATMUL_DESC_TRANSA, CublasMatrix(gemm.b).operation);
+    set(matmul, CUBLASLT_MATMUL_DESC_TRANSB, CublasMatrix(gemm.a).operation);
     set(matmul, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(gemm));
     if (gemm.bias.present()) {
       set(matmul, CUBLASLT_MATMUL_DESC_BIAS_POINTER, gemm.bias.data);
-      set(matmul, CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, Layout(gemm.bias).type);
+      set(matmul, CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, CublasMatrix(gemm.bias).type);
     }
     if (gemm.b_scale.present())
       set(matmul, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, gemm.b_scale.data);

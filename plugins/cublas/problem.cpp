@@ -61,7 +61,7 @@ std::string layout_obstacle(const sdk::Gemm& gemm) {
   return "";
 }
 
-Layout::Layout(const sdk::Matrix& matrix)
+CublasMatrix::CublasMatrix(const sdk::Matrix& matrix)
     : type(cuda_type(matrix.dtype)), operation(has_dense_rows(matrix) ? CUBLAS_OP_N : CUBLAS_OP_T) {
   const sdk::Matrix stored = operation == CUBLAS_OP_N ? matrix : matrix.transposed();
   rows = stored.columns;

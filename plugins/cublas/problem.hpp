@@ -20,8 +20,8 @@ sdk::Gemm normalised(const sdk::Call& call);
 std::string layout_obstacle(const sdk::Gemm& gemm);
 
 /// One of our matrices as cuBLAS sees its transpose.
-struct Layout {
-  explicit Layout(const sdk::Matrix& matrix);
+struct CublasMatrix {
+  explicit CublasMatrix(const sdk::Matrix& matrix);
 
   cudaDataType type;
   cublasOperation_t operation;

@@ -9,7 +9,9 @@ if(NOT COMMAND aicf_add_plugin)
   add_library(aicf_xxhash INTERFACE)
   target_compile_definitions(aicf_xxhash INTERFACE XXH_INLINE_ALL)
   get_target_property(sdk_include aicf::sdk INTERFACE_INCLUDE_DIRECTORIES)
+  get_target_property(base_include aicf::base INTERFACE_INCLUDE_DIRECTORIES)
 elseif(AICF_CUDA)
+  set(base_include ${PROJECT_SOURCE_DIR}/base/include)
   set(sdk_include ${PROJECT_SOURCE_DIR}/sdk/include)
 else()
   return()
@@ -17,7 +19,8 @@ endif()
 
 # The headers that kernels may include travel inside the library, so it works wherever it is copied.
 file(GLOB sdk_headers CONFIGURE_DEPENDS ${sdk_include}/aicf/tile.cuh ${sdk_include}/aicf/tile/*
-     ${sdk_include}/aicf/engine/* ${sdk_include}/aicf/sdk/portable.hpp)
+     ${sdk_include}/aicf/engine/* ${sdk_include}/aicf/sdk/portable.hpp
+     ${base_include}/aicf/base/portable.hpp)
 file(GLOB own_headers CONFIGURE_DEPENDS device/*)
 add_custom_command(OUTPUT embedded.cpp
   COMMAND ${CMAKE_COMMAND} "-DHEADERS=${sdk_headers};${own_headers}"

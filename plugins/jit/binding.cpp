@@ -79,14 +79,14 @@ class Binder {
   }
 
   static void check_layout(const Operand& operand, const TensorDesc& tensor) {
-    if (operand.layout == Layout::kContiguous && tensor.contiguous == 0) {
+    if (operand.layout == Ordering::kContiguous && tensor.contiguous == 0) {
       decline("needs ", operand.name, " to be contiguous");
     }
     if (tensor.alignment < operand.alignment) {
       decline("needs ", operand.name, " to start at a multiple of ", operand.alignment, " bytes");
     }
-    if (operand.layout != Layout::kRowMajor && operand.layout != Layout::kColumnMajor) return;
-    const int dense = operand.layout == Layout::kRowMajor ? 1 : 2;
+    if (operand.layout != Ordering::kRowMajor && operand.layout != Ordering::kColumnMajor) return;
+    const int dense = operand.layout == Ordering::kRowMajor ? 1 : 2;
     const char* lines = dense == 1 ? "rows" : "columns";
     if (sdk::broadcast_length(tensor, dense) > 1 && sdk::broadcast_stride(tensor, dense) != 1) {
       decline("needs ", operand.name, " to be ", dense == 1 ? "row" : "column", "-major");
@@ -204,7 +204,7 @@ class Binder {
 
   std::string bind_load(BoundArgument& load) const {
     const Names& lengths = load.argument->expressions;
-    const bool by_columns = d_.operands[load.argument->operand].layout == Layout::kColumnMajor;
+    const bool by_columns = d_.operands[load.argument->operand].layout == Ordering::kColumnMajor;
     load.tile = {static_cast<int>(within("the tile's", lengths[0], 1, UINT16_MAX)),
                  static_cast<int>(within("the tile's", lengths[1], 1, UINT16_MAX)),
                  sdk::dtype_size(load.matrix.dtype),

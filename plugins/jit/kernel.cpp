@@ -99,16 +99,16 @@ std::string without_echoes(const std::string& log) {
 
 }  // namespace
 
-Kernel::Kernel(std::shared_ptr<Workshop> workshop, std::shared_ptr<const Family> family,
+Kernel::Kernel(std::shared_ptr<Toolchain> toolchain, std::shared_ptr<const Family> family,
                Configuration configuration)
-    : workshop_(std::move(workshop)),
+    : toolchain_(std::move(toolchain)),
       family_(std::move(family)),
       configuration_(std::move(configuration)) {}
 
 std::string Kernel::fingerprint() const {
   const bool compiled = description().language == Language::kCuda;
   return hash_of({description().text, configuration_.variant_name, family_->sources.hash,
-                  compiled ? workshop_->compiler.identity() : ""});
+                  compiled ? toolchain_->compiler.identity() : ""});
 }
 
 std::string Kernel::objection(int32_t capability) const {
@@ -122,7 +122,7 @@ std::string Kernel::objection(int32_t capability) const {
   if (const auto error = precompile_errors_.find(capability); error != precompile_errors_.end()) {
     return error->second;
   }
-  return description().language == Language::kCuda ? workshop_->compiler.absence() : "";
+  return description().language == Language::kCuda ? toolchain_->compiler.absence() : "";
 }
 
 const Binary& Kernel::binary(AicfDtype dtype, int32_t capability) const {
@@ -147,7 +147,7 @@ void Kernel::precompile(int32_t capability) {
     for (const AicfDtype dtype : description().dtypes) static_cast<void>(binary(dtype, capability));
   } catch (const sdk::Error& error) {
     precompile_errors_[capability] = error.what();
-    workshop_->log(AICF_LOG_ERROR, cat(configuration_.variant_name, " ", error.what()));
+    toolchain_->log(AICF_LOG_ERROR, cat(configuration_.variant_name, " ", error.what()));
   }
 }
 
@@ -165,9 +165,9 @@ Binary Kernel::build(AicfDtype dtype, int32_t capability) const {
   const std::string before = declarations(described, configuration_, dtype);
   const std::string checks = parameter_checks(described, dtype);
   const std::string key = hash_of({before, sources.hash, checks, described.kernel,
-                                   join(options, "\n"), workshop_->compiler.identity()});
-  if (std::optional<Binary> cached = workshop_->cache.find(key)) {
-    workshop_->log(AICF_LOG_DEBUG, cat("found ", label, " in the cache"));
+                                   join(options, "\n"), toolchain_->compiler.identity()});
+  if (std::optional<Binary> cached = toolchain_->cache.find(key)) {
+    toolchain_->log(AICF_LOG_DEBUG, cat("found ", label, " in the cache"));
     return std::move(*cached);
   }
 
@@ -177,21 +177,21 @@ Binary Kernel::build(AicfDtype dtype, int32_t capability) const {
           "using AicfJitKernel = decltype(aicf::jit::parameters_of(", described.kernel, "));\n",
           line_directive(described.path, described.arguments_line), checks);
   const auto start = std::chrono::steady_clock::now();
-  auto [compiled, log] = workshop_->compiler.compile(program, sources, described.kernel, options);
+  auto [compiled, log] = toolchain_->compiler.compile(program, sources, described.kernel, options);
   const auto elapsed = std::chrono::steady_clock::now() - start;
-  workshop_->log(AICF_LOG_DEBUG, cat(compiled ? "compiled " : "failed to compile ", label, " in ",
-                                     elapsed / std::chrono::milliseconds(1), " ms"));
+  toolchain_->log(AICF_LOG_DEBUG, cat(compiled ? "compiled " : "failed to compile ", label, " in ",
+                                      elapsed / std::chrono::milliseconds(1), " ms"));
   log = without_echoes(log);
   if (compiled ? !log.empty() : log.size() > kLongMessage) {
-    workshop_->log(AICF_LOG_WARNING, cat("compiling ", label, ":\n", log));
+    toolchain_->log(AICF_LOG_WARNING, cat("compiling ", label, ":\n", log));
   }
   if (!compiled) fail("does not compile for ", form, ":\n", log);
 
   try {
-    workshop_->cache.store(key, *compiled);
+    toolchain_->cache.store(key, *compiled);
   } catch (const sdk::Error& error) {
-    if (!workshop_->warned_of_cache.exchange(true)) {
-      workshop_->log(AICF_LOG_WARNING, cat("compiled kernels are not kept: ", error.what()));
+    if (!toolchain_->warned_of_cache.exchange(true)) {
+      toolchain_->log(AICF_LOG_WARNING, cat("compiled kernels are not kept: ", error.what()));
     }
   }
   return std::move(*compiled);

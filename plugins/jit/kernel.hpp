@@ -9,7 +9,7 @@
 namespace aicf::jit {
 
 /// What all the kernels of an instance share.
-struct Workshop {
+struct Toolchain {
   const AicfHost& host;
   Compiler compiler;
   DiskCache cache;
@@ -28,7 +28,7 @@ struct Family {
 
 class Kernel {
  public:
-  Kernel(std::shared_ptr<Workshop> workshop, std::shared_ptr<const Family> family,
+  Kernel(std::shared_ptr<Toolchain> toolchain, std::shared_ptr<const Family> family,
          Configuration configuration);
 
   [[nodiscard]] const Description& description() const { return family_->description; }
@@ -47,7 +47,7 @@ class Kernel {
  private:
   [[nodiscard]] Binary build(AicfDtype dtype, int32_t capability) const;
 
-  std::shared_ptr<Workshop> workshop_;
+  std::shared_ptr<Toolchain> toolchain_;
   std::shared_ptr<const Family> family_;
   Configuration configuration_;
   std::map<int32_t, std::string> precompile_errors_;

@@ -89,19 +89,19 @@ class Catalogue {
   void fill() {
     if (options_.kernel_paths.empty()) return;
     const AicfHost& host = plugin_.host();
-    workshop_.reset(new Workshop{host, Compiler(options_.nvrtc, to_path(host.plugin_dir)),
-                                 DiskCache(to_path(host.cache_dir), options_.cache_mib << 20)});
+    toolchain_.reset(new Toolchain{host, Compiler(options_.nvrtc, to_path(host.plugin_dir)),
+                                   DiskCache(to_path(host.cache_dir), options_.cache_mib << 20)});
     for (const Path& folder : options_.kernel_paths) {
       if (watch(folder)) logging_mistakes([&] { add_folder(folder); });
     }
     for (const Path& path : cuda_files_) {
       if (watched_.contains(path) || watched_.contains(Path(path).replace_extension(".toml")))
         continue;
-      workshop_->log(AICF_LOG_WARNING, cat(to_utf8(path), " is not used, since there is no ",
-                                           to_utf8(path.stem()), ".toml beside it"));
+      toolchain_->log(AICF_LOG_WARNING, cat(to_utf8(path), " is not used, since there is no ",
+                                            to_utf8(path.stem()), ".toml beside it"));
     }
-    if (needs_compiler_ && !workshop_->compiler.absence().empty()) {
-      workshop_->log(AICF_LOG_WARNING, "compiling kernels " + workshop_->compiler.absence());
+    if (needs_compiler_ && !toolchain_->compiler.absence().empty()) {
+      toolchain_->log(AICF_LOG_WARNING, "compiling kernels " + toolchain_->compiler.absence());
     }
   }
 
@@ -118,7 +118,7 @@ class Catalogue {
     try {
       body();
     } catch (const std::runtime_error& error) {
-      workshop_->log(AICF_LOG_ERROR, error.what());
+      toolchain_->log(AICF_LOG_ERROR, error.what());
     }
   }
 
@@ -151,7 +151,7 @@ class Catalogue {
     }
     for (const Configuration& configuration : description.configurations) {
       claim(configuration.variant_name, description);
-      auto kernel = std::make_unique<Kernel>(workshop_, family, configuration);
+      auto kernel = std::make_unique<Kernel>(toolchain_, family, configuration);
       for (const int32_t capability : options_.precompile) kernel->precompile(capability);
       add_variant(plugin_, std::move(kernel));
     }
@@ -177,7 +177,7 @@ class Catalogue {
 
   sdk::Plugin& plugin_;
   Options options_;
-  std::shared_ptr<Workshop> workshop_;
+  std::shared_ptr<Toolchain> toolchain_;
   std::set<Path> watched_;
   std::vector<Path> cuda_files_;
   std::map<std::string, std::string> owners_;  // of variants' names

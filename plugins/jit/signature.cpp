@@ -25,10 +25,10 @@ void read_needs(Scanner& scanner, Operand& operand) {
     } else {
       if (has_layout) reject("an operand has one layout");
       has_layout = true;
-      operand.layout = static_cast<Layout>(choice);
+      operand.layout = static_cast<Ordering>(choice);
     }
   }
-  if (operand.layout == Layout::kColumnMajor && operand.lengths.size() < 2) {
+  if (operand.layout == Ordering::kColumnMajor && operand.lengths.size() < 2) {
     reject("column_major needs two lengths or more");
   }
 }
@@ -36,16 +36,16 @@ void read_needs(Scanner& scanner, Operand& operand) {
 void check_operand_suits(Kind kind, const Operand& operand) {
   const size_t rank = operand.lengths.size();
   if (kind == Kind::kSpan) {
-    if (rank == 1 || operand.layout == Layout::kContiguous) return;
+    if (rank == 1 || operand.layout == Ordering::kContiguous) return;
     reject("a span needs a contiguous operand, or one with a single length");
   }
   if (rank > 3) reject("a matrix has at most three lengths: batch, rows and columns");
   if (kind == Kind::kMatrix) return;
   if (operand.optional) reject("TMA cannot move an optional operand");
-  if (operand.layout == Layout::kStrided) {
+  if (operand.layout == Ordering::kStrided) {
     reject("TMA needs an operand that is contiguous, row_major or column_major");
   }
-  if (kind == Kind::kTmaStore && operand.layout == Layout::kColumnMajor) {
+  if (kind == Kind::kTmaStore && operand.layout == Ordering::kColumnMajor) {
     reject("TMA cannot store to a column_major operand");
   }
 }

@@ -6,14 +6,14 @@
 
 namespace aicf::jit {
 
-enum class Layout { kContiguous, kRowMajor, kColumnMajor, kStrided };
+enum class Ordering { kContiguous, kRowMajor, kColumnMajor, kStrided };
 
 /// "b: T[k, n] column_major align=16"
 struct Operand {
   std::string name;
   AicfDtype dtype = AICF_DTYPE_NONE;  // none: T
   Names lengths;                      // each a name or a number
-  Layout layout = Layout::kContiguous;
+  Ordering layout = Ordering::kContiguous;
   int64_t alignment = 1;
   bool optional = false;
   bool output = false;

@@ -8,31 +8,14 @@
 namespace aicf::rotary {
 namespace {
 
-bool fits(const TensorDesc& x, const TensorDesc& table) {
-  return x.ndim == 4 && table.ndim == 3 && x.dtype == table.dtype &&
-         (table.shape[0] == 1 || sdk::lengths_match(table.shape[0], x.shape[0])) &&
-         sdk::lengths_match(table.shape[1], x.shape[2]) &&
-         sdk::lengths_match(table.shape[2], x.shape[3]);
-}
+constexpr const char* kSignature = R"(
+  q: T[batch, heads, tokens, length], k: T[batch, k_heads, tokens, length],
+  cos: T[#batch, tokens, length], sin: T[#batch, tokens, length]
+  -> q_out: T[batch, heads, tokens, length], k_out: T[batch, k_heads, tokens, length];
+  length % 2 == 0 else "a head must have an even length";
+  sizes(batch, heads, tokens, length); varying(batch, tokens))";
 
 struct Rope {
-  void infer(const sdk::Call& call, sdk::Inference& result) const {
-    const TensorDesc& q = call.input(kQ);
-    const TensorDesc& k = call.input(kK);
-    const TensorDesc& cos = call.input(kCos);
-    const TensorDesc& sin = call.input(kSin);
-    if (!sdk::is_float(q.dtype) || !fits(q, cos) || !fits(q, sin) || !fits(k, cos) ||
-        !sdk::lengths_match(q.shape[0], k.shape[0]) || (q.shape[3] > 0 && q.shape[3] % 2 != 0)) {
-      throw sdk::invalid("q is " + sdk::tensor_text(q) + ", k " + sdk::tensor_text(k) + ", cos " +
-                         sdk::tensor_text(cos) + " and sin " + sdk::tensor_text(sin) +
-                         ", but q and k must be [batch, heads, tokens, length] and the others "
-                         "[batch or 1, tokens, length], with one float dtype and an even length");
-    }
-    result.set_output(q.dtype, sdk::shape_of(q), kQ);
-    result.set_output(k.dtype, sdk::shape_of(k), kK);
-    result.set_sizes({q.shape[0], q.shape[1], q.shape[2], q.shape[3]});
-  }
-
   void reference(const sdk::Call& call, const sdk::Reference& query) const {
     const TensorDesc& x = call.input(query.operand() - (kSin + 1));
     const int64_t length = x.shape[3];
@@ -106,17 +89,14 @@ struct OnCpu : sdk::Variant {
 };
 
 void define(sdk::Plugin& plugin) {
-  plugin.add_op(sdk::make_op(
-      Rope{},
-      {.name = kOp,
-       .description = "the rotary position embedding of queries and keys",
-       .operands =
-           {{"q"}, {"k"}, {"cos"}, {"sin"}, {"q_out", AICF_ROLE_OUT}, {"k_out", AICF_ROLE_OUT}},
-       .sizes = {{"batch", AICF_SIZE_BATCH}, {"heads"}, {"tokens", AICF_SIZE_BATCH}, {"length"}},
-       .samples = {"bf16:3x8x1x128 bf16:3x2x1x128 bf16:1x1x128 bf16:1x1x128",
-                   "f16:2x3x37x46 f16:2x1x37x46 f16:2x37x46 f16:2x37x46",
-                   "f32:2x4x9x64 f32:2x4x64x9.T f32:2x9x64 f32:1x9x64",
-                   "f64:1x2x5x6 f64:1x3x5x6 f64:1x5x6 f64:1x5x6"}}));
+  plugin.add_op(
+      sdk::make_op(Rope{}, {.name = kOp,
+                            .description = "the rotary position embedding of queries and keys",
+                            .signature = kSignature,
+                            .samples = {"bf16:3x8x1x128 bf16:3x2x1x128 bf16:1x1x128 bf16:1x1x128",
+                                        "f16:2x3x37x46 f16:2x1x37x46 f16:2x37x46 f16:2x37x46",
+                                        "f32:2x4x9x64 f32:2x4x64x9.T f32:2x9x64 f32:1x9x64",
+                                        "f64:1x2x5x6 f64:1x3x5x6 f64:1x5x6 f64:1x5x6"}}));
   plugin.add<OnCpu>({.name = "cpu", .op = kOp, .flags = kFlags});
 #ifdef AICF_ROTARY_GPU
   add_gpu_variant(plugin);

@@ -13,7 +13,7 @@
 
 namespace aicf::smem_tiled {
 
-struct Problem {
+struct KernelArguments {
   Factor a, b;
   int64_t k;
   uint32_t tiles_down, tiles_across;
@@ -110,7 +110,7 @@ AICF_DEVICE void multiply(LoaderA a, LoaderB b, int64_t k, Stage<Tiling> (&stage
 /// Registers cannot be indexed at run time, so a row passes through shared memory. Then the
 /// epilogue can be a loop, and is compiled once instead of for every register.
 template <class Tiling>
-AICF_DEVICE void finish(const Accumulator<Tiling>& accumulator, const Problem& problem,
+AICF_DEVICE void finish(const Accumulator<Tiling>& accumulator, const KernelArguments& problem,
                         const TilePlace& place, SharedStorage<Tiling>& shared) {
   __syncthreads();
 #pragma unroll 1
@@ -136,7 +136,7 @@ AICF_DEVICE void finish(const Accumulator<Tiling>& accumulator, const Problem& p
 
 template <class Tiling, class LoaderA, class LoaderB>
 __global__ void __launch_bounds__(Tiling::kThreads, Tiling::kBlocksPerSm)
-    gemm_kernel(const __grid_constant__ Problem problem) {
+    gemm_kernel(const __grid_constant__ KernelArguments problem) {
   extern __shared__ uint4 shared_memory[];
   auto& shared = *reinterpret_cast<SharedStorage<Tiling>*>(shared_memory);
   const TilePlace place = place_of(blockIdx.x, problem.tiles_down, problem.tiles_across);

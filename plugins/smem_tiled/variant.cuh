@@ -1,4 +1,4 @@
-// The host side of the variants: from a call to a kernel and its Problem.
+// The host side of the variants: from a call to a kernel and its KernelArguments.
 #pragma once
 
 #include <aicf/engine/launch.cuh>
@@ -9,7 +9,7 @@
 
 namespace aicf::smem_tiled {
 
-using Kernel = void (*)(Problem);
+using Kernel = void (*)(KernelArguments);
 
 inline sdk::Gemm gemm_of(const sdk::Call& call, int64_t group = 0) {
   sdk::Gemm gemm(call, group);
@@ -55,7 +55,7 @@ class TiledGemm : public sdk::Variant {
  private:
   [[nodiscard]] virtual Kernel kernel_for(const sdk::Gemm& gemm) const = 0;
 
-  static Problem problem_of(const sdk::Gemm& gemm) {
+  static KernelArguments problem_of(const sdk::Gemm& gemm) {
     return {.a = factor_of(gemm.a),
             .b = factor_of(gemm.b.transposed()),
             .k = gemm.k,

@@ -46,7 +46,7 @@ __global__ void __launch_bounds__(kThreads)
 
 void load_add_groups() { sdk::load_kernel(add_groups_kernel); }
 
-void add_groups(const sdk::Call& call, const Problem& problem, int groups) {
+void add_groups(const sdk::Call& call, const GemmArguments& problem, int groups) {
   const sdk::Gemm& gemm = problem.gemm;
   const auto quads = static_cast<uint32_t>(sdk::ceil_div(gemm.m, 4) * gemm.n * gemm.batches);
   sdk::launch_kernel(

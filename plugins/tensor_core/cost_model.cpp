@@ -25,7 +25,7 @@ constexpr double kUnitTile = 128 * 256;
 constexpr double kProduct = 0.592;
 constexpr double kStore = 1.36;
 constexpr double kAddend = 2.83;  // more
-constexpr double kRelay = 3;
+constexpr double kStreamKCost = 3;
 constexpr double kStoreByPatches = 1.37;  // more
 constexpr double kActivation = 3.58;      // more
 constexpr double kSplitStore = 9.76;
@@ -107,7 +107,7 @@ double memory_bytes(const sdk::Gemm& gemm) {
   return bytes;
 }
 
-double fixed_time(const Problem& problem, const Tactic& tactic, bool fills_gpu) {
+double fixed_time(const GemmArguments& problem, const Tactic& tactic, bool fills_gpu) {
   double time = kLaunch + (fills_gpu ? kNoRoomForNextKernel : 0);
   if (tactic.sharers.rows > 1) time += kShareB;
   if (tactic.sharers.columns > 1) time += kShareA;
@@ -131,15 +131,15 @@ int clusters_at_one_block_per_sm(const Tactic& tactic, const AicfDeviceInfo& dev
   return std::max(1, (cluster % 2 == 0 ? sms * 10 / 11 : sms * 9 / 10) / cluster);
 }
 
-double estimate_microseconds(const Shape& shape, const Problem& problem, const Tactic& tactic,
+double estimate_microseconds(const Shape& shape, const GemmArguments& problem, const Tactic& tactic,
                              const AicfDeviceInfo& device) {
   const sdk::Gemm& gemm = problem.gemm;
   const int cluster = tactic.cluster_size();
   const double jobs = count(gemm.m, shape.rows * tactic.sharers.rows) *
                       count(gemm.n, shape.columns * tactic.sharers.columns) *
                       static_cast<double>(gemm.batches) * tactic.groups;
-  const double waves = tactic.relays
-                           ? problem.relay(tactic).waves()
+  const double waves = tactic.stream_k
+                           ? problem.stream_k(tactic).waves()
                            : std::ceil(jobs / clusters_at_one_block_per_sm(tactic, device));
   const double together = std::min<double>(tactic.blocks_per_sm, waves);
   const double steps = count(sdk::ceil_div(gemm.k, shape.depth), tactic.splits * tactic.groups);
@@ -172,7 +172,7 @@ double estimate_microseconds(const Shape& shape, const Problem& problem, const T
       2 * jobs * cluster > static_cast<double>(device.sm_count * tactic.blocks_per_sm);
   const bool is_large_split = shape.strategy == Strategy::kSplit && shape.warpgroups > 1;
   return fixed_time(problem, tactic, fills_gpu) + (is_large_split ? kLargeSplit : 0) +
-         (takes_turns ? store : 0) + (tactic.relays ? kRelay * tile : 0) +
+         (takes_turns ? store : 0) + (tactic.stream_k ? kStreamKCost * tile : 0) +
          soft_max(waves * per_tile, jobs * cluster * steps * from_l2 / kFromL2,
                   memory_bytes(gemm) / kFromMemory);
 }

@@ -18,7 +18,7 @@ struct Form {
   tile::Order a_order;
   tile::Order b_order;
 
-  static Form of(const Problem& problem) {
+  static Form of(const GemmArguments& problem) {
     return {problem.a.matrix.dtype, problem.b.matrix.dtype, problem.a.order, problem.b.order};
   }
 };

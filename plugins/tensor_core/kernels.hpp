@@ -12,7 +12,7 @@ struct Kernel {
   /// Loads it on the current device, and returns how many clusters of this tactic fit there at
   /// once.
   int (*load)(const Tactic& tactic);
-  void (*launch)(const sdk::Call& call, const Problem& problem, const Tactic& tactic);
+  void (*launch)(const sdk::Call& call, const GemmArguments& problem, const Tactic& tactic);
 };
 
 // Each list is compiled in a file of its own, so that they build in parallel.
@@ -25,10 +25,10 @@ std::vector<Kernel> mma_sync_kernels();
 
 /// Copies the factors that the problem has placed in the workspace, if any.
 void load_repack();
-void repack(const sdk::Call& call, const Problem& problem);
+void repack(const sdk::Call& call, const GemmArguments& problem);
 
 /// Adds up the problem's partial sums, and stores them through the epilogue.
 void load_add_groups();
-void add_groups(const sdk::Call& call, const Problem& problem, int groups);
+void add_groups(const sdk::Call& call, const GemmArguments& problem, int groups);
 
 }  // namespace aicf::tensor_core

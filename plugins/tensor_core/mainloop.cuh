@@ -21,7 +21,7 @@ struct Factors {
   WarmUp a_warm_up;
   WarmUp b_warm_up;
 
-  static Factors of(const Problem& problem, const Tactic& tactic) {
+  static Factors of(const GemmArguments& problem, const Tactic& tactic) {
     constexpr int kSize = element_bytes(Config::kInputs);
     constexpr int kWarmDepth =
         std::clamp(384 / (Config::kRows + Config::kColumns), 1, 4) * WarmUp::kCacheLine / kSize;

@@ -76,7 +76,8 @@ Kernel mma_sync_kernel() {
     sdk::load_kernel(mma_sync_gemm<Config>, kSharedBytes);
     return 0;
   };
-  const auto launch = [](const sdk::Call& call, const Problem& problem, const Tactic& tactic) {
+  const auto launch = [](const sdk::Call& call, const GemmArguments& problem,
+                         const Tactic& tactic) {
     const sdk::Gemm& gemm = problem.gemm;
     const auto schedule = problem.schedule(tactic);
     const Arguments arguments{tile::global_matrix(problem.a.matrix),

@@ -8,14 +8,14 @@
 // Ping-pong:   two warpgroups take whole tiles in turn, so any epilogue hides behind the other's
 //              products. That pays when K is short or the epilogue is long.
 //
-// With either, relay.hpp lets idle blocks help with the last wave of tiles.
+// With either, stream-K.hpp lets idle blocks help with the last wave of tiles.
 #pragma once
 
-#include "baton.cuh"
 #include "epilogue.cuh"
-#include "itinerary.cuh"
 #include "kernels.hpp"
 #include "mainloop.cuh"
+#include "partial_tile.cuh"
+#include "work_list.cuh"
 
 namespace aicf::tensor_core {
 
@@ -48,19 +48,19 @@ struct Persistent {
   static constexpr bool kLooksAhead = !kTakesTurns && Config::kInputs != Inputs::kFp8;
   static constexpr bool kStoresLate = kLooksAhead && kTeamSize > 1;
 
-  static constexpr bool kRelays = Config::shape().can_relay();
+  static constexpr bool kStreamK = Config::shape().can_stream_k();
 
   struct Arguments {
     Factors<Config> factors;
-    Itinerary itinerary;
+    WorkList work_list;
     tile::TileStore out;
     Epilogue epilogue;
-    BatonSpace batons;
+    PartialTileSpace partials;
 
-    AICF_DEVICE Baton<Accumulator> baton(const Leg& leg) const {
-      const int job = leg.job - itinerary.relay.first_relayed_job();
-      const int tile = job * itinerary.schedule.cluster_size() + tile::rank_in_cluster();
-      return Baton<Accumulator>(batons, tile, 4 * kTeamSize);
+    AICF_DEVICE PartialTile<Accumulator> partial(const Leg& leg) const {
+      const int job = leg.job - work_list.stream_k.first_split_job();
+      const int tile = job * work_list.schedule.cluster_size() + tile::rank_in_cluster();
+      return PartialTile<Accumulator>(partials, tile, 4 * kTeamSize);
     }
   };
 
@@ -71,39 +71,39 @@ struct Persistent {
     tile::let_next_kernel_start();
     for (int index = 1;; ++index) {
       arguments.factors.template load<A, B>(pipeline, stop.origin, stop.leg.steps);
-      const Relay::Route route = arguments.itinerary.route();
+      const StreamK::Route route = arguments.work_list.route();
       if (index == route.size()) break;
-      stop = arguments.itinerary.stop_for(route[index]);
+      stop = arguments.work_list.stop_for(route[index]);
     }
     pipeline.finish();
   }
 
   static AICF_DEVICE void consume(const Arguments& arguments, Pipeline<Config>& pipeline,
                                   StopsAhead ahead, Writer writer, int warpgroup) {
-    const Itinerary& itinerary = arguments.itinerary;
-    const int stops = itinerary.route().size();
+    const WorkList& work_list = arguments.work_list;
+    const int stops = work_list.route().size();
     const tile::Turns turns(warpgroup);
     tile::wait_for_earlier_kernels();
     const float scale = arguments.epilogue.scale_at({});
 
     for (int index = warpgroup / kTeamSize; index < stops; index += kTeams) {
       const auto [leg, origin] =
-          kLooksAhead ? ahead.next(itinerary, index) : itinerary.stop_for(itinerary.route()[index]);
+          kLooksAhead ? ahead.next(work_list, index) : work_list.stop_for(work_list.route()[index]);
       const int steps = leg.steps.count();
       const bool is_last = index == stops - 1;
-      const bool finishes = !kRelays || leg.steps.last == arguments.factors.steps;
+      const bool finishes = !kStreamK || leg.steps.last == arguments.factors.steps;
       Accumulator c(warpgroup % kTeamSize * Accumulator::kRows);
       if (finishes && !arguments.epilogue.is_empty) {
         arguments.epilogue.template prefetch<Accumulator>(
             {origin.row + c.first_row(), origin.column, origin.batch});
       }
-      if (kRelays && leg.steps.first > 0) {
-        arguments.baton(leg).take_over(c, leg.steps.first);
+      if (kStreamK && leg.steps.first > 0) {
+        arguments.partial(leg).take_over(c, leg.steps.first);
       } else if (Config::kInputs == Inputs::kFp8) {
         c.clear();
       }
       if (kTakesTurns && index > 0) {
-        pipeline.skip(itinerary.route()[index - 1].steps.count());
+        pipeline.skip(work_list.route()[index - 1].steps.count());
         turns.wait();
       }
       const int lead = is_last ? kLastLead : kLead;
@@ -117,7 +117,7 @@ struct Persistent {
       if (finishes) {
         store(arguments.epilogue, scale, c, origin, writer, is_last);
       } else {
-        arguments.baton(leg).hand_on(c, leg.steps.last);
+        arguments.partial(leg).hand_on(c, leg.steps.last);
       }
     }
     writer.finish();
@@ -154,8 +154,8 @@ __global__ void __launch_bounds__(kThreads<Config>, Config::kWarpgroups == 1 ? 2
   tile::SharedMemory shared;
   auto* staging = shared.take<typename Gemm::Writer::Staging>(Config::kWarpgroups);
   StopsAhead ahead;
-  Pipeline<Config> pipeline(shared, Gemm::kTeamSize, arguments.itinerary.schedule.cluster_size(),
-                            [&] { ahead.look_from(arguments.itinerary, 0); });
+  Pipeline<Config> pipeline(shared, Gemm::kTeamSize, arguments.work_list.schedule.cluster_size(),
+                            [&] { ahead.look_from(arguments.work_list, 0); });
   const Stop first = ahead[0];
 
   if (warpgroup == Config::kWarpgroups) {
@@ -185,17 +185,18 @@ Kernel persistent_kernel() {
     sdk::load_kernel(persistent_gemm<Config>, tile::kMaxSharedBytes);
     return sdk::resident_clusters(persistent_gemm<Config>, persistent_launch<Config>(tactic, 1));
   };
-  const auto launch = [](const sdk::Call& call, const Problem& problem, const Tactic& tactic) {
+  const auto launch = [](const sdk::Call& call, const GemmArguments& problem,
+                         const Tactic& tactic) {
     using Gemm = Persistent<Config>;
-    const Relay relay = problem.relay(tactic);
+    const StreamK stream_k = problem.stream_k(tactic);
     const typename Gemm::Arguments arguments{
         Factors<Config>::of(problem, tactic),
-        {problem.schedule(tactic), relay},
+        {problem.schedule(tactic), stream_k},
         tile::any_store<typename Gemm::Accumulator>(problem.gemm.out),
         Epilogue::of(problem.gemm),
-        problem.batons(relay.relayed_jobs() * tactic.cluster_size())};
+        problem.partials(stream_k.split_jobs() * tactic.cluster_size())};
     sdk::launch_kernel(call, persistent_gemm<Config>,
-                       persistent_launch<Config>(tactic, relay.clusters()), arguments);
+                       persistent_launch<Config>(tactic, stream_k.clusters()), arguments);
   };
   return {Config::shape(), load, launch};
 }

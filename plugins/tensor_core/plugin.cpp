@@ -8,7 +8,7 @@
 namespace aicf::tensor_core {
 namespace {
 
-struct Plan : sdk::Prepared {
+struct PreparedGemm : sdk::Prepared {
   Tactic tactic;
 };
 
@@ -28,32 +28,32 @@ class TensorCoreGemm : public sdk::Variant {
     const AicfPriority band =
         shape.strategy == Strategy::kMmaSync ? AICF_PRIORITY_GENERIC : AICF_PRIORITY_TUNED;
     if (call.any_batch()) return band + (shape.rows == 128 && shape.columns == 128 ? 9000 : 8000);
-    return band +
-           place_in_band(choose_tactic(shape, Problem(shape, call), call.device()).microseconds);
+    return band + place_in_band(
+                      choose_tactic(shape, GemmArguments(shape, call), call.device()).microseconds);
   }
 
   [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {
-    const Problem problem(kernel_.shape, call);
-    auto plan = std::make_unique<Plan>();
+    const GemmArguments problem(kernel_.shape, call);
+    auto plan = std::make_unique<PreparedGemm>();
     plan->tactic = load_best_tactic(problem, call.device());
     if (problem.repacked_bytes != 0) load_repack();
     return plan;
   }
 
   [[nodiscard]] uint64_t query_workspace(const sdk::Call& call) const override {
-    return Problem(kernel_.shape, call).workspace_bytes(call.prepared<Plan>().tactic);
+    return GemmArguments(kernel_.shape, call).workspace_bytes(call.prepared<PreparedGemm>().tactic);
   }
 
   void launch(const sdk::Call& call) const override {
-    const auto& plan = call.prepared<Plan>();
-    const Problem problem(kernel_.shape, call);
+    const auto& plan = call.prepared<PreparedGemm>();
+    const GemmArguments problem(kernel_.shape, call);
     repack(call, problem);
     kernel_.launch(call, problem, plan.tactic);
   }
 
  private:
   /// A green context may have no room for a cluster that the whole GPU runs.
-  [[nodiscard]] Tactic load_best_tactic(const Problem& problem,
+  [[nodiscard]] Tactic load_best_tactic(const GemmArguments& problem,
                                         const AicfDeviceInfo& device) const {
     Tactic tactic = choose_tactic(kernel_.shape, problem, device).tactic;
     while (true) {
@@ -77,7 +77,7 @@ std::string name_of(const Shape& shape) {
          std::to_string(shape.columns) + kInputs.at(static_cast<size_t>(shape.inputs));
 }
 
-/// Problems that reach several waves of tiles, a relay with a residual, a split K, and rows that
+/// Problems that reach several waves of tiles, stream-K with a residual, a split K, and rows that
 /// need repacking.
 std::vector<std::string> samples_for(Inputs inputs) {
   const std::string dtype = inputs == Inputs::kHalf  ? "bf16:"

@@ -86,7 +86,7 @@ bool has_short_epilogue(const sdk::Gemm& gemm) {
          gemm.attr.activation != AICF_ACTIVATION_GELU;
 }
 
-Problem::Problem(const Shape& shape, const sdk::Call& call)
+GemmArguments::GemmArguments(const Shape& shape, const sdk::Call& call)
     : gemm(oriented(shape, call)),
       shape_(shape),
       in_place_(call.in_place()),
@@ -95,7 +95,7 @@ Problem::Problem(const Shape& shape, const sdk::Call& call)
   b = place(gemm.b, Order::kColumnMajor);
 }
 
-Factor Problem::place(const sdk::Matrix& source, Order along_k) {
+Factor GemmArguments::place(const sdk::Matrix& source, Order along_k) {
   const bool is_a = along_k == Order::kRowMajor;
   const Order across_k = is_a ? Order::kColumnMajor : Order::kRowMajor;
   const bool may_cross_k = is_a ? shape_.takes_column_major_a() : shape_.takes_row_major_b();
@@ -112,7 +112,7 @@ Factor Problem::place(const sdk::Matrix& source, Order along_k) {
   return {order == Order::kRowMajor ? copy : copy.transposed(), order, true};
 }
 
-tile::Schedule<> Problem::schedule(const Tactic& tactic) const {
+tile::Schedule<> GemmArguments::schedule(const Tactic& tactic) const {
   constexpr int kBandRows =
       2048;  // about the side of the square that one wave of large tiles covers
   const tile::Extent matrix{static_cast<int>(gemm.m), static_cast<int>(gemm.n)};
@@ -127,22 +127,22 @@ tile::Schedule<> Problem::schedule(const Tactic& tactic) const {
   return result;
 }
 
-Relay Problem::relay(const Tactic& tactic) const {
-  Relay result(schedule(tactic).jobs(), static_cast<int>(sdk::ceil_div(gemm.k, shape_.depth)),
-               tactic.resident_clusters);
+StreamK GemmArguments::stream_k(const Tactic& tactic) const {
+  StreamK result(schedule(tactic).jobs(), static_cast<int>(sdk::ceil_div(gemm.k, shape_.depth)),
+                 tactic.resident_clusters);
   // In ping-pong, one warpgroup's sums change hands behind the other's products.
   const bool is_hidden = shape_.strategy == Strategy::kPingPong;
-  if (tactic.relays) result.balance(is_hidden ? RelayCosts{1, 1, 5} : RelayCosts{6, 3, 6});
+  if (tactic.stream_k) result.balance(is_hidden ? StreamKCosts{1, 1, 5} : StreamKCosts{6, 3, 6});
   return result;
 }
 
-BatonSpace Problem::batons(int tiles) const {
+PartialTileSpace GemmArguments::partials(int tiles) const {
   const uint64_t sums = sizeof(float) * tiles * shape_.rows * shape_.columns;
   return {static_cast<float*>(offset_by(workspace_, repacked_bytes)),
           static_cast<uint64_t*>(offset_by(workspace_, repacked_bytes + sums))};
 }
 
-sdk::Matrix Problem::partial_sums(int groups) const {
+sdk::Matrix GemmArguments::partial_sums(int groups) const {
   const int64_t column_stride = sdk::round_up(gemm.m, 4);
   return {.data = offset_by(workspace_, repacked_bytes),
           .dtype = AICF_F32,
@@ -154,11 +154,11 @@ sdk::Matrix Problem::partial_sums(int groups) const {
           .batch_stride = column_stride * gemm.n};
 }
 
-uint64_t Problem::workspace_bytes(const Tactic& tactic) const {
-  if (tactic.relays) {
+uint64_t GemmArguments::workspace_bytes(const Tactic& tactic) const {
+  if (tactic.stream_k) {
     const uint64_t each =
         sizeof(float) * shape_.rows * shape_.columns + sizeof(uint64_t) * shape_.warpgroups * 4;
-    return repacked_bytes + each * relay(tactic).relayed_jobs() * tactic.cluster_size();
+    return repacked_bytes + each * stream_k(tactic).split_jobs() * tactic.cluster_size();
   }
   if (tactic.groups == 1) return repacked_bytes;
   const sdk::Matrix sums = partial_sums(tactic.groups);

@@ -4,8 +4,8 @@
 #include <aicf/sdk/gemm.hpp>
 #include <string>
 
-#include "relay.hpp"
 #include "shape.hpp"
+#include "stream_k.hpp"
 
 namespace aicf::tensor_core {
 
@@ -23,13 +23,13 @@ struct Factor {
 bool has_short_epilogue(const sdk::Gemm& gemm);
 
 /// For each tile that changes hands: its sums, and a flag for each warp.
-struct BatonSpace {
+struct PartialTileSpace {
   float* sums;
   uint64_t* flags;
 };
 
-struct Problem {
-  Problem(const Shape& shape, const sdk::Call& call);
+struct GemmArguments {
+  GemmArguments(const Shape& shape, const sdk::Call& call);
 
   /// Batches are folded into rows, and the product is transposed where that suits the kernel.
   sdk::Gemm gemm;
@@ -40,9 +40,9 @@ struct Problem {
   /// The jobs that cover the product with the kernel's tiles.
   [[nodiscard]] tile::Schedule<> schedule(const Tactic& tactic) const;
   /// Which cluster of a persistent kernel does which of them.
-  [[nodiscard]] Relay relay(const Tactic& tactic) const;
+  [[nodiscard]] StreamK stream_k(const Tactic& tactic) const;
   /// Where the accumulators of that many tiles change hands, after the copies.
-  [[nodiscard]] BatonSpace batons(int tiles) const;
+  [[nodiscard]] PartialTileSpace partials(int tiles) const;
 
   /// The f32 sums of each group of a split K, one after another as batches, after the copies.
   [[nodiscard]] sdk::Matrix partial_sums(int groups) const;

@@ -89,7 +89,7 @@ void load_repack() {
   for (const int element_size : {1, 2, 4}) sdk::load_kernel(kernel_for(element_size));
 }
 
-void repack(const sdk::Call& call, const Problem& problem) {
+void repack(const sdk::Call& call, const GemmArguments& problem) {
   if (problem.repacked_bytes == 0) return;
   const Copy a = plan_copy(problem.gemm.a, problem.a);
   const Copy b = plan_copy(problem.gemm.b, problem.b);

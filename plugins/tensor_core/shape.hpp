@@ -31,7 +31,7 @@ struct Shape {
   AICF_HOST_DEVICE constexpr bool takes_row_major_b() const {
     return inputs == Inputs::kHalf && columns >= 64;
   }
-  AICF_HOST_DEVICE constexpr bool can_relay() const {
+  AICF_HOST_DEVICE constexpr bool can_stream_k() const {
     return strategy != Strategy::kSplit && warpgroups == 2;
   }
 };
@@ -56,7 +56,7 @@ struct Tactic {
   int splits = 1;             // parts of K that a cluster adds up through shared memory
   int groups = 1;             // parts of K that a second kernel adds up through the workspace
   int blocks_per_sm = 1;      // two have half the shared memory each
-  bool relays = false;        // idle clusters help with the last wave
+  bool stream_k = false;      // idle clusters help with the last wave
   int resident_clusters = 1;  // that fit on the GPU at once: a guess, until the kernel is loaded
 
   [[nodiscard]] constexpr int cluster_size() const { return sharers.size() * splits; }

@@ -161,7 +161,8 @@ Kernel split_kernel() {
     load_add_groups();
     return sdk::resident_clusters(split_gemm<Config>, split_launch<Config>(tactic, 1));
   };
-  const auto launch = [](const sdk::Call& call, const Problem& problem, const Tactic& tactic) {
+  const auto launch = [](const sdk::Call& call, const GemmArguments& problem,
+                         const Tactic& tactic) {
     const sdk::Gemm& gemm = problem.gemm;
     const bool grouped = tactic.groups > 1;
     const auto schedule = problem.schedule(tactic);

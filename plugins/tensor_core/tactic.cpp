@@ -13,7 +13,7 @@ int largest_cluster(int blocks_per_sm) { return blocks_per_sm == 1 ? 4 : 2; }
 
 }  // namespace
 
-Choice choose_tactic(const Shape& shape, const Problem& problem, const AicfDeviceInfo& device,
+Choice choose_tactic(const Shape& shape, const GemmArguments& problem, const AicfDeviceInfo& device,
                      int most_blocks) {
   const sdk::Gemm& gemm = problem.gemm;
   const int64_t down = sdk::ceil_div(gemm.m, shape.rows);
@@ -44,7 +44,7 @@ Choice choose_tactic(const Shape& shape, const Problem& problem, const AicfDevic
       for (int splits = 1; splits <= (splits_k ? 4 : 1); ++splits) {
         consider({sharers, splits, 1, blocks_per_sm});
       }
-      if (shape.can_relay()) consider({.sharers = sharers, .relays = true});
+      if (shape.can_stream_k()) consider({.sharers = sharers, .stream_k = true});
     }
     if (splits_k && groups > 1) consider({{}, 1, groups, blocks_per_sm});
   }

@@ -13,7 +13,7 @@ struct Choice {
   double microseconds;
 };
 
-Choice choose_tactic(const Shape& shape, const Problem& problem, const AicfDeviceInfo& device,
+Choice choose_tactic(const Shape& shape, const GemmArguments& problem, const AicfDeviceInfo& device,
                      int most_blocks = INT_MAX);
 
 }  // namespace aicf::tensor_core

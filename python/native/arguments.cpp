@@ -1,6 +1,6 @@
 #include "python/native/arguments.hpp"
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <algorithm>
 #include <cstring>
 #include <vector>
@@ -43,7 +43,7 @@ int32_t choice_of(nb::handle value, OperandName name, const AicfAttrDesc& field)
   if (found != choices.end()) return static_cast<int32_t>(found - choices.begin());
   const std::vector<std::string> names(choices.begin(), choices.end());
   raise(PyExc_ValueError,
-        name.text() + " cannot be " + formats::quote(text) + formats::suggestion(text, names));
+        name.text() + " cannot be " + base::quote(text) + base::suggestion(text, names));
 }
 
 AicfIntList list_of(nb::handle value, OperandName name) {
@@ -139,8 +139,8 @@ void Arguments::refuse_keyword(std::string_view keyword) const {
     names.emplace_back(op_->operand(slot).name);
   }
   for (const auto& attribute : op_->attributes()) names.emplace_back(attribute.descriptor->name);
-  raise(PyExc_TypeError, op_->name() + " has no operand or attribute " + formats::quote(keyword) +
-                             formats::suggestion(keyword, names));
+  raise(PyExc_TypeError, op_->name() + " has no operand or attribute " + base::quote(keyword) +
+                             base::suggestion(keyword, names));
 }
 
 }  // namespace aicf::python

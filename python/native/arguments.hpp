@@ -4,7 +4,7 @@
 #include <array>
 #include <memory>
 
-#include "core/registry.hpp"
+#include "core/model/registry.hpp"
 #include "formats/attributes.hpp"
 #include "python/native/framework.hpp"
 

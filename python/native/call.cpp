@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "core/dispatch/dispatcher.hpp"
-#include "core/dispatch/recorder.hpp"
-#include "core/inference.hpp"
+#include "core/model/inference.hpp"
+#include "core/store/recorder.hpp"
 #include "python/native/output_memo.hpp"
 
 namespace aicf::python {
@@ -28,7 +28,8 @@ class Request {
                  .num_outputs = static_cast<uint32_t>(op().outputs().size()),
                  .attr = arguments_.attr(),
                  .stream = nullptr,
-                 .variant = arguments_.variant()} {}
+                 .variant = arguments_.variant(),
+                 .constant_inputs = 0} {}
 
   [[nodiscard]] const core::Op& op() const { return *arguments_.op(); }
   [[nodiscard]] const Arguments& arguments() const { return arguments_; }

@@ -1,13 +1,13 @@
 #include "python/native/framework.hpp"
 
-#include <aicf/sdk/dtype.hpp>
+#include <aicf/base/dtype.hpp>
 #include <algorithm>
 #include <bit>
 #include <list>
 #include <unordered_map>
 #include <vector>
 
-#include "core/inference.hpp"
+#include "core/model/inference.hpp"
 
 namespace aicf::python {
 namespace {
@@ -45,7 +45,7 @@ AicfDtype dtype_from(nb::dlpack::dtype dtype) {
                                   {Code::UInt, AICF_U8},
                                   {Code::Bool, AICF_BOOL}};
   for (const Row& row : kRows) {
-    if (Code{dtype.code} == row.code && dtype.bits == sdk::dtype_bits(row.dtype)) {
+    if (Code{dtype.code} == row.code && dtype.bits == base::dtype_bits(row.dtype)) {
       return dtype.lanes == 1 ? row.dtype : AICF_DTYPE_NONE;
     }
   }
@@ -120,8 +120,8 @@ void set_item(const nb::object& tuple, size_t index, int64_t value) {
 
 void load_adapters() {
   adapters = new Adapters;
-  for (AicfDtype dtype = AICF_DTYPE_NONE; dtype == 0 || sdk::dtype_bits(dtype) != 0; ++dtype) {
-    adapters->dtype_names.push_back(str_of(sdk::dtype_name(dtype)));
+  for (AicfDtype dtype = AICF_DTYPE_NONE; dtype == 0 || base::dtype_bits(dtype) != 0; ++dtype) {
+    adapters->dtype_names.push_back(str_of(base::dtype_name(dtype)));
   }
 }
 
@@ -212,7 +212,7 @@ Array Framework::view(nb::handle array, OperandName name, std::pmr::memory_resou
   int64_t* strides = std::copy_n(given.shape, given.ndim, shape);
   if (given.strides != nullptr) {
     // CuPy divides a negative stride's bytes by the element's size as if they were unsigned.
-    const int spare_bits = std::countr_zero(static_cast<unsigned>(sdk::dtype_size(tensor.dtype)));
+    const int spare_bits = std::countr_zero(static_cast<unsigned>(base::dtype_size(tensor.dtype)));
     std::transform(given.strides, given.strides + given.ndim, strides,
                    [&](int64_t stride) { return stride << spare_bits >> spare_bits; });
   } else {
@@ -250,7 +250,7 @@ bool Framework::graph_owns_allocations(AicfDevice device, uint64_t capture_id) c
 }
 
 AicfDtype dtype_of(nb::handle dtype) {
-  return sdk::dtype_from_name(text_of(call(adapters->dtype_name, dtype), "a dtype's name"));
+  return base::dtype_from_name(text_of(call(adapters->dtype_name, dtype), "a dtype's name"));
 }
 
 nb::handle name_of(AicfDtype dtype) { return adapters->dtype_names.at(dtype); }

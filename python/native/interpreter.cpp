@@ -1,6 +1,6 @@
 #include "python/native/interpreter.hpp"
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <chrono>
 #include <new>
 #include <thread>
@@ -88,7 +88,7 @@ void set_python_error(const std::exception_ptr& error) {
     std::rethrow_exception(error);
   } catch (nb::python_error& raised) {
     raised.restore();
-  } catch (const sdk::Error& refusal) {
+  } catch (const base::Error& refusal) {
     set_error(exception_type(refusal.status()), refusal.what());
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();

@@ -2,7 +2,7 @@
 // signatures.
 #include <aicf/aicf.h>
 
-#include <aicf/sdk/call.hpp>
+#include <aicf/base/error.hpp>
 #include <utility>
 
 #include "core/dispatch/dispatcher.hpp"
@@ -50,7 +50,7 @@ void reload() {
     const Status own = without_gil([&] { return aicf_reload(held.get()); });
     if (own != AICF_OK) status = own;
   }
-  if (status != AICF_OK) throw sdk::Error(status, aicf_last_error());
+  if (status != AICF_OK) throw base::Error(status, aicf_last_error());
 }
 
 void free_unused() {
@@ -59,7 +59,7 @@ void free_unused() {
   }
 }
 
-const char* kind_of(const core::Variant& variant) {
+const char* kind_of(const core::LoadedVariant& variant) {
   return variant.descriptor().device_kind == AICF_DEVICE_CUDA ? "cuda" : "cpu";
 }
 

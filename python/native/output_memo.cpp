@@ -4,7 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include "core/inference.hpp"
+#include "core/model/inference.hpp"
 
 namespace aicf::python {
 namespace {

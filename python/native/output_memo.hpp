@@ -5,7 +5,7 @@
 #include <memory_resource>
 #include <vector>
 
-#include "core/request.hpp"
+#include "core/model/request.hpp"
 #include "python/native/framework.hpp"
 
 namespace aicf::python {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/context.hpp"
+#include "core/api/context.hpp"
 #include "python/native/interpreter.hpp"
 
 namespace aicf::python {

@@ -62,7 +62,8 @@ if(AICF_OTHER_CC AND AICF_OTHER_CXX AND NOT WIN32)
             ${CMAKE_CURRENT_SOURCE_DIR}/v1_0/plugin.c)
   add_custom_command(OUTPUT abi_other_cxx.so DEPFILE abi_other_cxx.d
     COMMAND ${AICF_OTHER_CXX} -std=c++20 ${flags} abi_other_cxx.d -o abi_other_cxx.so
-            -I${PROJECT_SOURCE_DIR}/sdk/include ${CMAKE_CURRENT_SOURCE_DIR}/sdk_plugin.cpp)
+            -I${PROJECT_SOURCE_DIR}/base/include -I${PROJECT_SOURCE_DIR}/sdk/include
+            ${CMAKE_CURRENT_SOURCE_DIR}/sdk_plugin.cpp)
   target_sources(abi_test PRIVATE abi_other_c.so abi_other_cxx.so)
   target_compile_definitions(abi_test PRIVATE HAS_OTHER_COMPILER=true)
 else()

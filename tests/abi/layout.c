@@ -52,6 +52,9 @@ FIELD(AicfCall, workspace_size, 72, 8);
 FIELD(AicfCall, stream, 80, 8);
 FIELD(AicfCall, message, 88, 8);
 FIELD(AicfCall, message_size, 96, 8);
+FIELD(AicfCall, op, 104, 8);
+FIELD(AicfCall, constant_inputs, 112, 8);
+FIELD(AicfCall, tactic, 120, 4);
 
 FIELD(AicfKernelVariant, struct_size, 0, 4);
 FIELD(AicfKernelVariant, flags, 4, 4);
@@ -70,6 +73,7 @@ FIELD(AicfKernelVariant, prepare, 80, 8);
 FIELD(AicfKernelVariant, release, 88, 8);
 FIELD(AicfKernelVariant, query_workspace, 96, 8);
 FIELD(AicfKernelVariant, launch, 104, 8);
+FIELD(AicfKernelVariant, num_tactics, 112, 4);
 
 FIELD(AicfOperandDesc, struct_size, 0, 4);
 FIELD(AicfOperandDesc, role, 4, 4);
@@ -124,6 +128,12 @@ FIELD(AicfOpDesc, user_data, 80, 8);
 FIELD(AicfOpDesc, infer, 88, 8);
 FIELD(AicfOpDesc, reference, 96, 8);
 FIELD(AicfOpDesc, fill, 104, 8);
+FIELD(AicfOpDesc, signature, 112, 8);
+FIELD(AicfOpDesc, decomposition, 120, 8);
+FIELD(AicfOpDesc, cost, 128, 8);
+FIELD(AicfOpDesc, poison_unread, 136, 8);
+FIELD(AicfOpDesc, formats, 144, 8);
+FIELD(AicfOpDesc, num_formats, 152, 4);
 
 FIELD(AicfHost, struct_size, 0, 4);
 FIELD(AicfHost, abi_major, 4, 2);
@@ -221,7 +231,41 @@ VALUE(AICF_LOG_WARNING, 1);
 VALUE(AICF_LOG_INFO, 2);
 VALUE(AICF_LOG_DEBUG, 3);
 
+FIELD(AicfFormatDesc, struct_size, 0, 4);
+FIELD(AicfFormatDesc, id, 4, 4);
+FIELD(AicfFormatDesc, name, 8, 8);
+FIELD(AicfFormatDesc, input, 16, 4);
+FIELD(AicfFormatDesc, user_data, 24, 8);
+FIELD(AicfFormatDesc, size, 32, 8);
+FIELD(AicfFormatDesc, pack, 40, 8);
+FIELD(AicfFormatDesc, unpack, 48, 8);
+
+FIELD(AicfBuiltinOps, struct_size, 0, 4);
+FIELD(AicfBuiltinOps, num_ops, 4, 4);
+FIELD(AicfBuiltinOps, ops, 8, 8);
+
+VALUE(AICF_CALL_TYPICAL_DATA, 2);
+VALUE(AICF_OPERAND_INDEX, 16);
+
 /* <aicf/builtin_ops.h> */
+
+FIELD(AicfAttentionAttr, struct_size, 0, 4);
+FIELD(AicfAttentionAttr, scale, 8, 8);
+FIELD(AicfAttentionAttr, causal, 16, 4);
+FIELD(AicfAttentionAttr, window, 24, 8);
+FIELD(AicfAttentionAttr, softcap, 32, 8);
+
+FIELD(AicfGemmQuantizedAttr, struct_size, 0, 4);
+FIELD(AicfGemmQuantizedAttr, group, 8, 8);
+FIELD(AicfGemmQuantizedAttr, group_rows, 16, 8);
+FIELD(AicfGemmQuantizedAttr, activation, 24, 4);
+FIELD(AicfGemmQuantizedAttr, out_dtype, 28, 4);
+
+FIELD(AicfGemmGroupedAttr, struct_size, 0, 4);
+FIELD(AicfGemmGroupedAttr, group, 8, 8);
+FIELD(AicfGemmGroupedAttr, group_rows, 16, 8);
+FIELD(AicfGemmGroupedAttr, activation, 24, 4);
+FIELD(AicfGemmGroupedAttr, out_dtype, 28, 4);
 
 FIELD(AicfGemmAttr, struct_size, 0, 4);
 FIELD(AicfGemmAttr, activation, 4, 4);
@@ -298,6 +342,7 @@ FIELD(AicfRequest, num_outputs, 36, 4);
 FIELD(AicfRequest, attr, 40, 8);
 FIELD(AicfRequest, stream, 48, 8);
 FIELD(AicfRequest, variant, 56, 8);
+FIELD(AicfRequest, constant_inputs, 64, 8);
 
 FIELD(AicfVariantInfo, struct_size, 0, 4);
 FIELD(AicfVariantInfo, device_kind, 4, 4);

@@ -3,7 +3,7 @@
 #include <random>
 #include <set>
 
-#include "core/overlap.hpp"
+#include "core/model/overlap.hpp"
 #include "rig.hpp"
 
 namespace aicf::test {

@@ -4,14 +4,12 @@
 #include <optional>
 #include <thread>
 
-#include "core/cuda/objects.hpp"
 #include "core/dispatch/dispatcher.hpp"
+#include "platform/cuda/objects.hpp"
 #include "rig.hpp"
 
 namespace aicf::test {
 namespace {
-
-namespace cuda = core::cuda;
 
 constexpr const char* kSpinPtx = R"(
 .version 7.0
@@ -42,12 +40,14 @@ struct GpuRig : Rig {
     copier->on_workspace = [](const sdk::Call& call) { return bytes_of(call); };
     copier->on_launch = [this](const sdk::Call& call) {
       if (call.input(0).data == untouched()) return;
-      cuda::copy_async(call.workspace(), call.input(0).data, bytes_of(call), call.stream());
+      platform::cuda::copy_async(call.workspace(), call.input(0).data, bytes_of(call),
+                                 call.stream());
       spin(linger, call.stream());
-      cuda::copy_async(call.output().data, call.workspace(), bytes_of(call), call.stream());
+      platform::cuda::copy_async(call.output().data, call.workspace(), bytes_of(call),
+                                 call.stream());
     };
     spin(0, nullptr);
-    cuda::synchronize_device();
+    platform::cuda::synchronize_device();
   }
   ~GpuRig() {
     stop();
@@ -62,7 +62,9 @@ struct GpuRig : Rig {
   static uint64_t bytes_of(const sdk::Call& call) { return 4 * call.input(0).shape[0] * kWidth; }
   static void* untouched() { return reinterpret_cast<void*>(uintptr_t{1} << 44); }
 
-  void spin(uint64_t ticks, Stream stream) const { cuda::launch(spinner, 1, 1, stream, ticks); }
+  void spin(uint64_t ticks, Stream stream) const {
+    platform::cuda::launch(spinner, 1, 1, stream, ticks);
+  }
 
   /// Dispatches many other problems, which launch nothing.
   void churn(int count) const {
@@ -71,8 +73,8 @@ struct GpuRig : Rig {
 
   const core::Device& gpu = core::Device::parse("cuda");
   core::DeviceScope scope{gpu};
-  cuda::Module module{kSpinPtx};
-  cuda::Handle spinner = module.function("spin");
+  platform::cuda::Module module{kSpinPtx};
+  platform::cuda::Handle spinner = module.function("spin");
   Mock* copier = nullptr;
   uint64_t linger = kMillisecond / 5;
 };
@@ -82,37 +84,37 @@ struct Job {
   explicit Job(int64_t row_count) : rows(row_count), x(bytes()), y(bytes()) {}
 
   [[nodiscard]] uint64_t bytes() const { return 4 * rows * kWidth; }
-  [[nodiscard]] Tensor tensor(const cuda::Memory& memory) const {
+  [[nodiscard]] Tensor tensor(const platform::cuda::Memory& memory) const {
     return {memory.data(), AICF_F32, {rows, kWidth}, aicf::cuda()};
   }
 
   void fill(uint8_t byte) const {
-    cuda::fill_async(x.data(), byte, bytes(), stream.get());
-    cuda::fill_async(y.data(), 0, bytes(), stream.get());
-    cuda::synchronize(stream.get());
+    platform::cuda::fill_async(x.data(), byte, bytes(), stream.get());
+    platform::cuda::fill_async(y.data(), 0, bytes(), stream.get());
+    platform::cuda::synchronize(stream.get());
   }
   Outcome run(const Rig& rig, Stream on) const {
     return rig.try_run("relu", {tensor(x)}, {tensor(y)}, {.stream = on});
   }
   void run(const Rig& rig) const { CHECK(run(rig, stream.get()).message == ""); }
-  [[nodiscard]] cuda::Graph capture(const Rig& rig, Stream on) const {
+  [[nodiscard]] platform::cuda::Graph capture(const Rig& rig, Stream on) const {
     return {on, [&] { CHECK(run(rig, on).message == ""); }};
   }
   [[nodiscard]] bool gave(uint8_t byte) const {
     std::vector<uint8_t> result(bytes());
-    cuda::copy(result.data(), y.data(), bytes(), stream.get());
+    platform::cuda::copy(result.data(), y.data(), bytes(), stream.get());
     return std::ranges::count(result, byte) == std::ssize(result);
   }
 
   int64_t rows;
-  cuda::Memory x;
-  cuda::Memory y;
-  cuda::OwnedStream stream;
+  platform::cuda::Memory x;
+  platform::cuda::Memory y;
+  platform::cuda::OwnedStream stream;
 };
 
-cuda::Handle current_context() {
-  cuda::Handle context = nullptr;
-  cuda::driver().get_current_context(&context);
+platform::cuda::Handle current_context() {
+  platform::cuda::Handle context = nullptr;
+  platform::cuda::driver().get_current_context(&context);
   return context;
 }
 
@@ -142,7 +144,7 @@ TEST_CASE_FIXTURE(GpuRig, "new threads need no set-up, and share no workspace ev
   start();
   std::deque<Job> jobs;
   for (uint8_t i = 0; i < 4; ++i) jobs.emplace_back(16).fill(i + 1);
-  const cuda::OwnedStream shared;
+  const platform::cuda::OwnedStream shared;
   {
     std::deque<std::jthread> threads;
     for (const Job& job : jobs) {
@@ -152,7 +154,7 @@ TEST_CASE_FIXTURE(GpuRig, "new threads need no set-up, and share no workspace ev
       });
     }
   }
-  cuda::synchronize(shared.get());
+  platform::cuda::synchronize(shared.get());
   for (uint8_t i = 0; i < 4; ++i) CHECK(jobs[i].gave(i + 1));
   CHECK(copier->prepared == 1);
 }
@@ -163,7 +165,7 @@ TEST_CASE_FIXTURE(GpuRig, "the legacy and the per-thread default streams work") 
   for (const uintptr_t handle : {0, 1, 2}) {
     job.fill(static_cast<uint8_t>(handle + 5));
     CHECK(job.run(*this, reinterpret_cast<Stream>(handle)).message == "");
-    cuda::synchronize_device();
+    platform::cuda::synchronize_device();
     CHECK(job.gave(static_cast<uint8_t>(handle + 5)));
   }
 }
@@ -194,7 +196,7 @@ TEST_CASE_FIXTURE(GpuRig, "graphs of several batch sizes replay after many other
   options.plan_capacity = 64;
   start();
   std::deque<Job> jobs;
-  std::vector<cuda::Graph> graphs;
+  std::vector<platform::cuda::Graph> graphs;
   for (const int64_t rows : {1, 2, 16, 200}) {
     const Job& job = jobs.emplace_back(rows);
     graphs.push_back(job.capture(*this, job.stream.get()));  // a miss, within the capture
@@ -224,8 +226,8 @@ TEST_CASE_FIXTURE(GpuRig, "two graphs captured on one stream replay at once") {
   const Job first(8);
   const Job second(8);
   first.run(*this);  // the stream now has a workspace of its own, which neither graph may take
-  const cuda::Graph first_graph = first.capture(*this, first.stream.get());
-  const cuda::Graph second_graph = second.capture(*this, first.stream.get());
+  const platform::cuda::Graph first_graph = first.capture(*this, first.stream.get());
+  const platform::cuda::Graph second_graph = second.capture(*this, first.stream.get());
   for (uint8_t round = 1; round < 10; round += 2) {
     first.fill(round);
     second.fill(round + 1);
@@ -240,10 +242,10 @@ TEST_CASE_FIXTURE(GpuRig, "calls in one capture share a workspace, unless their 
   start();
   const Job main(8);
   const Job side(8);
-  const cuda::Event fork(false);
-  const cuda::Event join(false);
+  const platform::cuda::Event fork(false);
+  const platform::cuda::Event join(false);
   {
-    const cuda::Graph graph(main.stream.get(), [&] {
+    const platform::cuda::Graph graph(main.stream.get(), [&] {
       fork.record(main.stream.get());
       fork.hold_back(side.stream.get());
       for (int i = 0; i < 3; ++i) main.run(*this);
@@ -266,12 +268,12 @@ TEST_CASE_FIXTURE(GpuRig, "streams that get the same handle in turn share no wor
   start();
   const std::array jobs{Job(8), Job(8)};
   Stream trunk = jobs[0].stream.get();
-  const cuda::Event fork(false);
-  const cuda::Event join(false);
+  const platform::cuda::Event fork(false);
+  const platform::cuda::Event join(false);
   const auto run_on_short_lived_streams = [&] {
     fork.record(trunk);
     for (const Job& job : jobs) {
-      const cuda::OwnedStream branch;
+      const platform::cuda::OwnedStream branch;
       fork.hold_back(branch.get());
       CHECK(job.run(*this, branch.get()).message == "");
       join.record(branch.get());
@@ -280,7 +282,7 @@ TEST_CASE_FIXTURE(GpuRig, "streams that get the same handle in turn share no wor
   };
   jobs[0].fill(1);
   jobs[1].fill(2);
-  std::optional<cuda::Graph> graph;
+  std::optional<platform::cuda::Graph> graph;
   SUBCASE("at once") { run_on_short_lived_streams(); }
   SUBCASE("in a capture") {
     graph.emplace(trunk, run_on_short_lived_streams).launch(trunk);
@@ -299,7 +301,7 @@ TEST_CASE_FIXTURE(GpuRig, "threads that follow each other share no per-thread st
   for (const Job& job : jobs) {
     std::jthread([&] { CHECK(job.run(*this, reinterpret_cast<Stream>(2)).message == ""); });
   }
-  cuda::synchronize_device();
+  platform::cuda::synchronize_device();
   CHECK(jobs[0].gave(1));
   CHECK(jobs[1].gave(2));
 }
@@ -309,17 +311,17 @@ TEST_CASE_FIXTURE(GpuRig, "a call fails clearly while graphs hold all the worksp
   options.workspace_limit = job.bytes();
   start();
   {
-    const cuda::Graph graph = job.capture(*this, job.stream.get());
+    const platform::cuda::Graph graph = job.capture(*this, job.stream.get());
     CHECK(job.run(*this, job.stream.get()).message == Mentions{"graphs"});
   }
   CHECK(eventually([&] { return job.run(*this, job.stream.get()).status == AICF_OK; }));
-  cuda::synchronize_device();
+  platform::cuda::synchronize_device();
 }
 
 TEST_CASE_FIXTURE(GpuRig, "a graph keeps an explicit plan that was released") {
   start();
   const Job job(8);
-  const cuda::Memory workspace(job.bytes());
+  const platform::cuda::Memory workspace(job.bytes());
   const Tensor x = job.tensor(job.x);
   const Tensor y = job.tensor(job.y);
   const Operands inputs{x};
@@ -328,7 +330,7 @@ TEST_CASE_FIXTURE(GpuRig, "a graph keeps an explicit plan that was released") {
       detail::request("relu", inputs, outputs, {.stream = job.stream.get()});
   AicfPlan* plan = nullptr;
   REQUIRE(aicf_plan_create(context.get(), &request, &plan) == AICF_OK);
-  const cuda::Graph graph(job.stream.get(), [&] {
+  const platform::cuda::Graph graph(job.stream.get(), [&] {
     CHECK(aicf_plan_launch(plan, &request, workspace.data(), workspace.size()) == AICF_OK);
   });
   aicf_plan_release(plan);
@@ -343,7 +345,7 @@ TEST_CASE_FIXTURE(GpuRig, "release waits for queued work, and never runs within 
   linger = 300 * kMillisecond;
   options.plan_capacity = 1;
   const Job job(8);
-  const cuda::Event done(false);
+  const platform::cuda::Event done(false);
   std::atomic<int> releases = 0;
   copier->on_release = [&] {
     if (releases++ == 0) CHECK(done.has_happened());
@@ -359,12 +361,12 @@ TEST_CASE_FIXTURE(GpuRig, "release waits for queued work, and never runs within 
 
 TEST_CASE_FIXTURE(GpuRig, "preparing, releasing and ending a context leave a capture alone") {
   options.plan_capacity = 4;
-  copier->on_prepare = [](const sdk::Call&) { cuda::Memory(1 << 10); };
-  copier->on_release = [] { cuda::Memory(1 << 10); };
+  copier->on_prepare = [](const sdk::Call&) { platform::cuda::Memory(1 << 10); };
+  copier->on_release = [] { platform::cuda::Memory(1 << 10); };
   start();
   const Job captured(8);
   const Job eager(4);
-  const cuda::Graph graph(captured.stream.get(), [&] {
+  const platform::cuda::Graph graph(captured.stream.get(), [&] {
     captured.run(*this);
     std::jthread([&] {
       eager.run(*this);
@@ -385,13 +387,13 @@ TEST_CASE_FIXTURE(GpuRig, "preparing, releasing and ending a context leave a cap
 TEST_CASE_FIXTURE(GpuRig, "a call leaves the caller's own context current") {
   start();
   const Job job(4);
-  cuda::Handle primary = current_context();
-  cuda::Handle own = nullptr;
-  cuda::call("cuCtxCreate_v2", &own, 0U, 0);
+  platform::cuda::Handle primary = current_context();
+  platform::cuda::Handle own = nullptr;
+  platform::cuda::call("cuCtxCreate_v2", &own, 0U, 0);
   copier->on_launch = [&](const sdk::Call&) { CHECK(current_context() == primary); };
   job.run(*this);
   CHECK(current_context() == own);
-  cuda::call("cuCtxDestroy_v2", own);
+  platform::cuda::call("cuCtxDestroy_v2", own);
 }
 
 TEST_CASE_FIXTURE(GpuRig, "in a forked child CPU calls work, and GPU calls fail clearly") {

@@ -2,9 +2,9 @@
 #include <csignal>
 #include <map>
 
-#include "core/dispatch/recorder.hpp"
-#include "core/platform/locked_file.hpp"
+#include "core/store/recorder.hpp"
 #include "formats/workload.hpp"
+#include "platform/locked_file.hpp"
 #include "rig.hpp"
 
 namespace aicf::test {
@@ -124,7 +124,7 @@ TEST_CASE_FIXTURE(Recording,
   record_one_call();
   start();
   {
-    const core::LockedFile held(path, core::LockedFile::Mode::kWrite);
+    const platform::LockedFile held(path, platform::LockedFile::Mode::kWrite);
     for (const char* text : {"relu f32:1", "relu f32:2", "relu f32:2"}) run(text);
 #ifndef _WIN32
     CHECK(counts().contains("relu f32:2"));
@@ -138,11 +138,21 @@ TEST_CASE_FIXTURE(Recording,
 TEST_CASE_FIXTURE(Recording, "the record is bounded, with one warning") {
   start();
   for (size_t length = 1; length <= core::Recorder::kMaxProblems + 10; ++length) {
-    run("relu f32:" + std::to_string(length));
+    run("relu f32:2@" + std::to_string(length));
   }
   stop();
   CHECK(counts().size() == core::Recorder::kMaxProblems);
   CHECK(messages().size() == 1);
+}
+
+TEST_CASE_FIXTURE(Recording, "growing lengths are recorded by bucket, with all their calls") {
+  start();
+  for (int length = 1; length <= 2000; ++length) run("relu f32:" + std::to_string(length));
+  stop();
+  int64_t calls = 0;
+  for (const auto& [problem, count] : counts()) calls += count;
+  CHECK(counts().size() == 32);
+  CHECK(calls == 2000);
 }
 
 TEST_CASE_FIXTURE(Recording, "an empty file is recorded into, and a later run adds to the record") {

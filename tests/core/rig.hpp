@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "core/context.hpp"
+#include "core/api/context.hpp"
 #include "support/messages.hpp"
 #include "support/scratch.hpp"
 

@@ -9,7 +9,7 @@
 #include <random>
 #include <thread>
 
-#include "core/tuning/nearest.hpp"
+#include "core/model/bucket.hpp"
 #include "rig.hpp"
 
 namespace aicf::test {
@@ -151,29 +151,26 @@ TEST_CASE_FIXTURE(Tuned, "a stale entry at one address hides no current one at a
   CHECK(run("relu f32:64+4") == "mock/a");
 }
 
-TEST_CASE("the nearest index agrees with looking at every point") {
-  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed): the cases are to repeat
-  const auto point = [&] {
-    return std::array<int64_t, 3>{int64_t{1} << random() % 12,
-                                  1 + static_cast<int64_t>(random() % 300), 7};
-  };
-  std::vector<std::array<int64_t, 3>> points(500);
-  std::vector<core::NearestIndex::Item> items;
-  items.reserve(points.size());
-  for (auto& sizes : points) items.push_back({sizes = point(), items.size(), random()});
-  const core::NearestIndex index(items);
-  for (int i = 0; i < 200; ++i) {
-    const auto query = point();
-    const auto& expected = *std::ranges::min_element(items, {}, [&](const auto& item) {
-      double distance = 0;
-      for (int d = 0; d < 3; ++d) {
-        const double step = std::log2(1.0 * query[d]) - std::log2(1.0 * item.sizes[d]);
-        distance += step * step;
-      }
-      return std::pair(distance, item.rank);
-    });
-    REQUIRE(index.nearest(query).value == expected.value);
+TEST_CASE("buckets are exact up to 8, and then three to each doubling") {
+  std::vector<int64_t> ends;
+  for (int64_t size = 1; size <= 128; ++size) {
+    const int step = core::bucket_of(size + 1) - core::bucket_of(size);
+    REQUIRE((step == 0 || step == 1));
+    if (step == 1) ends.push_back(size);
   }
+  CHECK(ends == std::vector<int64_t>{1,  2,  3,  4,  5,  6,  7,  8,  10, 12,
+                                     16, 20, 24, 32, 40, 48, 64, 80, 96, 128});
+  CHECK(core::bucket_of(INT64_MAX) > core::bucket_of(int64_t{1} << 62));
+}
+
+TEST_CASE_FIXTURE(Tuned,
+                  "a neighbour in the problem's own bucket decides before a nearer one outside") {
+  tune("relu f32:64", {{"mock/a", 1}});
+  tune("relu f32:80", {{"mock/b", 1}});
+  CHECK(run("relu f32:66") == "mock/b");
+  CHECK(run("relu f32:50") == "mock/a");
+  CHECK(run("relu f32:30") == "mock/a");
+  CHECK(run("relu f32:300") == "mock/b");
 }
 
 TEST_CASE_FIXTURE(Tuned, "tuning drops only the plans whose variant changes") {

@@ -93,7 +93,7 @@ TEST_CASE_FIXTURE(Guest, "a state that may hold device memory is released only o
   start();
   for (int length = 1; length <= 10; ++length) CHECK(run_on(nullptr, length) == "");
   gpu::finish_work();
-  CHECK(eventually([&] { return workspace_bytes() == 0; }));  // so the janitor has been round
+  CHECK(eventually([&] { return workspace_bytes() == 0; }));  // so the reclaimer has been round
   CHECK(mock->released == 0);
   CHECK(new_stalls() == 0);
 
@@ -188,8 +188,8 @@ TEST_CASE_FIXTURE(Guest, "a variant sees the SMs of the stream's green context")
   Stream green = gpu::make_stream(16);
   Stream plain = gpu::make_stream();
   mock->on_prepare = [&](const sdk::Call& call) {
-    core::cuda::Handle current = nullptr;
-    core::cuda::driver().get_current_context(&current);
+    platform::cuda::Handle current = nullptr;
+    platform::cuda::driver().get_current_context(&current);
     CHECK((current == gpu::context_of(green)) == (call.device().sm_count == 16));
   };
   start();
@@ -202,10 +202,10 @@ TEST_CASE_FIXTURE(Guest, "a variant sees the SMs of the stream's green context")
   }
   CHECK(mock->prepared == 4);
 
-  core::cuda::driver().set_current_context(gpu::context_of(green));
+  platform::cuda::driver().set_current_context(gpu::context_of(green));
   CHECK(run_on(nullptr) == "");
   CHECK(sm_count == 16);
-  core::cuda::driver().set_current_context(nullptr);
+  platform::cuda::driver().set_current_context(nullptr);
 }
 
 TEST_CASE_FIXTURE(Guest, "a variant that needs more SMs than a green context has gives way") {

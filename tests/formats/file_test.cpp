@@ -1,9 +1,9 @@
-#include "formats/file.hpp"
+#include "platform/file.hpp"
 
 #include "support/messages.hpp"
 #include "support/scratch.hpp"
 
-using namespace aicf::formats;
+using namespace aicf::platform;
 using namespace aicf::test;
 namespace fs = std::filesystem;
 

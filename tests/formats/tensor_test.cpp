@@ -136,12 +136,12 @@ TEST_CASE("a glob matches whole names, in polynomial time") {
 
 TEST_CASE("a suggestion is the nearest name, or the choices when none is near") {
   const std::vector<std::string> names{"enabled", "priority"};
-  CHECK(suggestion("enbaled", names) == "; did you mean 'enabled'?");
-  CHECK(suggestion("PRIORITY", names) == "; did you mean 'priority'?");
-  CHECK(suggestion("xyz", names) == "; the choices are enabled, priority");
-  CHECK(suggestion("xyz", {}).empty());
+  CHECK(aicf::base::suggestion("enbaled", names) == "; did you mean 'enabled'?");
+  CHECK(aicf::base::suggestion("PRIORITY", names) == "; did you mean 'priority'?");
+  CHECK(aicf::base::suggestion("xyz", names) == "; the choices are enabled, priority");
+  CHECK(aicf::base::suggestion("xyz", {}).empty());
 }
 
 TEST_CASE("quoted text cannot drive a terminal") {
-  CHECK(quote("a\x1b[2J\n") == R"('a\x1b[2J\x0a')");
+  CHECK(aicf::base::quote("a\x1b[2J\n") == R"('a\x1b[2J\x0a')");
 }

@@ -1,10 +1,10 @@
 add_library(fuzz_targets OBJECT targets.cpp)
 target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(fuzz_targets PUBLIC aicf_loader PRIVATE aicf_json)
+target_link_libraries(fuzz_targets PUBLIC aicf_loader aicf_formats aicf::sdk PRIVATE aicf_json)
 if(NOT MSVC)
   target_compile_options(fuzz_targets PRIVATE -O0)
 endif()
-set(libraries fuzz_targets aicf_loader aicf_formats)
+set(libraries fuzz_targets aicf_loader aicf_formats aicf_platform aicf_ops)
 
 aicf_add_test(properties SOURCES properties_test.cpp LIBRARIES ${libraries})
 target_compile_definitions(properties_test PRIVATE SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/seeds")

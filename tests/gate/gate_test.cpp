@@ -1,7 +1,7 @@
 #include <thread>
 
-#include "core/gate/verdict_store.hpp"
-#include "core/line_format.hpp"
+#include "core/store/line_format.hpp"
+#include "core/store/verdict_store.hpp"
 #include "host.hpp"
 #include "loader/held_file.hpp"
 
@@ -34,7 +34,7 @@ TEST_CASE("a library whose copy was kept is examined again, though its size and 
   const auto long_ago = fs::file_time_type::clock::now() - std::chrono::hours(1);
   fs::last_write_time(to_path(host.drop("none")), long_ago);
   host.start();
-  CHECK(loader::entries_of(loader::platform::folder_of_copies(host.path("cache"))).size() == 1);
+  CHECK(loader::entries_of(loader::os::folder_of_copies(host.path("cache"))).size() == 1);
   CHECK(host.start() == kBothServe);
   CHECK(!host.examined());
   fs::last_write_time(to_path(host.drop("init_crashes")), long_ago);

@@ -1,5 +1,5 @@
-#include "core/cuda/objects.hpp"
 #include "host.hpp"
+#include "platform/cuda/objects.hpp"
 
 namespace aicf::test {
 namespace {
@@ -25,7 +25,7 @@ TEST_CASE("a kernel that faults the GPU is quarantined, and the host's GPU still
   CHECK(host.start_checked() == Mentions{"failed its check: [crash] the GPU faulted"});
   host.start_checked();
   CHECK(!host.examined());
-  CHECK_NOTHROW(core::cuda::synchronize_device());
+  CHECK_NOTHROW(platform::cuda::synchronize_device());
 }
 
 TEST_CASE("a GPU that cannot be had leaves no verdict") {

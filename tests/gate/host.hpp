@@ -6,7 +6,7 @@
 #include <mutex>
 #include <utility>
 
-#include "core/context.hpp"
+#include "core/api/context.hpp"
 #include "loader/locations.hpp"
 #include "support/messages.hpp"
 #include "support/scratch.hpp"
@@ -34,8 +34,8 @@ inline std::string server_of(const core::Context& context, int64_t length,
   const Tensor output(y.data(), AICF_F32, {length});
   const std::array tensors{&input.desc(), &output.desc()};
   try {
-    const std::string id(context.run(
-        {AICF_REQUEST_SIZE, "relu", tensors.data(), &tensors[1], 1, 1, nullptr, nullptr, forced}));
+    const std::string id(context.run({AICF_REQUEST_SIZE, "relu", tensors.data(), &tensors[1], 1, 1,
+                                      nullptr, nullptr, forced, 0}));
     return std::ranges::count(y, 0.0F) == length ? id : id + ", wrongly";
   } catch (const sdk::Error& error) {
     return error.what();

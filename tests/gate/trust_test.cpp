@@ -2,7 +2,7 @@
 #include <future>
 #include <thread>
 
-#include "core/gate/bucket.hpp"
+#include "core/gate/coverage.hpp"
 #include "host.hpp"
 
 #ifndef _WIN32

@@ -1,3 +1,4 @@
+#include <aicf/sdk/tensor.hpp>
 #include <cmath>
 #include <set>
 

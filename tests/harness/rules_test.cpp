@@ -1,8 +1,9 @@
 // The parts of the checker that need no plugin.
-#include "core/platform/child.hpp"
 #include "harness/check/arrangement.hpp"
+#include "harness/check/axes.hpp"
 #include "harness/check/edits.hpp"
 #include "harness/check/error_map.hpp"
+#include "platform/child.hpp"
 #include "support.hpp"
 
 namespace aicf::test {
@@ -52,10 +53,11 @@ TEST_CASE("the map shows wrong, right and uncompared cells") {
 }
 
 #ifndef _WIN32  // a POSIX shell; the gallery has children that crash and hang everywhere
-using core::ChildEnd;
+using platform::ChildEnd;
 
-ChildEnd run_shell(const char* script, std::vector<std::string>& lines, double patience = 60) {
-  return core::run_child(
+platform::ChildEnd run_shell(const char* script, std::vector<std::string>& lines,
+                             double patience = 60) {
+  return platform::run_child(
       {{"/bin/sh", "-c", script}, {"GREETING=hello"}, std::chrono::duration<double>(patience)},
       [&](std::string_view line) { lines.emplace_back(line); });
 }
@@ -64,9 +66,9 @@ TEST_CASE("a child's last words arrive, however it ends") {
   std::vector<std::string> lines;
   CHECK(run_shell("echo $GREETING", lines).clean());
   CHECK(run_shell("echo two; exit 3", lines).describe() == Mentions{"exit code 3"});
-  CHECK(run_shell("echo three; kill -9 $$", lines).kind == ChildEnd::Kind::crashed);
+  CHECK(run_shell("echo three; kill -9 $$", lines).kind == platform::ChildEnd::Kind::crashed);
   CHECK(lines == std::vector<std::string>{"hello", "two", "three"});
-  CHECK(run_shell("exec sleep 60 >&-", lines, 0.2).kind == ChildEnd::Kind::timed_out);
+  CHECK(run_shell("exec sleep 60 >&-", lines, 0.2).kind == platform::ChildEnd::Kind::timed_out);
 }
 #endif
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <string>
 
-#include "core/problem.hpp"
+#include "core/model/problem.hpp"
 #include "harness/check/check.hpp"
 #include "harness/data/test_data.hpp"
 #include "loader/locations.hpp"

@@ -2,14 +2,12 @@
 #include <deque>
 #include <future>
 
-#include "core/cuda/objects.hpp"
-#include "core/device.hpp"
+#include "core/model/device.hpp"
+#include "platform/cuda/objects.hpp"
 #include "rig.hpp"
 
 namespace aicf::test {
 namespace {
-
-namespace cuda = core::cuda;
 
 constexpr int64_t kLength = 1024;
 
@@ -23,13 +21,13 @@ class Queue {
   explicit Queue(const Context& context, float first = -1) : context_(&context) {
     std::vector<float> values(kLength, -1);
     values[0] = first;
-    cuda::copy(x_.data(), values.data(), x_.size(), stream());
+    platform::cuda::copy(x_.data(), values.data(), x_.size(), stream());
   }
 
   [[nodiscard]] Stream stream() const { return stream_.get(); }
 
   void enqueue(int slot = 0) const {
-    cuda::fill_async(out_.data() + slot * x_.size(), 0x7F, x_.size(), stream());
+    platform::cuda::fill_async(out_.data() + slot * x_.size(), 0x7F, x_.size(), stream());
     context_->run("relu", {Tensor(x_.data(), AICF_F32, {kLength}, aicf::cuda())},
                   {Tensor(out_.data() + slot * x_.size(), AICF_F32, {kLength}, aicf::cuda())},
                   {.stream = stream()});
@@ -38,7 +36,7 @@ class Queue {
   /// Waits for the stream, and gives the build that wrote a slot.
   [[nodiscard]] std::string result(int slot = 0) const {
     std::vector<float> values(kLength);
-    cuda::copy(values.data(), out_.data() + slot * x_.size(), x_.size(), stream());
+    platform::cuda::copy(values.data(), out_.data() + slot * x_.size(), x_.size(), stream());
     return build_that_gave(std::span(values).subspan(1));
   }
 
@@ -56,9 +54,9 @@ class Queue {
 
  private:
   const Context* context_;
-  cuda::OwnedStream stream_;
-  cuda::Memory x_{kLength * sizeof(float)};
-  cuda::Memory out_{kDepth * kLength * sizeof(float)};
+  platform::cuda::OwnedStream stream_;
+  platform::cuda::Memory x_{kLength * sizeof(float)};
+  platform::cuda::Memory out_{kDepth * kLength * sizeof(float)};
 };
 
 bool comes_to_have_builds(int count) {
@@ -72,7 +70,8 @@ TEST_CASE("400 swaps with work in flight on four streams, and a graph from befor
   rig.keeps_messages = false;
   rig.start();
   const Queue captured(*rig.context);
-  std::optional<cuda::Graph> graph(std::in_place, captured.stream(), [&] { captured.enqueue(); });
+  std::optional<platform::cuda::Graph> graph(std::in_place, captured.stream(),
+                                             [&] { captured.enqueue(); });
 
   std::deque<Queue> queues;
   for (int i = 0; i < 4; ++i) queues.emplace_back(*rig.context);
@@ -92,12 +91,12 @@ TEST_CASE("400 swaps with work in flight on four streams, and a graph from befor
     if (swap != 200) continue;
     CHECK(comes_to_have_builds(2));
     early = Usage::now();
-    free_early = cuda::free_memory();
+    free_early = platform::cuda::free_memory();
   }
   CHECK(Usage::now().builds < 100);
   CHECK(comes_to_have_builds(2));
   const Usage late = Usage::now();
-  CHECK(cuda::free_memory() >= free_early);
+  CHECK(platform::cuda::free_memory() >= free_early);
   CHECK(late.descriptors == early.descriptors);
   CHECK(late.mappings - early.mappings < 50);
   CHECK(late.heap_bytes - early.heap_bytes < 180 * 1024);  // a registry has some 10,000
@@ -111,16 +110,16 @@ TEST_CASE("a build stays loaded until its queued work has finished, and holds up
   LiveRig rig("gpu_plus");
   rig.start();
   const Queue slow(*rig.context, 4e9);  // clock ticks: about two seconds
-  const cuda::Event finished;
-  const cuda::OwnedStream other;
-  const cuda::Memory scratch(256);
-  cuda::fill_async(scratch.data(), 0, scratch.size(), other.get());
+  const platform::cuda::Event finished;
+  const platform::cuda::OwnedStream other;
+  const platform::cuda::Memory scratch(256);
+  platform::cuda::fill_async(scratch.data(), 0, scratch.size(), other.get());
   slow.enqueue();
   finished.record(slow.stream());
   rig.manifest("[plugins.swap]\nenabled = false");
   CHECK(rig.try_reload() == "");
-  std::this_thread::sleep_for(std::chrono::milliseconds(600));  // the janitor has been round
-  cuda::fill_async(scratch.data(), 0, scratch.size(), other.get());
+  std::this_thread::sleep_for(std::chrono::milliseconds(600));  // the reclaimer has been round
+  platform::cuda::fill_async(scratch.data(), 0, scratch.size(), other.get());
   CHECK(Usage::now().builds == 1);
   CHECK_FALSE(finished.has_happened());
   CHECK(comes_to_have_builds(0));
@@ -133,7 +132,7 @@ TEST_CASE("swaps do not disturb a capture, which keeps each build that it met") 
   LiveRig rig("gpu_plus");
   rig.start();
   const Queue queue(*rig.context);
-  std::optional<cuda::Graph> graph(std::in_place, queue.stream(), [&] {
+  std::optional<platform::cuda::Graph> graph(std::in_place, queue.stream(), [&] {
     queue.enqueue(0);
     for (const char* build : {"gpu_minus", "gpu_plus", "gpu_minus"}) {
       rig.install(build);

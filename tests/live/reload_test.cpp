@@ -40,7 +40,8 @@ const AicfPlugin* other_plugin() {
       nullptr,
       nullptr,
       nullptr,
-      [](void*, const AicfCall*) -> Status { return AICF_OK; }};
+      [](void*, const AicfCall*) -> Status { return AICF_OK; },
+      0};
   static constexpr std::array kVariants{&kVariant};
   static constexpr AicfInstance kInstance{
       AICF_INSTANCE_SIZE, 1, kVariants.data(), nullptr, nullptr, 0};
@@ -272,7 +273,7 @@ TEST_CASE("a writer of another user's file is noticed" * doctest::skip(geteuid()
   const Scratch scratch;
   const std::string path = scratch.write("manifest.toml", "");
   REQUIRE(chown(path.c_str(), 1, 1) == 0);
-  loader::platform::WriterWatch watch(path);
+  platform::WriterWatch watch(path);
   CHECK_FALSE(watch.has_writer());
   SUBCASE("in place") {}
   SUBCASE("in a new file") { fs::remove(path); }

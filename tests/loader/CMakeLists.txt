@@ -50,5 +50,5 @@ endif()
 aicf_add_test(loader
   SOURCES copy_test.cpp descriptor_test.cpp discovery_test.cpp library_test.cpp manifest_test.cpp
           ${linux_tests}
-  LIBRARIES aicf_loader aicf_formats aicf_test_process
+  LIBRARIES aicf_loader aicf_formats aicf_platform aicf_ops aicf_test_process
   DEPENDS ${libraries} cpu)

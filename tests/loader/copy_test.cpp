@@ -93,7 +93,7 @@ TEST_CASE("a kept copy is used again, unless it was damaged or others can change
   namespace fs = std::filesystem;
   const CopySite site;
   const std::string file = site.add(kPlugin, "alpha");
-  while (!loader::platform::is_settled(file)) {
+  while (!platform::is_settled(file)) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   const std::string copy = site.open(kPlugin)->library()->file_for_child();

@@ -125,7 +125,7 @@ TEST_CASE("a bare file name is in the working directory, from which nothing load
         site.path(as_library("here/alpha")));
   CHECK(site.refusal("", {.files = {"libc.so.6"}}) == Mentions{"here/libc.so.6: the file was not"});
 
-  const std::string gap(1, platform::kPathListSeparator);
+  const std::string gap(1, aicf::platform::kPathListSeparator);
   const ScopedVariable path("AICF_PLUGIN_PATH", gap + site.path("plugins") + gap + gap);
   CHECK(read_environment().plugin_path == std::vector{site.path("plugins")});
   CHECK(site.load("[plugins.alpha]", {.folders = read_environment().plugin_path}).plugins.empty());

@@ -49,7 +49,7 @@ TEST_CASE("a plugin leaves the host's settings as they were, from loading to unl
 
 TEST_CASE("OpenMP outlives the plugin that brought it, since its threads do") {
   const Site site;
-  const auto is_open = [] { return !loader::platform::modules_named("libgomp.so.1").empty(); };
+  const auto is_open = [] { return !loader::os::modules_named("libgomp.so.1").empty(); };
   REQUIRE(!is_open());
   const std::string file = site.add("out/a.so", "openmp");
   CHECK(names_in(site.load("", {.files = {file}})) == "openmp");

@@ -83,8 +83,8 @@ TEST_CASE("a missing dependency or symbol is named at load time") {
       site.add(as_library("out/a"), kOnWindows ? "needs_library" : "needs_symbol");
   // Wine loads such a library, with a stub for the symbol, so only the explanation is tested there.
   const auto explanation = [&] {
-    const platform::OpeningScope scope = platform::prepare_to_open(file);
-    return file + ": " + platform::explain_load_failure(file, {});
+    const os::OpeningScope scope = os::prepare_to_open(file);
+    return file + ": " + os::explain_load_failure(file, {});
   };
   CHECK((kOnWindows ? explanation() : site.refusal("", {.files = {file}})) ==
         Mentions{": it needs the symbol from_dependency, which was not found"});

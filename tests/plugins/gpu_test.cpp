@@ -1,14 +1,14 @@
 // The GPU's suite: values_test.cpp with every bundled plugin, and tensors past 2^31 elements.
 #include <doctest/doctest.h>
 
-#include "core/cuda/objects.hpp"
-#include "core/device.hpp"
+#include "core/model/device.hpp"
+#include "platform/cuda/objects.hpp"
 #include "plugins/runner.hpp"
 
 namespace aicf::test {
 namespace {
 
-using core::cuda::Memory;
+using platform::cuda::Memory;
 
 /// A huge problem repeats a small one of this many rows, which lines up with no tile.
 constexpr int64_t kPeriod = 7;
@@ -21,17 +21,17 @@ class Huge {
     const int64_t repeats = !spec_.shape.empty() && spec_.shape[0] == kPeriod ? kRepeats : 1;
     if (repeats != 1) spec_.shape[0] *= repeats;
     memory_ = Memory(period_ * repeats);
-    core::cuda::copy(memory_.data(), small.memory.get(), period_);
+    platform::cuda::copy(memory_.data(), small.memory.get(), period_);
     for (uint64_t done = period_; done < memory_.size(); done *= 2) {
-      core::cuda::copy(memory_.data() + done, memory_.data(),
-                       std::min(done, memory_.size() - done));
+      platform::cuda::copy(memory_.data() + done, memory_.data(),
+                           std::min(done, memory_.size() - done));
     }
   }
 
   [[nodiscard]] TensorDesc desc() const { return formats::describe(spec_, memory_.data(), cuda()); }
-  void poison() const { core::cuda::fill_async(memory_.data(), 0xFF, memory_.size(), nullptr); }
+  void poison() const { platform::cuda::fill_async(memory_.data(), 0xFF, memory_.size(), nullptr); }
   void fetch(int64_t repeat, const Problem::Operand& small) const {
-    core::cuda::copy(small.memory.get(), memory_.data() + repeat * period_, period_);
+    platform::cuda::copy(small.memory.get(), memory_.data() + repeat * period_, period_);
   }
 
  private:
@@ -60,7 +60,7 @@ void run_huge(const Problem& problem, const std::function<void(const Huge& out)>
 
 bool has_memory() {
   const core::DeviceScope scope(core::Device::of(cuda()));
-  const bool enough = core::cuda::free_memory() > uint64_t{14} << 30;
+  const bool enough = platform::cuda::free_memory() > uint64_t{14} << 30;
   if (!enough) MESSAGE("skipped: this case needs 14 GiB of free GPU memory");
   return enough;
 }

@@ -5,9 +5,9 @@
 #include <optional>
 #include <thread>
 
-#include "core/context.hpp"
-#include "core/cuda/objects.hpp"
+#include "core/api/context.hpp"
 #include "core/dispatch/dispatcher.hpp"
+#include "platform/cuda/objects.hpp"
 #include "plugins/runner.hpp"
 
 namespace aicf::test {

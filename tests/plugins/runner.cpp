@@ -5,8 +5,8 @@
 #include <map>
 #include <optional>
 
-#include "core/cuda/objects.hpp"
-#include "core/device.hpp"
+#include "core/model/device.hpp"
+#include "platform/cuda/objects.hpp"
 
 namespace aicf::test {
 namespace {
@@ -32,7 +32,7 @@ class Placed {
   void fetch(const Problem::Operand& operand) {
     const auto found = copies_.find(operand.memory.get());
     if (found == copies_.end()) return;
-    core::cuda::copy(operand.memory.get(), found->second.data(), operand.storage.bytes);
+    platform::cuda::copy(operand.memory.get(), found->second.data(), operand.storage.bytes);
   }
 
  private:
@@ -44,14 +44,14 @@ class Placed {
     } else if (tensor.device.kind == AICF_DEVICE_CUDA) {
       const auto& copy =
           copies_.try_emplace(operand.memory.get(), operand.storage.bytes).first->second;
-      core::cuda::copy(copy.data(), operand.memory.get(), operand.storage.bytes);
+      platform::cuda::copy(copy.data(), operand.memory.get(), operand.storage.bytes);
       tensor.data = copy.data() + operand.storage.origin;
     }
     return tensor;
   }
 
   core::DeviceScope scope_;
-  std::map<const std::byte*, core::cuda::Memory> copies_;
+  std::map<const std::byte*, platform::cuda::Memory> copies_;
   std::vector<std::optional<TensorDesc>> tensors_;
 };
 
@@ -99,7 +99,7 @@ Values run(const Context& context, const Problem& problem, const char* variant, 
   const auto inputs = placed.inputs();
   context.run(problem.op(), Operands(inputs), {placed.output()},
               {.attr = problem.attr(), .stream = stream, .variant = variant});
-  if (stream != nullptr) core::cuda::synchronize(stream);
+  if (stream != nullptr) platform::cuda::synchronize(stream);
   placed.fetch(out);
   Values result = problem.get("out");
   if (in_place) out.set(before);

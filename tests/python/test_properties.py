@@ -26,7 +26,7 @@ ACTIVATIONS = {
 }
 
 
-class Case(random.Random):
+class Case(random.base::Random):
     """Draws arrays, and compares a call with an exact answer."""
 
     def __init__(self, name, device):

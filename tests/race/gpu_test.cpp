@@ -6,15 +6,15 @@
 #include <aicf/sdk/plugin.hpp>
 #include <aicf/sdk/tensor.hpp>
 
-#include "core/cuda/objects.hpp"
 #include "harness/race/tuner.hpp"
+#include "platform/cuda/objects.hpp"
 #include "support/messages.hpp"
 #include "support/scratch.hpp"
 
 namespace {
 
 using namespace aicf;
-namespace driver = core::cuda;
+namespace driver = platform::cuda;
 
 enum class Way { rightly, half, on_another_stream, not_at_all };
 

@@ -7,7 +7,7 @@
 #include <set>
 #include <utility>
 
-#include "core/context.hpp"
+#include "core/api/context.hpp"
 #include "harness/race/timer.hpp"
 #include "support/scratch.hpp"
 

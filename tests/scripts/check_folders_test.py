@@ -10,7 +10,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 HEADERS = (
     "abi/include/aicf/abi.h",
     "core/include/aicf/aicf.h",
-    "core/plan.hpp",
+    "core/dispatch/plan.hpp",
     "plugins/a/a.hpp",
     "sdk/include/aicf/sdk.hpp",
 )
@@ -30,12 +30,12 @@ def faults(files: dict[str, str], edges: str = "") -> str:
 class FolderRules(unittest.TestCase):
     def test_what_the_rules_allow_passes(self) -> None:
         plugin = '#include <aicf/sdk.hpp>\n#include <vector>\n#include "a.hpp"\n'
-        files = {"plugins/a/a.cu": plugin, "cli/run.cpp": '#include "core/plan.hpp"\n'}
+        files = {"plugins/a/a.cu": plugin, "cli/run.cpp": '#include "core/dispatch/plan.hpp"\n'}
         edges = "core\taicf\tloader\taicf_loader\nloader\taicf_loader\t\taicf_fmt\n"
         self.assertEqual(faults(files, edges), "")
 
     def test_an_include_against_the_direction_is_named_with_its_line(self) -> None:
-        found = faults({"loader/a.cpp": '\n#include "core/plan.hpp"\n'})
+        found = faults({"loader/a.cpp": '\n#include "core/dispatch/plan.hpp"\n'})
         self.assertIn("loader/a.cpp:2: loader/ may not use core/", found)
 
     def test_a_plugin_may_not_include_the_public_api(self) -> None:
@@ -47,9 +47,23 @@ class FolderRules(unittest.TestCase):
         self.assertIn("plugins/b/ may not use plugins/a/", found)
 
     def test_a_public_header_may_not_include_a_private_one(self) -> None:
-        for name in ("boost/dll.hpp", "cuda.h", "core/plan.hpp"):
+        for name in ("boost/dll.hpp", "cuda.h", "core/dispatch/plan.hpp"):
             found = faults({"core/include/aicf/aicf.h": f"#include <{name}>\n"})
             self.assertIn(f"a public header may not include {name}", found)
+
+    def test_a_layer_of_core_uses_only_those_before_it(self) -> None:
+        line = '#include "core/dispatch/plan.hpp"\n'
+        self.assertEqual(faults({"core/api/a.cpp": line}), "")
+        self.assertIn(
+            "core/select/ may not use core/dispatch/", faults({"core/select/a.cpp": line})
+        )
+
+    def test_core_has_no_loose_files(self) -> None:
+        self.assertIn("belongs in one of the layers", faults({"core/loose.cpp": ""}))
+
+    def test_the_host_does_without_the_sdk(self) -> None:
+        found = faults({"core/model/a.cpp": "#include <aicf/sdk.hpp>\n"})
+        self.assertIn("core/model/ may not use sdk/", found)
 
     def test_a_link_against_the_direction_is_named(self) -> None:
         found = faults({}, "core\taicf\tplugins/a\ta\n")
@@ -58,7 +72,7 @@ class FolderRules(unittest.TestCase):
     def test_the_build_lists_its_link_edges(self) -> None:
         edges = Path(sys.argv[1]).read_text().splitlines()
         self.assertIn("loader\taicf_loader\tformats\taicf_formats", edges)
-        self.assertIn("sdk\taicf_sdk\tabi\taicf::abi", edges)
+        self.assertIn("sdk\taicf_sdk\tbase\taicf::base", edges)
 
 
 if __name__ == "__main__":

@@ -113,5 +113,19 @@ TEST_CASE("an element is stored at its offset, and nowhere else") {
     CHECK(load_element(dtype, memory, 2) == 0);
     visit_dtype(dtype, [&](auto element) { CHECK(sizeof element == dtype_size(dtype)); });
   }
-  CHECK(std::isnan(load_element(AICF_I4, nullptr, 0)));
+  CHECK(std::isnan(load_element(AICF_DTYPE_NONE, nullptr, 0)));
+}
+
+TEST_CASE("4-bit elements lie two to a byte, the first in the low bits") {
+  uint8_t bytes[2] = {};
+  store_element(AICF_I4, bytes, 1, -3);
+  store_element(AICF_U4, bytes + 1, -2, 9);
+  CHECK(bytes[0] == 0xD9);
+  CHECK(load_element(AICF_I4, bytes, 1) == -3);
+  CHECK(load_element(AICF_U4, bytes + 1, -1) == 13);
+  for (const auto& [value, rounded] :
+       {std::pair(0.25, 0.0), {0.75, 1}, {-2.5, -2}, {5.1, 6}, {100, 6}}) {
+    store_element(AICF_F4E2M1, bytes, 2, value);
+    CHECK(load_element(AICF_F4E2M1, bytes, 2) == rounded);
+  }
 }

@@ -6,5 +6,6 @@ if(TARGET CUDA::nvrtc)
   aicf_add_test(streaming_nvrtc SOURCES nvrtc_test.cpp LIBRARIES CUDA::nvrtc)
   list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_headers)
   target_compile_definitions(streaming_nvrtc_test PRIVATE
+    BASE_HEADERS="${PROJECT_SOURCE_DIR}/base/include"
     SDK_HEADERS="${PROJECT_SOURCE_DIR}/sdk/include" CUDA_HEADERS="${cuda_headers}")
 endif()

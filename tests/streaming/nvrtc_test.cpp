@@ -12,8 +12,8 @@ std::string compile(const char* source, const std::vector<const char*>& kernels 
   nvrtcProgram program = nullptr;
   REQUIRE(nvrtcCreateProgram(&program, source, "test.cu", 0, nullptr, nullptr) == NVRTC_SUCCESS);
   for (const char* kernel : kernels) nvrtcAddNameExpression(program, kernel);
-  const std::vector options{"-std=c++20", "-arch=compute_90", "-default-device", "-I" SDK_HEADERS,
-                            "-I" CUDA_HEADERS};
+  const std::vector options{"-std=c++20",      "-arch=compute_90", "-default-device",
+                            "-I" BASE_HEADERS, "-I" SDK_HEADERS,   "-I" CUDA_HEADERS};
   const nvrtcResult result =
       nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
   size_t size = 0;

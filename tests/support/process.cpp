@@ -7,7 +7,7 @@
 #include <set>
 #include <vector>
 
-#include "formats/path.hpp"
+#include <aicf/base/path.hpp>
 
 #ifdef _WIN32
 #include <windows.h>
@@ -32,7 +32,7 @@ static std::set<std::string> mapped_files() {
   for (const HMODULE module : modules) {
     std::wstring path(4096, L'\0');
     path.resize(GetModuleFileNameW(module, path.data(), 4096));
-    files.insert(formats::to_utf8(path));
+    files.insert(base::to_utf8(path));
   }
   return files;
 }

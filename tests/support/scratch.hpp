@@ -1,6 +1,7 @@
 // Files and environment variables that last as long as one test. All text is UTF-8.
 #pragma once
 
+#include <aicf/base/path.hpp>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -10,13 +11,12 @@
 #include <string>
 #include <string_view>
 
-#include "formats/path.hpp"
-#include "loader/platform.hpp"
+#include "platform/environment.hpp"
 
 namespace aicf::test {
 
-using formats::to_path;
-using formats::to_utf8;
+using base::to_path;
+using base::to_utf8;
 
 #ifdef _WIN32
 constexpr bool kOnWindows = true;
@@ -30,7 +30,7 @@ constexpr const char* kTemporaryVariable = "TMPDIR";
 
 /// With ".so" or ".dll".
 inline std::string as_library(const std::string& stem) {
-  return stem + std::string(loader::platform::kLibrarySuffix);
+  return stem + std::string(platform::kLibrarySuffix);
 }
 
 /// A path from the root, with the current drive where there are drives.

@@ -1,6 +1,6 @@
 # The plugin's host code needs no CUDA, so these run on any machine.
 set(plugin ${PROJECT_SOURCE_DIR}/plugins/tensor_core)
 aicf_add_test(tensor_core
-  SOURCES relay_test.cpp tactic_test.cpp
+  SOURCES stream_k_test.cpp tactic_test.cpp
           ${plugin}/problem.cpp ${plugin}/tactic.cpp ${plugin}/cost_model.cpp
-  LIBRARIES aicf_test_problem aicf_ops aicf_formats)
+  LIBRARIES aicf_test_problem aicf_ops aicf_formats aicf_platform)

@@ -37,7 +37,7 @@ class Gemm {
   }
 
   [[nodiscard]] sdk::Call call() const { return sdk::Call(call_); }
-  [[nodiscard]] Problem as(const Shape& shape) const { return {shape, call()}; }
+  [[nodiscard]] GemmArguments as(const Shape& shape) const { return {shape, call()}; }
   [[nodiscard]] Choice choice(const Shape& shape) const {
     return choose_tactic(shape, as(shape), device);
   }
@@ -85,14 +85,14 @@ TEST_CASE("a kernel says why it cannot run a call") {
 }
 
 TEST_CASE("16-bit factors are loaded where they lie, in either order") {
-  const Problem problem = Gemm("f16:64x32.T f16:64x72").as(kLarge);
+  const GemmArguments problem = Gemm("f16:64x32.T f16:64x72").as(kLarge);
   CHECK(problem.a.order == Order::kColumnMajor);
   CHECK(problem.b.order == Order::kRowMajor);
   CHECK(problem.repacked_bytes == 0);
 }
 
 TEST_CASE("only a factor that TMA cannot load is repacked, into padded rows in its own order") {
-  const Problem problem = Gemm("bf16:10x64 bf16:64x46").as(kLarge);
+  const GemmArguments problem = Gemm("bf16:10x64 bf16:64x46").as(kLarge);
   CHECK_FALSE(problem.a.repacked);
   CHECK(problem.b.repacked);
   CHECK(problem.b.order == Order::kRowMajor);
@@ -101,7 +101,7 @@ TEST_CASE("only a factor that TMA cannot load is repacked, into padded rows in i
 }
 
 TEST_CASE("tf32 factors are turned so that they are contiguous along K") {
-  const Problem problem = Gemm("f32:16x32 f32:32x16 allow_tf32=true").as(kTf32);
+  const GemmArguments problem = Gemm("f32:16x32 f32:32x16 allow_tf32=true").as(kTf32);
   CHECK(problem.b.repacked);
   CHECK(problem.b.order == Order::kColumnMajor);
 }
@@ -113,7 +113,7 @@ TEST_CASE("cp.async gets no row that ends inside a 16-byte chunk, which it would
 }
 
 TEST_CASE("batches that share their weights become rows") {
-  const Problem problem = Gemm("bf16:4x10x64 bf16:32x64.T").as(kLarge);
+  const GemmArguments problem = Gemm("bf16:4x10x64 bf16:32x64.T").as(kLarge);
   CHECK(problem.gemm.m == 40);
   CHECK(problem.gemm.batches == 1);
 }
@@ -145,10 +145,10 @@ TEST_CASE("a large tile splits K only where K is long and whole tiles would leav
 TEST_CASE("idle blocks help with a last wave that is nearly empty, and not with a full one") {
   Gemm gemm(kPlain);
   const Tactic tactic = gemm.resize(19 * 128, 14 * 192, 8192).choice(kPingPong).tactic;
-  CHECK(tactic.relays);
-  CHECK(gemm.as(kPingPong).relay(tactic).waves() < 2.4);
+  CHECK(tactic.stream_k);
+  CHECK(gemm.as(kPingPong).stream_k(tactic).waves() < 2.4);
   CHECK(gemm.as(kPingPong).workspace_bytes(tactic) > 2 * sizeof(float) * 128 * 192);
-  CHECK_FALSE(gemm.resize(12 * 128, 22 * 192, 8192).choice(kPingPong).tactic.relays);
+  CHECK_FALSE(gemm.resize(12 * 128, 22 * 192, 8192).choice(kPingPong).tactic.stream_k);
 }
 
 TEST_CASE("a residual takes the short epilogue only where it lies in whole 16-byte pieces") {

@@ -13,8 +13,8 @@ std::string errors_of(const std::string& body) {
   nvrtcProgram program = nullptr;
   REQUIRE(nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr) ==
           NVRTC_SUCCESS);
-  const std::array options{"-std=c++20", "-arch=sm_90a", "-default-device", "-I" SDK_INCLUDE,
-                           "-I" CUDA_INCLUDE};
+  const std::array options{"-std=c++20",      "-arch=sm_90a",   "-default-device",
+                           "-I" BASE_INCLUDE, "-I" SDK_INCLUDE, "-I" CUDA_INCLUDE};
   std::string log;
   if (nvrtcCompileProgram(program, options.size(), options.data()) != NVRTC_SUCCESS) {
     size_t size = 0;

@@ -143,17 +143,22 @@ typedef struct AicfTensorDesc {
 enum {
   /* One variant is being chosen for every batch size: the priority that `supported` returns must
    * not depend on the op's batch sizes. Set only for AICF_VARIANT_BATCH_INVARIANT variants. */
-  AICF_CALL_ANY_BATCH = 1
+  AICF_CALL_ANY_BATCH = 1,
+  /* Since 1.1, for `fill` alone. The data is for timing, so it is to be that which `cost` assumes
+   * of indices that it is not shown. Without this flag it is for finding bugs. */
+  AICF_CALL_TYPICAL_DATA = 2
 };
+
+struct AicfOpDesc;
 
 /* One use of an op. Before a variant sees it, the op's `infer` has accepted it, the outputs have
  * the inferred dtypes and shapes, no output overlaps itself, and some operand that is written has
  * elements. An output overlaps no other operand, except as `aliased_inputs` says.
  *
- * The *problem* is a call less its data pointers, state, workspace, stream and message, and less
- * the values of run-time attributes: of those it holds only whether each is at its default.
- * `supported`, `prepare` and `query_workspace` depend on the problem alone. In their calls a
- * tensor's `data` must not be read or compared: use `alignment` and `aliased_inputs`. */
+ * The *problem* is a call less its data pointers, state, workspace, stream, message and constant
+ * inputs, and less the values of run-time attributes: of those it holds only whether each is at its
+ * default. `supported`, `prepare` and `query_workspace` depend on the problem alone. In their calls
+ * a tensor's `data` must not be read or compared: use `alignment` and `aliased_inputs`. */
 typedef struct AicfCall {
   uint32_t struct_size;
   uint32_t flags; /* AICF_CALL_* */
@@ -177,8 +182,15 @@ typedef struct AicfCall {
    * byte. Never null; it holds at least 256 bytes. */
   char* message;
   uint64_t message_size;
+  /* Since 1.1. */
+  const struct AicfOpDesc* op; /* with every field that this header has */
+  /* Bit i: no work that is queued on the stream writes input i, so a kernel may load it before the
+   * previous one has finished. Only `launch` sees any, and only those that the caller has marked.
+   */
+  uint64_t constant_inputs;
+  uint32_t tactic; /* below the variant's `num_tactics` */
 } AicfCall;
-#define AICF_CALL_SIZE AICF_SIZE_THROUGH(AicfCall, message_size)
+#define AICF_CALL_SIZE AICF_SIZE_THROUGH(AicfCall, tactic)
 
 /* ---- Variants ------------------------------------------------------------------------------- */
 
@@ -271,8 +283,14 @@ typedef struct AicfKernelVariant {
    *   free device memory, synchronise or use another stream, and it works inside graph capture.
    *   On the CPU the work is done when it returns. Large buffers come from the workspace. */
   AicfStatus(AICF_CALL* launch)(void* user_data, const AicfCall* call);
+
+  /* Since 1.1. How many launch configurations it offers at most, up to 16; 0 stands for 1. Tactic 0
+   * is its own choice. Each other is checked and raced as a variant PLUGIN/NAME#TACTIC, and serves
+   * only where it has won, or is pinned or forced. `supported` declines those that a problem lacks.
+   */
+  uint32_t num_tactics;
 } AicfKernelVariant;
-#define AICF_KERNEL_VARIANT_SIZE AICF_SIZE_THROUGH(AicfKernelVariant, launch)
+#define AICF_KERNEL_VARIANT_SIZE AICF_SIZE_THROUGH(AicfKernelVariant, num_tactics)
 
 /* ---- Ops ------------------------------------------------------------------------------------ */
 
@@ -283,7 +301,10 @@ enum {
   AICF_OPERAND_OPTIONAL = 1,  /* an input that may be absent */
   AICF_OPERAND_HOST = 2,      /* an input in host memory on any device, read during `launch` */
   AICF_OPERAND_MAY_ALIAS = 4, /* an input that may be the very same view as an output */
-  AICF_OPERAND_NO_NOISE = 8   /* an input, such as indices, whose test data the op's `fill` makes */
+  AICF_OPERAND_NO_NOISE = 8,  /* an input, such as indices, whose test data the op's `fill` makes */
+  /* Since 1.1, with AICF_OPERAND_NO_NOISE. Integers that decide which data the op touches. No value
+   * of them causes an access outside a tensor: `launch` fails, clamps it or skips it. */
+  AICF_OPERAND_INDEX = 16
 };
 
 typedef struct AicfOperandDesc {
@@ -370,6 +391,22 @@ typedef struct AicfReferenceQuery {
 } AicfReferenceQuery;
 #define AICF_REFERENCE_QUERY_SIZE AICF_SIZE_THROUGH(AicfReferenceQuery, precision)
 
+/* Since 1.1. A layout in which one input of an op may be pre-packed. A tensor in it keeps its dtype
+ * and shape, and its strides mean nothing. */
+typedef struct AicfFormatDesc {
+  uint32_t struct_size;
+  uint32_t id; /* a tensor's `format`; not 0 */
+  const char* name;
+  uint32_t input;
+  void* user_data;
+  /* The bytes from `data` on, given the dtype and shape; 0 if such a tensor cannot be packed. */
+  uint64_t(AICF_CALL* size)(void* user_data, const AicfTensorDesc* tensor);
+  /* Between a strided tensor that can be packed and those bytes, all in host memory. */
+  void(AICF_CALL* pack)(void* user_data, const AicfTensorDesc* strided, void* packed);
+  void(AICF_CALL* unpack)(void* user_data, const AicfTensorDesc* strided, const void* packed);
+} AicfFormatDesc;
+#define AICF_FORMAT_DESC_SIZE AICF_SIZE_THROUGH(AicfFormatDesc, unpack)
+
 /* An op, built in or added by a plugin. It may gain optional inputs, attributes and enum values at
  * the ends of their lists and keep its version. Any other change takes a new version. Two plugins
  * may define the same op if their operands, attributes, defaults and sizes agree. */
@@ -399,16 +436,38 @@ typedef struct AicfOpDesc {
 
   /* Optional; without it the op's variants cannot be checked or tuned. Computes in float64. The
    * inputs are in host memory with their own dtypes and strides, in-out operands as they were
-   * before the launch. The outputs have no data. It writes to the query's arrays alone. */
+   * before the launch, and those in one of `formats` unpacked. The outputs have no data. It writes
+   * to the query's arrays alone. */
   AicfStatus(AICF_CALL* reference)(void* user_data, const AicfCall* call,
                                    const AicfReferenceQuery* query);
 
   /* Required if an operand is AICF_OPERAND_NO_NOISE. Writes valid test data, a function of the seed
-   * and the call's shapes and attributes, to that input. It is in host memory; no other has data.
-   */
+   * and the call, to that input, which is in host memory. It is called in the order of the inputs.
+   * Since 1.1 it may read all of them but those that are still to be filled, whose data is null. */
   AicfStatus(AICF_CALL* fill)(void* user_data, const AicfCall* call, uint32_t input, uint64_t seed);
+
+  /* The rest is since 1.1, and optional. docs/sdk.md gives the grammar of the two texts. */
+
+  /* "x: T[m, k], w: T[n, k] -> out: T[m, n]". It has the op's operands and attributes, and accepts
+   * all that `infer` does. From it come symbolic shapes, and the lengths that the checker varies.
+   */
+  const char* signature;
+  /* "g = silu(gate); out = mul(g, up)": the built-in ops that a fused op stands for. They serve
+   * where no variant does, are its baseline, and stand in for a missing `reference`. */
+  const char* decomposition;
+
+  /* Sets the flops and bytes anew after `infer`, counting only what is touched. An input has data,
+   * in host memory, if it is AICF_OPERAND_INDEX and the problem states its values. */
+  AicfStatus(AICF_CALL* cost)(void* user_data, const AicfCall* call, AicfInference* result);
+
+  /* Given inputs as `reference` is, writes NaN to the elements that the indices leave out, on which
+   * no result may depend. */
+  AicfStatus(AICF_CALL* poison_unread)(void* user_data, const AicfCall* call);
+
+  const AicfFormatDesc* const* formats;
+  uint32_t num_formats;
 } AicfOpDesc;
-#define AICF_OP_DESC_SIZE AICF_SIZE_THROUGH(AicfOpDesc, fill)
+#define AICF_OP_DESC_SIZE AICF_SIZE_THROUGH(AicfOpDesc, num_formats)
 
 /* ---- Plugins -------------------------------------------------------------------------------- */
 
@@ -436,6 +495,16 @@ typedef struct AicfHost {
   const void*(AICF_CALL* get_extension)(void* self, const char* name);
 } AicfHost;
 #define AICF_HOST_SIZE AICF_SIZE_THROUGH(AicfHost, get_extension)
+
+/* Since 1.1. What the host's `get_extension` returns for this name. An op that a plugin defines may
+ * come and go, so a variant finds it in call->op. */
+#define AICF_EXTENSION_OPS "aicf.ops"
+typedef struct AicfBuiltinOps {
+  uint32_t struct_size;
+  uint32_t num_ops;
+  const AicfOpDesc* const* ops;
+} AicfBuiltinOps;
+#define AICF_BUILTIN_OPS_SIZE AICF_SIZE_THROUGH(AicfBuiltinOps, ops)
 
 /* What `init` made. The plugin owns it. */
 typedef struct AicfInstance {
@@ -490,14 +559,16 @@ AICF_EXPORT const AicfPlugin* AICF_CALL aicf_plugin_entry(void);
 AICF_STATIC_ASSERT(sizeof(void*) == 8);
 AICF_STATIC_ASSERT(AICF_DEVICE_INFO_SIZE == 56);
 AICF_STATIC_ASSERT(AICF_TENSOR_DESC_SIZE == 56);
-AICF_STATIC_ASSERT(AICF_CALL_SIZE == 104);
-AICF_STATIC_ASSERT(AICF_KERNEL_VARIANT_SIZE == 112);
+AICF_STATIC_ASSERT(AICF_CALL_SIZE == 124);
+AICF_STATIC_ASSERT(AICF_KERNEL_VARIANT_SIZE == 116);
 AICF_STATIC_ASSERT(AICF_OPERAND_DESC_SIZE == 20);
 AICF_STATIC_ASSERT(AICF_ATTR_DESC_SIZE == 36);
 AICF_STATIC_ASSERT(AICF_SIZE_DESC_SIZE == 16);
 AICF_STATIC_ASSERT(AICF_INFERENCE_SIZE == 48);
 AICF_STATIC_ASSERT(AICF_REFERENCE_QUERY_SIZE == 44);
-AICF_STATIC_ASSERT(AICF_OP_DESC_SIZE == 112);
+AICF_STATIC_ASSERT(AICF_FORMAT_DESC_SIZE == 56);
+AICF_STATIC_ASSERT(AICF_OP_DESC_SIZE == 156);
+AICF_STATIC_ASSERT(AICF_BUILTIN_OPS_SIZE == 16);
 AICF_STATIC_ASSERT(AICF_HOST_SIZE == 72);
 AICF_STATIC_ASSERT(AICF_INSTANCE_SIZE == 36);
 AICF_STATIC_ASSERT(AICF_PLUGIN_SIZE == 48);

@@ -11,6 +11,8 @@
 #ifndef AICF_BUILTIN_OPS_H
 #define AICF_BUILTIN_OPS_H
 
+#include <math.h>
+
 #include "abi.h"
 
 /* gemm: out = activation(alpha * (a_scale * a) @ (b_scale * b) + beta * c + bias)
@@ -101,5 +103,70 @@ typedef struct AicfNormAttr {
   double eps;
 } AicfNormAttr;
 #define AICF_NORM_ATTR_INIT {AICF_SIZE_THROUGH(AicfNormAttr, eps), 1e-5}
+
+/* attention */
+enum {
+  AICF_ATTENTION_Q = 0,
+  AICF_ATTENTION_K = 1,
+  AICF_ATTENTION_V = 2,
+  AICF_ATTENTION_MASK = 3,
+  AICF_ATTENTION_K_STARTS = 4,
+  AICF_ATTENTION_K_LENGTHS = 5,
+  AICF_ATTENTION_PAGE_TABLE = 6,
+  AICF_ATTENTION_Q_OFFSETS = 7,
+  AICF_ATTENTION_SINKS = 8
+};
+
+typedef struct AicfAttentionAttr {
+  uint32_t struct_size;
+  double scale;
+  int32_t causal;
+  int64_t window;
+  double softcap;
+} AicfAttentionAttr;
+#define AICF_ATTENTION_ATTR_INIT {AICF_SIZE_THROUGH(AicfAttentionAttr, softcap), NAN, 0, 0, 0.0}
+
+/* gemm_quantized */
+enum {
+  AICF_GEMM_QUANTIZED_A = 0,
+  AICF_GEMM_QUANTIZED_WEIGHT = 1,
+  AICF_GEMM_QUANTIZED_SCALES = 2,
+  AICF_GEMM_QUANTIZED_ZEROS = 3,
+  AICF_GEMM_QUANTIZED_A_SCALES = 4,
+  AICF_GEMM_QUANTIZED_BIAS = 5,
+  AICF_GEMM_QUANTIZED_C = 6
+};
+
+typedef struct AicfGemmQuantizedAttr {
+  uint32_t struct_size;
+  int64_t group;
+  int64_t group_rows;
+  AicfActivation activation;
+  AicfDtype out_dtype;
+} AicfGemmQuantizedAttr;
+#define AICF_GEMM_QUANTIZED_ATTR_INIT                                                 \
+  {AICF_SIZE_THROUGH(AicfGemmQuantizedAttr, out_dtype), 128, 1, AICF_ACTIVATION_NONE, \
+   AICF_DTYPE_NONE}
+
+/* gemm_grouped */
+enum {
+  AICF_GEMM_GROUPED_A = 0,
+  AICF_GEMM_GROUPED_WEIGHT = 1,
+  AICF_GEMM_GROUPED_ENDS = 2,
+  AICF_GEMM_GROUPED_SCALES = 3,
+  AICF_GEMM_GROUPED_ZEROS = 4,
+  AICF_GEMM_GROUPED_A_SCALES = 5,
+  AICF_GEMM_GROUPED_BIAS = 6
+};
+
+typedef struct AicfGemmGroupedAttr {
+  uint32_t struct_size;
+  int64_t group;
+  int64_t group_rows;
+  AicfActivation activation;
+  AicfDtype out_dtype;
+} AicfGemmGroupedAttr;
+#define AICF_GEMM_GROUPED_ATTR_INIT \
+  {AICF_SIZE_THROUGH(AicfGemmGroupedAttr, out_dtype), 128, 1, AICF_ACTIVATION_NONE, AICF_DTYPE_NONE}
 
 #endif

@@ -119,8 +119,11 @@ typedef struct AicfRequest {
   const void* attr;
   AicfStream stream;
   const char* variant; /* null, or the id of the one variant that may serve */
+  /* Bit i: no work that is queued on the stream writes input i, as with a weight, so a kernel may
+   * load it before the previous one has finished. */
+  uint64_t constant_inputs;
 } AicfRequest;
-#define AICF_REQUEST_SIZE AICF_SIZE_THROUGH(AicfRequest, variant)
+#define AICF_REQUEST_SIZE AICF_SIZE_THROUGH(AicfRequest, constant_inputs)
 
 /* Runs the best variant. On a GPU it only enqueues on the stream, which may be capturing. */
 AICF_API AicfStatus AICF_CALL aicf_run(AicfContext* context, const AicfRequest* request);
@@ -132,6 +135,18 @@ AICF_API AicfStatus AICF_CALL aicf_infer(AicfContext* context, const AicfRequest
                                                                      AicfDtype dtype, int32_t ndim,
                                                                      const int64_t* shape),
                                          void* self);
+
+/* ---- Pre-packed inputs ---------------------------------------------------------------------- */
+
+/* The bytes that the named input of an op takes, given the dtype, shape and format of `packed`. */
+AICF_API AicfStatus AICF_CALL aicf_packed_size(AicfContext* context, const char* op,
+                                               const char* input, const AicfTensorDesc* packed,
+                                               uint64_t* size);
+
+/* Packs or unpacks that input. The two have one dtype and shape, and lie in host memory. One is
+ * strided, and the other is in one of the op's formats. The packed bytes serve on any device. */
+AICF_API AicfStatus AICF_CALL aicf_pack(AicfContext* context, const char* op, const char* input,
+                                        const AicfTensorDesc* from, const AicfTensorDesc* to);
 
 /* ---- Explicit plans ------------------------------------------------------------------------- */
 

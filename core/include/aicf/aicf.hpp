@@ -40,6 +40,7 @@ struct CallOptions {
   const void* attr = nullptr;
   Stream stream = nullptr;
   const char* variant = nullptr;
+  uint64_t constant_inputs = 0;
 };
 
 struct InferredOutput {
@@ -67,8 +68,9 @@ inline void check(Status status) {
 
 inline AicfRequest request(const char* op, const Operands& inputs, const Operands& outputs,
                            const CallOptions& options) {
-  return {AICF_REQUEST_SIZE, op,           inputs.data(),  outputs.data(), inputs.size(),
-          outputs.size(),    options.attr, options.stream, options.variant};
+  return {
+      AICF_REQUEST_SIZE, op,           inputs.data(),  outputs.data(),  inputs.size(),
+      outputs.size(),    options.attr, options.stream, options.variant, options.constant_inputs};
 }
 
 /// Gathers what a C callback reports, and keeps exceptions out of the library.

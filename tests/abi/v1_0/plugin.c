@@ -11,7 +11,8 @@
 
 #if defined(LONGER)
 #define MINOR 999
-#define SIZE(type, last_needed) ((uint32_t)sizeof(type) + 32)
+#define ROOM 96
+#define SIZE(type, last_needed) ((uint32_t)sizeof(type) + ROOM + 32)
 #elif defined(SHORTER)
 #define MINOR 0
 #define SIZE(type, last_needed) AICF_SIZE_THROUGH(type, last_needed)
@@ -51,6 +52,9 @@ static AicfStatus AICF_CALL launch(void* user_data, const AicfCall* call) {
 static const void* resized(const void* original, uint32_t size, uint64_t storage[32]) {
   const uint32_t known = *(const uint32_t*)original;
   memset(storage, 0xFF, 32 * sizeof *storage);
+#ifdef LONGER
+  memset((char*)storage + known, 0, ROOM); /* the fields that later hosts know, at their defaults */
+#endif
   memcpy(storage, original, size < known ? size : known);
   memcpy(storage, &size, sizeof size);
   return storage;

@@ -1,25 +1,16 @@
-// A call as C++ code sees it, and the barrier that keeps exceptions from crossing the ABI.
+// A call as C++ code sees it.
 #pragma once
 
-#include <aicf/abi.h>
-
+#include <aicf/base/error.hpp>
 #include <algorithm>
 #include <cstring>
-#include <stdexcept>
-#include <string>
-#include <string_view>
 
 namespace aicf::sdk {
 
-/// Thrown to return a particular status. Any other exception becomes AICF_ERROR.
-class Error : public std::runtime_error {
- public:
-  Error(Status status, const std::string& message) : std::runtime_error(message), status_(status) {}
-  [[nodiscard]] Status status() const { return status_; }
-
- private:
-  Status status_;
-};
+using base::Error;
+using base::guarded;
+using base::invalid;
+using base::write_message;
 
 /// Per-problem state that a variant's `prepare` makes. Derive from it.
 struct Prepared {
@@ -60,31 +51,23 @@ class Call {
   [[nodiscard]] Stream stream() const { return call_->stream; }
   [[nodiscard]] bool in_place() const { return call_->aliased_inputs != 0; }
   [[nodiscard]] bool any_batch() const { return (call_->flags & AICF_CALL_ANY_BATCH) != 0; }
+  /// Whether the input may be loaded before the stream's earlier work has finished. For `launch`.
+  [[nodiscard]] bool is_constant(uint32_t input) const {
+    return AICF_HAS_FIELD(AicfCall, call_, constant_inputs) &&
+           (call_->constant_inputs >> input & 1) != 0;
+  }
+  /// Which of the variant's launch configurations is meant, from 0.
+  [[nodiscard]] uint32_t tactic() const {
+    return AICF_HAS_FIELD(AicfCall, call_, tactic) ? call_->tactic : 0;
+  }
+  /// Null under a host of ABI 1.0.
+  [[nodiscard]] const AicfOpDesc* op() const {
+    return AICF_HAS_FIELD(AicfCall, call_, tactic) ? call_->op : nullptr;
+  }
   [[nodiscard]] const AicfCall& raw() const { return *call_; }
 
  private:
   const AicfCall* call_;
 };
-
-inline void write_message(char* buffer, uint64_t size, std::string_view text) noexcept {
-  if (size != 0) buffer[text.copy(buffer, size - 1)] = '\0';
-}
-
-/// Runs `body`, and turns whatever it throws into a status and a message.
-template <class Body>
-Status guarded(char* message, uint64_t message_size, Body&& body) noexcept {
-  try {
-    body();
-    return AICF_OK;
-  } catch (const Error& error) {
-    write_message(message, message_size, error.what());
-    return error.status();
-  } catch (const std::exception& error) {
-    write_message(message, message_size, error.what());
-  } catch (...) {
-    write_message(message, message_size, "an exception of unknown type was thrown");
-  }
-  return AICF_ERROR;
-}
 
 }  // namespace aicf::sdk

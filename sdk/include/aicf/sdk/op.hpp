@@ -1,28 +1,44 @@
 // Turns a C++ class into an op's descriptor:
 //
 //   struct Square {
-//     void infer(const Call& call, Inference& result) const;
-//     void reference(const Call& call, const Reference& query) const;      // optional
-//     void fill(const Call& call, uint32_t input, uint64_t seed) const;    // optional
+//     void reference(const Call& call, const Reference& query) const;
+//     // Each of these is optional.
+//     void infer(const Call& call, Inference& result) const;  // what the signature leaves open
+//     void fill(const Call& call, uint32_t input, uint64_t seed) const;
+//     void poison_unread(const Call& call) const;
+//     void cost(const Call& call, Inference& result) const;
 //   };
 //
-//   plugin.add_op(make_op(Square{}, {.name = "vendor.square", .operands = {...}}));
+//   plugin.add_op(make_op(Square{}, {.name = "vendor.square",
+//                                    .signature = "x: T[...] -> out: T[...]"}));
 //
 // Each function follows the rules of its namesake in AicfOpDesc, and reports failure by throwing.
 #pragma once
 
 #include <aicf/abi.h>
 
+#include <aicf/base/match.hpp>
+#include <aicf/base/random.hpp>
 #include <aicf/sdk/call.hpp>
 #include <aicf/sdk/tensor.hpp>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 namespace aicf::sdk {
+
+using base::broadcast;
+using base::broadcasts_to;
+using base::length_product;
+using base::lengths_match;
+using base::Random;
+using base::Shape;
+using base::shape_text;
+using base::tensor_text;
 
 // What an op says of itself. The ABI's descriptors describe each field. All strings are static.
 
@@ -45,51 +61,29 @@ struct SizeInfo {
   uint32_t flags = 0;
 };
 
+struct FormatInfo {
+  uint32_t id;
+  const char* name;
+  uint32_t input;
+  uint64_t (*size)(const TensorDesc& tensor) noexcept;
+  void (*pack)(const TensorDesc& strided, void* packed) noexcept;
+  void (*unpack)(const TensorDesc& strided, const void* packed) noexcept;
+};
+
 struct OpInfo {
   const char* name;
   const char* description = "";
+  // These four are for an op without a signature, whose `infer` then does all the work.
   std::vector<OperandInfo> operands{};
   std::vector<AttrInfo> attrs{};
   const void* default_attr = nullptr;  // static too
   std::vector<SizeInfo> sizes{};
+  const char* signature = nullptr;
+  const char* decomposition = nullptr;
+  std::vector<FormatInfo> formats{};
   std::vector<const char*> samples{};
   uint32_t version = 1;
 };
-
-/// What `infer` throws to refuse a call.
-inline Error invalid(const std::string& message) { return {AICF_INVALID_ARGUMENT, message}; }
-
-/// Whether two lengths can be equal, when either may be unknown.
-constexpr bool lengths_match(int64_t a, int64_t b) {
-  return a == b || a == AICF_UNKNOWN_LENGTH || b == AICF_UNKNOWN_LENGTH;
-}
-
-/// "[64,?]", for messages.
-inline std::string shape_text(std::span<const int64_t> shape) {
-  std::string text;
-  for (const int64_t length : shape) {
-    if (!text.empty()) text += ',';
-    text += length == AICF_UNKNOWN_LENGTH ? "?" : std::to_string(length);
-  }
-  return '[' + text + ']';
-}
-
-/// "bf16[64,?]", for messages.
-inline std::string tensor_text(const TensorDesc& tensor) {
-  return std::string(dtype_name(tensor.dtype)) + shape_text(shape_of(tensor));
-}
-
-/// The product of some lengths, which is unknown if one of them is and none is 0.
-inline int64_t length_product(std::span<const int64_t> lengths) {
-  if (std::ranges::count(lengths, 0) != 0) return 0;
-  if (std::ranges::count(lengths, AICF_UNKNOWN_LENGTH) != 0) return AICF_UNKNOWN_LENGTH;
-  int64_t product = 1;
-  for (const int64_t length : lengths) {
-    if (product > INT64_MAX / length) throw invalid(shape_text(lengths) + " has too many elements");
-    product *= length;
-  }
-  return product;
-}
 
 /// Takes the answers of `infer`.
 class Inference {
@@ -127,6 +121,17 @@ struct Expected {
   double error_bound = -1;  // negative: the host's default for a few operations
 };
 
+/// Whether `fill` is to make data for timing, rather than for finding bugs.
+inline bool wants_typical_data(const Call& call) {
+  return (call.raw().flags & AICF_CALL_TYPICAL_DATA) != 0;
+}
+
+/// For `fill` and `cost`: an input whose values are at hand, or else null.
+inline const TensorDesc* input_with_data(const Call& call, uint32_t index) {
+  const TensorDesc* tensor = call.optional_input(index);
+  return tensor != nullptr && tensor->data != nullptr ? tensor : nullptr;
+}
+
 /// A question to `reference`.
 class Reference {
  public:
@@ -156,6 +161,8 @@ namespace detail {
 class OpStorage {
  public:
   explicit OpStorage(OpInfo info) : info_(std::move(info)) {
+    if (info_.signature != nullptr) read_signature();
+    for (FormatInfo& format : info_.formats) formats_.add(describe(format));
     for (const OperandInfo& operand : info_.operands) {
       operands_.add({AICF_OPERAND_DESC_SIZE, operand.role, operand.name, operand.flags});
     }
@@ -178,6 +185,35 @@ class OpStorage {
     descriptor.sizes = sizes_.pointers.data();
     descriptor.samples = info_.samples.data();
     descriptor.default_attr = info_.default_attr;
+    descriptor.user_data = this;
+    descriptor.signature = info_.signature;
+    descriptor.decomposition = info_.decomposition;
+    descriptor.formats = formats_.pointers.data();
+    descriptor.num_formats = count(info_.formats);
+  }
+
+  /// All that the signature says of a call, if there is one.
+  void infer(const AicfCall& call, AicfInference& result) const {
+    if (!signature_) return;
+    const base::Match match(*signature_, call);
+    match.check();
+    uint32_t output = 0;
+    for (const auto& operand : std::span(signature_->operands).subspan(signature_->input_count)) {
+      if (!operand.has_any_shape) {
+        Inference(result).set_output(match.dtype_of(operand), match.shape_of(operand), output);
+      }
+      ++output;
+    }
+    int64_t* size = result.sizes;
+    for (const auto& named : signature_->sizes) {
+      *size++ = match.name(named.name).value.value_or(AICF_UNKNOWN_LENGTH);
+    }
+    const auto amount = [&](const char* name) {
+      const auto place = signature_->find(name);
+      return static_cast<double>(place ? match.name(*place).value.value_or(0) : 0);
+    };
+    result.flops = amount("flops");
+    result.bytes = amount("bytes");
   }
 
   AicfOpDesc descriptor{};
@@ -195,7 +231,50 @@ class OpStorage {
 
   static uint32_t count(const auto& list) { return static_cast<uint32_t>(list.size()); }
 
+  void read_signature() {
+    if (!info_.operands.empty() || !info_.attrs.empty() || !info_.sizes.empty()) {
+      base::reject(info_.name, " has a signature, which gives its operands, attributes and sizes");
+    }
+    try {
+      signature_ = base::Signature::parse(info_.signature);
+    } catch (const Error& error) {
+      base::reject("the signature of ", info_.name, ": ", error.what());
+    }
+    for (const auto& operand : signature_->operands) {
+      info_.operands.push_back({operand.name.c_str(), operand.role, operand.flags});
+    }
+    for (const auto& attr : signature_->attributes) {
+      info_.attrs.push_back({attr.name.c_str(), attr.type, attr.offset, attr.flags});
+      for (const auto& name : attr.enum_names)
+        info_.attrs.back().enum_names.push_back(name.c_str());
+    }
+    for (const auto& size : signature_->sizes) {
+      info_.sizes.push_back(
+          {signature_->names[size.name].text.c_str(), size.varies ? uint32_t{AICF_SIZE_BATCH} : 0});
+    }
+    if (!info_.attrs.empty()) info_.default_attr = signature_->default_attr.data();
+  }
+
+  static AicfFormatDesc describe(FormatInfo& format) {
+    return {AICF_FORMAT_DESC_SIZE,
+            format.id,
+            format.name,
+            format.input,
+            &format,
+            [](void* self, const TensorDesc* tensor) {
+              return static_cast<FormatInfo*>(self)->size(*tensor);
+            },
+            [](void* self, const TensorDesc* strided, void* packed) {
+              static_cast<FormatInfo*>(self)->pack(*strided, packed);
+            },
+            [](void* self, const TensorDesc* strided, const void* packed) {
+              static_cast<FormatInfo*>(self)->unpack(*strided, packed);
+            }};
+  }
+
   OpInfo info_;
+  std::optional<base::Signature> signature_;
+  PointerArray<AicfFormatDesc> formats_;
   PointerArray<AicfOperandDesc> operands_;
   PointerArray<AicfAttrDesc> attrs_;
   PointerArray<AicfSizeDesc> sizes_;
@@ -203,20 +282,35 @@ class OpStorage {
 
 template <class Op>
 struct OpFunctions {
-  static Status AICF_CALL infer(void* op, const AicfCall* call, AicfInference* result) {
-    return guarded(call->message, call->message_size, [&] {
-      Inference inference(*result);
-      static_cast<const Op*>(op)->infer(Call(*call), inference);
+  template <class Body>
+  static Status with_op(void* self, const AicfCall* call, Body&& body) {
+    const auto& op = *static_cast<const Op*>(static_cast<const OpStorage*>(self)->op.get());
+    return guarded(call->message, call->message_size, [&] { body(op, Call(*call)); });
+  }
+
+  static Status AICF_CALL infer(void* self, const AicfCall* raw, AicfInference* result) {
+    return with_op(self, raw, [&]([[maybe_unused]] const Op& op, const Call& call) {
+      static_cast<const OpStorage*>(self)->infer(call.raw(), *result);
+      if constexpr (requires { &Op::infer; }) {
+        Inference inference(*result);
+        op.infer(call, inference);
+      }
     });
   }
-  static Status AICF_CALL reference(void* op, const AicfCall* call,
+  static Status AICF_CALL reference(void* self, const AicfCall* raw,
                                     const AicfReferenceQuery* query) {
-    return guarded(call->message, call->message_size,
-                   [&] { static_cast<const Op*>(op)->reference(Call(*call), Reference(*query)); });
+    return with_op(self, raw,
+                   [&](const Op& op, const Call& call) { op.reference(call, Reference(*query)); });
   }
-  static Status AICF_CALL fill(void* op, const AicfCall* call, uint32_t input, uint64_t seed) {
-    return guarded(call->message, call->message_size,
-                   [&] { static_cast<const Op*>(op)->fill(Call(*call), input, seed); });
+  static Status AICF_CALL fill(void* self, const AicfCall* raw, uint32_t input, uint64_t seed) {
+    return with_op(self, raw, [&](const Op& op, const Call& call) { op.fill(call, input, seed); });
+  }
+  static Status AICF_CALL cost(void* self, const AicfCall* raw, AicfInference* result) {
+    Inference inference(*result);
+    return with_op(self, raw, [&](const Op& op, const Call& call) { op.cost(call, inference); });
+  }
+  static Status AICF_CALL poison_unread(void* self, const AicfCall* raw) {
+    return with_op(self, raw, [&](const Op& op, const Call& call) { op.poison_unread(call); });
   }
 };
 
@@ -228,12 +322,16 @@ std::shared_ptr<const AicfOpDesc> make_op(Op op, OpInfo info) {
   const auto storage = std::make_shared<detail::OpStorage>(std::move(info));
   storage->op = std::make_shared<Op>(std::move(op));
   AicfOpDesc& descriptor = storage->descriptor;
-  descriptor.user_data = storage->op.get();
   descriptor.infer = detail::OpFunctions<Op>::infer;
   if constexpr (requires { &Op::reference; }) {
     descriptor.reference = detail::OpFunctions<Op>::reference;
   }
   if constexpr (requires { &Op::fill; }) descriptor.fill = detail::OpFunctions<Op>::fill;
+  if constexpr (requires(const Call& call, Inference& result) { op.cost(call, result); })
+    descriptor.cost = detail::OpFunctions<Op>::cost;
+  if constexpr (requires { &Op::poison_unread; }) {
+    descriptor.poison_unread = detail::OpFunctions<Op>::poison_unread;
+  }
   return {storage, &descriptor};
 }
 

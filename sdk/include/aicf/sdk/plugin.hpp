@@ -10,6 +10,7 @@
 
 #include <aicf/sdk/call.hpp>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -60,6 +61,7 @@ struct VariantInfo {
   std::vector<std::string> samples{};
   std::string fingerprint{};
   uint32_t op_version = 1;
+  uint32_t tactics = 1;
 };
 
 namespace detail {
@@ -86,7 +88,8 @@ class VariantAdapter {
                    .prepare = prepare,
                    .release = release,
                    .query_workspace = query_workspace,
-                   .launch = launch};
+                   .launch = launch,
+                   .num_tactics = info_.tactics};
   }
 
   [[nodiscard]] const KernelVariant* descriptor() const { return &descriptor_; }
@@ -158,6 +161,14 @@ class Plugin {
 
   /// Options, folders and services. Valid until shutdown.
   [[nodiscard]] const AicfHost& host() const { return *host_; }
+
+  /// The ops that the host itself defines. None under a host of ABI 1.0.
+  [[nodiscard]] std::span<const AicfOpDesc* const> builtin_ops() const {
+    const auto* table =
+        static_cast<const AicfBuiltinOps*>(host_->get_extension(host_->self, AICF_EXTENSION_OPS));
+    if (table == nullptr) return {};
+    return {table->ops, table->num_ops};
+  }
 
   /// The descriptor of a plugin whose instances `Define` fills. Both strings must be static.
   template <void (*Define)(Plugin&), int CudaMajor = AICF_CUDA_MAJOR>

@@ -1,0 +1,56 @@
+// The reference of a product with quantised weights, which may be one matrix or one for each
+// expert.
+#pragma once
+
+#include "ops/gemm/bounds.hpp"
+
+namespace aicf::ops::gemm_quantized {
+
+/// The optional ones are null where absent. A weight has the rank of its scales and zeros.
+struct Factors {
+  const TensorDesc* a;
+  const TensorDesc* weight;
+  const TensorDesc* scales;
+  const TensorDesc* zeros;
+  const TensorDesc* a_scales;
+  int64_t group;
+  int64_t group_rows;
+};
+
+class Product {
+ public:
+  Product(const Factors& factors, AicfPrecision precision);
+
+  [[nodiscard]] const sdk::Arithmetic& arithmetic() const { return arithmetic_; }
+
+  /// A row of a times a row of an expert's weight, plus the addends.
+  sdk::Expected at(int64_t row, int64_t expert, int64_t column, std::span<const double> addends);
+
+ private:
+  struct Line {
+    std::vector<double> values;  // scaled
+    /// For each way in which a kernel may round the weights to 16 bits, what that adds to each.
+    std::array<std::vector<double>, 2> roundings{};
+    double largest_unscaled = 0;
+    double largest_scale = 1;
+    bool has_infinity = false;
+  };
+
+  void read_row(int64_t row, Line& line) const;
+  void read_weights(int64_t expert, int64_t row, Line& line) const;
+  void scale(Line& line, std::span<const double> scales, AicfDtype rounded_to) const;
+
+  Factors factors_;
+  int64_t k_;
+  sdk::Arithmetic arithmetic_;
+  gemm::LineCache<Line> rows_;
+  gemm::LineCache<Line> weights_;
+};
+
+/// Test data for `zeros`.
+void fill_zeros(const TensorDesc& zeros, uint64_t seed);
+
+/// sdk::U4Tiles, for the input `weight`.
+sdk::FormatInfo tiled_format(uint32_t weight);
+
+}  // namespace aicf::ops::gemm_quantized

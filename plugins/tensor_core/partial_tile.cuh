@@ -1,0 +1,74 @@
+// An unfinished accumulator on its way from one block to another, through the workspace. Each warp
+// hands its own registers to the same warp of the next block, so warps never wait for one another.
+#pragma once
+
+#include <aicf/tile/threads.cuh>
+
+#include "problem.hpp"
+
+namespace aicf::tensor_core {
+
+template <class Accumulator>
+class PartialTile {
+ public:
+  /// For this warp's part of the `tile`th of the tiles that change hands.
+  AICF_DEVICE PartialTile(const PartialTileSpace& space, int tile, int warps_per_tile) {
+    const int slot = tile * warps_per_tile + tile::warp_index() % warps_per_tile;
+    flag_ = space.flags + slot;
+    sums_ = reinterpret_cast<float4*>(space.sums) + slot * kQuads * tile::kWarpSize +
+            tile::lane_index();
+  }
+
+  /// Leaves the sums of the steps before `step`.
+  AICF_DEVICE void hand_on(const Accumulator& c, int step) const {
+#pragma unroll
+    for (int i = 0; i < kQuads; ++i) {
+      const float* quad = c.values + 4 * i;
+      __stcg(sums_ + i * tile::kWarpSize, make_float4(quad[0], quad[1], quad[2], quad[3]));
+    }
+    __syncwarp();
+    if (tile::lane_index() == 0) {
+      asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(flag_), "l"(kReady + step)
+                   : "memory");
+    }
+  }
+
+  /// Waits for those sums, and makes them the accumulator's. If their block can never start, the
+  /// launch fails rather than hang the GPU.
+  AICF_DEVICE void take_over(Accumulator& c, int step) const {
+    uint64_t flag = 0;
+    uint32_t polls = 0;
+    do {
+      // A trap here would make ptxas spill, so the launch is ended by a read that faults.
+      const uint64_t* address = ++polls < kMostPolls ? flag_ : nullptr;
+      asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(flag) : "l"(address) : "memory");
+    } while (flag != kReady + step);
+    __syncwarp();
+    if (tile::lane_index() == 0) *flag_ = 0;
+    c.clear();
+#pragma unroll
+    for (int i = 0; i < kQuads; ++i) {
+      float* quad = c.values + 4 * i;
+      asm volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];"
+                   : "=f"(quad[0]), "=f"(quad[1]), "=f"(quad[2]), "=f"(quad[3])
+                   : "l"(sums_ + i * tile::kWarpSize)
+                   : "memory");
+    }
+  }
+
+ private:
+  static constexpr int kQuads = Accumulator::kValues / 4;
+
+  /// Each goes to L2, so this is about a minute. Time in which the block is preempted does not
+  /// count.
+  static constexpr uint32_t kMostPolls = 1U << 28;
+
+  /// The workspace is never cleared, so a flag is 64 bits that nothing else writes (as a double
+  /// it is a signalling NaN), and whoever reads it wipes it.
+  static constexpr uint64_t kReady = 0xFFF4'A1CF'7F9B'0000;
+
+  uint64_t* flag_;
+  float4* sums_;
+};
+
+}  // namespace aicf::tensor_core
