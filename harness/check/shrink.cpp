@@ -112,10 +112,10 @@ bool is_cheap(const Case& trial) {
   return !trial.thorough && work <= 1 << 16;
 }
 
-/// One fault often shows as any of these, depending on the size.
-bool is_same_fault(Rule one, Rule other) {
-  const auto is_inexact = [](Rule rule) { return rule == Rule::values || rule == Rule::precision; };
-  return one == other || (is_inexact(one) && is_inexact(other));
+/// A lack of precision may show as a gross error at another size. But a gross error is not shrunk
+/// until it passes for a lack of precision, which would send the author after the wrong cause.
+bool is_same_fault(Rule smaller, Rule found) {
+  return smaller == found || (smaller == Rule::values && found == Rule::precision);
 }
 
 }  // namespace

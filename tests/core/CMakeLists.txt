@@ -4,8 +4,8 @@ target_link_libraries(core_rig PUBLIC aicf aicf_doctest Threads::Threads)
 target_compile_options(core_rig PRIVATE $<$<NOT:$<CXX_COMPILER_ID:MSVC>>:-O0>)
 
 aicf_add_test(core
-  SOURCES api_test.cpp c_caller.c call_test.cpp dispatch_test.cpp record_test.cpp
-          selection_test.cpp tuning_test.cpp
+  SOURCES api_test.cpp c_caller.c call_test.cpp dispatch_test.cpp fused_test.cpp
+          record_test.cpp selection_test.cpp tuning_test.cpp
   LIBRARIES core_rig
   DEPENDS cpu)
 if(NOT WIN32)

@@ -13,6 +13,10 @@ aicf_add_plugin(row_faults SOURCES row_faults.cpp)
 aicf_optimise_lightly(row_faults)
 add_dependencies(aicf_gallery row_faults)
 
+aicf_add_plugin(model_faults SOURCES model_faults.cpp)
+aicf_optimise_lightly(model_faults)
+add_dependencies(aicf_gallery model_faults)
+
 if(AICF_CUDA)
   aicf_add_plugin(cuda_faults SOURCES cuda_faults.cu)
   add_dependencies(aicf_gallery cuda_faults)

@@ -25,7 +25,8 @@ CheckReport check_gemm(const std::string& name, CheckOptions options = {}) {
   return check_plugins(options);
 }
 
-TEST_CASE("faults at usual sizes, past limits and on rare values are found") {
+TEST_CASE("faults at usual sizes, past limits and on rare values are found" *
+          doctest::test_suite("long")) {
   const CheckReport report = check_plugins({.plugins = {gallery_file("row_faults")}});
   for (const Exhibit& exhibit : kRowFaults) {
     check_finding(variant_in(report, exhibit.name).findings, exhibit);

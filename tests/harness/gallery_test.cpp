@@ -72,7 +72,8 @@ CheckReport check_quickly(const std::string& name) {
   return check_plugins({.plugins = {gallery_file(name)}, .quick = true});
 }
 
-TEST_CASE("each faulty GEMM fails for its own reason, and the sound ones beside it pass") {
+TEST_CASE("each faulty GEMM fails for its own reason, and the sound ones beside it pass" *
+          doctest::test_suite("long")) {
   const std::vector<std::string> sound{"correct", "correct_and_narrow", "correct_and_admits_races",
                                        "correct_and_admits_bf16",
                                        "correct_but_declines_in_prepare"};
@@ -92,6 +93,17 @@ TEST_CASE("each faulty GEMM fails for its own reason, and the sound ones beside 
     CHECK(variant.cases >= 60);
   }
   CHECK(to_text(report) == Mentions{"covering 4 of 4 claims and 6 of 6 pairs"});
+}
+
+// The slow builds run this in place of the whole gallery.
+TEST_CASE("a quick check finds wrong values, a stray read and a crash, and passes the cpu plugin") {
+  const CheckReport faulty = check_plugins({.plugins = {gallery_file("gemm_faults")},
+                                            .only = {"*/doubles", "*/reads_past_b", "*/exits"},
+                                            .quick = true});
+  CHECK(faulty.count(Verdict::failed) == 3);
+  const CheckReport sound = check_plugins({.plugins = {"cpu"}, .quick = true});
+  INFO(to_text(sound));
+  CHECK(sound.ok());
 }
 
 TEST_CASE("a hang is a finding with its case") {
@@ -138,7 +150,7 @@ TEST_CASE("what cannot run is not checked, which fails a named plugin unless tha
   }
 }
 
-TEST_CASE("every bundled CPU variant passes") {
+TEST_CASE("every bundled CPU variant passes" * doctest::test_suite("long")) {
   const CheckReport report = check_plugins({.device = "cpu"});
   check_bundled(report, false);
   for (const PluginReport& plugin : report.plugins) {

@@ -46,6 +46,24 @@ TEST_CASE_FIXTURE(Tuning, "the fastest variant serves after tuning, in later pro
   CHECK(script().launches.empty());
 }
 
+TEST_CASE_FIXTURE(Tuning, "2,000 growing lengths are tuned as at most 40 problems") {
+  script().ours = {{"favourite", 2000, Flaw::none, AICF_PRIORITY_TUNED}, {"quick", 1000}};
+  open();
+  size_t races = 0;
+  for (int length = 1; length <= 2000; ++length) {
+    const std::string sample = "f32:" + std::to_string(length) + "x3";
+    races += tune(sample).raced.empty() ? 0 : 1;
+    REQUIRE(dispatched(sample) == "ours/quick");
+  }
+  CHECK(races <= 40);
+  CHECK(context->tuning().entries(core::TuningSource::kLocal).size() == races);
+  CHECK(!tune("f32:1999x3", true).raced.empty());
+
+  script().ours.push_back({"quicker", 100});
+  open();
+  CHECK(tune("f32:1998x3").entry.winner == "ours/quicker");
+}
+
 TEST_CASE_FIXTURE(Tuning, "a variant that calls itself a fallback wins if it is the fastest") {
   script().ours = {{"boastful", 5000, Flaw::none, AICF_PRIORITY_SPECIALISED},
                    {"modest", 100, Flaw::none, AICF_PRIORITY_FALLBACK}};

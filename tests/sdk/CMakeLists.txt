@@ -1,4 +1,5 @@
-aicf_add_test(sdk SOURCES barrier_test.cpp dtype_test.cpp gemm_test.cpp LIBRARIES aicf_formats aicf_platform)
+aicf_add_test(sdk SOURCES barrier_test.cpp dtype_test.cpp gemm_test.cpp signature_test.cpp
+              LIBRARIES aicf_formats aicf_ops aicf_platform)
 
 if(AICF_CUDA)
   aicf_add_test(overlap_gpu SOURCES overlap_test.cu LIBRARIES aicf::sdk GPU)
