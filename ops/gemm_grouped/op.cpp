@@ -36,7 +36,7 @@ std::vector<int64_t> ends_of(const Call& call) {
   for (int64_t expert = 0, last = 0; expert < experts_of(call); ++expert) {
     const auto end = static_cast<int64_t>(sdk::load(call.input(AICF_GEMM_GROUPED_ENDS), expert));
     if (end < last || end > rows_of(call)) {
-      base::reject("ends[", expert, "] is ", end, ", but must be from ", last, " to ",
+      base::reject("element ", expert, " of ends is ", end, ", but must be from ", last, " to ",
                    rows_of(call));
     }
     ends.push_back(last = end);

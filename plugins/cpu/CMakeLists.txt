@@ -12,7 +12,7 @@ endif()
 
 aicf_add_plugin(cpu
   SOURCES plugin.cpp options.cpp instruction_set.cpp
-          strip.cpp elementwise.cpp rows.cpp reduce.cpp gemm.cpp
+          strip.cpp elementwise.cpp rows.cpp reduce.cpp gemm.cpp quantized_gemm.cpp attention.cpp
   LIBRARIES Threads::Threads aicf_json)
 
 # Compiles kernels.cpp for one instruction set, as the table NAME_kernels().

@@ -1,7 +1,6 @@
 // How a GEMM's output is cut into blocks, and what each thread needs to compute one.
 #pragma once
 
-#include <aicf/sdk/gemm.hpp>
 #include <aicf/sdk/portable.hpp>
 #include <algorithm>
 
@@ -9,11 +8,20 @@
 
 namespace aicf::cpu {
 
+/// The depth of a panel is at most this.
+constexpr int64_t kPanelDepth = 256;
+
+struct GemmSizes {
+  int64_t batches, m, n, k;
+};
+
 template <class T>
 class Blocking {
  public:
   /// One cache line. Rows that are padded by it do not all fall in the same cache sets.
   static constexpr int64_t kPadding = 64 / sizeof(T);
+  /// A block's panels of b then fill 256 KiB, and stay in the second-level cache.
+  static constexpr int64_t kMostColumns = 1024 / sizeof(T);
 
   int64_t rows = 0;  // of a block: whole tiles, as are its columns
   int64_t columns = 0;
@@ -22,13 +30,14 @@ class Blocking {
   int64_t depth = 0;  // of the deepest panel
   int workers = 1;
 
-  Blocking(const sdk::Gemm& gemm, const Loops<T>& loops, int threads)
+  Blocking(const GemmSizes& gemm, const Loops<T>& loops, int threads,
+           int64_t most_columns = kMostColumns)
       : depth(std::min(gemm.k, kPanelDepth)), gemm_(gemm), loops_(loops) {
     const double products = static_cast<double>(gemm.batches * gemm.n) *
                             static_cast<double>(std::max(gemm.m, 2 * loops.tile_rows)) *
                             static_cast<double>(gemm.k + 16);
     workers = static_cast<int>(std::clamp<double>(products / kProductsPerWorker, 1, threads));
-    cut(sdk::ceil_div(gemm.m, kMostRows), sdk::ceil_div(gemm.n, kMostColumns));
+    cut(sdk::ceil_div(gemm.m, kMostRows), sdk::ceil_div(gemm.n, most_columns));
     while ((!is_balanced() || bytes() > kMostBytes) && shrink()) {
     }
     workers = static_cast<int>(std::min<int64_t>(workers, blocks()));
@@ -47,8 +56,6 @@ class Blocking {
 
  private:
   static constexpr int64_t kMostRows = 528;
-  /// A block's panels of b then fill 256 KiB, and stay in the second-level cache.
-  static constexpr int64_t kMostColumns = 1024 / sizeof(T);
   /// These take a few times as long as waking a thread does.
   static constexpr double kProductsPerWorker = 1 << 21;
   static constexpr uint64_t kMostBytes = uint64_t{32} << 20;
@@ -78,7 +85,7 @@ class Blocking {
     return true;
   }
 
-  const sdk::Gemm& gemm_;
+  GemmSizes gemm_;
   const Loops<T>& loops_;
 };
 

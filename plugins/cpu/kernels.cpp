@@ -87,6 +87,10 @@ void exponentiate(const float* x, float center, float* out, int64_t count) {
   map(x, out, count, [=](float value) { return fast_exp(value - center); });
 }
 
+void soft_cap(float* x, float cap, int64_t count) {
+  map(x, x, count, [=](float value) { return cap * fast_tanh(value / cap); });
+}
+
 #ifdef __AVX2__
 
 // The standard library's f64 functions do not vectorise, so the portable loops serve.
@@ -96,6 +100,10 @@ void activate(AicfActivation activation, const double* x, double* out, int64_t c
 
 void exponentiate(const double* x, double center, double* out, int64_t count) {
   portable_kernels().in_double.exponentiate(x, center, out, count);
+}
+
+void soft_cap(double* x, double cap, int64_t count) {
+  portable_kernels().in_double.soft_cap(x, cap, count);
 }
 
 void widen_f16(const uint16_t* x, float* out, int64_t count) {
@@ -152,6 +160,10 @@ void exponentiate(const double* x, double center, double* out, int64_t count) {
   map(x, out, count, [=](double value) { return std::exp(value - center); });
 }
 
+void soft_cap(double* x, double cap, int64_t count) {
+  map(x, x, count, [=](double value) { return cap * std::tanh(value / cap); });
+}
+
 void widen_f16(const uint16_t* x, float* out, int64_t count) {
   map(x, out, count, [](uint16_t bits) { return float(std::bit_cast<sdk::Float16>(bits)); });
 }
@@ -179,6 +191,58 @@ void narrow(AicfDtype dtype, const float* x, uint16_t* out, int64_t count) {
 template <class T>
 constexpr int kLanes = sizeof(Simd<T>) / sizeof(T);
 
+template <class T>
+constexpr int kTileColumns = kTileVectors * kLanes<T>;
+static_assert(kTileColumns<float> <= kMostTileColumns);
+
+/// A hidden key changes no bit of its query's state.
+template <class T>
+void weigh(const OnlineSoftmax<T>& softmax, T* scores, int64_t rows) {
+  const int64_t width = softmax.width;
+  const auto for_each = [width](T* array, int64_t count, auto body) {
+    for (T* row = array; row != array + count * width; row += width) {
+      for (int64_t i = 0; i < width; ++i) body(row[i], i);
+    }
+  };
+  T center[kTileColumns<T>], kept[kTileColumns<T>], total[kTileColumns<T>];
+  for_each(softmax.max, 1, [&](T max, int64_t i) { center[i] = max; });
+  for_each(scores, rows, [&](T x, int64_t i) { center[i] = x > center[i] ? x : center[i]; });
+  for_each(softmax.max, 1, [&](T& max, int64_t i) {
+    const T before = max;
+    max = center[i];
+    center[i] = max == -static_cast<T>(INFINITY) ? 0 : max;
+    kept[i] = before - center[i];
+  });
+  for_each(scores, rows, [&](T& x, int64_t i) { x -= center[i]; });
+  exponentiate(scores, T{0}, scores, rows * width);
+  exponentiate(kept, T{0}, kept, width);
+  for_each(softmax.total, 1, [&](T before, int64_t i) { total[i] = before * kept[i]; });
+  for_each(scores, rows, [&](T x, int64_t i) { total[i] += x; });
+  for_each(softmax.total, 1, [&](T& after, int64_t i) { after = total[i]; });
+  for_each(softmax.sums, softmax.sum_rows, [&](T& sum, int64_t i) { sum *= kept[i]; });
+}
+
+template <class T>
+void dequantize(const Codes<T>& codes) {
+  constexpr int kWidth = kTileColumns<T>;
+  T zeros[kWidth], scales[kWidth];  // stores cannot change a copy
+  memcpy(zeros, codes.zeros, sizeof zeros);
+  memcpy(scales, codes.scales, sizeof scales);
+  const auto run = [&](int bits, auto decode) {
+    for (int64_t k = codes.first; k < codes.end; ++k) {
+      const uint32_t* words = codes.words + (k * bits >> 5) * kWidth;
+      const auto shift = static_cast<int>(k * bits & 31);
+      T* row = codes.panel + k * kWidth;
+      for (int i = 0; i < kWidth; ++i) row[i] = (decode(words[i] >> shift) - zeros[i]) * scales[i];
+    }
+  };
+  if (codes.dtype == AICF_U4) {
+    run(4, [](uint32_t bits) { return static_cast<T>(static_cast<int32_t>(bits & 15)); });
+  } else {
+    run(8, [](uint32_t bits) { return static_cast<T>(from_f8e4m3(bits)); });
+  }
+}
+
 /// Calls `body` with 0 to Count - 1. Arrays indexed this way stay in registers.
 template <int Count, class Body>
 inline void unrolled(const Body& body) {
@@ -189,12 +253,12 @@ inline void unrolled(const Body& body) {
 }
 
 /// The whole tile stays in registers while one row of b after another meets a column of a.
-template <class T>
+template <class T, int Rows, int Vectors>
 void multiply_panels(const Panels<T>& panels) {
   using Vector = Simd<T>;
-  Vector sums[kTileRows][kTileVectors];
+  Vector sums[Rows][Vectors];
   const auto for_each_sum = [&](const auto& body) {
-    unrolled<kTileRows>([&](int i) { unrolled<kTileVectors>([&](int j) { body(i, j); }); });
+    unrolled<Rows>([&](int i) { unrolled<Vectors>([&](int j) { body(i, j); }); });
   };
   const Panels<T> target = panels;  // stores cannot change a copy
   const auto place = [&](int i, int j) {
@@ -213,7 +277,7 @@ void multiply_panels(const Panels<T>& panels) {
                              Vector::load(b + j * kLanes<T>));
     });
     a += panels.a_depth_step;
-    b += kTileVectors * kLanes<T>;
+    b += Vectors * kLanes<T>;
   }
 
   for_each_sum([&](int i, int j) {
@@ -230,9 +294,15 @@ constexpr Loops<T> kLoops{.combine = combine<T>,
                           .sum = sum<T>,
                           .sum_squares = sum_squares<T>,
                           .extreme = extreme<T>,
-                          .multiply_panels = multiply_panels<T>,
+                          .soft_cap = soft_cap,
+                          .weigh = weigh<T>,
+                          .dequantize = dequantize<T>,
+                          .multiply_panels = multiply_panels<T, kTileRows, kTileVectors>,
+                          .multiply_one_row = multiply_panels<T, 1, kTileVectors>,
+                          .multiply_narrow = multiply_panels<T, kTileRows, 1>,
                           .tile_rows = kTileRows,
-                          .tile_columns = kTileVectors * kLanes<T>};
+                          .tile_columns = kTileColumns<T>,
+                          .narrow_columns = kLanes<T>};
 
 }  // namespace
 

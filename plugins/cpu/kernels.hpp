@@ -7,8 +7,8 @@ namespace aicf::cpu {
 
 enum class Combine { kAdd, kSub, kMul };
 
-/// The depth of the panels that `multiply_panels` is given is at most this.
-constexpr int64_t kPanelDepth = 256;
+/// No instruction set's tile is wider.
+constexpr int64_t kMostTileColumns = 64;
 
 /// tile += a @ b, or tile = a @ b, for one tile of the output.
 template <class T>
@@ -16,11 +16,32 @@ struct Panels {
   const T* a;  // element (i, k) is at a[i * a_row_step + k * a_depth_step]
   int64_t a_row_step;
   int64_t a_depth_step;
-  const T* b;  // dense: depth rows of tile_columns
+  const T* b;  // dense: depth rows, as wide as the tile
   int64_t depth;
   T* tile;
   int64_t tile_row_step;
   bool accumulate;
+};
+
+/// Quantised weights that share their zeros and scales, on their way into a panel of b.
+template <class T>
+struct Codes {
+  AicfDtype dtype;        // u4 or f8e4m3
+  const uint32_t* words;  // rows of tile_columns, each word holding successive k from its low end
+  const T* zeros;         // one for each column
+  const T* scales;
+  int64_t first, end;  // the rows of the panel to fill
+  T* panel;
+};
+
+/// The online softmax of `width` queries. Each array has dense rows with one element for each.
+template <class T>
+struct OnlineSoftmax {
+  int64_t width;
+  T* max;    // of the scores so far
+  T* total;  // of their weights, which are exp(score - max)
+  T* sums;   // of the values times their weights
+  int64_t sum_rows;
 };
 
 /// T is float or double. In each function `out` may be the very same array as an input.
@@ -37,10 +58,20 @@ struct Loops {
   T (*sum_squares)(const T* x, T center, int64_t count);
   /// The largest of sign * x, or NaN if there is one.
   T (*extreme)(const T* x, T sign, int64_t count);
+  /// x = cap * tanh(x / cap)
+  void (*soft_cap)(T* x, T cap, int64_t count);
+  /// Turns rows of further scores into weights, and brings the rest to the new maximum.
+  void (*weigh)(const OnlineSoftmax<T>& softmax, T* scores, int64_t rows);
+  void (*dequantize)(const Codes<T>& codes);
 
+  /// A whole tile, its first row, and its first `narrow_columns`. All give an element the same
+  /// bits.
   void (*multiply_panels)(const Panels<T>& panels);
+  void (*multiply_one_row)(const Panels<T>& panels);
+  void (*multiply_narrow)(const Panels<T>& panels);
   int64_t tile_rows;
   int64_t tile_columns;
+  int64_t narrow_columns;
 };
 
 struct Kernels {

@@ -51,6 +51,23 @@ inline float fast_gelu_tanh(float x) {
 
 inline float fast_silu(float x) { return x / (1.0F + fast_exp(-x)); }
 
+/// Near zero the exponential's form cancels, so the series serves.
+inline float fast_tanh(float x) {
+  const float square = x * x;
+  const float series =
+      x * polynomial(square, 62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F);
+  return square < 0.0625F ? series : 1.0F - 2.0F / (fast_exp(2.0F * x) + 1.0F);
+}
+
+/// Of the low byte.
+inline float from_f8e4m3(uint32_t bits) {
+  const uint32_t magnitude = bits & 0x7F;
+  const auto subnormal =
+      reinterpret<uint32_t>(static_cast<float>(static_cast<int32_t>(magnitude)) * 0x1p-9F);
+  const uint32_t normal = magnitude == 0x7F ? 0x7FC00000 : (magnitude << 20) + (120 << 23);
+  return reinterpret<float>((magnitude < 8 ? subnormal : normal) | (bits & 0x80) << 24);
+}
+
 inline float from_bf16(uint16_t bits) { return reinterpret<float>(uint32_t{bits} << 16); }
 
 inline uint16_t to_bf16(float value) {

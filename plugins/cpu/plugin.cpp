@@ -27,8 +27,10 @@ void define(sdk::Plugin& plugin) {
   const Options options = Options::parse(plugin.host().options_json);
   const auto machine =
       std::make_shared<Machine>(best_kernels(options.instruction_set), options.threads);
+  add_attention(plugin, machine);
   add_elementwise(plugin, machine);
   add_gemm(plugin, machine);
+  add_quantized_gemm(plugin, machine);
   add_reduce(plugin, machine);
   add_row_maps(plugin, machine);
 }

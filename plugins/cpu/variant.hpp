@@ -23,6 +23,8 @@ void add_elementwise(sdk::Plugin& plugin, const SharedMachine& machine);
 void add_row_maps(sdk::Plugin& plugin, const SharedMachine& machine);
 void add_reduce(sdk::Plugin& plugin, const SharedMachine& machine);
 void add_gemm(sdk::Plugin& plugin, const SharedMachine& machine);
+void add_quantized_gemm(sdk::Plugin& plugin, const SharedMachine& machine);
+void add_attention(sdk::Plugin& plugin, const SharedMachine& machine);
 
 /// A variant named after its op, whose results depend on neither the threads nor the batch.
 sdk::VariantInfo variant_info(const Machine& machine, const char* op, std::string understands = "");
