@@ -51,7 +51,7 @@ Product::Product(const Factors& factors, AicfPrecision precision)
       k_(factors.a->shape[1]),
       arithmetic_(sdk::Arithmetic::of(precision, factors.a->dtype)),
       rows_(k_),
-      weights_(3 * k_) {}
+      weights_(4 * k_) {}
 
 void Product::scale(Line& line, std::span<const double> scales, AicfDtype rounded_to) const {
   const auto is_infinite = [](double value) { return std::isinf(value); };
@@ -69,6 +69,7 @@ void Product::scale(Line& line, std::span<const double> scales, AicfDtype rounde
       if (rounds) {
         line.roundings[0][j] = rounded(rounded_to, exact) - exact;
         line.roundings[1][j] = rounded(rounded_to, line.values[j] * coarse) - exact;
+        line.roundings[2][j] = line.values[j] * coarse - exact;
       }
       line.values[j] = exact;
     }

@@ -29,8 +29,8 @@ class Product {
  private:
   struct Line {
     std::vector<double> values;  // scaled
-    /// For each way in which a kernel may round the weights to 16 bits, what that adds to each.
-    std::array<std::vector<double>, 2> roundings{};
+    /// What a kernel adds to each weight if it rounds it, it and its scale, or only its scale.
+    std::array<std::vector<double>, 3> roundings{};
     double largest_unscaled = 0;
     double largest_scale = 1;
     bool has_infinity = false;

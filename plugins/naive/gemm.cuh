@@ -33,22 +33,34 @@ __device__ T load(const sdk::Matrix& matrix, Position at) {
   return Operand{matrix.data, matrix.dtype}.load<T>(offset_in(matrix, at));
 }
 
-/// Copies from a matrix whose rows are k, with zeros past its edges.
-template <class T>
-__device__ void load_slice(const sdk::Matrix& matrix, Position corner, Slice<T>& slice) {
-  const bool k_is_contiguous = matrix.row_stride == 1;
+/// One side of a tile: up to kTile rows of a, or columns of b. `read(lane, k)` gives an element.
+template <class Read>
+struct Factor {
+  int64_t lanes;
+  bool k_is_contiguous;
+  Read read;
+};
+
+template <class Read>
+__device__ Factor<Read> factor(int64_t lanes, int64_t k_stride, Read read) {
+  return {lanes, k_stride == 1, read};
+}
+
+/// Copies a slice, with zeros past the factor's edges.
+template <class T, class Read>
+__device__ void load_slice(const Factor<Read>& from, int64_t first_k, int64_t depth,
+                           Slice<T>& slice) {
+  const bool k_is_contiguous = from.k_is_contiguous;
 #pragma unroll 1
   for (int i = static_cast<int>(threadIdx.x); i < kSlice * kTile; i += kGemmThreads) {
     const int k = k_is_contiguous ? i % kSlice : i / kTile;
     const int lane = k_is_contiguous ? i / kSlice : i % kTile;
-    const Position at{corner.batch, corner.row + k, corner.column + lane};
-    slice[k][lane] = at.row < matrix.rows && at.column < matrix.columns ? load<T>(matrix, at) : 0;
+    slice[k][lane] = first_k + k < depth && lane < from.lanes ? from.read(lane, first_k + k) : 0;
   }
 }
 
 template <class T>
 __device__ __noinline__ void finish(const sdk::Gemm& gemm, Position at, T sum) {
-  if (at.row >= gemm.m || at.column >= gemm.n) return;
   auto scale = static_cast<T>(gemm.attr.alpha);
   if (gemm.a_scale.dtype != AICF_DTYPE_NONE) scale *= load<T>(gemm.a_scale, at);
   if (gemm.b_scale.dtype != AICF_DTYPE_NONE) scale *= load<T>(gemm.b_scale, at);
@@ -61,17 +73,17 @@ __device__ __noinline__ void finish(const sdk::Gemm& gemm, Position at, T sum) {
                                                sdk::activate(gemm.attr.activation, value));
 }
 
-template <class T>
-__device__ void multiply_tile(const sdk::Gemm& gemm, const sdk::Matrix& a_transposed,
-                              Position corner) {
+/// Calls `write(row, column, sum)` for each element of the tile that lies within both factors.
+template <class T, class A, class B, class Write>
+__device__ void multiply_tile(const A& a, const B& b, int64_t depth, Write write) {
   __shared__ Slice<T> a_shared;
   __shared__ Slice<T> b_shared;
   const int row = static_cast<int>(threadIdx.x) / kThreadsPerSide;
   const int column = static_cast<int>(threadIdx.x) % kThreadsPerSide;
   T sums[kPerThread][kPerThread] = {};
-  for (int64_t first_k = 0; first_k < gemm.k; first_k += kSlice) {
-    load_slice<T>(a_transposed, {corner.batch, first_k, corner.row}, a_shared);
-    load_slice<T>(gemm.b, {corner.batch, first_k, corner.column}, b_shared);
+  for (int64_t first_k = 0; first_k < depth; first_k += kSlice) {
+    load_slice<T>(a, first_k, depth, a_shared);
+    load_slice<T>(b, first_k, depth, b_shared);
     __syncthreads();
 #pragma unroll 4
     for (int k = 0; k < kSlice; ++k) {
@@ -86,22 +98,26 @@ __device__ void multiply_tile(const sdk::Gemm& gemm, const sdk::Matrix& a_transp
   }
   for (int i = 0; i < kPerThread; ++i) {
     for (int j = 0; j < kPerThread; ++j) {
-      finish(gemm,
-             {corner.batch, corner.row + row + i * kThreadsPerSide,
-              corner.column + column + j * kThreadsPerSide},
-             sums[i][j]);
+      const int own_row = row + i * kThreadsPerSide;
+      const int own_column = column + j * kThreadsPerSide;
+      if (own_row < a.lanes && own_column < b.lanes) write(own_row, own_column, sums[i][j]);
     }
   }
 }
 
 template <class T>
-__global__ void __launch_bounds__(kGemmThreads)
-    multiply(const __grid_constant__ sdk::Gemm gemm, const sdk::Matrix a_transposed) {
+__global__ void __launch_bounds__(kGemmThreads) multiply(const __grid_constant__ sdk::Gemm gemm) {
   const int64_t down = sdk::ceil_div(gemm.m, kTile);
   const int64_t across = sdk::ceil_div(gemm.n, kTile);
   for (int64_t tile = blockIdx.x; tile < gemm.batches * down * across; tile += gridDim.x) {
-    multiply_tile<T>(gemm, a_transposed,
-                     {tile / across / down, tile / across % down * kTile, tile % across * kTile});
+    const int64_t batch = tile / across / down;
+    const int64_t row = tile / across % down * kTile;
+    const int64_t column = tile % across * kTile;
+    const auto a = [&](int i, int64_t k) { return load<T>(gemm.a, {batch, row + i, k}); };
+    const auto b = [&](int j, int64_t k) { return load<T>(gemm.b, {batch, k, column + j}); };
+    multiply_tile<T>(factor(gemm.m - row, gemm.a.column_stride, a),
+                     factor(gemm.n - column, gemm.b.row_stride, b), gemm.k,
+                     [&](int i, int j, T sum) { finish(gemm, {batch, row + i, column + j}, sum); });
   }
 }
 
@@ -115,8 +131,7 @@ class Gemm : public Fallback<decltype(multiply<float>)> {
       groups = gemm.groups;
       const int64_t tiles =
           gemm.batches * sdk::ceil_div(gemm.m, kTile) * sdk::ceil_div(gemm.n, kTile);
-      sdk::launch_kernel(call, kernel(call), {grid_for(tiles), kGemmThreads}, gemm,
-                         gemm.a.transposed());
+      sdk::launch_kernel(call, kernel(call), {grid_for(tiles), kGemmThreads}, gemm);
     }
   }
 };

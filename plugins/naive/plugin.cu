@@ -1,6 +1,8 @@
 // Every op in plain CUDA, at any strides and rank: the GPU fallback that is always right.
+#include "attention.cuh"
 #include "elementwise.cuh"
 #include "gemm.cuh"
+#include "quantized_gemm.cuh"
 #include "rows.cuh"
 
 namespace aicf::naive {
@@ -24,6 +26,11 @@ void define(sdk::Plugin& plugin) {
   plugin.add<Elementwise>(info("gelu", "approximate=tanh"), Combine::kNone, AICF_ACTIVATION_GELU);
   plugin.add<Elementwise>(info("cast", "dtype"), Combine::kNone, AICF_ACTIVATION_NONE);
   plugin.add<Gemm>(info("gemm", std::string(sdk::kGemmFeatures) + " a_scale b_scale"));
+  plugin.add<Quantized>(info("gemm_quantized", sdk::kGemmQuantizedFeatures),
+                        sdk::QuantizedGemm::of_quantized);
+  plugin.add<Quantized>(info("gemm_grouped", sdk::kGemmGroupedFeatures),
+                        sdk::QuantizedGemm::of_grouped);
+  plugin.add<Attention>(info("attention", sdk::kAttentionFeatures));
   plugin.add<Reduce>(info("reduce", sdk::kReduceFeatures));
   plugin.add<Normalize>(info("softmax", "axis"), RowOp::kSoftmax);
   plugin.add<Normalize>(info("rms_norm", "weight eps"), RowOp::kRmsNorm);
