@@ -5,4 +5,5 @@ target_link_libraries(aicf_test_problem PUBLIC aicf::sdk)
 aicf_optimise_lightly(aicf_test_problem)
 
 aicf_add_test(ops SOURCES contract_test.cpp reference_test.cpp bounds_test.cpp
+                          attention_test.cpp quantized_test.cpp
               LIBRARIES aicf_test_problem aicf_ops aicf_formats aicf_platform)

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <random>
 
+#include "formats/op_facts.hpp"
 #include "ops/builtin.hpp"
 
 namespace aicf::test {
@@ -26,33 +27,38 @@ formats::BoundProblem bound_of(const std::string& line) {
 /// An AicfCall for an op's own functions. An input whose dtype is none is absent.
 class OpCall {
  public:
-  OpCall(std::vector<TensorDesc> inputs, const TensorDesc* output, const void* attr)
-      : inputs_(std::move(inputs)), output_(output), attr_(attr) {}
+  /// The last of the tensors is the output.
+  OpCall(std::vector<TensorDesc> tensors, const void* attr)
+      : inputs_(std::move(tensors)), output_(inputs_.back()), attr_(attr) {
+    inputs_.pop_back();
+    output_.data = nullptr;
+  }
 
-  template <class Function, class Argument>
-  void run(const AicfOpDesc& op, Function function, Argument* argument) const {
+  template <class Function, class... Arguments>
+  void run(const AicfOpDesc& op, Function function, Arguments... arguments) const {
     std::vector<const TensorDesc*> inputs;
     inputs.reserve(inputs_.size());
     for (const TensorDesc& input : inputs_) {
       inputs.push_back(input.dtype == AICF_DTYPE_NONE ? nullptr : &input);
     }
+    const TensorDesc* output = &output_;
     std::array<char, 512> message{};
     AicfCall call{};
     call.struct_size = AICF_CALL_SIZE;
     call.num_inputs = static_cast<uint32_t>(inputs.size());
     call.num_outputs = 1;
     call.inputs = inputs.data();
-    call.outputs = &output_;
+    call.outputs = &output;
     call.attr = attr_;
     call.message = message.data();
     call.message_size = message.size();
-    const Status status = function(op.user_data, &call, argument);
+    const Status status = function(op.user_data, &call, arguments...);
     if (status != AICF_OK) throw sdk::Error(status, message.data());
   }
 
  private:
   std::vector<TensorDesc> inputs_;
-  const TensorDesc* output_;
+  TensorDesc output_;
   const void* attr_;
 };
 
@@ -106,7 +112,8 @@ Inferred infer(const std::string& line) {
   }
   Inferred inferred{.sizes = std::vector<int64_t>(op.num_sizes)};
   AicfInference result{AICF_INFERENCE_SIZE, &inferred, keep_output, inferred.sizes.data(), 0, 0};
-  OpCall(inputs, nullptr, bound.attributes.data()).run(op, op.infer, &result);
+  inputs.emplace_back();
+  OpCall(inputs, bound.attributes.data()).run(op, op.infer, &result);
   inferred.flops = result.flops;
   return inferred;
 }
@@ -130,16 +137,76 @@ Problem::Problem(const std::string& line) : line_(line), op_(&op_of(line)), boun
   specs.back()->name = "out";
 
   std::mt19937_64 random(line.size());
-  for (const auto& spec : specs) {
+  for (auto& spec : specs) {
     auto& operand = operands_.emplace_back();
     if (!spec) continue;
+    spec->format = AICF_FORMAT_STRIDED;
     const formats::Storage storage = formats::storage_of(*spec);
     const auto source = bound_.source_of(*spec);
     operand = std::make_unique<Operand>(
         Operand{*spec, source ? operands_[*source]->memory : allocate(storage.bytes), storage});
     if (source || spec->name == "out") continue;
-    fill(spec->name, [&](int64_t) { return static_cast<double>(random() >> 11) * 0x1p-51 - 2; });
+    fill(spec->name, [&](int64_t) -> double {
+      if (spec->dtype == AICF_BOOL) return random() % 4 != 0;
+      if (!sdk::is_float(spec->dtype) && !sdk::is_fp8(spec->dtype)) return random() % 16;
+      return static_cast<double>(random() >> 11) * 0x1p-51 - 2;
+    });
   }
+  fill_by_op(random());
+}
+
+void Problem::fill_by_op(uint64_t seed) {
+  const auto is_filled = [&](size_t input) {
+    return operands_[input] && (op_->operands[input]->flags & AICF_OPERAND_NO_NOISE) != 0;
+  };
+  std::vector<TensorDesc> so_far = tensors();
+  for (size_t input = 0; input + 1 < so_far.size(); ++input) {
+    if (is_filled(input)) so_far[input].data = nullptr;
+  }
+  for (uint32_t input = 0; input + 1 < so_far.size(); ++input) {
+    if (!is_filled(input)) continue;
+    const Operand& operand = *operands_[input];
+    so_far[input] = operand.desc();
+    if (operand.spec.values.empty()) {
+      OpCall(so_far, attr()).run(*op_, op_->fill, input, seed + input);
+    } else {
+      operand.set({operand.spec.values.begin(), operand.spec.values.end()});
+    }
+  }
+}
+
+std::vector<TensorDesc> Problem::tensors() const {
+  std::vector<TensorDesc> result;
+  result.reserve(operands_.size());
+  for (const auto& operand : operands_) result.push_back(operand ? operand->desc() : TensorDesc{});
+  return result;
+}
+
+Problem::Operand Problem::packed(size_t input) const {
+  const formats::TensorSpec& spec = *bound_.inputs[input];
+  const AicfFormatDesc* format = formats::find_format(*op_, input, spec.format);
+  const Operand& own = *operands_[input];
+  if (format == nullptr) return {spec, own.memory, own.storage};
+  const TensorDesc strided = own.desc();
+  const uint64_t bytes = format->size(format->user_data, &strided);
+  Operand result{spec, allocate(bytes), {bytes, 0}};
+  format->pack(format->user_data, &strided, result.memory.get());
+  return result;
+}
+
+Problem& Problem::poison_unread() {
+  if (op_->poison_unread != nullptr) OpCall(tensors(), attr()).run(*op_, op_->poison_unread);
+  return *this;
+}
+
+std::pair<double, double> Problem::cost() const {
+  std::vector<TensorDesc> stated = tensors();
+  for (size_t i = 0; i < stated.size(); ++i) {
+    if (operands_[i] && operands_[i]->spec.values.empty()) stated[i].data = nullptr;
+  }
+  AicfInference result{AICF_INFERENCE_SIZE, nullptr, nullptr, nullptr, 0, 0};
+  OpCall(stated, attr()).run(*op_, op_->cost, &result);
+  return {result.flops, result.bytes};
 }
 
 const Problem::Operand& Problem::operand(const std::string& name) const {
@@ -168,14 +235,7 @@ Values Problem::get(const std::string& name) const {
 }
 
 std::vector<sdk::Expected> Problem::expected(AicfPrecision precision) const {
-  std::vector<TensorDesc> inputs;
-  inputs.reserve(operands_.size());
-  for (const auto& operand : operands_) inputs.push_back(operand ? operand->desc() : TensorDesc{});
-  TensorDesc output = inputs.back();
-  output.data = nullptr;
-  inputs.pop_back();
-
-  std::vector<int64_t> indices(sdk::element_count(output));
+  std::vector<int64_t> indices(sdk::element_count(operands_.back()->desc()));
   std::iota(indices.begin(), indices.end(), 0);
   Values values(indices.size());
   Values bounds(indices.size(), -1);
@@ -186,7 +246,7 @@ std::vector<sdk::Expected> Problem::expected(AicfPrecision precision) const {
                                  values.data(),
                                  bounds.data(),
                                  precision};
-  OpCall(inputs, &output, attr()).run(*op_, op_->reference, &query);
+  OpCall(tensors(), attr()).run(*op_, op_->reference, &query);
 
   std::vector<sdk::Expected> result(indices.size());
   for (size_t i = 0; i < result.size(); ++i) result[i] = {values[i], bounds[i]};

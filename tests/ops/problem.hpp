@@ -57,13 +57,19 @@ class Problem {
     void set(const Values& values) const;
   };
 
-  /// The inputs start as noise of both signs.
+  /// The inputs start as noise of both signs, but for those that the op fills or the line states.
   explicit Problem(const std::string& line);
 
   /// Gives an input's elements in row-major order. The values repeat as often as is needed.
   Problem& set(const std::string& name, const Values& values);
   Problem& fill(const std::string& name, const std::function<double(int64_t)>& value_at);
   [[nodiscard]] Values get(const std::string& name) const;
+
+  /// Writes NaN wherever the indices say that no result depends on an input.
+  Problem& poison_unread();
+
+  /// The flops and bytes of the op's `cost`, given the indices that the line states.
+  [[nodiscard]] std::pair<double, double> cost() const;
 
   /// The reference's answer for every element of the output.
   [[nodiscard]] std::vector<sdk::Expected> expected(
@@ -75,8 +81,14 @@ class Problem {
   /// The inputs by slot, null where absent, and then the output.
   [[nodiscard]] const std::vector<std::unique_ptr<Operand>>& operands() const { return operands_; }
   [[nodiscard]] const Operand& operand(const std::string& name) const;
+  /// An input in the format that the line gives it. Its own memory is always strided.
+  [[nodiscard]] Operand packed(size_t input) const;
 
  private:
+  /// Every operand's descriptor, in the same order.
+  [[nodiscard]] std::vector<TensorDesc> tensors() const;
+  void fill_by_op(uint64_t seed);
+
   std::string line_;
   const AicfOpDesc* op_;
   formats::BoundProblem bound_;

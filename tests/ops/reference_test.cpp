@@ -106,5 +106,86 @@ TEST_CASE("the norms use the biased variance, with eps under the root") {
   check_values(Problem("layer_norm f32:2").set("x", {kInf, 1}), {kNan, kNan});
 }
 
+/// Every score is 0, so a query gets the mean of the values that it sees: 1, 2, 4 and so on.
+Problem level_attention(const std::string& operands) {
+  Problem problem("attention " + operands);
+  problem.set("q", {0}).fill("v", [](int64_t i) { return std::exp2(i); }).poison_unread();
+  return problem;
+}
+
+TEST_CASE("attention scales, caps and masks a score in that order, and a sink takes a share") {
+  const double ln3 = std::log(3.0);
+  const auto check = [&](const std::string& more, double score, double known) {
+    Problem problem("attention f64:1x1x1x4 f64:1x1x2x4 f64:1x1x2x1 " + more);
+    problem.set("q", {score, 0, 0, 0}).set("k", {0, 1, 1, 1, 1, 1, 1, 1}).set("v", {8, 16});
+    for (const char* name : {"mask", "sinks"}) {
+      if (more.find(name) != std::string::npos) problem.set(name, {ln3, 0});
+    }
+    check_values(problem, {known});
+  };
+  check("", 2 * ln3, (8 + 3 * 16) / 4.0);
+  check("scale=-1", ln3, (3 * 8 + 16) / 4.0);
+  check("scale=4 softcap=2", std::atanh(ln3 / 2) / 2, (8 + 3 * 16) / 4.0);
+  check("scale=4 softcap=2 mask=f64:2", std::atanh(ln3 / 2) / 2, (8 + 16) / 2.0);
+  check("scale=4 softcap=2 sinks=f64:1", std::atanh(ln3 / 2) / 2, (8 + 3 * 16) / 7.0);
+}
+
+TEST_CASE("attention puts the last query at the last key, and gives zeros for no keys") {
+  const std::string two = "f32:1x1x2x1 f32:1x1x4x1 f32:1x1x4x1 ";
+  check_values(level_attention(two), {3.75, 3.75});
+  check_values(level_attention(two + "causal=true"), {7 / 3.0, 3.75});
+  check_values(level_attention(two + "window=2"), {3, 6});
+  check_values(level_attention(two + "causal=true k_lengths=i32:1~1"), {0, 1});
+  check_values(level_attention(two + "causal=true k_starts=i32:1~1 k_lengths=i32:1~3"), {2, 3});
+  check_values(level_attention(two + "k_starts=i32:1~3 k_lengths=i32:1~2"), {0, 0});
+  check_values(level_attention(two + "mask=bool:2x4").set("mask", {1, 0, 0, 1, 0, 0, 0, 0}),
+               {4.5, 0});
+}
+
+TEST_CASE("attention finds each query's KV head, pages and sequence") {
+  check_values(level_attention("f32:1x4x1x1 f32:1x2x2x1 f32:1x2x2x1"), {1.5, 1.5, 6, 6});
+  const std::string paged =
+      "f32:2x1x1x1 f32:3x1x2x1 f32:3x1x2x1 k_starts=i32:2~0,2 k_lengths=i32:2~3,4 "
+      "page_table=i32:2x2~2,0,-1,1 ";
+  check_values(level_attention(paged), {49 / 3.0, 6});
+  check_values(level_attention(paged + "mask=bool:4").set("mask", {0, 1, 1, 0}), {16.5, 4});
+  check_values(level_attention("f32:1x1x5x1 f32:3x1x2x1 f32:3x1x2x1 q_offsets=i32:4~1,3,3,4 "
+                               "causal=true"),
+               {0, 1, 1.5, 24, 0});
+}
+
+TEST_CASE("gemm_quantized takes each weight's zero and scale from its own group") {
+  const auto of = [](const std::string& operands) {
+    Problem problem("gemm_quantized " + operands + " group=2");
+    problem.set("a", {1, 2, 3}).set("weight", {9, 10, 12, 0, 15, 7}).set("scales", {1, 10, 2, 0.5});
+    return problem;
+  };
+  check_values(of("f32:1x3 u4:2x3 f32:2x2"), {5 + 120, 12 - 1.5});
+  check_values(of("f32:1x3 u4:2x3 f32:1x2 group_rows=2"), {5 + 120, 6 - 30});
+  check_values(of("f32:1x3 f8e4m3:2x3 f32:2x2"), {29 + 360, 60 + 10.5});
+  check_values(of("f32:1x3 u4:2x3 f32:2x2 zeros=u8:2x2").set("zeros", {9, 0, 1, 200}),
+               {2 + 360, 54 - 289.5});
+  check_values(of("f8e4m3:1x3 u4:2x3 f32:2x2 a_scales=f32:1x2").set("a_scales", {2, -1}),
+               {10 - 120, 24 + 1.5});
+  check_values(of("f32:1x3 u4:2x3 f32:2x2 bias=f32:2 c=f32:1x2 activation=relu")
+                   .set("bias", {1, 2})
+                   .set("c", {100, -20}),
+               {226, 0});
+}
+
+TEST_CASE("gemm_grouped gives each run of rows its expert, and the rest zeros") {
+  check_values(Problem("gemm_grouped f32:4x2 f32:3x1x2 i32:3~1,1,3 bias=f32:3x1")
+                   .set("a", {1, 2, 3, 4, 5, 6, kNan, kNan})
+                   .set("weight", {1, 10, kNan, kNan, -1, 2})
+                   .set("bias", {100, kNan, 200}),
+               {121, 205, 207, 0});
+  check_values(Problem("gemm_grouped f32:2x2 u4:2x1x2 i32:2~1,2 scales=f32:2x1x1 zeros=u8:2x1x1")
+                   .set("a", {1, 2, 3, 4})
+                   .set("weight", {5, 6, 7, 8})
+                   .set("zeros", {4, 10})
+                   .set("scales", {2, 3}),
+               {10, -51});
+}
+
 }  // namespace
 }  // namespace aicf::test

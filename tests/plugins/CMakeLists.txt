@@ -1,5 +1,5 @@
 # The cases that hold on every device are compiled once. Each suite adds its own device.
-add_library(aicf_test_values OBJECT values_test.cpp runner.cpp)
+add_library(aicf_test_values OBJECT values_test.cpp attention_test.cpp quantized_test.cpp runner.cpp)
 target_link_libraries(aicf_test_values PUBLIC aicf aicf_test_problem aicf_doctest)
 if(NOT MSVC)
   target_compile_options(aicf_test_values PRIVATE -O0)

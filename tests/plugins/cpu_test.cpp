@@ -26,14 +26,18 @@ Context cpu_context(const std::string& options, bool alone = true) {
 }
 
 /// Each is large enough to be shared among threads.
-const std::vector<std::string> kLargeProblems{"gemm f32:131x600 f32:600x290 bias=f32:290",
-                                              "gemm bf16:300x541.T bf16:70x300.T",
-                                              "gemm f64:5x70x260 f64:260x140",
-                                              "gemm f16:3x2000 f16:900x2000.T",
-                                              "gelu f32:300007",
-                                              "reduce f32:700001",
-                                              "reduce f32:300x700 axis=0",
-                                              "softmax f32:90x1500"};
+const std::vector<std::string> kLargeProblems{
+    "gemm f32:131x600 f32:600x290 bias=f32:290",
+    "gemm bf16:300x541.T bf16:70x300.T",
+    "gemm f64:5x70x260 f64:260x140",
+    "gemm f16:3x2000 f16:900x2000.T",
+    "gemm_quantized bf16:40x700 u4:300x700 f16:300x6",
+    "gemm_grouped f32:90x300 f32:5x280x300 i32:5",
+    "attention f32:2x4x70x32 f32:2x2x200x32 f32:2x2x200x32 causal=true",
+    "gelu f32:300007",
+    "reduce f32:700001",
+    "reduce f32:300x700 axis=0",
+    "softmax f32:90x1500"};
 
 TEST_CASE("the cpu plugin's bits do not depend on its threads") {
   const Context one = cpu_context("threads = 1");
@@ -72,6 +76,33 @@ TEST_CASE("several callers share the cpu plugin's threads") {
   }
   for (std::thread& caller : callers) caller.join();
   CHECK(wrong == 0);
+}
+
+TEST_CASE("the cpu plugin names a wrong index, and writes nothing") {
+  const Context context = cpu_context("threads = 1");
+  const auto check = [&](const std::string& line, const std::string& message) {
+    const Problem problem(line);
+    try {
+      run(context, problem);
+      FAIL_CHECK("accepted ", line);
+    } catch (const Error& error) {
+      CHECK(error.status() == AICF_INVALID_ARGUMENT);
+      CHECK(error.what() == Mentions{message});
+    }
+    const Values out = problem.get("out");
+    CHECK(std::ranges::count(out, kUnwritten) == std::ssize(out));
+  };
+  const std::string dense = "attention f32:2x1x3x4 f32:2x1x5x4 f32:2x1x5x4 ";
+  check(dense + "k_lengths=i32:2~5,6", "element 1 of k_lengths is 6, but must be from 0 to 5");
+  check(dense + "k_starts=i32:2~0,-1", "element 1 of k_starts is -1, but must be from 0 to 5");
+  check(dense + "k_lengths=i32:2~5,6 page_table=i32:2x2~0,9,1,2",
+        "element 3 of page_table is 2, but must be from 0 to 1");
+  const std::string ragged = "attention f32:1x1x3x4 f32:2x1x5x4 f32:2x1x5x4 q_offsets=i32:3~";
+  check(ragged + "0,2,1", "element 2 of q_offsets is 1, but must be from 2 to 3");
+  check(ragged + "-1,2,3", "element 0 of q_offsets is -1, but must be from 0 to 3");
+  const std::string grouped = "gemm_grouped f32:4x2 f32:2x3x2 i32:2~";
+  check(grouped + "3,2", "element 1 of ends is 2, but must be from 3 to 4");
+  check(grouped + "3,5", "element 1 of ends is 5, but must be from 3 to 4");
 }
 
 TEST_CASE("the cpu plugin names a wrong option") {

@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 
+#include <deque>
 #include <map>
 #include <optional>
 
@@ -15,9 +16,12 @@ namespace {
 class Placed {
  public:
   explicit Placed(const Problem& problem) : scope_(core::Device::of(suite_device())) {
-    for (const auto& operand : problem.operands()) {
-      tensors_.push_back(operand ? std::optional(place(*operand)) : std::nullopt);
+    const auto& operands = problem.operands();
+    for (size_t i = 0; i + 1 < operands.size(); ++i) {
+      auto& tensor = tensors_.emplace_back();
+      if (operands[i]) tensor = place(inputs_.emplace_back(problem.packed(i)));
     }
+    tensors_.emplace_back(place(*operands.back()));
   }
 
   [[nodiscard]] std::vector<const TensorDesc*> inputs() const {
@@ -51,6 +55,7 @@ class Placed {
   }
 
   core::DeviceScope scope_;
+  std::deque<Problem::Operand> inputs_;  // the tensors point into them
   std::map<const std::byte*, platform::cuda::Memory> copies_;
   std::vector<std::optional<TensorDesc>> tensors_;
 };
@@ -90,10 +95,16 @@ void for_each_variant(const std::string& op,
   }
 }
 
+bool is_batch_invariant(const Context& context, const char* variant) {
+  return std::ranges::any_of(context.registry(), [&](const VariantInfo& info) {
+    return info.id == variant && (info.flags & AICF_VARIANT_BATCH_INVARIANT) != 0;
+  });
+}
+
 Values run(const Context& context, const Problem& problem, const char* variant, Stream stream) {
   const Problem::Operand& out = problem.operand("out");
   const bool in_place = !out.spec.same_as.empty();
-  const Values before = in_place ? problem.get("out") : Values{-208};  // seldom a right answer
+  const Values before = in_place ? problem.get("out") : Values{kUnwritten};
   out.set(before);
   Placed placed(problem);
   const auto inputs = placed.inputs();

@@ -8,6 +8,9 @@
 
 namespace aicf::test {
 
+/// What an output holds before a call. It is seldom a right answer.
+constexpr double kUnwritten = -208;
+
 /// Each suite defines these two.
 AicfDevice suite_device();
 const std::vector<Context>& suite_contexts();
@@ -15,6 +18,8 @@ const std::vector<Context>& suite_contexts();
 /// Forces each variant of `op` in turn. `run` may throw NOT_IMPLEMENTED, but not for all of them.
 void for_each_variant(const std::string& op,
                       const std::function<void(const Context&, const char* variant)>& run);
+
+bool is_batch_invariant(const Context& context, const char* variant);
 
 /// The output of one call, in row-major order. A null `variant` lets the context choose.
 Values run(const Context& context, const Problem& problem, const char* variant = nullptr,

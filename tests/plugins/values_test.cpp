@@ -51,7 +51,8 @@ TEST_CASE("every op's samples give the reference's values") {
   for (const AicfOpDesc* op : ops::builtin_ops()) {
     for (const char* sample : std::span(op->samples, op->num_samples)) {
       const std::string line = op->name + (" " + std::string(sample));
-      if (line.find("allow_tf32") == std::string::npos) check_variants(line);
+      if (line.find("allow_tf32") != std::string::npos) continue;
+      check_variants(Problem(line).poison_unread());
     }
   }
 }
