@@ -126,11 +126,15 @@ class Task {
     }
   }
 
+  [[nodiscard]] Line cached(const sdk::Heads& cache, int64_t key) const {
+    const auto [batch, token] = call_.place_of(block_.sequence, key);
+    return line_of(cache, batch, kv_head_, token);
+  }
+
   /// Copies rows of k or v, and pads each with zeros to `step`.
   void copy(const sdk::Heads& cache, sdk::Range keys, int64_t length, int64_t step) {
     for (int64_t key = keys.first; key < keys.end; ++key) {
-      const auto [batch, token] = call_.place_of(block_.sequence, key);
-      const Line line = line_of(cache, batch, kv_head_, token);
+      const Line line = cached(cache, key);
       T* row = copies_ + (key - keys.first) * step;
       for_each_strip(length, [&](int64_t first, int64_t count) {
         strips_.copy(line.from(first), count, row + first);
@@ -145,6 +149,10 @@ class Task {
       const sdk::Range tile{key, keys.clamp(key + strips_.tile_rows)};
       copy(call_.k, tile, d, d);
       std::fill(copies_ + tile.size() * d, copies_ + strips_.tile_rows * d, T{0});
+      for (int64_t i = tile.first; i < tile.end; ++i) {
+        strips_.prefetch(cached(call_.v, i), call_.dv);
+        if (i + kKeys < block_.keys.end) strips_.prefetch(cached(call_.k, i + kKeys), d);
+      }
       multiply_({copies_, d, 1, q_, d, scores_ + (key - keys.first) * width_, width_, false});
     }
     const int64_t count = keys.size() * width_;

@@ -80,13 +80,13 @@ class Problem {
   [[nodiscard]] const void* attr() const { return bound_.attributes.data(); }
   /// The inputs by slot, null where absent, and then the output.
   [[nodiscard]] const std::vector<std::unique_ptr<Operand>>& operands() const { return operands_; }
+  /// Their descriptors, with no dtype where absent.
+  [[nodiscard]] std::vector<TensorDesc> tensors() const;
   [[nodiscard]] const Operand& operand(const std::string& name) const;
   /// An input in the format that the line gives it. Its own memory is always strided.
   [[nodiscard]] Operand packed(size_t input) const;
 
  private:
-  /// Every operand's descriptor, in the same order.
-  [[nodiscard]] std::vector<TensorDesc> tensors() const;
   void fill_by_op(uint64_t seed);
 
   std::string line_;

@@ -6,7 +6,7 @@ if(NOT MSVC)
 endif()
 set(libraries aicf_test_values aicf_test_problem Threads::Threads)
 
-aicf_add_test(plugins SOURCES cpu_test.cpp LIBRARIES ${libraries} DEPENDS cpu)
+aicf_add_test(plugins SOURCES cpu_test.cpp indices_test.cpp LIBRARIES ${libraries} DEPENDS cpu)
 if(TARGET blas)
   aicf_add_test(plugins_blas SOURCES blas_test.cpp LIBRARIES aicf Threads::Threads DEPENDS blas)
 endif()

@@ -122,6 +122,13 @@ TEST_CASE("the cpu plugin names a wrong option") {
 
 #ifdef __linux__
 
+// Memory that is never touched costs nothing here.
+TEST_CASE("pages and weights may lie more than 2^31 elements apart") {
+  check_variants(
+      "attention f16:1x2x1x8 f16:2x1x4x8@2147483656,0,8,1 f16:2x1x4x8 page_table=i32:1x2~1,0");
+  check_variants("gemm_grouped f16:4x16 u4:2x3x16@-4294967312,16,1 i32:2~2,4 scales=f16:2x3x1");
+}
+
 TEST_CASE("offsets past 2^31 elements are right") {
   // Only the pages that hold elements are ever touched.
   const std::string far = "f16:2x40@2147483700,1";
