@@ -12,8 +12,8 @@ TEST_CASE("quantised products take any strides, groups and formats") {
            "gemm_quantized f16:140x9.T u4:140x20.T bf16:7x2@-1,7 zeros=u8:7x2@0,-1 group_rows=3",
            "gemm_quantized bf16:3x50@-50,1 u4:9x50@-51,-1 f64:9x1 out=bf16:9x3.T",
            "gemm_quantized f64:13x203 u4:77x203%1 f16:77x3 group=96 bias=f32:13x1",
-           "gemm_quantized f8e4m3:301x8.T f8e4m3:5x301@603,2 f32:5x7 zeros=u8:5x7 "
-           "a_scales=f32:8x7@-1,8 group=48",
+           ("gemm_quantized f8e4m3:301x8.T f8e4m3:5x301@603,2 f32:5x7 zeros=u8:5x7 "
+            "a_scales=f32:8x7@-1,8 group=48"),
            "gemm_quantized f32:2x9 u4:3x9 f32:1x1 group=1000000000000 group_rows=1000000000000",
            "gemm_quantized f16:9x64 u4:300x64 f16:300x1 c=f16:9x300 activation=gelu out=@c",
            "gemm_quantized f32:3x0 u4:4x0 f32:4x0 bias=f32:4",
