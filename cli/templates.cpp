@@ -54,8 +54,12 @@ std::string render(const Templates& templates, const fs::path& file) {
         open.back() = Branch::taken;
       }
     } else if (std::ranges::all_of(open, [](Branch branch) { return branch == Branch::taken; })) {
-      text += first == "@include" ? templates.part(words.back())
-                                  : substituted(line, templates.values) + '\n';
+      if (first == "@include") {
+        text += templates.part(words.back());
+      } else if (const std::string filled = substituted(line, templates.values);
+                 line.empty() || !filled.empty()) {
+        text += filled + '\n';
+      }
     }
   }
   if (!open.empty()) formats::reject("{} has @if without @end", base::to_utf8(file));
@@ -66,10 +70,6 @@ std::string render(const Templates& templates, const fs::path& file) {
 
 std::map<std::string, std::string> Templates::project() const {
   const fs::path root = folder / "project";
-  if (!fs::is_directory(root)) {
-    throw base::Error(AICF_ERROR,
-                      "this install has no templates: " + base::to_utf8(root) + " is missing");
-  }
   std::map<std::string, std::string> files;
   for (const fs::path& file : fs::recursive_directory_iterator(root)) {
     std::string text = file.extension() == ".in" ? render(*this, file) : "";
@@ -85,6 +85,23 @@ std::map<std::string, std::string> Templates::project() const {
 
 std::string Templates::part(std::string_view name) const {
   return render(*this, folder / "parts" / (std::string(name) + ".in"));
+}
+
+std::string Templates::section(const std::string& file, const std::string& word) const {
+  Templates narrowed = *this;
+  narrowed.conditions.push_back(word);
+  std::string text = render(narrowed, folder / (file + ".in"));
+  if (!text.empty()) text.pop_back();
+  return text;
+}
+
+bool Templates::has_file(const std::string& file) const {
+  std::error_code error;
+  return fs::is_regular_file(folder / (file + ".in"), error);
+}
+
+bool Templates::holds(std::string_view word) const {
+  return std::ranges::count(conditions, word) != 0;
 }
 
 }  // namespace aicf::cli

@@ -17,6 +17,11 @@ struct Templates {
   /// The text of each file of the project, by its relative path.
   [[nodiscard]] std::map<std::string, std::string> project() const;
   [[nodiscard]] std::string part(std::string_view name) const;
+  /// A file of the folder, without its ".in", for which `word` holds too. It has no last newline.
+  [[nodiscard]] std::string section(const std::string& file, const std::string& word) const;
+
+  [[nodiscard]] bool has_file(const std::string& file) const;
+  [[nodiscard]] bool holds(std::string_view word) const;
 };
 
 }  // namespace aicf::cli

@@ -5,7 +5,6 @@
 #include "kv_cache.hpp"
 
 #include <aicf/sdk/op.hpp>
-#include <cstddef>
 #include <numeric>
 #include <random>
 #include <unordered_map>
@@ -15,26 +14,16 @@ using namespace aicf::sdk;
 namespace kv_cache {
 namespace {
 
-constexpr Attr kDefaults;
+constexpr const char* kSignature = R"(
+  cache: T[sequences, capacity, width] inout, values: T[tokens, width], slots: i32[tokens] index,
+  position: int = 0 runtime -> ;
+  sizes(tokens, width); varying(tokens))";
 
 struct Update {
+  /// Most of the cache is not touched.
   void infer(const Call& call, Inference& result) const {
-    const auto& cache = call.input(kCache);
     const auto& values = call.input(kValues);
-    const auto& slots = call.input(kSlots);
-    const bool valid = is_float(cache.dtype) && values.dtype == cache.dtype &&
-                       slots.dtype == AICF_I32 && cache.ndim == 3 && values.ndim == 2 &&
-                       slots.ndim == 1 && lengths_match(values.shape[0], slots.shape[0]) &&
-                       lengths_match(values.shape[1], cache.shape[2]);
-    if (!valid) {
-      throw invalid("cache is " + tensor_text(cache) + ", values is " + tensor_text(values) +
-                    " and slots is " + tensor_text(slots) +
-                    ", but they must be T[sequences,capacity,width], T[tokens,width] and "
-                    "i32[tokens] for a float dtype T");
-    }
-    result.set_sizes({values.shape[0], values.shape[1]});
-    // Most of the cache is not touched.
-    result.set_bytes(2.0 * dtype_size(cache.dtype), {values.shape[0], values.shape[1]});
+    result.set_bytes(2.0 * dtype_size(values.dtype), {values.shape[0], values.shape[1]});
   }
 
   /// Noise would make slots that collide. These differ, and some are out of range.
@@ -61,8 +50,7 @@ struct Update {
     }
     query.answer([&](int64_t index) -> Expected {
       const auto token = token_in_slot.find(index / width / capacity);
-      if (token == token_in_slot.end() ||
-          index / width % capacity != call.attr(kDefaults).position) {
+      if (token == token_in_slot.end() || index / width % capacity != call.attr<Attr>().position) {
         return {load(cache, index), 0};
       }
       return {load(call.input(kValues), token->second * width + index % width), 0};
@@ -79,7 +67,7 @@ struct OnCpu : Variant {
     const auto& cache = call.input(kCache);
     const int64_t capacity = cache.shape[1];
     const int64_t width = cache.shape[2];
-    const int64_t position = call.attr(kDefaults).position;
+    const int64_t position = call.attr<Attr>().position;
     if (position < 0 || position >= capacity) return;
     for (int64_t token = 0; token < call.input(kSlots).shape[0]; ++token) {
       const auto slot = static_cast<int64_t>(load(call.input(kSlots), token));
@@ -93,18 +81,12 @@ struct OnCpu : Variant {
 };
 
 void define(Plugin& plugin) {
-  plugin.add_op(
-      make_op(Update{},
-              {.name = kOp,
-               .description = "cache[slots[i], position, :] = values[i, :]",
-               .operands = {{"cache", AICF_ROLE_IN_OUT},
-                            {"values"},
-                            {"slots", AICF_ROLE_IN, AICF_OPERAND_NO_NOISE}},
-               .attrs = {{"position", AICF_ATTR_INT, offsetof(Attr, position), AICF_ATTR_RUNTIME}},
-               .default_attr = &kDefaults,
-               .sizes = {{"tokens", AICF_SIZE_BATCH}, {"width"}},
-               .samples = {"bf16:8x16x128 bf16:4x128 i32:4 position=7", "f32:3x5x46 f32:3x46 i32:3",
-                           "f16:6x2x33 f16:33x2.T i32:2 position=1"}}));
+  plugin.add_op(make_op(Update{}, {.name = kOp,
+                                   .description = "cache[slots[i], position, :] = values[i, :]",
+                                   .signature = kSignature,
+                                   .samples = {"bf16:8x16x128 bf16:4x128 i32:4 position=7",
+                                               "f32:3x5x46 f32:3x46 i32:3",
+                                               "f16:6x2x33 f16:33x2.T i32:2 position=1"}}));
   plugin.add<OnCpu>(
       {.name = "cpu", .op = kOp, .flags = AICF_VARIANT_DETERMINISTIC, .understands = "position"});
 #ifdef WITH_CUDA

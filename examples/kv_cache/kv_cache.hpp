@@ -2,10 +2,8 @@
 //
 //   cache[slots[i], position, :] = values[i, :]
 //
-//   cache    in-out   [sequences, capacity, width], a float dtype
-//   values   in       [tokens, width], of that dtype
-//   slots    in       [tokens], i32, all different. A token whose slot is out of range is skipped.
-//   position          a run-time attribute. When it is out of range, nothing is written.
+// The slots all differ. A token whose slot is out of range is skipped, and when the position is out
+// of range, nothing is written.
 #pragma once
 
 #include <aicf/sdk.hpp>

@@ -12,21 +12,12 @@ void add_cuda_variant(Plugin& plugin);  // in swiglu.cu
 
 namespace {
 
-struct Swiglu {
-  void infer(const Call& call, Inference& result) const {
-    const auto& gate = call.input(0);
-    const auto& up = call.input(1);
-    if ((gate.dtype != AICF_F32 && !is_half(gate.dtype)) || up.dtype != gate.dtype ||
-        !std::ranges::equal(shape_of(gate), shape_of(up), lengths_match)) {
-      throw invalid("gate is " + tensor_text(gate) + " and up is " + tensor_text(up) +
-                    ", but they must have one shape, and one of f32, f16 and bf16");
-    }
-    const int64_t elements = length_product(shape_of(gate));
-    result.set_output(gate.dtype, shape_of(gate));
-    result.set_sizes({elements});
-    result.set_flops(5, {elements});
-  }
+constexpr const char* kSignature = R"(
+  gate: T[...] alias, up: T[...] alias -> out: T[...];
+  T: f32|f16|bf16;
+  elements = count(...); sizes(elements); varying(elements); flops = 5 * elements)";
 
+struct Swiglu {
   void reference(const Call& call, const Reference& query) const {
     query.answer([&](int64_t index) -> Expected {
       const double gate = load(call.input(0), index);
@@ -57,10 +48,8 @@ struct OnCpu : Variant {
 void define(Plugin& plugin) {
   plugin.add_op(make_op(Swiglu{}, {.name = "example.swiglu",
                                    .description = "silu(gate) * up",
-                                   .operands = {{"gate", AICF_ROLE_IN, AICF_OPERAND_MAY_ALIAS},
-                                                {"up", AICF_ROLE_IN, AICF_OPERAND_MAY_ALIAS},
-                                                {"out", AICF_ROLE_OUT}},
-                                   .sizes = {{"elements", AICF_SIZE_BATCH}},
+                                   .signature = kSignature,
+                                   .decomposition = "g = silu(gate); out = mul(g, up)",
                                    .samples = {"bf16:16x1024 bf16:16x1024", "f32:1001 f32:1001",
                                                "f16:3x5x46 f16:3x46x5.T"}}));
   plugin.add<OnCpu>({.name = "cpu",

@@ -28,7 +28,7 @@ add_custom_command(OUTPUT embedded.cpp
   DEPENDS ${sdk_headers} ${own_headers} Embed.cmake VERBATIM)
 
 aicf_add_plugin(jit
-  SOURCES plugin.cpp text.cpp description.cpp signature.cpp expression.cpp ops.cpp sources.cpp files.cpp
+  SOURCES plugin.cpp description.cpp signature.cpp linkage.cpp sources.cpp files.cpp
           compiler.cpp disk_cache.cpp kernel.cpp binding.cpp variant.cpp platform.cpp
           tile_arguments.cu ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp
   LIBRARIES CUDA::cudart_static aicf_json aicf_toml aicf_xxhash ${CMAKE_DL_LIBS})

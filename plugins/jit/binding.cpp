@@ -19,15 +19,16 @@ struct View {
       view.shape.push_back(sdk::broadcast_length(tensor, from_end));
       view.strides.push_back(sdk::broadcast_stride(tensor, from_end));
     }
-    const bool empty = sdk::element_count(tensor) == 0;
+    const bool has_strides =
+        sdk::element_count(tensor) != 0 && tensor.format == AICF_FORMAT_STRIDED;
     int64_t& length = view.shape[0];
     for (int from_end = rank + 1; from_end <= tensor.ndim; ++from_end) {
       const int64_t outer = sdk::broadcast_length(tensor, from_end);
       const int64_t stride = sdk::broadcast_stride(tensor, from_end);
       if (outer == 1) continue;
       if (length == 1) view.strides[0] = stride;
-      if (!empty && stride != view.strides[0] * length) return {};
-      length = evaluate("a * b", {{"a", length}, {"b", outer}}).value_or(INT64_MAX);
+      if (has_strides && stride != view.strides[0] * length) return {};
+      length = outer != 0 && length > INT64_MAX / outer ? INT64_MAX : length * outer;
     }
     return view;
   }
@@ -35,26 +36,52 @@ struct View {
 
 class Binder {
  public:
-  Binder(const Description& description, const Configuration& configuration, const sdk::Call& call)
-      : d_(description), call_(call), values_(description.fixed_values(configuration)) {}
+  Binder(const Description& description, Linkage linkage, const sdk::Call& call)
+      : d_(description), call_(call) {
+    result_.linkage = std::move(linkage);
+  }
 
-  Binding bind() {
+  Binding bind(const Configuration& configuration) {
+    bind_given_names(configuration);
     bind_dtype();
     for (const Operand& operand : d_.operands) bind_operand(operand);
-    bind_remaining_names();
-    for (const std::string& requirement : d_.requirements) {
-      if (value_of(requirement) == 0) decline("needs ", requirement);
+    for (const std::string& name : d_.integers) values_.emplace(name, 0);  // of absent operands
+    for (const Operand& operand : d_.operands) {
+      if (tensor_of(operand) != nullptr) match_lengths(operand, true);
+    }
+    for (const Expression& requirement : d_.requirements) {
+      if (value_of(requirement) == 0) decline("needs ", requirement.text);
     }
     bind_launch_shape();
     for (const Argument& argument : d_.arguments) result_.arguments.push_back(bound(argument));
+    result_.values = std::move(values_);
     return std::move(result_);
   }
 
  private:
+  [[nodiscard]] size_t position_of(const Operand& operand) const {
+    return &operand - d_.operands.data();
+  }
+
+  [[nodiscard]] const TensorDesc* tensor_of(const Operand& operand) const {
+    return result_.linkage.tensor(d_, position_of(operand), call_);
+  }
+
+  void bind_given_names(const Configuration& configuration) {
+    values_ = result_.linkage.enum_values;
+    values_["sm_count"] = call_.device().sm_count;
+    for (size_t i = 0; i < d_.constants.size(); ++i) {
+      values_[d_.constants[i].name] = configuration.values[i];
+    }
+    for (const auto& [name, attribute] : result_.linkage.attributes) {
+      if (attribute.type != AICF_ATTR_FLOAT) values_[name] = attribute.integer(call_);
+    }
+  }
+
   void bind_dtype() {
     result_.dtype = d_.dtypes[0];
     for (const Operand& operand : d_.operands) {
-      const TensorDesc* tensor = operand.in(call_);
+      const TensorDesc* tensor = tensor_of(operand);
       if (operand.dtype != AICF_DTYPE_NONE || tensor == nullptr) continue;
       result_.dtype = tensor->dtype;
       if (std::ranges::count(d_.dtypes, tensor->dtype) != 0) return;
@@ -65,17 +92,37 @@ class Binder {
   }
 
   void bind_operand(const Operand& operand) {
-    const TensorDesc* tensor = operand.in(call_);
+    const TensorDesc* tensor = tensor_of(operand);
     if (tensor == nullptr && !operand.optional) decline("needs the operand ", operand.name);
     if (tensor != nullptr && tensor->dtype != operand.dtype_with(result_.dtype)) {
       decline("needs ", operand.name, " in ", sdk::dtype_name(operand.dtype_with(result_.dtype)));
     }
-    if (tensor != nullptr) check_layout(operand, *tensor);
     const std::vector<int64_t> zeros(operand.lengths.size());
-    const View view = tensor != nullptr ? view_of(operand, *tensor) : View{zeros, zeros};
+    std::optional<View> view = View{zeros, zeros};
+    if (tensor != nullptr) {
+      check_format(operand, *tensor);
+      check_layout(operand, *tensor);
+      view = View::of(*tensor, static_cast<int>(zeros.size()));
+    }
+    if (!view) {
+      decline("cannot merge the leading dimensions of ", operand.name, ", given its strides");
+    }
     for (size_t i = 0; i < zeros.size(); ++i)
-      values_[stride_name(operand.name, i)] = view.strides[i];
-    views_.push_back(view);
+      values_[stride_name(operand.name, i)] = view->strides[i];
+    views_.push_back(*view);
+    if (tensor != nullptr) match_lengths(operand, false);
+  }
+
+  /// The host has seen to it that the description names the format somewhere.
+  void check_format(const Operand& operand, const TensorDesc& tensor) const {
+    const bool is_claimed = std::ranges::any_of(d_.claims, [](const Claim& claim) {
+      return claim.text.find("format=") != std::string::npos;
+    });
+    if (tensor.format == operand.format) return;
+    if (operand.format != AICF_FORMAT_STRIDED) {
+      decline("needs ", operand.name, " in format ", operand.format);
+    }
+    if (!is_claimed) decline("does not take ", operand.name, " pre-packed");
   }
 
   static void check_layout(const Operand& operand, const TensorDesc& tensor) {
@@ -92,8 +139,9 @@ class Binder {
       decline("needs ", operand.name, " to be ", dense == 1 ? "row" : "column", "-major");
     }
     for (int from_end = 1; from_end <= tensor.ndim; ++from_end) {
-      const int64_t bytes = sdk::broadcast_stride(tensor, from_end) * sdk::dtype_size(tensor.dtype);
-      if (from_end != dense && bytes % operand.alignment != 0) {
+      const int64_t bits = 8 * operand.alignment;
+      const int64_t stride = sdk::broadcast_stride(tensor, from_end);
+      if (from_end != dense && stride % bits * sdk::dtype_bits(tensor.dtype) % bits != 0) {
         decline("needs the ", lines, " of ", operand.name, " to start at multiples of ",
                 operand.alignment, " bytes");
       }
@@ -102,53 +150,46 @@ class Binder {
 
   /// An input with fewer lengths than the output broadcasts against it, and so merges nothing: with
   /// "out: T[m, n]", a bias of shape [n, 1] must not pass for "bias: T[n]".
-  View view_of(const Operand& operand, const TensorDesc& tensor) {
+  ///
+  /// Plain names get their values here. A formula waits until all operands have given theirs.
+  void match_lengths(const Operand& operand, bool with_formulas) {
+    const TensorDesc& tensor = *tensor_of(operand);
+    const std::vector<int64_t>& shape = views_[position_of(operand)].shape;
     const Operand& last = d_.operands.back();
-    const bool broadcasts =
-        !operand.output && last.output && operand.lengths.size() < last.lengths.size();
-    const int rank = static_cast<int>(operand.lengths.size());
-    const std::optional<View> view = View::of(tensor, rank);
-    bool matches = view && !(broadcasts && view->shape[0] != sdk::broadcast_length(tensor, rank));
+    const bool broadcasts = !operand.output && last.output && shape.size() < last.lengths.size();
+    bool matches =
+        !broadcasts || shape[0] == sdk::broadcast_length(tensor, static_cast<int>(shape.size()));
     Names wanted;
-    for (int i = 0; i < rank; ++i) {
-      const std::string& length = operand.lengths[i];
-      const bool is_number = Scanner(length).at_number();
-      const bool is_known = is_number || values_.contains(length);
-      wanted.push_back(is_known && !is_number ? cat(length, " = ", value_of(length)) : length);
-      if (matches && !is_known) values_[length] = view->shape[i];
-      matches = matches && value_of(length) == view->shape[i];
+    for (size_t i = 0; i < shape.size(); ++i) {
+      const Expression& length = operand.lengths[i];
+      const bool is_number = length.kind == Expression::Kind::kNumber;
+      const bool is_known = is_number || with_formulas || values_.contains(length.text);
+      wanted.push_back(is_known && !is_number ? cat(length.text, " = ", value_of(length))
+                                              : length.text);
+      if (is_known) {
+        matches = matches && value_of(length) == shape[i];
+      } else if (matches && is_plain_name(length)) {
+        values_[length.text] = shape[i];
+      }
     }
-    if (matches) return *view;
-    if (!view)
-      decline("cannot merge the leading dimensions of ", operand.name, ", given its strides");
-    Names actual;
-    for (const int64_t length : sdk::shape_of(tensor)) actual.push_back(cat(length));
-    decline("needs ", operand.name, " to be [", join(wanted, ", "), "], not [", join(actual, ", "),
-            "]");
+    if (matches) return;
+    decline("needs ", operand.name, " to be [", join(wanted, ", "), "], not [",
+            join(sdk::shape_of(tensor), ", "), "]");
   }
 
-  void bind_remaining_names() {
-    values_["sm_count"] = call_.device().sm_count;
-    for (const Operand& operand : d_.operands) {
-      for (const std::string& length : operand.lengths) values_.emplace(length, 0);  // if absent
-    }
-    if (d_.built_in == nullptr) return;
-    for (const Attribute& attribute : d_.built_in->attributes) {
-      if (attribute.is_integer()) values_[attribute.name] = attribute.integer(call_);
-    }
-  }
-
-  [[nodiscard]] int64_t value_of(const std::string& expression) const {
-    const Value value = evaluate(expression, values_);
-    if (!value) decline(expression, " overflows or divides by zero");
+  [[nodiscard]] int64_t value_of(const Expression& expression) const {
+    const base::Value value =
+        expression.evaluate([&](const Expression& name) { return values_.at(name.text); });
+    if (!value) decline(expression.text, " overflows or divides by zero");
     return *value;
   }
 
-  [[nodiscard]] int64_t within(std::string_view what, const std::string& expression, int64_t least,
+  [[nodiscard]] int64_t within(std::string_view what, const Expression& expression, int64_t least,
                                int64_t most) const {
     const int64_t value = value_of(expression);
     if (value < least || value > most) {
-      decline(what, " ", expression, " is ", value, ", and must be from ", least, " to ", most);
+      decline(what, " ", expression.text, " is ", value, ", and must be from ", least, " to ",
+              most);
     }
     return value;
   }
@@ -169,7 +210,7 @@ class Binder {
   }
 
   [[nodiscard]] sdk::Matrix matrix_of(int operand) const {
-    const TensorDesc* tensor = d_.operands[operand].in(call_);
+    const TensorDesc* tensor = tensor_of(d_.operands[operand]);
     if (tensor == nullptr) return {};
     TensorDesc viewed = *tensor;
     viewed.data = nullptr;
@@ -179,14 +220,30 @@ class Binder {
     return sdk::Matrix::of(viewed);
   }
 
+  void note_attributes(BoundArgument& number) const {
+    const bool is_float = number.argument->kind >= Kind::kF32;
+    const Expression& expression = number.argument->expressions[0];
+    Expression::for_each_name(expression, [&](const Expression& name) {
+      const auto found = result_.linkage.attributes.find(name.text);
+      if (found == result_.linkage.attributes.end()) return;
+      if (found->second.type != AICF_ATTR_FLOAT) {
+        number.varies = number.varies || found->second.read_at_launch;
+      } else if (is_float && &name == &expression) {
+        number.real = found->second;
+      }
+    });
+  }
+
   [[nodiscard]] BoundArgument bound(const Argument& argument) const {
     BoundArgument result{&argument};
+    if (argument.kind < Kind::kSpan) note_attributes(result);
+    if (result.real || result.varies) return result;
     if (argument.kind == Kind::kI32) {
       result.value = within("the argument", argument.expressions[0], INT32_MIN, INT32_MAX);
-    } else if (argument.kind < Kind::kSpan && argument.attribute == nullptr) {
+    } else if (argument.kind < Kind::kSpan) {
       result.value = value_of(argument.expressions[0]);
     } else if (argument.kind == Kind::kSpan) {
-      const TensorDesc* tensor = d_.operands[argument.operand].in(call_);
+      const TensorDesc* tensor = tensor_of(d_.operands[argument.operand]);
       if (tensor == nullptr) return result;
       result.value = sdk::element_count(*tensor);
       if (tensor->contiguous == 0) result.stride = views_[argument.operand].strides[0];
@@ -203,7 +260,7 @@ class Binder {
   // Each of these returns why it cannot, or "".
 
   std::string bind_load(BoundArgument& load) const {
-    const Names& lengths = load.argument->expressions;
+    const auto& lengths = load.argument->expressions;
     const bool by_columns = d_.operands[load.argument->operand].layout == Ordering::kColumnMajor;
     load.tile = {static_cast<int>(within("the tile's", lengths[0], 1, UINT16_MAX)),
                  static_cast<int>(within("the tile's", lengths[1], 1, UINT16_MAX)),
@@ -241,9 +298,22 @@ class Binder {
 
 }  // namespace
 
-Binding bind(const Description& description, const Configuration& configuration,
+int64_t Binding::value_in(const sdk::Call& call, const Argument& argument) const {
+  const base::Value value = argument.expressions[0].evaluate([&](const Expression& name) {
+    const auto found = linkage.attributes.find(name.text);
+    const bool is_integer =
+        found != linkage.attributes.end() && found->second.type != AICF_ATTR_FLOAT;
+    return is_integer ? found->second.integer(call) : values.at(name.text);
+  });
+  if (!value || (argument.kind == Kind::kI32 && !std::in_range<int32_t>(*value))) {
+    reject("the argument ", argument.text, " overflows or divides by zero");
+  }
+  return *value;
+}
+
+Binding bind(const Description& description, const Configuration& configuration, Linkage linkage,
              const sdk::Call& call) {
-  return Binder(description, configuration, call).bind();
+  return Binder(description, std::move(linkage), call).bind(configuration);
 }
 
 }  // namespace aicf::jit

@@ -2,7 +2,10 @@
 
 #include <toml++/toml.h>
 
+#include <aicf/sdk/dtype.hpp>
 #include <functional>
+
+#include "linkage.hpp"
 
 namespace aicf::jit {
 namespace {
@@ -44,14 +47,13 @@ int64_t integer_of(const toml::node& node) {
   return node.as_integer()->get();
 }
 
-bool is_number(const std::string& length) { return Scanner(length).at_number(); }
-
 class Reader {
  public:
   explicit Reader(Description& description) : d_(description), table_(parse_toml(description)) {}
 
-  void read() {
+  void read(std::span<const AicfOpDesc* const> built_in_ops) {
     try {
+      read_op(built_in_ops);
       read_header();
       read_code();
       read_constants();
@@ -59,12 +61,17 @@ class Reader {
       read_launch();
       read_claims();
     } catch (const sdk::Error& error) {
-      reject(d_.path, ":", line_, ": ", subject_, subject_.empty() ? "" : ": ", error.what());
+      reject(place(), error.what());
     }
+    if (built_in_ != nullptr) link(d_, *built_in_);
   }
 
  private:
   using Visit = std::function<void(const toml::node&)>;
+
+  [[nodiscard]] std::string place() const {
+    return cat(d_.path, ":", line_, ": ", subject_, subject_.empty() ? "" : ": ");
+  }
 
   void point_at(const toml::node& node, std::string_view key) {
     line_ = node.source().begin.line;
@@ -85,8 +92,8 @@ class Reader {
     const toml::node* constants = table_.get("constants");
     const bool misplaced =
         constants != nullptr && constants->is_table() && constants->as_table()->contains(key);
-    if (misplaced) reject("`", key, "` must stand above [constants]");
-    reject("`", key, "` is missing; write, say, ", key, " = ", example);
+    if (misplaced) reject("'", key, "' must stand above [constants]");
+    reject("'", key, "' is missing; write, say, ", key, " = ", example);
   }
 
   void for_each_in(std::string_view key, const Visit& visit) {
@@ -106,19 +113,31 @@ class Reader {
     return list;
   }
 
-  void read_header() {
-    if (const toml::node* op = find("op")) {  // first, to know which op any later mistake costs
-      d_.built_in = built_in_op(string_of(*op));
-      d_.info.op = string_of(*op);
+  /// First, to know which op any later mistake costs.
+  void read_op(std::span<const AicfOpDesc* const> built_in_ops) {
+    const toml::node* node = find("op");
+    if (node == nullptr) return;
+    const std::string& name = string_of(*node);
+    if (name.find('.') == std::string::npos || name.starts_with('.') || name.ends_with('.')) {
+      Names names;
+      for (const AicfOpDesc* op : built_in_ops) names.emplace_back(op->name);
+      built_in_ = built_in_ops[choose(name, names, "op")];
+      reserved_ = integers_of(*built_in_);
+      d_.is_built_in = true;
     }
+    d_.info.op = name;
+  }
+
+  void read_header() {
     if (const toml::node* version = find("version"); version && integer_of(*version) != kVersion) {
       reject("this aicf reads version ", kVersion, ", not ", integer_of(*version));
     }
-    const Names keys = split(
+    const auto words = split(
         "version op op_version source kernel architecture options dtypes inputs outputs "
         "understands requires arguments grid block shared_memory workspace flags precision "
         "priority samples constants",
         ' ');
+    const Names keys(words.begin(), words.end());
     subject_ = "";
     for (const auto& [key, node] : table_) {
       line_ = key.source().begin.line;
@@ -169,29 +188,33 @@ class Reader {
       if (option.starts_with(start)) reject("use #include, and the plugin's include_paths");
     }
     for (const char* start : {"-arch", "--gpu-architecture"}) {
-      if (option.starts_with(start)) reject("use the key `architecture`");
+      if (option.starts_with(start)) reject("use the key 'architecture'");
     }
     return option;
   }
 
   [[nodiscard]] bool is_ready() const { return d_.language != Language::kCuda; }
 
+  /// A description's own names hide those of a plugin's op, but may not hide a built-in one's.
+  [[nodiscard]] bool is_reserved(const std::string& name) const {
+    return std::ranges::count(reserved_, name) != 0;
+  }
+
+  void note_names(const Expression& expression, Use::Kind kind = Use::Kind::kProblem) {
+    Expression::for_each_name(
+        expression, [&](const Expression& name) { d_.uses.push_back({name.text, kind, place()}); });
+  }
+
   void declare(const std::string& name) {
     const bool is_operand = std::ranges::count(d_.operands, name, &Operand::name) != 0;
     if (is_operand || name == "T" || name == "workspace" || name == "attributes" ||
-        !names_.emplace(name, Value()).second) {
-      reject("the name `", name, "` has another meaning already");
+        is_reserved(name) || !d_.integers.insert(name).second) {
+      reject("the name '", name, "' has another meaning already");
     }
   }
 
   void read_constants() {
     declare("sm_count");
-    if (d_.built_in != nullptr) {
-      for (const Attribute& attribute : d_.built_in->attributes) {
-        if (attribute.is_integer()) declare(attribute.name);
-        for (const std::string& value : attribute.values) declare(value);
-      }
-    }
     d_.configurations = {{d_.info.name, {}}};
     const toml::node* constants = find("constants");
     if (constants == nullptr) return;
@@ -249,16 +272,11 @@ class Reader {
 
   void read_operands() {
     need("inputs", "[\"x: T[n]\"]");
+    d_.inputs_place = place();
     read_operand_list("inputs", false);
-    for (size_t i = 0; d_.built_in != nullptr && i < d_.built_in->required_inputs; ++i) {
-      const std::string& name = d_.built_in->inputs[i];
-      if (std::ranges::count(d_.operands, name, &Operand::name) == 0) {
-        reject(d_.info.op, "'s input `", name, "` is missing");
-      }
-    }
     need("outputs", "[\"out: T[n]\"]");
+    d_.outputs_place = place();
     read_operand_list("outputs", true);
-    if (d_.built_in != nullptr && !d_.operands.back().output) reject("`out` is missing");
 
     if (std::ranges::count(d_.operands, AICF_DTYPE_NONE, &Operand::dtype) == 0) {
       if (find("dtypes") != nullptr) reject("no operand has the dtype T");
@@ -266,29 +284,28 @@ class Reader {
       return;
     }
     need("dtypes", "[\"f16\", \"f32\"]");
-    for_each_in("dtypes",
-                [&](const toml::node& item) { d_.dtypes.push_back(parse_dtype(string_of(item))); });
+    for_each_in("dtypes", [&](const toml::node& item) {
+      d_.dtypes.push_back(parse_dtype(string_of(item)));
+      if (sdk::dtype_size(d_.dtypes.back()) == 0)
+        reject("T has whole bytes; give the operand this dtype");
+    });
     if (d_.dtypes.empty()) reject("the list is empty");
     if (is_ready() && d_.dtypes.size() > 1) reject("compiled code has one dtype for T");
   }
 
   void read_operand_list(std::string_view key, bool outputs) {
-    uint32_t position = 0;
     for_each_in(key, [&](const toml::node& item) {
       Operand operand = Operand::parse(string_of(item));
       operand.output = outputs;
-      operand.index = position++;
-      if (d_.built_in != nullptr) {
-        operand.index = choose(operand.name, outputs ? Names{"out"} : d_.built_in->inputs,
-                               cat(outputs ? "output" : "input", " of ", d_.info.op));
+      operand.place = place();
+      if (outputs && operand.optional) reject("the op does not make it optional");
+      if (!outputs) d_.info.understands += operand.name + " ";
+      if (operand.format != AICF_FORMAT_STRIDED) {
+        d_.info.understands += cat("format=", operand.format, " ");
       }
-      const bool required =
-          outputs || (d_.built_in != nullptr && operand.index < d_.built_in->required_inputs);
-      if (required && operand.optional) reject("the op does not make it optional");
-      if (!required) d_.info.understands += operand.name + " ";
 
       declare(operand.name);
-      names_.erase(operand.name);  // it is no integer
+      d_.integers.erase(operand.name);  // it is no integer
       d_.operands.push_back(operand);
       for (size_t i = 0; i < operand.lengths.size(); ++i) {
         declare(stride_name(operand.name, i));
@@ -297,27 +314,39 @@ class Reader {
     });
   }
 
-  /// A length that is named as a constant is fixed to it.
-  void declare_length(const std::string& length) {
-    if (is_number(length) || std::ranges::count(lengths_, length) != 0) return;
-    if (std::ranges::count(d_.constants, length, &Constant::name) == 0) declare(length);
-    lengths_.push_back(length);
+  /// A length that is named as a constant, or as a built-in op's attribute, is fixed to it.
+  void declare_length(const Expression& length) {
+    note_names(length);
+    const std::string& name = length.text;
+    if (!is_plain_name(length) || is_reserved(name) || !lengths_.insert(name).second) return;
+    if (std::ranges::count(d_.constants, name, &Constant::name) == 0) declare(name);
   }
 
-  [[nodiscard]] std::string expression_of(const toml::node& node) const {
-    if (node.is_integer()) return cat(integer_of(node));
+  Expression expression_of(const toml::node& node) {
+    if (node.is_integer()) return {.text = cat(integer_of(node)), .number = integer_of(node)};
     if (!node.is_string()) reject("it must be an integer, or an expression in quotes");
-    evaluate(string_of(node), names_);
-    return string_of(node);
+    Expression expression = Expression::parse(string_of(node));
+    note_names(expression);
+    return expression;
   }
 
-  Names dimensions(std::string_view key, std::string_view example) {
+  std::vector<Expression> dimensions(std::string_view key, std::string_view example) {
     const toml::node& node = need(key, example);
     if (!node.is_array()) return {expression_of(node)};
-    Names list;
+    std::vector<Expression> list;
     for_each_in(key, [&](const toml::node& item) { list.push_back(expression_of(item)); });
     if (list.empty() || list.size() > 3) reject("it has one, two or three dimensions");
     return list;
+  }
+
+  void note_names(const Argument& argument) {
+    using enum Argument::Kind;
+    for (const Expression& expression : argument.expressions) {
+      const bool is_float = argument.kind == kF32 || argument.kind == kF64;
+      note_names(expression, argument.kind >= kSpan                  ? Use::Kind::kProblem
+                             : is_float && is_plain_name(expression) ? Use::Kind::kFloatArgument
+                                                                     : Use::Kind::kArgument);
+    }
   }
 
   void read_launch() {
@@ -332,34 +361,18 @@ class Reader {
     d_.arguments_line = line_;
     for_each_in("arguments", [&](const toml::node& item) {
       const std::string text = item.is_integer() ? cat(integer_of(item)) : string_of(item);
-      d_.arguments.push_back(Argument::parse(text, d_.operands, d_.built_in, names_));
+      d_.arguments.push_back(Argument::parse(text, d_.operands));
+      note_names(d_.arguments.back());
       if (d_.arguments.back().kind == Argument::Kind::kWorkspace && !table_.contains("workspace")) {
-        reject("the key `workspace` must give its size");
+        reject("the key 'workspace' must give its size");
       }
     });
     if (d_.arguments.size() > kMaxArguments) reject("there are more than ", kMaxArguments);
   }
 
-  void check_understood(const std::string& word) const {
-    if (d_.built_in == nullptr) return;
-    Names names;
-    for (const Attribute& attribute : d_.built_in->attributes) names.push_back(attribute.name);
-    const size_t equals = std::min(word.find('='), word.size());
-    const Attribute& attribute =
-        d_.built_in
-            ->attributes[choose(word.substr(0, equals), names, "attribute of " + d_.info.op)];
-    const Names values = split(word.substr(std::min(equals + 1, word.size())), '|');
-    if (attribute.values.empty()) {
-      if (equals != word.size()) reject("only an enum lists values; use `requires`");
-    } else if (values.empty()) {
-      reject("list its values, as in ", attribute.name, "=", attribute.values.back());
-    }
-    for (const std::string& value : values) choose(value, attribute.values, attribute.name);
-  }
-
   void read_claims() {
     for_each_in("understands", [&](const toml::node& item) {
-      check_understood(string_of(item));
+      d_.claims.push_back({string_of(item), place()});
       d_.info.understands += string_of(item) + " ";
     });
     for_each_in("flags", [&](const toml::node& item) {
@@ -384,8 +397,9 @@ class Reader {
 
   Description& d_;
   toml::table table_;
-  Values names_;  // all that an expression may use
-  Names lengths_;
+  const AicfOpDesc* built_in_ = nullptr;
+  Names reserved_;
+  std::set<std::string> lengths_;
   int64_t line_ = 1;
   std::string subject_;
 };
@@ -402,20 +416,12 @@ Architecture Architecture::parse(std::string_view text) {
   return {static_cast<int32_t>(capability), exact};
 }
 
-void Description::parse() { Reader(*this).read(); }
-
-Values Description::fixed_values(const Configuration& configuration) const {
-  Values values;
-  for (size_t i = 0; i < constants.size(); ++i) values[constants[i].name] = configuration.values[i];
-  if (built_in == nullptr) return values;
-  for (const Attribute& attribute : built_in->attributes) {
-    for (size_t i = 0; i < attribute.values.size(); ++i) values[attribute.values[i]] = i;
-  }
-  return values;
+void Description::parse(std::span<const AicfOpDesc* const> built_in_ops) {
+  Reader(*this).read(built_in_ops);
 }
 
 bool names_a_kernel(std::string_view text) {
-  return std::ranges::any_of(split(text, '\n'), [](const std::string& line) {
+  return std::ranges::any_of(split(text, '\n'), [](std::string_view line) {
     Scanner scanner(line);
     return (scanner.accept("source") || scanner.accept("arguments")) && scanner.accept("=");
   });

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <aicf/sdk/plugin.hpp>
+#include <set>
 
 #include "signature.hpp"
 
@@ -33,11 +34,29 @@ struct Configuration {
   std::vector<int64_t> values;
 };
 
+/// A name in an expression. A `place` is the start of a message: the path, line and key.
+struct Use {
+  enum class Kind {
+    kProblem,       // its value is needed before any launch
+    kArgument,      // in a number that the kernel is passed
+    kFloatArgument  // alone in f32() or f64()
+  };
+  std::string name;
+  Kind kind;
+  std::string place;
+};
+
+/// An entry of `understands`.
+struct Claim {
+  std::string text;
+  std::string place;
+};
+
 struct Description {
   std::string path;
   std::string text;
   sdk::VariantInfo info;  // its name is the file's, less ".toml"
-  const BuiltInOp* built_in = nullptr;
+  bool is_built_in = false;
   AicfPriority priority = AICF_PRIORITY_GENERIC;
 
   std::string source;  // relative to the description
@@ -51,23 +70,26 @@ struct Description {
   std::vector<AicfDtype> dtypes;  // of T; one AICF_DTYPE_NONE if there is no T
   std::vector<Operand> operands;  // inputs, then outputs
   std::vector<Argument> arguments;
-  // Expressions.
-  Names requirements;
-  Names grid;
-  Names block;
-  std::string shared_memory = "0";
-  std::string workspace = "0";
+  std::vector<Expression> requirements;
+  std::vector<Expression> grid;
+  std::vector<Expression> block;
+  Expression shared_memory;
+  Expression workspace;
+
+  std::set<std::string, std::less<>> integers;  // the names that it declares itself
+  std::vector<Use> uses;
+  std::vector<Claim> claims;
 
   // Lines for messages about mistakes that show only later.
   int64_t source_line = 1;
   int64_t kernel_line = 1;
   int64_t arguments_line = 1;
+  std::string inputs_place;
+  std::string outputs_place;
 
   /// Reads `text`, or rejects it with the path and line. What was read up to then stays.
-  void parse();
-
-  /// The constants, and the values of the op's enums.
-  [[nodiscard]] Values fixed_values(const Configuration& configuration) const;
+  /// What it says of a plugin's op is left for `link` to check.
+  void parse(std::span<const AicfOpDesc* const> built_in_ops);
 };
 
 /// Whether TOML text that has no source beside it looks like a description all the same.

@@ -27,6 +27,9 @@ TRITON_TYPES = {
     "f8e4m3": "fp8e4nv",
     "f8e5m2": "fp8e5",
     "bool": "u1",
+    "u4": "u8",  # two to a byte
+    "i4": "u8",
+    "f4e2m1": "u8",
 }
 OPERAND = re.compile(r"\s*(\w+)\s*:\s*(\w+)\s*\[.*\](.*)")
 CALL = re.compile(r"(\w+)\((.*)\)")

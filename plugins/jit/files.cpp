@@ -10,13 +10,6 @@ namespace aicf::jit {
 
 namespace fs = std::filesystem;
 
-Path to_path(std::string_view utf8) { return std::u8string(utf8.begin(), utf8.end()); }
-
-std::string to_utf8(const Path& path) {
-  const std::u8string text = path.generic_u8string();
-  return {text.begin(), text.end()};
-}
-
 bool is_file(const Path& path) {
   std::error_code error;
   return fs::is_regular_file(path, error);

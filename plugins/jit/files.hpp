@@ -1,17 +1,17 @@
 // Files and their hashes. Paths in strings are UTF-8.
 #pragma once
 
-#include <filesystem>
+#include <aicf/base/path.hpp>
 #include <optional>
 
-#include "text.hpp"
+#include "messages.hpp"
 
 namespace aicf::jit {
 
 using Path = std::filesystem::path;
 
-Path to_path(std::string_view utf8);
-std::string to_utf8(const Path& path);
+using base::to_path;
+using base::to_utf8;
 
 bool is_file(const Path& path);
 /// The entries of a folder in order, or none if it cannot be read.

@@ -32,8 +32,11 @@ DeviceType device_type(AicfDtype dtype) {
                                    {"uint32_t"},
                                    {"uint16_t"},
                                    {"uint8_t"},
-                                   {"bool"}};
-  static_assert(std::size(kTypes) == AICF_BOOL + 1);
+                                   {"bool"},
+                                   {"uint8_t"},
+                                   {"uint8_t"},
+                                   {"uint8_t"}};
+  static_assert(std::size(kTypes) == AICF_F4E2M1 + 1);
   return kTypes[dtype];
 }
 
@@ -105,6 +108,11 @@ Kernel::Kernel(std::shared_ptr<Toolchain> toolchain, std::shared_ptr<const Famil
       family_(std::move(family)),
       configuration_(std::move(configuration)) {}
 
+void Kernel::warn_once(const Names& doubts) const {
+  if (doubts.empty() || family_->has_warned.exchange(true)) return;
+  for (const std::string& doubt : doubts) toolchain_->log(AICF_LOG_WARNING, doubt);
+}
+
 std::string Kernel::fingerprint() const {
   const bool compiled = description().language == Language::kCuda;
   return hash_of({description().text, configuration_.variant_name, family_->sources.hash,
@@ -152,7 +160,8 @@ void Kernel::precompile(int32_t capability) {
 }
 
 Binary Kernel::build(AicfDtype dtype, int32_t capability) const {
-  const auto& [described, sources] = *family_;
+  const Description& described = family_->description;
+  const Sources& sources = family_->sources;
   if (described.language != Language::kCuda) return {described.kernel, sources.files[0].text};
 
   const std::string target = Architecture{capability, described.architecture.exact}.name();

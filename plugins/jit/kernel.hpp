@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 
 #include "description.hpp"
 #include "disk_cache.hpp"
@@ -24,6 +25,7 @@ struct Toolchain {
 struct Family {
   Description description;
   Sources sources;
+  mutable std::atomic<bool> has_warned = false;
 };
 
 class Kernel {
@@ -34,6 +36,9 @@ class Kernel {
   [[nodiscard]] const Description& description() const { return family_->description; }
   [[nodiscard]] const Configuration& configuration() const { return configuration_; }
   [[nodiscard]] std::string fingerprint() const;
+
+  /// Logs them, unless a variant of its description has done so.
+  void warn_once(const Names& doubts) const;
 
   /// Why it cannot run on such a GPU whatever the problem, or "".
   [[nodiscard]] std::string objection(int32_t capability) const;

@@ -12,7 +12,7 @@ namespace {
 std::vector<Path> folders_in(const char* variable) {
   const char* value = std::getenv(variable);
   std::vector<Path> folders;
-  for (const std::string& folder : split(value != nullptr ? value : "", ':')) {
+  for (const std::string_view folder : split(value != nullptr ? value : "", ':')) {
     if (folder.starts_with('/')) folders.emplace_back(folder);
   }
   return folders;

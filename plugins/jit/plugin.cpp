@@ -1,7 +1,7 @@
 // Kernels given as CUDA source, PTX or a cubin, each with a TOML description: see docs/jit.md.
 //
 //   init       description.cpp and sources.cpp read the files, and nothing reads them again
-//   supported  binding.cpp matches a problem against the description
+//   supported  linkage.cpp finds the op's names, and binding.cpp matches a problem
 //   prepare    kernel.cpp compiles, or finds the result in the disk cache; variant.cpp loads it
 //   launch     variant.cpp fills in the addresses
 #include <nlohmann/json.hpp>
@@ -67,8 +67,7 @@ struct Options {
 
 bool is_name(std::string_view name) {
   return !name.empty() && name.size() <= 64 && std::ranges::all_of(name, [](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
-           c == '-' || c == '.';
+    return base::is_word_character(c) || c == '-' || c == '.';
   });
 }
 
@@ -142,7 +141,7 @@ class Catalogue {
     }
     try {
       description.text = read_code(path);
-      description.parse();
+      description.parse(plugin_.builtin_ops());
       family->sources = read_sources(description, path.parent_path());
     } catch (const sdk::Error& error) {
       claim(description.info.name, description);

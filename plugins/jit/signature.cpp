@@ -10,11 +10,15 @@ using Kind = Argument::Kind;
 void read_needs(Scanner& scanner, Operand& operand) {
   bool has_layout = false;
   while (!scanner.at_end()) {
-    const Names words{"contiguous", "row_major", "column_major", "strided", "align", "optional"};
-    const std::string word = scanner.word("a layout, `align=` or `optional`");
+    const Names words{"contiguous", "row_major", "column_major", "strided",
+                      "align",      "optional",  "format"};
+    const std::string word = scanner.word("a layout, 'align=' or 'optional'");
     const size_t choice = choose(word, words, "word");
     if (word == "optional") {
       operand.optional = true;
+    } else if (word == "format") {
+      scanner.expect("=");
+      operand.format = scanner.read<uint32_t>("a format's id");
     } else if (word == "align") {
       scanner.expect("=");
       operand.alignment = scanner.number();
@@ -28,6 +32,10 @@ void read_needs(Scanner& scanner, Operand& operand) {
       operand.layout = static_cast<Ordering>(choice);
     }
   }
+  if (operand.format != AICF_FORMAT_STRIDED) {
+    if (has_layout) reject("a pre-packed operand has no layout");
+    operand.layout = Ordering::kStrided;
+  }
   if (operand.layout == Ordering::kColumnMajor && operand.lengths.size() < 2) {
     reject("column_major needs two lengths or more");
   }
@@ -35,6 +43,9 @@ void read_needs(Scanner& scanner, Operand& operand) {
 
 void check_operand_suits(Kind kind, const Operand& operand) {
   const size_t rank = operand.lengths.size();
+  if (sdk::dtype_bits(operand.dtype) == 4 || operand.format != AICF_FORMAT_STRIDED) {
+    reject("packed data is passed as a pointer");
+  }
   if (kind == Kind::kSpan) {
     if (rank == 1 || operand.layout == Ordering::kContiguous) return;
     reject("a span needs a contiguous operand, or one with a single length");
@@ -50,17 +61,11 @@ void check_operand_suits(Kind kind, const Operand& operand) {
   }
 }
 
-const Attribute* real_attribute(const BuiltInOp* op, std::string_view name) {
-  if (op == nullptr) return nullptr;
-  const auto found = std::ranges::find(op->attributes, name, &Attribute::name);
-  return found == op->attributes.end() || found->is_integer() ? nullptr : &*found;
-}
-
 }  // namespace
 
 AicfDtype parse_dtype(std::string_view name) {
   Names names;
-  for (AicfDtype dtype = AICF_F64; sdk::dtype_size(dtype) != 0; ++dtype) {
+  for (AicfDtype dtype = AICF_F64; sdk::dtype_bits(dtype) != 0; ++dtype) {
     names.emplace_back(sdk::dtype_name(dtype));
   }
   return AICF_F64 + static_cast<AicfDtype>(choose(name, names, "dtype"));
@@ -76,16 +81,14 @@ Operand Operand::parse(std::string_view text) {
   }
   scanner.expect("[");
   do {
-    operand.lengths.push_back(scanner.at_number() ? cat(scanner.number())
-                                                  : scanner.word("a length's name or a number"));
+    operand.lengths.push_back(Expression::parse(scanner));
   } while (scanner.accept(","));
   scanner.expect("]");
   read_needs(scanner, operand);
   return operand;
 }
 
-Argument Argument::parse(const std::string& text, const std::vector<Operand>& operands,
-                         const BuiltInOp* op, const Values& values) {
+Argument Argument::parse(const std::string& text, const std::vector<Operand>& operands) {
   Names operand_names;
   for (const Operand& operand : operands) operand_names.push_back(operand.name);
   const auto operand_named = [&](const std::string& name) {
@@ -94,16 +97,12 @@ Argument Argument::parse(const std::string& text, const std::vector<Operand>& op
 
   Scanner scanner(text);
   const std::string first = scanner.at_word() ? scanner.word("") : "";
-  if (!first.empty() && scanner.at_end() && !values.contains(first)) {
+  if (scanner.at_end()) {
     if (first == "workspace") return {text, Kind::kWorkspace};
     if (first == "attributes") return {text, Kind::kAttributes};
-    if (real_attribute(op, first) != nullptr) reject("write f32(", first, ") or f64(", first, ")");
-    Names names = operand_names;
-    for (const auto& [name, value] : values) {
-      if (!name.ends_with(')')) names.push_back(name);
+    if (std::ranges::count(operand_names, first) != 0) {
+      return {text, Kind::kPointer, operand_named(first)};
     }
-    choose(first, names, "name");
-    return {text, Kind::kPointer, operand_named(first)};
   }
 
   const Names functions{"i32",      "i64",       "f32",      "f64", "span", "matrix",
@@ -112,8 +111,7 @@ Argument Argument::parse(const std::string& text, const std::vector<Operand>& op
                               ? choose(first, functions, "function")
                               : functions.size();
   if (function > static_cast<size_t>(Kind::kTmaStore)) {
-    evaluate(text, values);
-    return {.text = text, .expressions = {text}};
+    return {.text = text, .expressions = {Expression::parse(text)}};
   }
 
   Argument argument{text, static_cast<Kind>(function)};
@@ -123,14 +121,10 @@ Argument Argument::parse(const std::string& text, const std::vector<Operand>& op
     const int lengths = argument.kind == Kind::kTmaLoad ? 2 : argument.kind == Kind::kTmaStore;
     for (int i = 0; i < lengths; ++i) {
       scanner.expect(",");
-      argument.expressions.push_back(read_expression(scanner, values));
+      argument.expressions.push_back(Expression::parse(scanner));
     }
   } else {
-    if (Scanner ahead = scanner; argument.kind >= Kind::kF32 && ahead.at_word()) {
-      argument.attribute = real_attribute(op, ahead.word(""));
-      if (argument.attribute != nullptr) scanner = ahead;
-    }
-    if (argument.attribute == nullptr) argument.expressions = {read_expression(scanner, values)};
+    argument.expressions = {Expression::parse(scanner)};
   }
   scanner.expect(")");
   scanner.expect_end();

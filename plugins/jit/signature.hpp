@@ -1,10 +1,13 @@
 // What a kernel takes: the operands that it accepts, and the arguments that it is passed.
 #pragma once
 
-#include "expression.hpp"
-#include "ops.hpp"
+#include <aicf/base/expression.hpp>
+
+#include "messages.hpp"
 
 namespace aicf::jit {
+
+using base::Expression;
 
 enum class Ordering { kContiguous, kRowMajor, kColumnMajor, kStrided };
 
@@ -12,22 +15,18 @@ enum class Ordering { kContiguous, kRowMajor, kColumnMajor, kStrided };
 struct Operand {
   std::string name;
   AicfDtype dtype = AICF_DTYPE_NONE;  // none: T
-  Names lengths;                      // each a name or a number
+  std::vector<Expression> lengths;
   Ordering layout = Ordering::kContiguous;
   int64_t alignment = 1;
+  uint32_t format = AICF_FORMAT_STRIDED;
   bool optional = false;
   bool output = false;
-  uint32_t index = 0;  // among the call's inputs or outputs
+  std::string place;  // the start of a message about it
 
   static Operand parse(std::string_view text);
 
   [[nodiscard]] AicfDtype dtype_with(AicfDtype t) const {
     return dtype == AICF_DTYPE_NONE ? t : dtype;
-  }
-  /// Null when it is absent.
-  [[nodiscard]] const TensorDesc* in(const sdk::Call& call) const {
-    if (!output) return call.optional_input(index);
-    return index < call.raw().num_outputs ? &call.output(index) : nullptr;
   }
 };
 
@@ -50,15 +49,20 @@ struct Argument {
 
   std::string text;
   Kind kind = Kind::kI64;
-  int operand = -1;                      // a position in the description's operands
-  const Attribute* attribute = nullptr;  // a float that is read at each launch
-  Names expressions{};
+  int operand = -1;  // a position in the description's operands
+  std::vector<Expression> expressions{};
 
-  static Argument parse(const std::string& text, const std::vector<Operand>& operands,
-                        const BuiltInOp* op, const Values& values);
+  static Argument parse(const std::string& text, const std::vector<Operand>& operands);
 };
 
-/// Rejects a name that is not that of a dtype of whole bytes.
 AicfDtype parse_dtype(std::string_view name);
+
+/// The name of `stride(operand, dimension)` in an expression.
+inline std::string stride_name(std::string_view operand, size_t dimension) {
+  return cat("stride(", operand, ", ", dimension, ")");
+}
+
+/// Whether it is a plain name, which an operand's shape may give its value.
+inline bool is_plain_name(const Expression& length) { return base::is_identifier(length.text); }
 
 }  // namespace aicf::jit

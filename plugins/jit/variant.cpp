@@ -111,7 +111,7 @@ class Module {
     for (size_t i = 0; i < sizes_.size(); ++i) {
       const Argument& argument = description.arguments[i];
       if (const size_t size = size_of(argument.kind, sizes_[i]); size != sizes_[i]) {
-        reject(place, "`", argument.text, "` has ", size, " bytes, but parameter ", i + 1,
+        reject(place, "'", argument.text, "' has ", size, " bytes, but parameter ", i + 1,
                " of the kernel has ", sizes_[i]);
       }
     }
@@ -136,10 +136,11 @@ void put_attributes(Slot& slot, const void* attributes) {
   std::memcpy(slot.bytes, attributes, std::min<size_t>(size, sizeof slot));
 }
 
-void put(Slot& slot, const BoundArgument& bound, void* data, const sdk::Call& call) {
-  const Attribute* attribute = bound.argument->attribute;
+void put(Slot& slot, const Binding& binding, const BoundArgument& bound, void* data,
+         const sdk::Call& call) {
+  const int64_t integer = bound.varies ? binding.value_in(call, *bound.argument) : bound.value;
   const auto real = [&] {
-    return attribute != nullptr ? attribute->real(call) : static_cast<double>(bound.value);
+    return bound.real ? bound.real->real(call) : static_cast<double>(integer);
   };
   const auto matrix = [&] {
     sdk::Matrix placed = bound.matrix;
@@ -147,8 +148,8 @@ void put(Slot& slot, const BoundArgument& bound, void* data, const sdk::Call& ca
     return placed;
   };
   switch (bound.argument->kind) {
-    case Kind::kI32: return slot.put(static_cast<int32_t>(bound.value));
-    case Kind::kI64: return slot.put(bound.value);
+    case Kind::kI32: return slot.put(static_cast<int32_t>(integer));
+    case Kind::kI64: return slot.put(integer);
     case Kind::kF32: return slot.put(static_cast<float>(real()));
     case Kind::kF64: return slot.put(real());
     case Kind::kSpan: return put_span(slot, data, bound.value, bound.stride);
@@ -168,13 +169,13 @@ class JitVariant : public sdk::Variant {
   [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
     std::string objection = kernel_->objection(call.device().compute_capability);
     if (!objection.empty()) return sdk::unsupported(std::move(objection));
-    bind(kernel_->description(), kernel_->configuration(), call);
+    static_cast<void>(binding_of(call));
     return kernel_->description().priority;
   }
 
   [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {
     auto launch = std::make_unique<Launch>();
-    launch->binding = bind(kernel_->description(), kernel_->configuration(), call);
+    launch->binding = binding_of(call);
     launch->module = module_for(launch->binding.dtype, call.device());
     launch->module->admit(launch->binding, call.device());
     return launch;
@@ -186,19 +187,22 @@ class JitVariant : public sdk::Variant {
 
   void launch(const sdk::Call& call) const override {
     const auto& launch = call.prepared<Launch>();
-    const auto& [dtype, grid, block, shared_bytes, workspace_bytes, arguments] = launch.binding;
+    const Binding& binding = launch.binding;
+    const auto& arguments = binding.arguments;
+    const auto& grid = binding.grid;
+    const auto& block = binding.block;
     Slot slots[kMaxArguments];
     void* parameters[kMaxArguments];
     for (size_t i = 0; i < arguments.size(); ++i) {
       const int operand = arguments[i].argument->operand;
       const TensorDesc* tensor =
-          operand < 0 ? nullptr : kernel_->description().operands[operand].in(call);
-      put(slots[i], arguments[i], tensor != nullptr ? tensor->data : nullptr, call);
+          operand < 0 ? nullptr : binding.linkage.tensor(kernel_->description(), operand, call);
+      put(slots[i], binding, arguments[i], tensor != nullptr ? tensor->data : nullptr, call);
       parameters[i] = &slots[i];
     }
     const CUresult result =
         launch.enqueue(launch.module->function(), grid[0], grid[1], grid[2], block[0], block[1],
-                       block[2], shared_bytes, sdk::cuda_stream(call), parameters, nullptr);
+                       block[2], binding.shared_bytes, sdk::cuda_stream(call), parameters, nullptr);
     if (result != CUDA_SUCCESS) fail("the launch failed: ", error_text(result));
   }
 
@@ -207,6 +211,13 @@ class JitVariant : public sdk::Variant {
     std::shared_ptr<const Module> module;
     std::string mistake;  // which loading again would only repeat
   };
+
+  [[nodiscard]] Binding binding_of(const sdk::Call& call) const {
+    if (call.op() == nullptr) decline("needs a newer aicf, which tells it of the op");
+    Linkage linkage = link(kernel_->description(), *call.op());
+    kernel_->warn_once(linkage.doubts);
+    return bind(kernel_->description(), kernel_->configuration(), std::move(linkage), call);
+  }
 
   std::shared_ptr<const Module> module_for(AicfDtype dtype, const AicfDeviceInfo& device) const {
     const Binary& binary = kernel_->binary(dtype, device.compute_capability);

@@ -34,7 +34,7 @@ class Refusals(Desk):
 
     def test_an_unknown_op_or_language_gets_the_nearest(self) -> None:
         self.assert_refused("mine --op gem", "did you mean 'gemm'")
-        self.assert_refused("mine --op my.own", "docs/plugins.md")
+        self.assert_refused("mine --op aicf.rop", "did you mean 'aicf.rope'")
         self.assert_refused("mine --lang cude", "did you mean 'cuda'")
 
     def test_a_name_that_would_fail_later_is_refused_now(self) -> None:

@@ -1,8 +1,9 @@
-"""aicf list, run and explain."""
+"""aicf list, describe, run and explain."""
 
+import shutil
 import struct
 
-from sandbox import LIBRARY, Sandbox, main
+from sandbox import BUILD, LIBRARY, Sandbox, main
 
 
 class Listing(Sandbox):
@@ -131,9 +132,48 @@ class Explaining(Sandbox):
         self.assertEqual(answer["variant"] is not None, has_gpu_plugins)
 
 
+class Describing(Sandbox):
+    def test_without_an_op_each_gets_a_line(self) -> None:
+        names = self.json("list")["ops"]
+        lines = self.aicf("describe").stdout.splitlines()
+        self.assertEqual([line.partition("(")[0] for line in lines], names)
+        self.assertIn("add(a, b): a + b", lines)
+        self.assertEqual([op["name"] for op in self.json("describe")["ops"]], names)
+
+    def test_a_built_in_op_has_its_signature_defaults_and_formats(self) -> None:
+        op = self.json("describe gemm_quantized")
+        self.assertTrue(op["signature"].startswith("a: A[m, k], weight: W[n, k]"))
+        self.assertEqual(op["operands"][1]["dtypes"], ["f8e4m3", "u4"])
+        self.assertEqual([(f["id"], f["operand"]) for f in op["formats"]], [(1, "weight")])
+        text = self.aicf("describe gemm_quantized").stdout
+        for line in (r"group +int += 128", r"c +in +C\[m, n\] .* optional alias", "m +varying"):
+            self.assertRegex(text, rf"\n  {line} *\n")
+
+    def test_a_plugins_op_needs_no_signature(self) -> None:
+        shutil.copy(BUILD / f"tests/plugins/examples/blend{LIBRARY}", self.folder)
+        words = f"describe test.blend --plugin ./blend{LIBRARY}"
+        op = self.json(words)
+        self.assertEqual((op["plugin"], op["signature"], len(op["samples"])), ("blend", None, 2))
+        self.assertEqual([o["name"] for o in op["operands"] if o["optional"]], ["shift"])
+        self.assertEqual([a["default"] for a in op["attributes"]], ["0.5", "3", "0", "once"])
+        self.assertRegex(self.aicf(words).stdout, r"mode +once\|twice += once")
+
+    def test_an_unknown_op_gets_the_nearest(self) -> None:
+        self.assertIn("'softmax'", self.aicf("describe sofmax", 3).stderr)
+
+
 class Help(Sandbox):
     def test_every_command_has_help(self) -> None:
-        for command in ("list", "run", "explain", "bench", "tune", "cache export", "cache import"):
+        for command in (
+            "list",
+            "run",
+            "explain",
+            "bench",
+            "tune",
+            "cache export",
+            "cache import",
+            "describe",
+        ):
             text = self.aicf(f"{command} --help").stdout
             self.assertIn(f"  aicf {command}", text)
             self.assertIn("--manifest", text)

@@ -1,8 +1,9 @@
 """How descriptions are read, and which problems they take. Nothing is compiled."""
 
 import shutil
+from typing import Any
 
-from studio import Studio, main
+from studio import BUILD, Studio, main
 
 GEMM = {
     "op": "gemm",
@@ -13,30 +14,39 @@ GEMM = {
 
 # Changes to the description of relu, and the line and message that each gets.
 MISTAKES: list[tuple[dict[str, object], str]] = [
-    ({"gird": 1}, "10: unknown key `gird`"),
-    ({"argument": []}, "10: unknown key `argument`; did you mean `arguments`?"),
+    ({"gird": 1}, "10: unknown key 'gird'"),
+    ({"argument": []}, "10: unknown key 'argument'; did you mean 'arguments'?"),
     ({"version": 2, "novelty": 1}, "1: version: this aicf reads version 1, not 2"),
-    ({"version": None}, "1: `version` is missing"),
+    ({"version": None}, "1: 'version' is missing"),
     ({"version": "1"}, '1: version "1": it must be an integer'),
-    ({"op": "rellu"}, '2: op "rellu": unknown op `rellu`; did you mean `relu`?'),
-    ({"op": "relu."}, '2: op "relu.": unknown op `relu.`'),
-    ({"dtypes": ["fp16"]}, '3: dtypes "fp16": unknown dtype `fp16`; did you mean `f16`?'),
+    ({"op": "rellu"}, "2: op \"rellu\": unknown op 'rellu'; did you mean 'relu'?"),
+    ({"op": "relu."}, "2: op \"relu.\": unknown op 'relu.'"),
+    ({"dtypes": ["fp16"]}, "3: dtypes \"fp16\": unknown dtype 'fp16'; did you mean 'f16'?"),
     ({"dtypes": "f16"}, '3: dtypes "f16": it must be a list'),
-    ({"dtypes": None}, "1: `dtypes` is missing"),
-    ({"inputs": ["a: T[n]"]}, '4: inputs "a: T[n]": unknown input of relu `a`'),
-    ({"inputs": []}, "4: inputs: relu's input `x` is missing"),
-    ({"inputs": ["x: T[n"]}, '4: inputs "x: T[n": expected `]` at the end'),
+    ({"dtypes": None}, "1: 'dtypes' is missing"),
+    ({"inputs": ["a: T[n]"]}, "4: inputs \"a: T[n]\": unknown input of relu 'a'"),
+    ({"inputs": []}, "4: inputs: relu's input 'x' is missing"),
+    ({"inputs": ["x: T[n"]}, "4: inputs \"x: T[n\": expected ']' at the end"),
     ({"inputs": ["x: T[n] align=3"]}, '4: inputs "x: T[n] align=3": an alignment is a power of'),
     ({"inputs": ["x: T[n] optional"]}, '4: inputs "x: T[n] optional": the op does not make it'),
-    ({"inputs": ["x: T[n]", "x: T[n]"]}, '4: inputs "x: T[n]": the name `x` has another meaning'),
-    ({"outputs": []}, "5: outputs: `out` is missing"),
-    ({"arguments": ["x", "outt"]}, '6: arguments "outt": unknown name `outt`; did you mean `out`?'),
-    ({"arguments": ["spam(x)"]}, '6: arguments "spam(x)": unknown function `spam`; did you mean'),
-    ({"arguments": ["stride(x, 1)"]}, '6: arguments "stride(x, 1)": unknown name `stride(x, 1)`'),
-    ({"arguments": ["workspace"]}, '6: arguments "workspace": the key `workspace` must give its'),
+    ({"inputs": ["x: T[n]", "x: T[n]"]}, "4: inputs \"x: T[n]\": the name 'x' has another meaning"),
+    ({"outputs": []}, "5: outputs: relu's output 'out' is missing"),
+    (
+        {"inputs": ["x: T[n + m]"], "outputs": ["out: T[n]"]},
+        '4: inputs "x: T[n + m]": unknown name',
+    ),
+    ({"inputs": ["x: T[n] format=1"]}, '4: inputs "x: T[n] format=1": unknown format'),
+    ({"dtypes": ["u4"]}, '3: dtypes "u4": T has whole bytes'),
+    (
+        {"arguments": ["x", "outt"]},
+        "6: arguments \"outt\": unknown name 'outt'; did you mean 'out'?",
+    ),
+    ({"arguments": ["spam(x)"]}, "6: arguments \"spam(x)\": unknown function 'spam'; did you mean"),
+    ({"arguments": ["stride(x, 1)"]}, "6: arguments \"stride(x, 1)\": unknown name 'stride(x, 1)'"),
+    ({"arguments": ["workspace"]}, "6: arguments \"workspace\": the key 'workspace' must give its"),
     ({"arguments": ["n"] * 65}, "6: arguments: there are more than 64"),
-    ({"grid": "n / block"}, '7: grid "n / block": unknown name `block`; did you mean `BLOCK`?'),
-    ({"grid": "n 2"}, '7: grid "n 2": expected nothing more at `2`'),
+    ({"grid": "n / block"}, "7: grid \"n / block\": unknown name 'block'; did you mean 'BLOCK'?"),
+    ({"grid": "n 2"}, "7: grid \"n 2\": expected nothing more at '2'"),
     ({"grid": "(" * 100}, f'7: grid "{"(" * 100}": the nesting is deeper'),
     ({"grid": [1, 1, 1, 1]}, "7: grid: it has one, two or three dimensions"),
     ({"block": 1.5}, "8: block: it must be an integer, or an expression"),
@@ -44,12 +54,12 @@ MISTAKES: list[tuple[dict[str, object], str]] = [
     ({"BLOCK": [1, 1]}, "9: constants.BLOCK: 1 is listed twice"),
     ({"BLOCK": 2**31}, "9: constants.BLOCK: 2147483648 does not fit an int"),
     ({"BLOCK": list(range(257))}, "9: constants.BLOCK: the lists make more than 256 variants"),
-    ({"flags": ["inplace"]}, '10: flags "inplace": unknown flag `inplace`; did you mean'),
-    ({"understands": ["eps"]}, '10: understands "eps": unknown attribute of relu `eps`'),
+    ({"flags": ["inplace"]}, "10: flags \"inplace\": unknown flag 'inplace'; did you mean"),
+    ({"understands": ["eps"]}, "10: understands \"eps\": unknown attribute of relu 'eps'"),
     ({"options": ["-I/usr"]}, '10: options "-I/usr": use #include'),
     ({"architecture": "hopper"}, '10: architecture "hopper": an architecture is written as'),
     ({"source": "other.cu"}, "10: there is no file"),
-    ({"source": "x.cubin"}, "1: `architecture` is missing"),
+    ({"source": "x.cubin"}, "1: 'architecture' is missing"),
     ({"source": "x.py"}, '10: source "x.py": export it with export_triton.py'),
 ]
 
@@ -109,7 +119,7 @@ class Mistakes(Studio):
 
     def test_a_wrong_option_is_named(self) -> None:
         self.use_options(kernel_path=[])
-        self.assertIn("did you mean `kernel_paths`?", self.aicf("list --device cpu").stdout)
+        self.assertIn("did you mean 'kernel_paths'?", self.aicf("list --device cpu").stdout)
         self.use_options(kernel_paths="kernels")
         self.assertIn("kernel_paths: it must be a list", self.aicf("list --device cpu").stdout)
 
@@ -213,6 +223,102 @@ class Fit(Studio):
         self.expect({"relu f32:2147483648": f"the argument n is 2147483648, {limits}"})
         self.add_kernel(grid=[1, "n"])
         self.expect({"relu f32:65536": "the grid's n is 65536, and must be from 1 to 65535"})
+
+    def test_packed_weights_have_lengths_that_follow_from_attributes(self) -> None:
+        inputs = ["scales: T[n, ceil_div(k, group)]", "a: T[m, k]", "weight: u4[n, k] row_major"]
+        kernel: dict[str, Any] = {
+            "op": "gemm_quantized",
+            "outputs": ["out: T[m, n]"],
+            "understands": ["group", "group_rows"],
+            "requires": ["group % 32 == 0"],
+            "arguments": ["a", "weight", "scales", "out", "i32(group)"],
+        }
+        self.add_kernel(**kernel, inputs=inputs)
+        plain, packed = (f"gemm_quantized f32:3x200 u4:8x200{end} f32:8x2" for end in ("", "%1"))
+        self.expect(
+            {
+                plain: "",
+                "gemm_quantized f32:3x200 u4:8x200 f32:8x4 group=64": "",
+                "gemm_quantized f32:3x200 u4:8x200 f32:8x4 group=50": "needs group % 32 == 0",
+                "gemm_quantized f32:3x9 u4:8x9 f32:8x1": "needs the rows of weight to start at "
+                "multiples of 1 bytes",
+                "gemm_quantized f32:3x200 u4:8x200 f32:4x2 group_rows=2": "needs weight to be "
+                "[n = 4, k = 200], not [8, 200]",
+                packed: "does not understand format=1",
+            }
+        )
+        self.add_kernel(**kernel, inputs=[*inputs[:2], "weight: u4[n, k] format=1"])
+        self.expect({packed: "", plain: "needs weight in format 1"})
+        self.add_kernel(**kernel, inputs=["scales: T[n, k / group]", *inputs[1:]])
+        self.expect({plain: "needs scales to be [n = 8, k / group = 1], not [8, 2]"})
+
+    def test_only_an_axis_counts_from_the_end(self) -> None:
+        self.add_kernel(
+            op="attention",
+            inputs=[f"{name}: T[n, d]" for name in "qkv"],
+            outputs=["out: T[n, d]"],
+            arguments=["q", "f32(scale)", "i32(causal)"],
+            understands=["window"],
+            requires=["window == 5"],
+        )
+        problem = "attention" + " f32:1x2x3x4" * 3
+        self.expect({f"{problem} window=5": "", f"{problem} window=9": "needs window == 5"})
+
+
+class OpOfAPlugin(Studio):
+    def setUp(self) -> None:
+        super().setUp()
+        shutil.copy(BUILD / "tests/plugins/examples/blend.so", self.folder)
+
+    def blend(self, **changes: object) -> None:
+        kernel = {"op": "test.blend", "inputs": ["x: T[n]", "y: f64[n]"], "arguments": ["x"]}
+        self.add_kernel("blend", **(kernel | changes))
+
+    def reason(self, more: str = "", status: int = 0) -> str:
+        problem = f"test.blend f32:8 f64:8 {more} --plugin ./blend.so"
+        return self.verdicts(problem, status)["jit/blend"]
+
+    def test_its_operands_and_attributes_go_by_name(self) -> None:
+        self.blend(
+            inputs=["shift: T[n] optional", "y: f64[n]", "x: T[n]"],
+            understands=["eps", "count", "steps", "mode=twice"],
+            requires=["mode == twice || steps == 7"],
+            arguments=["x", "y", "shift", "f32(eps)", "i32(count + n)", "steps"],
+        )
+        self.assertEqual(self.reason("shift=f32:8 mode=twice eps=2 count=9"), "")
+        self.assertEqual(self.reason("steps=7"), "")
+        self.assertEqual(self.reason("steps=6", 2), "needs mode == twice || steps == 7")
+
+    def test_operands_with_other_names_go_by_position(self) -> None:
+        self.blend(inputs=["first: T[n]", "second: f64[n]"], arguments=["first"])
+        self.assertEqual(self.reason(), "")
+        self.blend(inputs=["y: T[n]"], arguments=["y"])
+        log = self.aicf("explain test.blend f32:8 f64:8 --plugin ./blend.so").stderr
+        self.assertIn('blend.toml:4: inputs "y: T[n]": it stands for x by its position', log)
+
+    def test_a_descriptions_own_names_hide_the_ops(self) -> None:
+        self.blend(
+            inputs=["x: T[count]", "y: f64[twice]"],
+            outputs=["out: T[eps]"],
+            requires=["count == 8 && twice == 8 && eps == 8"],
+            grid="count",
+        )
+        self.assertEqual(self.reason(), "")
+
+    def test_a_mistake_has_its_file_and_line_once_the_op_is_known(self) -> None:
+        for changes, message in (
+            ({"arguments": ["f32(esp)"]}, "6: arguments \"f32(esp)\": unknown name 'esp'; did you"),
+            ({"arguments": ["eps"]}, '6: arguments "eps": eps is a float; pass it as f32(eps)'),
+            ({"grid": "count"}, '7: grid "count": count is a run-time attribute'),
+            ({"outputs": ["out: T[n]", "more: T[n]"]}, '5: outputs "more: T[n]": it is not among'),
+        ):
+            self.blend(**changes)
+            self.assertIn(f"{self.kernels}/blend.toml:{message}", self.reason(status=2))
+
+    def test_understanding_what_the_op_lacks_costs_a_warning(self) -> None:
+        self.blend(understands=["esp"])
+        log = self.aicf("explain test.blend f32:8 f64:8 --plugin ./blend.so").stderr
+        self.assertIn('blend.toml:10: understands "esp": unknown attribute of test.blend', log)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,27 @@ class Export(Studio):
         self.assertIn('"f32(eps)", 0, 0]', text)
         self.assertIn("block = 128", text)
 
+    def test_a_kernel_may_take_packed_weights_and_attributes(self) -> None:
+        self.write(
+            "quantized.py",
+            "import triton\n@triton.jit\ndef quantized(a, weight, scales, out, group): pass\n",
+        )
+        self.write(
+            "quantized.toml",
+            """version = 1
+            op = "gemm_quantized"
+            source = "quantized.py"
+            inputs = ["a: f16[m, k]", "weight: u4[n, k]", "scales: f16[n, ceil_div(k, group)]"]
+            outputs = ["out: f16[m, n]"]
+            arguments = ["a", "weight", "scales", "out", "i32(group)"]
+            grid = "m"
+            """,
+        )
+        result = export_triton(self.folder / "quantized.toml", self.kernels)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        verdicts = self.verdicts("gemm_quantized f16:3x256 u4:8x256 f16:8x2")
+        self.assertEqual(verdicts, {"jit/quantized": ""})
+
     def test_mistakes_are_named_and_nothing_is_written(self) -> None:
         for old, new, message in (
             ('"out", "n"]', '"out"]', "3 arguments for the kernel's a, b, out, n"),

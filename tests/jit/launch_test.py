@@ -117,7 +117,7 @@ class OnTheGpu(Studio):
         self.aicf("run relu f32:1000 --verify")
         for changes, message in (
             ({"arguments": ["x"]}, "relu.toml:6: there are 1 arguments, but the kernel has 2"),
-            ({"arguments": ["x", "i32(n)"]}, "`i32(n)` has 4 bytes, but parameter 2"),
+            ({"arguments": ["x", "i32(n)"]}, "'i32(n)' has 4 bytes, but parameter 2"),
             ({"kernel": "clam"}, "clamp.ptx has no kernel named clam"),
         ):
             self.describe("relu", good | changes)
@@ -164,6 +164,33 @@ class OnTheGpu(Studio):
         self.aicf(
             f"run example.swiglu f32:4x9 f32:4x9 --verify --variant jit/swiglu --plugin {plugin}"
         )
+
+    def test_the_attributes_of_a_plugins_op_are_read_at_each_launch(self) -> None:
+        self.add_kernel(
+            "blend",
+            """__global__ void blend(const T* x, const double* y, const T* shift, T* out,
+                                     double eps, int count, int64_t steps, int factor) {
+              const int i = blockIdx.x;
+              out[i] = (double(x[i]) * count + y[i] + eps + steps + (shift ? shift[i] : 0)) * factor;
+            }""",
+            op="test.blend",
+            inputs=["shift: T[n] optional", "y: f64[n]", "x: T[n]"],
+            understands=["eps", "count", "steps", "mode=twice"],
+            arguments=[
+                "x",
+                "y",
+                "shift",
+                "out",
+                "f64(eps)",
+                "i32(count)",
+                "steps",
+                "i32(mode + 1)",
+            ],
+            grid="n",
+            block=1,
+        )
+        report = self.aicf(f"check jit --plugin {BUILD / 'tests/plugins/examples/blend.so'}").stdout
+        self.assertRegex(report, "jit/blend +passed")
 
     def test_the_attribute_struct_reaches_the_kernel(self) -> None:
         self.add_kernel(
