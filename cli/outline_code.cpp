@@ -149,10 +149,13 @@ class CodeWriter {
                            mentions(templates_->values["unpack"], helper);
       if (is_used) templates_->conditions.push_back(cat("uses_", helper));
     }
+    if (on_gpu_ && !is_jit_)
+      lines_["arguments"].insert(lines_["arguments"].begin(),
+                                 {"call", templates_->values["kernel"] + "<T>", "launch_shape"});
     set("parameters", wrapped(lines_["parameters"], 4));
     set("arguments",
         is_jit_ ? string_list(lines_["arguments"]) : wrapped(lines_["arguments"], indent + 4));
-    set("unused", wrapped(lines_["unused"], 6));
+    set("unused", std::string(base::trim(wrapped(lines_["unused"], 2))));
     for (const char* key : {"inputs", "outputs", "requires"}) set(key, string_list(lines_[key]));
   }
 
