@@ -108,9 +108,19 @@ Kernel::Kernel(std::shared_ptr<Toolchain> toolchain, std::shared_ptr<const Famil
       family_(std::move(family)),
       configuration_(std::move(configuration)) {}
 
-void Kernel::warn_once(const Names& doubts) const {
-  if (doubts.empty() || family_->has_warned.exchange(true)) return;
-  for (const std::string& doubt : doubts) toolchain_->log(AICF_LOG_WARNING, doubt);
+Linkage Kernel::link_to(const AicfOpDesc& op) const {
+  const auto log_once = [&](AicfLogLevel level, const Names& lines) {
+    if (lines.empty() || family_->has_complained.exchange(true)) return;
+    for (const std::string& line : lines) toolchain_->log(level, line);
+  };
+  try {
+    Linkage linkage = link(description(), op);
+    log_once(AICF_LOG_WARNING, linkage.doubts);
+    return linkage;
+  } catch (const sdk::Error& error) {
+    log_once(AICF_LOG_ERROR, {error.what()});
+    throw;
+  }
 }
 
 std::string Kernel::fingerprint() const {

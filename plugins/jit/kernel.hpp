@@ -2,10 +2,9 @@
 #pragma once
 
 #include <atomic>
-#include <map>
 
-#include "description.hpp"
 #include "disk_cache.hpp"
+#include "linkage.hpp"
 
 namespace aicf::jit {
 
@@ -25,7 +24,7 @@ struct Toolchain {
 struct Family {
   Description description;
   Sources sources;
-  mutable std::atomic<bool> has_warned = false;
+  mutable std::atomic<bool> has_complained = false;
 };
 
 class Kernel {
@@ -37,8 +36,8 @@ class Kernel {
   [[nodiscard]] const Configuration& configuration() const { return configuration_; }
   [[nodiscard]] std::string fingerprint() const;
 
-  /// Logs them, unless a variant of its description has done so.
-  void warn_once(const Names& doubts) const;
+  /// As `link`. It also logs a mistake or doubts, once for all variants of the description.
+  [[nodiscard]] Linkage link_to(const AicfOpDesc& op) const;
 
   /// Why it cannot run on such a GPU whatever the problem, or "".
   [[nodiscard]] std::string objection(int32_t capability) const;

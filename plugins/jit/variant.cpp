@@ -167,15 +167,17 @@ class JitVariant : public sdk::Variant {
   explicit JitVariant(std::unique_ptr<Kernel> kernel) : kernel_(std::move(kernel)) {}
 
   [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
+    Linkage linkage = linkage_of(call);
     std::string objection = kernel_->objection(call.device().compute_capability);
     if (!objection.empty()) return sdk::unsupported(std::move(objection));
-    static_cast<void>(binding_of(call));
+    bind(kernel_->description(), kernel_->configuration(), std::move(linkage), call);
     return kernel_->description().priority;
   }
 
   [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {
     auto launch = std::make_unique<Launch>();
-    launch->binding = binding_of(call);
+    launch->binding =
+        bind(kernel_->description(), kernel_->configuration(), linkage_of(call), call);
     launch->module = module_for(launch->binding.dtype, call.device());
     launch->module->admit(launch->binding, call.device());
     return launch;
@@ -212,11 +214,9 @@ class JitVariant : public sdk::Variant {
     std::string mistake;  // which loading again would only repeat
   };
 
-  [[nodiscard]] Binding binding_of(const sdk::Call& call) const {
+  [[nodiscard]] Linkage linkage_of(const sdk::Call& call) const {
     if (call.op() == nullptr) decline("needs a newer aicf, which tells it of the op");
-    Linkage linkage = link(kernel_->description(), *call.op());
-    kernel_->warn_once(linkage.doubts);
-    return bind(kernel_->description(), kernel_->configuration(), std::move(linkage), call);
+    return kernel_->link_to(*call.op());
   }
 
   std::shared_ptr<const Module> module_for(AicfDtype dtype, const AicfDeviceInfo& device) const {

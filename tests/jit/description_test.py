@@ -315,6 +315,12 @@ class OpOfAPlugin(Studio):
             self.blend(**changes)
             self.assertIn(f"{self.kernels}/blend.toml:{message}", self.reason(status=2))
 
+    def test_check_shows_such_a_mistake_even_without_a_gpu(self) -> None:
+        self.blend(arguments=["f32(esp)"])
+        self.device = ""
+        result = self.aicf("check jit --plugin ./blend.so", status=1)
+        self.assertIn("blend.toml:6: arguments", result.stdout + result.stderr)
+
     def test_understanding_what_the_op_lacks_costs_a_warning(self) -> None:
         self.blend(understands=["esp"])
         log = self.aicf("explain test.blend f32:8 f64:8 --plugin ./blend.so").stderr
