@@ -136,7 +136,7 @@ void add_op(const core::Registry& registry, const core::Op& op, Templates& templ
   write_outline(outline, op, templates);
   // The body comes again, since it may use the outline's values.
   read_sections({"element", "constants", "helpers", "bounds", "body", "block", "advice"});
-  if (!templates.values["bounds"].empty()) templates.values["bounds"] += " ";
+  if (!templates.values["bounds"].empty()) templates.values["bounds"] += ' ';
 
   std::vector<formats::ProblemSpec> cases = outline.samples;
   const std::string lines = templates.section(starter, "cases");

@@ -142,7 +142,7 @@ class CodeWriter {
     const size_t indent = is_c_ ? 2 : 4;
     for (const char* key : {"operands", "checks", "unpack"}) {
       const std::string margin(indent, ' ');
-      set(key, lines_[key].empty() ? "" : margin + join(lines_[key], "\n" + margin));
+      set(key, lines_[key].empty() ? "" : cat(margin, join(lines_[key], cat("\n", margin))));
     }
     for (const char* helper : {"length_of", "element_count", "Attributes"}) {
       const bool is_used = mentions(templates_->values["checks"], helper) ||

@@ -118,7 +118,9 @@ class Reader {
     const toml::node* node = find("op");
     if (node == nullptr) return;
     const std::string& name = string_of(*node);
-    if (name.find('.') == std::string::npos || name.starts_with('.') || name.ends_with('.')) {
+    const bool is_bare =
+        name.find('.') == std::string::npos || name.starts_with('.') || name.ends_with('.');
+    if (is_bare && !built_in_ops.empty()) {  // a host of ABI 1.0 lists none
       Names names;
       for (const AicfOpDesc* op : built_in_ops) names.emplace_back(op->name);
       built_in_ = built_in_ops[choose(name, names, "op")];

@@ -9,6 +9,7 @@ from studio import BUILD, Studio, main
 
 Log = CFUNCTYPE(None, c_void_p, c_uint32, c_char_p)
 WatchFile = CFUNCTYPE(None, c_void_p, c_char_p)
+GetExtension = CFUNCTYPE(c_void_p, c_void_p, c_char_p)
 
 
 class Host(Structure):
@@ -18,6 +19,7 @@ class Host(Structure):
         ("self", c_void_p),
         ("log", Log),
         ("watch_file", WatchFile),
+        ("get_extension", GetExtension),
     ]
 
 
@@ -56,6 +58,7 @@ class Fingerprints(Studio):
             options_and_folders=tuple(text.encode() for text in texts),
             log=Log(lambda *_: None),
             watch_file=WatchFile(lambda _, path: watched.add(path.decode())),
+            get_extension=GetExtension(lambda *_: None),
         )
         instance = POINTER(Instance)()
         self.assertEqual(entry()[0].init(byref(host), byref(instance), None, 0), 0)

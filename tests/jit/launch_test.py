@@ -171,7 +171,8 @@ class OnTheGpu(Studio):
             """__global__ void blend(const T* x, const double* y, const T* shift, T* out,
                                      double eps, int count, int64_t steps, int factor) {
               const int i = blockIdx.x;
-              out[i] = (double(x[i]) * count + y[i] + eps + steps + (shift ? shift[i] : 0)) * factor;
+              const double sum = double(x[i]) * count + y[i] + eps + steps;
+              out[i] = (sum + (shift ? shift[i] : 0)) * factor;
             }""",
             op="test.blend",
             inputs=["shift: T[n] optional", "y: f64[n]", "x: T[n]"],
