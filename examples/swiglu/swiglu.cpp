@@ -12,31 +12,30 @@ void add_cuda_variant(Plugin& plugin);  // in swiglu.cu
 
 namespace {
 
-struct Swiglu {
-  void infer(const Call& call, Inference& result) const {
-    const auto& gate = call.input(0);
-    const auto& up = call.input(1);
-    if ((gate.dtype != AICF_F32 && !is_half(gate.dtype)) || up.dtype != gate.dtype ||
-        !std::ranges::equal(shape_of(gate), shape_of(up), lengths_match)) {
-      throw invalid("gate is " + tensor_text(gate) + " and up is " + tensor_text(up) +
-                    ", but they must have one shape, and one of f32, f16 and bf16");
-    }
-    const int64_t elements = length_product(shape_of(gate));
-    result.set_output(gate.dtype, shape_of(gate));
-    result.set_sizes({elements});
-    result.set_flops(5, {elements});
-  }
+constexpr const char* kSignature = R"(
+  gate: T[...] alias, up: T[...] alias -> out: T[...];
+  T: f32|f16|bf16;
+  elements = count(...); sizes(elements); varying(elements); flops = 5 * elements)";
 
+struct Swiglu {
   void reference(const Call& call, const Reference& query) const {
     query.answer([&](int64_t index) -> Expected {
       const double gate = load(call.input(0), index);
       const double up = load(call.input(1), index);
-      const double value = activate(AICF_ACTIVATION_SILU, gate) * up;
-      if (std::isfinite(gate) && gate < -80 && std::isinf(up)) {
-        return {value, HUGE_VAL};  // left open: in f32, silu(gate) may be 0, and the result NaN
+      const double silu = activate(AICF_ACTIVATION_SILU, gate);
+      const double value = silu * up;
+      // The decomposition stores silu(gate) in the operands' dtype.
+      const AicfDtype dtype = call.input(0).dtype;
+      const double rounding = dtype == AICF_F16    ? std::max(0x1p-11 * std::abs(silu), 0x1p-25)
+                              : dtype == AICF_BF16 ? std::max(0x1p-8 * std::abs(silu), 0x1p-134)
+                                                   : 0;
+      const bool may_vanish = gate < -80 || (gate != 0 && std::abs(silu) < 2 * rounding);
+      if (std::isfinite(gate) && may_vanish && std::isinf(up)) {
+        return {value, HUGE_VAL};  // left open: silu(gate) may be 0, and the result NaN
       }
       // A fast silu is within a few f32 roundings of its argument.
-      return {value, std::isfinite(value) ? 5 * FLT_EPSILON * std::abs(gate * up) + FLT_MIN : 0};
+      const double error = (5 * FLT_EPSILON * std::abs(gate) + rounding) * std::abs(up) + FLT_MIN;
+      return {value, std::isfinite(value) ? error : 0};
     });
   }
 };
@@ -57,10 +56,8 @@ struct OnCpu : Variant {
 void define(Plugin& plugin) {
   plugin.add_op(make_op(Swiglu{}, {.name = "example.swiglu",
                                    .description = "silu(gate) * up",
-                                   .operands = {{"gate", AICF_ROLE_IN, AICF_OPERAND_MAY_ALIAS},
-                                                {"up", AICF_ROLE_IN, AICF_OPERAND_MAY_ALIAS},
-                                                {"out", AICF_ROLE_OUT}},
-                                   .sizes = {{"elements", AICF_SIZE_BATCH}},
+                                   .signature = kSignature,
+                                   .decomposition = "g = silu(gate); out = mul(g, up)",
                                    .samples = {"bf16:16x1024 bf16:16x1024", "f32:1001 f32:1001",
                                                "f16:3x5x46 f16:3x46x5.T"}}));
   plugin.add<OnCpu>({.name = "cpu",

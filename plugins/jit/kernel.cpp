@@ -32,8 +32,11 @@ DeviceType device_type(AicfDtype dtype) {
                                    {"uint32_t"},
                                    {"uint16_t"},
                                    {"uint8_t"},
-                                   {"bool"}};
-  static_assert(std::size(kTypes) == AICF_BOOL + 1);
+                                   {"bool"},
+                                   {"uint8_t"},
+                                   {"uint8_t"},
+                                   {"uint8_t"}};
+  static_assert(std::size(kTypes) == AICF_F4E2M1 + 1);
   return kTypes[dtype];
 }
 
@@ -105,6 +108,21 @@ Kernel::Kernel(std::shared_ptr<Toolchain> toolchain, std::shared_ptr<const Famil
       family_(std::move(family)),
       configuration_(std::move(configuration)) {}
 
+Linkage Kernel::link_to(const AicfOpDesc& op) const {
+  const auto log_once = [&](AicfLogLevel level, const Names& lines) {
+    if (lines.empty() || family_->has_complained.exchange(true)) return;
+    for (const std::string& line : lines) toolchain_->log(level, line);
+  };
+  try {
+    Linkage linkage = link(description(), op);
+    log_once(AICF_LOG_WARNING, linkage.doubts);
+    return linkage;
+  } catch (const sdk::Error& error) {
+    log_once(AICF_LOG_ERROR, {error.what()});
+    throw;
+  }
+}
+
 std::string Kernel::fingerprint() const {
   const bool compiled = description().language == Language::kCuda;
   return hash_of({description().text, configuration_.variant_name, family_->sources.hash,
@@ -152,7 +170,8 @@ void Kernel::precompile(int32_t capability) {
 }
 
 Binary Kernel::build(AicfDtype dtype, int32_t capability) const {
-  const auto& [described, sources] = *family_;
+  const Description& described = family_->description;
+  const Sources& sources = family_->sources;
   if (described.language != Language::kCuda) return {described.kernel, sources.files[0].text};
 
   const std::string target = Architecture{capability, described.architecture.exact}.name();

@@ -3,8 +3,8 @@
 
 #include <atomic>
 
-#include "description.hpp"
 #include "disk_cache.hpp"
+#include "linkage.hpp"
 
 namespace aicf::jit {
 
@@ -24,6 +24,7 @@ struct Toolchain {
 struct Family {
   Description description;
   Sources sources;
+  mutable std::atomic<bool> has_complained = false;
 };
 
 class Kernel {
@@ -34,6 +35,9 @@ class Kernel {
   [[nodiscard]] const Description& description() const { return family_->description; }
   [[nodiscard]] const Configuration& configuration() const { return configuration_; }
   [[nodiscard]] std::string fingerprint() const;
+
+  /// As `link`. It also logs a mistake or doubts, once for all variants of the description.
+  [[nodiscard]] Linkage link_to(const AicfOpDesc& op) const;
 
   /// Why it cannot run on such a GPU whatever the problem, or "".
   [[nodiscard]] std::string objection(int32_t capability) const;
