@@ -22,20 +22,12 @@ struct Swiglu {
     query.answer([&](int64_t index) -> Expected {
       const double gate = load(call.input(0), index);
       const double up = load(call.input(1), index);
-      const double silu = activate(AICF_ACTIVATION_SILU, gate);
-      const double value = silu * up;
-      // The decomposition stores silu(gate) in the operands' dtype.
-      const AicfDtype dtype = call.input(0).dtype;
-      const double rounding = dtype == AICF_F16    ? std::max(0x1p-11 * std::abs(silu), 0x1p-25)
-                              : dtype == AICF_BF16 ? std::max(0x1p-8 * std::abs(silu), 0x1p-134)
-                                                   : 0;
-      const bool may_vanish = gate < -80 || (gate != 0 && std::abs(silu) < 2 * rounding);
-      if (std::isfinite(gate) && may_vanish && std::isinf(up)) {
-        return {value, HUGE_VAL};  // left open: silu(gate) may be 0, and the result NaN
+      const double value = activate(AICF_ACTIVATION_SILU, gate) * up;
+      if (std::isfinite(gate) && gate < -80 && std::isinf(up)) {
+        return {value, HUGE_VAL};  // left open: in f32, silu(gate) may be 0, and the result NaN
       }
       // A fast silu is within a few f32 roundings of its argument.
-      const double error = (5 * FLT_EPSILON * std::abs(gate) + rounding) * std::abs(up) + FLT_MIN;
-      return {value, std::isfinite(value) ? error : 0};
+      return {value, std::isfinite(value) ? 5 * FLT_EPSILON * std::abs(gate * up) + FLT_MIN : 0};
     });
   }
 };
@@ -57,7 +49,6 @@ void define(Plugin& plugin) {
   plugin.add_op(make_op(Swiglu{}, {.name = "example.swiglu",
                                    .description = "silu(gate) * up",
                                    .signature = kSignature,
-                                   .decomposition = "g = silu(gate); out = mul(g, up)",
                                    .samples = {"bf16:16x1024 bf16:16x1024", "f32:1001 f32:1001",
                                                "f16:3x5x46 f16:3x46x5.T"}}));
   plugin.add<OnCpu>({.name = "cpu",
