@@ -95,13 +95,28 @@ std::optional<Finding> compare_answers(Subject& subject, const core::Problem& wh
                                   std::to_string(alone.priority) + " for " + text_of(part)};
 }
 
+/// Whether the axis varies with the batch though no output has it, as the keys of a cache do.
+bool is_history(const Axis& axis, const core::Problem& whole) {
+  const auto longer =
+      settle(axis.with_length(whole.bound(), axis.length_in(whole.bound()) + 1), whole);
+  const auto same_shape = [](const auto& one, const auto& other) {
+    return one->shape == other->shape;
+  };
+  return longer && differs_only_in_batch_sizes(whole, *longer) && !whole.outputs().empty() &&
+         std::ranges::equal(whole.outputs(), longer->outputs(), same_shape);
+}
+
 }  // namespace
 
 std::optional<Finding> check_batch_invariance(Lab& lab, const Case& trial) {
   const core::Problem& whole = trial.problem;
   // Indices refer to places in the batch, so a slice of them would mean something else.
   const bool has_indices = has_filled_inputs(whole);
-  for (const Axis& axis : axes_of(whole)) {
+  const std::vector<Axis> axes = axes_of(whole);
+  const auto is_history_of_whole = [&](const Axis& axis) { return is_history(axis, whole); };
+  // Rows line up with the end of their history, so only the last ones mean the same alone.
+  const bool only_last_rows = std::ranges::any_of(axes, is_history_of_whole);
+  for (const Axis& axis : axes) {
     const int64_t length = axis.length_in(whole.bound());
     base::Random random(lab.seed(), length);
     const int64_t rows = random.one_in(2) ? 1 : random.between(1, length - 1);
@@ -112,9 +127,10 @@ std::optional<Finding> check_batch_invariance(Lab& lab, const Case& trial) {
       continue;
     }
     if (auto finding = compare_answers(lab.subject(), whole, *part)) return finding;
-    if (has_indices) continue;
-    if (auto finding = compare_rows(lab, trial, *part,
-                                    random.between(1, length - axis.length_in(part->bound())))) {
+    if (has_indices || is_history(axis, whole)) continue;
+    const int64_t last = length - axis.length_in(part->bound());
+    if (auto finding =
+            compare_rows(lab, trial, *part, only_last_rows ? last : random.between(1, last))) {
       return finding;
     }
   }
