@@ -124,6 +124,12 @@ void check_dtype_and_shape(const Op& op, const char* name, const TensorDesc& ten
 
 uint64_t packed_size(const Op& op, size_t slot, const TensorDesc& tensor) {
   const AicfFormatDesc* format = formats::find_format(op.descriptor(), slot, tensor.format);
+  for (const AicfFormatDesc* other :
+       std::span(op.descriptor().formats, op.descriptor().num_formats)) {
+    if (format != nullptr || other->id != tensor.format) continue;
+    refuse(op, std::string(op.operand(slot).name) + " cannot be in the format " + other->name +
+                   ", which is for " + op.operand(other->input).name);
+  }
   if (format == nullptr || base::element_count(tensor) == 0) return 0;
   const uint64_t size = format->size(format->user_data, &tensor);
   if (size != 0 && size < uint64_t{1} << 56) return size;

@@ -24,7 +24,7 @@ class FusedOps {
   FusedOps(const loader::LoadResult& loaded, const SelectionPolicy& policy) : policy_(&policy) {
     for (const auto& plugin : loaded.plugins) {
       for (const loader::OpCopy& op : plugin->ops()) {
-        if (op.descriptor().decomposition != nullptr) add(op.descriptor());
+        if (op.descriptor().decomposition != nullptr) add(op.descriptor(), plugin->content_hash());
       }
     }
     instance = {AICF_INSTANCE_SIZE,
@@ -40,7 +40,7 @@ class FusedOps {
 
  private:
   /// The steps are chosen at the level of determinism in force, so it has whichever is asked for.
-  void add(const AicfOpDesc& op) {
+  void add(const AicfOpDesc& op, uint64_t hash_of_its_plugin) {
     if (!names_.emplace(op.name).second) return;
     std::string& understands = texts_.emplace_back();
     for (const AicfOperandDesc* operand : std::span(op.operands, op.num_operands)) {
@@ -66,6 +66,7 @@ class FusedOps {
       variant.op_version = op.version;
       variant.device_kind = kind;
       variant.understands = understands.c_str();
+      variant.fingerprint = texts_.emplace_back(base::cat(hash_of_its_plugin)).c_str();
       variant.user_data = this;
       variant.supported = supported;
       variant.prepare = prepare;

@@ -142,11 +142,6 @@ class Quantized : public CpuVariant {
 
   Quantized(SharedMachine machine, Reader read) : CpuVariant(std::move(machine)), read_(read) {}
 
-  [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
-    if (QuantizedGemm::packs_only_weight(call)) return CpuVariant::supported(call);
-    return sdk::unsupported("only the weight may be packed");
-  }
-
   [[nodiscard]] uint64_t query_workspace(const sdk::Call& call) const override {
     return with_strips(
         call, [&](const auto& strips) { return blocking_of(read_(call), strips).bytes(); });

@@ -64,11 +64,6 @@ class Quantized : public Fallback<decltype(multiply_quantized<float>)> {
   explicit Quantized(Reader read)
       : Fallback(multiply_quantized<float>, multiply_quantized<double>), read_(read) {}
 
-  [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
-    if (sdk::QuantizedGemm::packs_only_weight(call)) return Fallback::supported(call);
-    return sdk::unsupported("only the weight may be packed");
-  }
-
   void launch(const sdk::Call& call) const override {
     const sdk::QuantizedGemm gemm = read_(call);
     const int64_t tiles = gemm.runs.blocks(kTile) * sdk::ceil_div(gemm.n, kTile);

@@ -77,6 +77,11 @@ TEST_CASE("timing uses the stated indices, and costs count live pages alone") {
   CHECK(pages.size() == 250);
 }
 
+TEST_CASE("a format is refused on an operand that it is not for") {
+  CHECK(refusal_of([] { problem_of("gemm_quantized", "f16:1x64%1 u4:16x64 f16:16x1"); }) ==
+        Mentions{"a cannot be in the format u4_tiles, which is for weight"});
+}
+
 TEST_CASE("stated values are refused where they cannot hold") {
   const auto refusal = [](const std::string& sample) {
     return refusal_of([&] { problem_of("gemm_grouped", sample); });

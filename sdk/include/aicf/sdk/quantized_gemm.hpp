@@ -52,16 +52,6 @@ struct QuantizedGemm {
     return gemm;
   }
 
-  /// For `supported`: "format=1" lets any operand through, though it is the weight's alone.
-  static bool packs_only_weight(const Call& call) {
-    for (uint32_t input = 0; input < call.raw().num_inputs; ++input) {
-      const TensorDesc* tensor = call.optional_input(input);
-      if (tensor == nullptr || input == AICF_GEMM_QUANTIZED_WEIGHT) continue;
-      if (tensor->format != AICF_FORMAT_STRIDED) return false;
-    }
-    return call.output().format == AICF_FORMAT_STRIDED;
-  }
-
   /// In elements from the weight's data, in either format.
   [[nodiscard]] AICF_HOST_DEVICE int64_t weight_offset(int64_t expert, int64_t row,
                                                        int64_t column) const {
