@@ -12,41 +12,39 @@
 
 namespace aicf::base {
 
-namespace detail {
-struct DtypeFacts {
-  std::string_view name;
-  int bits;
-};
-// A function, since an inline variable would be an STB_GNU_UNIQUE symbol and block unloading.
-constexpr DtypeFacts facts_of(AicfDtype dtype) {
-  constexpr std::array<DtypeFacts, 19> table{{{"none", 0},
-                                              {"f64", 64},
-                                              {"f32", 32},
-                                              {"f16", 16},
-                                              {"bf16", 16},
-                                              {"f8e4m3", 8},
-                                              {"f8e5m2", 8},
-                                              {"i64", 64},
-                                              {"i32", 32},
-                                              {"i16", 16},
-                                              {"i8", 8},
-                                              {"u64", 64},
-                                              {"u32", 32},
-                                              {"u16", 16},
-                                              {"u8", 8},
-                                              {"bool", 8},
-                                              {"i4", 4},
-                                              {"u4", 4},
-                                              {"f4e2m1", 4}}};
-  const auto index = static_cast<size_t>(dtype);
-  return index < table.size() ? table[index] : DtypeFacts{"unknown", 0};
+// The tables are local, since an inline variable would be an STB_GNU_UNIQUE symbol and block
+// unloading.
+constexpr std::string_view dtype_name(AicfDtype dtype) {
+  constexpr std::array names{"none", "f64",  "f32", "f16", "bf16",  "f8e4m3", "f8e5m2",
+                             "i64",  "i32",  "i16", "i8",  "u64",   "u32",    "u16",
+                             "u8",   "bool", "i4",  "u4",  "f4e2m1"};
+  return static_cast<size_t>(dtype) < names.size() ? names[dtype] : "unknown";
 }
-}  // namespace detail
-
-constexpr std::string_view dtype_name(AicfDtype dtype) { return detail::facts_of(dtype).name; }
 
 /// 0 for a dtype that this header does not know.
-constexpr int dtype_bits(AicfDtype dtype) { return detail::facts_of(dtype).bits; }
+constexpr int dtype_bits(AicfDtype dtype) {
+  switch (dtype) {
+    case AICF_F64:
+    case AICF_I64:
+    case AICF_U64: return 64;
+    case AICF_F32:
+    case AICF_I32:
+    case AICF_U32: return 32;
+    case AICF_F16:
+    case AICF_BF16:
+    case AICF_I16:
+    case AICF_U16: return 16;
+    case AICF_F8E4M3:
+    case AICF_F8E5M2:
+    case AICF_I8:
+    case AICF_U8:
+    case AICF_BOOL: return 8;
+    case AICF_I4:
+    case AICF_U4:
+    case AICF_F4E2M1: return 4;
+    default: return 0;
+  }
+}
 
 /// Bytes per element; 0 for packed and unknown dtypes.
 constexpr int dtype_size(AicfDtype dtype) { return dtype_bits(dtype) / 8; }

@@ -70,9 +70,13 @@ class Match {
 
   /// The branch that a length such as "q_offsets ? 1 : b" takes in this call.
   [[nodiscard]] const Expression& chosen(const Expression& length) const {
-    if (length.kind != Expression::Kind::kChoice) return length;
-    const Value condition = evaluate(length.operands[0]);
-    return condition ? chosen(length.operands[*condition != 0 ? 1 : 2]) : length;
+    const Expression* branch = &length;
+    while (branch->kind == Expression::Kind::kChoice) {
+      const Value condition = evaluate(branch->operands[0]);
+      if (!condition) break;
+      branch = &branch->operands[*condition != 0 ? 1 : 2];
+    }
+    return *branch;
   }
 
   /// Whether an input gives this length, rather than having to agree with a formula.
