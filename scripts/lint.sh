@@ -43,7 +43,7 @@ if ((${#typed[@]})); then
 fi
 if ((${#native[@]})); then
   check clang-format clang-format --dry-run --Werror "${native[@]}"
-  check clang-tidy python scripts/tidy.py build "${native[@]}"
+  check clang-tidy env TIDY_CACHE="$CHECKS_CACHE/tidy" python scripts/tidy.py build "${native[@]}"
 fi
 
 if ((${#failed[@]})); then

@@ -5,6 +5,8 @@
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 TOOLS_FOLDER=$PWD/.tools
+# What every checkout on this machine shares: Python environments, and which checks have passed.
+CHECKS_CACHE=${AICF_CHECKS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/aicf-checks}
 
 # aicf refuses plugins that everyone can write to, so the build must not make any.
 umask o-w
@@ -63,14 +65,25 @@ install_build_packages() {
   install_packages libopenblas-dev || echo "Going on without OpenBLAS and the blas plugin." >&2
 }
 
-# make_environment FOLDER REQUIREMENTS: a virtual environment, made again when those change.
+# make_environment LINK REQUIREMENTS: a link to a virtual environment with just those requirements.
 make_environment() {
-  cmp -s "$2" "$1/requirements.txt" && return
   install_packages git python3 python3-venv
-  say "Installing $2 in $1"
-  python3 -m venv --clear "$1"
-  "$1/bin/pip" install -q --disable-pip-version-check --no-compile -r "$2"
-  cp "$2" "$1/requirements.txt"
+  local folder
+  folder=$CHECKS_CACHE/environments/$(basename "$1" | tr -d .)
+  if ! cmp -s "$2" "$folder/requirements.txt"; then
+    say "Installing $2 in $folder"
+    python3 -m venv --clear "$folder"
+    "$folder/bin/pip" install -q --disable-pip-version-check --no-compile -r "$2"
+    cp "$2" "$folder/requirements.txt"
+  fi
+  [[ $1 -ef $folder ]] || { rm -rf "$1" && ln -s "$folder" "$1"; }
+}
+
+# Builds that are configured from now on compile through ccache, wherever the checkout lies.
+use_compiler_cache() {
+  install_packages ccache
+  export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+  export CMAKE_{C,CXX,CUDA}_COMPILER_LAUNCHER=ccache
 }
 
 # Puts the pinned linters, and a Python with NumPy, first on the PATH.

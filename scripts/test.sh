@@ -2,10 +2,10 @@
 # Builds aicf and runs its tests. Those that need a GPU show as skipped where there is none.
 #
 #   scripts/test.sh [CTEST OPTION...]   such as -R loader
-#   scripts/test.sh --all               also tests the Python package, treats warnings as errors, runs
-#                                       the linters, and repeats the tests and the demo under ASan
-#                                       and UBSan in a build without CUDA or OpenBLAS, and the tests
-#                                       of reloading under ThreadSanitizer; then does as --windows
+#   scripts/test.sh --all               runs the linters, and then the tests with the Python package
+#                                       and with warnings as errors. Then come the slow checks, each
+#                                       only if its files have changed since it last passed: ASan and
+#                                       UBSan, ThreadSanitizer, the oldest PyTorch, and Windows.
 #   scripts/test.sh --windows           builds for Windows with MinGW-w64, and tests that under Wine
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
@@ -15,6 +15,33 @@ run_tests() {
   build "$1"
   say "Testing $(build_folder "$1")/"
   ctest --parallel "$(nproc)" --no-tests=error --preset "$@"
+}
+
+# if_changed CHECK PATH...: runs test_CHECK, unless it has passed on just these files.
+if_changed() {
+  local state record
+  state=$(git ls-files -z --cached --others --exclude-standard -- scripts/{setup,test}.sh "${@:2}" |
+    sort -zu | { xargs -0 sha256sum 2>/dev/null || true; } | sha256sum)
+  record=$CHECKS_CACHE/passed/$1-${state%% *}
+  if [[ -f $record ]]; then
+    say "Skipping the check $1, which has passed on these very files"
+    return
+  fi
+  "test_$1"
+  mkdir -p "${record%/*}"
+  touch "$record"
+}
+
+test_sanitize() {
+  configure sanitize -DAICF_WERROR=ON
+  run_tests sanitize
+  say "Running the demo without CUDA or OpenBLAS"
+  AICF_PRESET=sanitize scripts/demo.sh
+}
+
+test_thread() {
+  configure thread -DAICF_WERROR=ON
+  run_tests thread
 }
 
 test_oldest_pytorch() {
@@ -55,18 +82,19 @@ case ${1:-} in
     install_packages clang abigail-tools python3 python3-dev
     make_environment "$PWD/.venv-tests" tests/python/requirements.txt
     use_tools
-    configure release -DAICF_PYTHON_PACKAGE=ON -DPython_EXECUTABLE="$PWD/.venv-tests/bin/python"
-    for preset in release sanitize; do
-      configure "$preset" -DAICF_WERROR=ON
-      run_tests "$preset" "$@"
-    done
-    test_oldest_pytorch
-    configure thread -DAICF_WERROR=ON
-    run_tests thread
-    test_windows "$@"
-    say "Running the demo without CUDA or OpenBLAS"
-    AICF_PRESET=sanitize scripts/demo.sh
+    use_compiler_cache
+    configure release -DAICF_WERROR=ON -DAICF_PYTHON_PACKAGE=ON \
+      -DPython_EXECUTABLE="$PWD/.venv-tests/bin/python"
     scripts/lint.sh
+    PATH=$PWD/.venv-tests/bin:$PATH run_tests release "$@"  # a Python that has Triton
+
+    library=(CMake* cmake abi base platform formats loader core)
+    host=("${library[@]}" sdk ops harness cli plugins/{bandwidth,cpu,rotary} tests ':!*.cu' ':!*.cuh'
+      ':!tests/'{jit,python,streaming,tensor_core,tile})
+    if_changed sanitize "${host[@]}" examples/server scripts/demo.sh
+    if_changed thread "${library[@]}" tests/live
+    if_changed oldest_pytorch python tests/python
+    if_changed windows "${host[@]}"
     say "All checks passed"
     ;;
   *)

@@ -2,10 +2,15 @@
 
 Usage: tidy.py BUILD_FOLDER FILE...
 
+Where TIDY_CACHE names a folder, a file is skipped if it has passed with the same flags and the same
+headers of this project.
+
 Headers are covered through the files that include them. clang does not understand nvcc's command
 lines, so those of .cu files are rewritten.
 """
 
+import functools
+import hashlib
 import json
 import os
 import re
@@ -14,6 +19,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)', re.MULTILINE)
 
 
 def meaningful_flags(words: list[str], folder: Path) -> list[str]:
@@ -43,6 +51,28 @@ def cuda_flags(nvcc: Path) -> list[str]:
     ]
 
 
+@functools.cache
+def included_by(file: Path, folders: tuple[Path, ...]) -> list[Path]:
+    names = INCLUDE.findall(file.read_text(encoding="utf-8"))
+    candidates = (folder / name for name in names for folder in (file.parent, *folders))
+    return [path.resolve() for path in candidates if path.is_file()]
+
+
+def state_of(file: Path, flags: list[str], folder: Path) -> str:
+    """A hash of all that decides the verdict, whichever checkout the file is in."""
+    folders = tuple(folder / flag[2:] for flag in flags if flag.startswith("-I"))
+    files, pending = {file}, [file]
+    while pending:
+        found = {path for path in included_by(pending.pop(), folders) if path not in files}
+        files |= found
+        pending += found
+    files |= {CHECKOUT / ".clang-tidy", CHECKOUT / "scripts/requirements.txt"}
+    state = hashlib.sha256(repr([file, flags]).replace(str(CHECKOUT), "").encode())
+    for path in sorted(files):
+        state.update(path.read_bytes())
+    return state.hexdigest()
+
+
 def tidy(entry: dict[str, str]) -> subprocess.CompletedProcess[str]:
     folder = Path(entry["directory"])
     words = shlex.split(entry["command"])
@@ -51,7 +81,15 @@ def tidy(entry: dict[str, str]) -> subprocess.CompletedProcess[str]:
     if nvcc is not None:
         flags += cuda_flags(nvcc)
     command = ["clang-tidy", "--quiet", entry["file"], "--", *flags]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    cache = os.environ.get("TIDY_CACHE")
+    record = Path(cache, state_of(Path(entry["file"]), flags, folder)) if cache else None
+    if record is not None and record.exists():
+        return subprocess.CompletedProcess(command, 0)
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if record is not None and result.returncode == 0:
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.touch()
+    return result
 
 
 def files_of(entry: dict[str, str]) -> list[Path]:

@@ -9,12 +9,13 @@ aicf_optimise_lightly(aicf_test_process)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 set(CMAKE_BUILD_WITH_INSTALL_RPATH OFF)  # nothing here is installed
 
-# aicf_add_test(NAME SOURCES file... [LIBRARIES target...] [DEPENDS target...] [GPU])
+# aicf_add_test(NAME SOURCES file... [LIBRARIES target...] [DEPENDS target...] [GPU] [LONG])
 #
 # One doctest suite, built as tests/bin/NAME_test. A GPU suite has the label "gpu", and ctest shows
-# it as skipped where there is no GPU.
+# it as skipped where there is no GPU. With LONG, the cases of doctest's suite "long" are a test of
+# their own, NAME_long, which the slow builds leave out.
 function(aicf_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "GPU" "" "SOURCES;LIBRARIES;DEPENDS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "GPU;LONG" "" "SOURCES;LIBRARIES;DEPENDS")
   add_executable(${name}_test ${arg_SOURCES})
   target_link_libraries(${name}_test PRIVATE aicf_test_main aicf::sdk ${arg_LIBRARIES} ${CMAKE_DL_LIBS})
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR})
@@ -24,18 +25,29 @@ function(aicf_add_test name)
   if(arg_DEPENDS)
     add_dependencies(${name}_test ${arg_DEPENDS})
   endif()
+  set(command ${name}_test)
   if(arg_GPU)
-    add_test(NAME ${name} COMMAND ${name}_test --needs-gpu)
-    set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
-  else()
-    add_test(NAME ${name} COMMAND ${name}_test)
+    list(APPEND command --needs-gpu)
   endif()
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900
-    ENVIRONMENT AICF_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache/${name})
-  if(CMAKE_HOST_WIN32)
-    set_property(TEST ${name} PROPERTY
-      ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin)
+  set(tests ${name})
+  if(arg_LONG)
+    add_test(NAME ${name}_long COMMAND ${command} --test-suite=long)
+    set_tests_properties(${name}_long PROPERTIES COST 100)  # the longest start first
+    list(APPEND tests ${name}_long)
+    list(APPEND command --test-suite-exclude=long)
   endif()
+  add_test(NAME ${name} COMMAND ${command})
+  foreach(test IN LISTS tests)
+    set_tests_properties(${test} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77
+      ENVIRONMENT AICF_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache/${test})
+    if(arg_GPU)
+      set_tests_properties(${test} PROPERTIES LABELS gpu)
+    endif()
+    if(CMAKE_HOST_WIN32)
+      set_property(TEST ${test} PROPERTY
+        ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin)
+    endif()
+  endforeach()
 endfunction()
 
 # aicf_add_python_test(NAME SCRIPT [ARGUMENT...])

@@ -5,6 +5,8 @@
 #include <cstdio>
 #include <string_view>
 
+#include "support/skip.hpp"
+
 #ifndef _WIN32
 #include <dlfcn.h>
 #endif
@@ -12,6 +14,8 @@
 namespace {
 
 constexpr int kSkipped = 77;
+
+bool has_skipped = false;
 
 bool has_gpu() {
 #ifdef _WIN32
@@ -26,10 +30,16 @@ bool has_gpu() {
 
 }  // namespace
 
+void aicf::test::skip(const char* reason) {
+  std::printf("skipped: %s\n", reason);
+  has_skipped = true;
+}
+
 int main(int argc, char** argv) {
   if (argc > 1 && std::string_view(argv[1]) == "--needs-gpu" && !has_gpu()) {
-    std::puts("skipped: this suite needs a GPU");
+    aicf::test::skip("this suite needs a GPU");
     return kSkipped;
   }
-  return doctest::Context(argc, argv).run();
+  const int status = doctest::Context(argc, argv).run();
+  return status == 0 && has_skipped ? kSkipped : status;
 }

@@ -9,6 +9,7 @@
 #include "core/dispatch/dispatcher.hpp"
 #include "platform/cuda/objects.hpp"
 #include "plugins/runner.hpp"
+#include "support/skip.hpp"
 
 namespace aicf::test {
 namespace {
@@ -164,8 +165,7 @@ TEST_CASE_FIXTURE(Guest,
 
 TEST_CASE("every variant is right on a green context") {
   if (driver::find_symbol("cuGreenCtxStreamCreate") == nullptr) {
-    MESSAGE("skipped: this driver has no green contexts");
-    return;
+    return skip("this driver has no green contexts");
   }
   const core::DeviceScope scope(core::Device::of(cuda()));
   const std::array streams{GreenStream(16, true), GreenStream(8, true), GreenStream(6, false)};
