@@ -1,6 +1,5 @@
-// The second step of a K that was split into groups: adds their f32 sums in a fixed order, and
-// stores the result through the epilogue. Eight lanes share each quad, so that many loads are in
-// flight.
+// The reduction kernel of split-K: adds the groups' f32 sums in a fixed order, and stores the
+// result through the epilogue. Eight lanes share each quad, so that many loads are in flight.
 #include <aicf/sdk/cuda.hpp>
 #include <aicf/tile/overlap.cuh>
 

@@ -1,5 +1,6 @@
-// An unfinished accumulator on its way from one block to another, through the workspace. Each warp
-// hands its own registers to the same warp of the next block, so warps never wait for one another.
+// Stream-K's fix-up: partial sums on their way from block to block, through the workspace. Each
+// warp passes its registers to the same warp of the next block, so no warp waits for its
+// neighbours.
 #pragma once
 
 #include <aicf/tile/threads.cuh>
@@ -11,7 +12,7 @@ namespace aicf::tensor_core {
 template <class Accumulator>
 class PartialTile {
  public:
-  /// For this warp's part of the `tile`th of the tiles that change hands.
+  /// For this warp's part of the `tile`th of the tiles that are split.
   AICF_DEVICE PartialTile(const PartialTileSpace& space, int tile, int warps_per_tile) {
     const int slot = tile * warps_per_tile + tile::warp_index() % warps_per_tile;
     flag_ = space.flags + slot;
@@ -20,7 +21,7 @@ class PartialTile {
   }
 
   /// Leaves the sums of the steps before `step`.
-  AICF_DEVICE void hand_on(const Accumulator& c, int step) const {
+  AICF_DEVICE void store_partial(const Accumulator& c, int step) const {
 #pragma unroll
     for (int i = 0; i < kQuads; ++i) {
       const float* quad = c.values + 4 * i;
@@ -35,7 +36,7 @@ class PartialTile {
 
   /// Waits for those sums, and makes them the accumulator's. If their block can never start, the
   /// launch fails rather than hang the GPU.
-  AICF_DEVICE void take_over(Accumulator& c, int step) const {
+  AICF_DEVICE void load_partial(Accumulator& c, int step) const {
     uint64_t flag = 0;
     uint32_t polls = 0;
     do {

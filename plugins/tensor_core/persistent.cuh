@@ -1,5 +1,6 @@
-// A persistent GEMM: each block stays on its SM and computes tile after tile. One thread streams
-// the factors into a ring of stages, running ahead into the next tile while this one is stored.
+// A persistent GEMM with warp specialisation: each block stays on its SM and computes tile after
+// tile. One producer thread streams the factors into a ring of stages for the consumer warpgroups,
+// running ahead into the next tile while this one is stored.
 //
 //   global ──TMA──► stage ring ──wgmma──► accumulator ──epilogue──► shared ──TMA──► global
 //
@@ -8,7 +9,7 @@
 // Ping-pong:   two warpgroups take whole tiles in turn, so any epilogue hides behind the other's
 //              products. That pays when K is short or the epilogue is long.
 //
-// With either, stream-K.hpp lets idle blocks help with the last wave of tiles.
+// With either, stream-K (stream_k.hpp) lets idle blocks help with the last wave of tiles.
 #pragma once
 
 #include "epilogue.cuh"
@@ -57,8 +58,8 @@ struct Persistent {
     Epilogue epilogue;
     PartialTileSpace partials;
 
-    AICF_DEVICE PartialTile<Accumulator> partial(const Leg& leg) const {
-      const int job = leg.job - work_list.stream_k.first_split_job();
+    AICF_DEVICE PartialTile<Accumulator> partial(const WorkUnit& unit) const {
+      const int job = unit.job - work_list.stream_k.first_split_job();
       const int tile = job * work_list.schedule.cluster_size() + tile::rank_in_cluster();
       return PartialTile<Accumulator>(partials, tile, 4 * kTeamSize);
     }
@@ -66,44 +67,44 @@ struct Persistent {
 
   template <class A, class B>
   static AICF_DEVICE void produce(const Arguments& arguments, Pipeline<Config>& pipeline,
-                                  Stop stop) {
+                                  WorkTile work) {
     tile::wait_for_earlier_kernels();
     tile::let_next_kernel_start();
     for (int index = 1;; ++index) {
-      arguments.factors.template load<A, B>(pipeline, stop.origin, stop.leg.steps);
-      const StreamK::Route route = arguments.work_list.route();
-      if (index == route.size()) break;
-      stop = arguments.work_list.stop_for(route[index]);
+      arguments.factors.template load<A, B>(pipeline, work.origin, work.unit.steps);
+      const StreamK::Share share = arguments.work_list.share();
+      if (index == share.size()) break;
+      work = arguments.work_list.tile_for(share[index]);
     }
     pipeline.finish();
   }
 
   static AICF_DEVICE void consume(const Arguments& arguments, Pipeline<Config>& pipeline,
-                                  StopsAhead ahead, Writer writer, int warpgroup) {
+                                  WorkAhead ahead, Writer writer, int warpgroup) {
     const WorkList& work_list = arguments.work_list;
-    const int stops = work_list.route().size();
+    const int units = work_list.share().size();
     const tile::Turns turns(warpgroup);
     tile::wait_for_earlier_kernels();
     const float scale = arguments.epilogue.scale_at({});
 
-    for (int index = warpgroup / kTeamSize; index < stops; index += kTeams) {
-      const auto [leg, origin] =
-          kLooksAhead ? ahead.next(work_list, index) : work_list.stop_for(work_list.route()[index]);
-      const int steps = leg.steps.count();
-      const bool is_last = index == stops - 1;
-      const bool finishes = !kStreamK || leg.steps.last == arguments.factors.steps;
+    for (int index = warpgroup / kTeamSize; index < units; index += kTeams) {
+      const auto [unit, origin] =
+          kLooksAhead ? ahead.next(work_list, index) : work_list.tile_for(work_list.share()[index]);
+      const int steps = unit.steps.count();
+      const bool is_last = index == units - 1;
+      const bool finishes = !kStreamK || unit.steps.last == arguments.factors.steps;
       Accumulator c(warpgroup % kTeamSize * Accumulator::kRows);
       if (finishes && !arguments.epilogue.is_empty) {
         arguments.epilogue.template prefetch<Accumulator>(
             {origin.row + c.first_row(), origin.column, origin.batch});
       }
-      if (kStreamK && leg.steps.first > 0) {
-        arguments.partial(leg).take_over(c, leg.steps.first);
+      if (kStreamK && unit.steps.first > 0) {
+        arguments.partial(unit).load_partial(c, unit.steps.first);
       } else if (Config::kInputs == Inputs::kFp8) {
         c.clear();
       }
       if (kTakesTurns && index > 0) {
-        pipeline.skip(work_list.route()[index - 1].steps.count());
+        pipeline.skip(work_list.share()[index - 1].steps.count());
         turns.wait();
       }
       const int lead = is_last ? kLastLead : kLead;
@@ -117,7 +118,7 @@ struct Persistent {
       if (finishes) {
         store(arguments.epilogue, scale, c, origin, writer, is_last);
       } else {
-        arguments.partial(leg).hand_on(c, leg.steps.last);
+        arguments.partial(unit).store_partial(c, unit.steps.last);
       }
     }
     writer.finish();
@@ -153,10 +154,10 @@ __global__ void __launch_bounds__(kThreads<Config>, Config::kWarpgroups == 1 ? 2
   }
   tile::SharedMemory shared;
   auto* staging = shared.take<typename Gemm::Writer::Staging>(Config::kWarpgroups);
-  StopsAhead ahead;
+  WorkAhead ahead;
   Pipeline<Config> pipeline(shared, Gemm::kTeamSize, arguments.work_list.schedule.cluster_size(),
                             [&] { ahead.look_from(arguments.work_list, 0); });
-  const Stop first = ahead[0];
+  const WorkTile first = ahead[0];
 
   if (warpgroup == Config::kWarpgroups) {
     if (Config::kWarpgroups > 1) tile::give_up_registers();
@@ -166,7 +167,7 @@ __global__ void __launch_bounds__(kThreads<Config>, Config::kWarpgroups == 1 ? 2
       });
     }
   } else {
-    arguments.factors.warm_up(first.origin, first.leg.steps.first);
+    arguments.factors.warm_up(first.origin, first.unit.steps.first);
     if constexpr (Config::kWarpgroups > 1) tile::take_more_registers<Config::kWarpgroups>();
     Gemm::consume(arguments, pipeline, ahead, {arguments.out, staging[warpgroup]}, warpgroup);
   }

@@ -77,7 +77,7 @@ std::string name_of(const Shape& shape) {
          std::to_string(shape.columns) + kInputs.at(static_cast<size_t>(shape.inputs));
 }
 
-/// Problems that reach several waves of tiles, stream-K with a residual, a split K, and rows that
+/// Problems that reach several waves of tiles, stream-K with a residual, split-K, and rows that
 /// need repacking.
 std::vector<std::string> samples_for(Inputs inputs) {
   const std::string dtype = inputs == Inputs::kHalf  ? "bf16:"

@@ -130,7 +130,7 @@ tile::Schedule<> GemmArguments::schedule(const Tactic& tactic) const {
 StreamK GemmArguments::stream_k(const Tactic& tactic) const {
   StreamK result(schedule(tactic).jobs(), static_cast<int>(sdk::ceil_div(gemm.k, shape_.depth)),
                  tactic.resident_clusters);
-  // In ping-pong, one warpgroup's sums change hands behind the other's products.
+  // In ping-pong, one warpgroup's partial sums are passed on behind the other's products.
   const bool is_hidden = shape_.strategy == Strategy::kPingPong;
   if (tactic.stream_k) result.balance(is_hidden ? StreamKCosts{1, 1, 5} : StreamKCosts{6, 3, 6});
   return result;

@@ -22,7 +22,7 @@ struct Factor {
 /// Whether the epilogue is one of those that a persistent kernel has unrolled.
 bool has_short_epilogue(const sdk::Gemm& gemm);
 
-/// For each tile that changes hands: its sums, and a flag for each warp.
+/// For each tile that stream-K splits: its sums, and a flag for each warp.
 struct PartialTileSpace {
   float* sums;
   uint64_t* flags;
@@ -41,10 +41,10 @@ struct GemmArguments {
   [[nodiscard]] tile::Schedule<> schedule(const Tactic& tactic) const;
   /// Which cluster of a persistent kernel does which of them.
   [[nodiscard]] StreamK stream_k(const Tactic& tactic) const;
-  /// Where the accumulators of that many tiles change hands, after the copies.
+  /// Where the partial sums of that many tiles lie, after the copies.
   [[nodiscard]] PartialTileSpace partials(int tiles) const;
 
-  /// The f32 sums of each group of a split K, one after another as batches, after the copies.
+  /// The f32 sums of each group of split-K, one after another as batches, after the copies.
   [[nodiscard]] sdk::Matrix partial_sums(int groups) const;
   [[nodiscard]] uint64_t workspace_bytes(const Tactic& tactic) const;
 

@@ -1,4 +1,4 @@
-// Four sums under one another in a column: the unit in which the parts of a split K are added up.
+// Four sums under one another in a column: the unit in which split-K adds up its partial sums.
 #pragma once
 
 #include <aicf/tile/vector.cuh>

@@ -1,4 +1,4 @@
-// A GEMM for outputs with too few tiles to fill the GPU, such as a linear layer on a few tokens.
+// Split-K, for outputs with too few tiles to fill the GPU, such as a linear layer on a few tokens.
 // The blocks of a cluster each multiply a part of K for the same tile, and then add up their sums
 // through one another's shared memory, always in the same order.
 //

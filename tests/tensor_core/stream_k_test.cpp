@@ -11,7 +11,7 @@ namespace {
 
 constexpr StreamKCosts kCosts{6, 3, 6};
 
-/// A leg, and where and when it runs if every step takes one unit of time and nothing waits.
+/// A work unit, and where and when it runs if every step takes one tick and nothing waits.
 struct Run {
   Steps steps;
   int cluster;
@@ -22,13 +22,13 @@ struct Run {
 std::vector<std::map<int, Run>> runs_of(const StreamK& stream_k, int jobs) {
   std::vector<std::map<int, Run>> result(jobs);
   for (int cluster = 0; cluster < stream_k.clusters(); ++cluster) {
-    const StreamK::Route route(stream_k, cluster);
-    for (int index = 0, time = 0; index < route.size(); ++index) {
-      const Leg leg = route[index];
+    const StreamK::Share share(stream_k, cluster);
+    for (int index = 0, time = 0; index < share.size(); ++index) {
+      const WorkUnit unit = share[index];
       const bool is_new =
-          result.at(leg.job).emplace(leg.steps.first, Run{leg.steps, cluster, time}).second;
+          result.at(unit.job).emplace(unit.steps.first, Run{unit.steps, cluster, time}).second;
       if (!is_new) return {};
-      time += leg.steps.count();
+      time += unit.steps.count();
     }
   }
   return result;
@@ -85,7 +85,7 @@ TEST_CASE("stream-K comes close to an even share when K is long") {
   }
 }
 
-TEST_CASE("nothing changes hands in a single wave, in full waves, or when K is short") {
+TEST_CASE("no job is split in a single wave, in full waves, or when K is short") {
   for (StreamK stream_k : {StreamK(50, 64, 66), StreamK(132, 64, 66), StreamK(100, 2, 66)}) {
     stream_k.balance(kCosts);
     CHECK(stream_k.split_jobs() == 0);

@@ -1,4 +1,5 @@
-// A ring of stages in shared memory, which one producer thread fills and consumer warpgroups empty.
+// The pipeline of warp specialisation: a ring of stages in shared memory, which one producer thread
+// fills and consumer warpgroups empty.
 //
 //   producer:  wait_until_empty ─► TMA loads into the stage          ... finish
 //   consumer:  wait_until_full  ─► use the stage ─► release
