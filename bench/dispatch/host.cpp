@@ -4,6 +4,7 @@
 #include <aicf/aicf.hpp>
 #include <aicf/sdk/plugin.hpp>
 #include <cmath>
+#include <deque>
 #include <filesystem>
 #include <random>
 #include <thread>
@@ -27,7 +28,7 @@ void define_idle(sdk::Plugin& plugin) {
   for (int i = 0; i < Count; ++i) {
     plugin.add<Idle>({.name = "v" + std::to_string(i),
                       .op = i % 2 == 0 ? "add" : "gemm",
-                      .understands = "bias alpha"});
+                      .understands = "bias alpha activation=relu"});
   }
 }
 
@@ -164,6 +165,25 @@ void measure_cached_calls(const Setting& plain, const Setting& tuned) {
           {.count = 31, .repeats = 400000});
 }
 
+/// The thread cache's guess by sequence serves the first two, and its guess by looks the third.
+void measure_orders(const Setting& setting) {
+  std::deque<Gemm> gemms;
+  for (int i = 0; i < 64; ++i) gemms.emplace_back(16 + i, 4096, 4096);
+  gemms.emplace_back(16, 4096, 4096).attr.activation = AICF_ACTIVATION_RELU;
+  const auto in_order = [&](const char* name, std::vector<size_t> order) {
+    return looping(name, [&, order, turn = size_t{0}]() mutable {
+      gemms[order[turn++ % order.size()]](setting.context.get());
+    });
+  };
+  std::vector<size_t> shuffled(4096);
+  std::mt19937 random(std::random_device{}());
+  for (size_t& index : shuffled) index = random() % 64;
+  compare("Cached gemms, by their order",
+          {in_order("one, repeated", {0}), in_order("two of the same shapes, in turn", {0, 64}),
+           in_order("64 shapes in a random order", shuffled)},
+          {.count = 101, .repeats = 2000});
+}
+
 void measure_tuning_caches(Setting& plain, Setting& small, Setting& large) {
   const auto new_shapes = [](const char* name, const Setting& setting) {
     return looping(name, [&setting, shapes = RandomShapes(2)]() mutable {
@@ -206,6 +226,7 @@ void measure_host() {
   fill_cache(small, 1000);
   fill_cache(large, 100000);
   measure_cached_calls(plain, large);
+  measure_orders(plain);
   measure_tuning_caches(plain, small, large);
 }
 

@@ -1,9 +1,9 @@
 // One-shot calls: from a request to its plan, its workspace and the launch.
 //
-// A call enters its thread's thread cache, and tries three ways to its plan, each slower than the
-// last: the thread cache's guesses, the thread cache's table by key, and the cache that all threads
-// share. The first two write to nothing that another thread reads. When plans are dropped or the
-// registry is replaced, the epoch moves on, and each thread cache catches up at its next call.
+// A call looks for its plan in its thread cache, first by guessing and then by key, and failing
+// that in the cache that all threads share. Only that last step writes to anything that another
+// thread reads. When plans are dropped or the registry is replaced, the epoch moves on, and each
+// thread cache catches up at its next call.
 #pragma once
 
 #include <aicf/aicf.h>

@@ -94,7 +94,7 @@ class alignas(64) ReadyCall {
     }
   }
 
-  /// For its thread cache: the call that came after this one last time.
+  /// For the thread cache: the call that came after this one last time.
   ReadyCall* successor = nullptr;
 
  private:

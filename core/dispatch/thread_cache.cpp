@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kRememberedCaptures = 64;
 
 struct OwnCache {
-  uint64_t lanes_id;
+  uint64_t owner_id;
   std::shared_ptr<ThreadCache> local;
 };
 
@@ -36,7 +36,7 @@ bool is_own(const ThreadCache& local) {
          });
 }
 
-std::atomic<uint64_t> next_lanes_id = 0;
+std::atomic<uint64_t> next_owner_id = 0;
 
 }  // namespace
 
@@ -144,7 +144,7 @@ void ThreadCache::close(Reclaimer& reclaimer) {
 }
 
 ThreadCaches::ThreadCaches()
-    : id_(++next_lanes_id),
+    : id_(++next_owner_id),
       fork_hook_(platform::Hook::Event::kInForkedChild, [this] { after_fork(); }) {}
 
 constinit thread_local ThreadCaches::Recent ThreadCaches::recent_{};
@@ -152,15 +152,15 @@ constinit thread_local ThreadCaches::Recent ThreadCaches::recent_{};
 EnteredCache ThreadCaches::enter_another() {
   if (own_caches == nullptr) {
     own_caches = new std::vector<OwnCache>;
-    platform::at_thread_end([locals = own_caches] {
+    platform::at_thread_end([caches = own_caches] {
       recent_ = {};
       own_caches = nullptr;
-      for (const OwnCache& own : *locals) own.local->has_thread = false;
-      delete locals;
+      for (const OwnCache& own : *caches) own.local->has_thread = false;
+      delete caches;
     });
   }
   const auto own = std::ranges::find_if(*own_caches, [&](const OwnCache& candidate) {
-    return candidate.lanes_id == id_ && candidate.local->try_enter();
+    return candidate.owner_id == id_ && candidate.local->try_enter();
   });
   EnteredCache local = own != own_caches->end() ? EnteredCache(own->local.get()) : adopt_or_make();
   recent_ = {id_, local.get()};

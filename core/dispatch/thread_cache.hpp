@@ -33,9 +33,8 @@ struct Lease {
   const Fence* last_use = nullptr;
 };
 
-/// Whoever has entered a thread cache has it alone. That is its thread, except when the thread is
-/// idle and the reclaimer tidies for it. Nobody waits to enter: a thread whose thread cache is
-/// taken uses another.
+/// Whoever has entered it has it alone. That is its thread, except when the thread is idle and the
+/// reclaimer tidies for it. Nobody waits to enter: a thread that finds its own taken uses another.
 class alignas(64) ThreadCache {
  public:
   [[nodiscard]] bool try_enter() { return !entered_.exchange(true, std::memory_order_acquire); }
@@ -45,7 +44,7 @@ class alignas(64) ThreadCache {
   // These may be used without entering.
 
   std::atomic<bool> wants_tidying = false;
-  std::atomic<uint64_t> epoch = 0;  // the context's, when the thread cache last caught up with it
+  std::atomic<uint64_t> epoch = 0;  // the context's, when this last caught up with it
   std::atomic<uint64_t> workspace_bytes = 0;
   std::atomic<bool> has_thread = true;
   std::atomic<bool> is_lost = false;  // its thread was inside it at a fork, and is not in the child
@@ -63,10 +62,11 @@ class alignas(64) ThreadCache {
     }
     return last_ = call;
   }
-  /// The same for the last call that looked like this one at a glance.
+  /// The same for the last call that looked like this one at a glance. It serves irregular orders,
+  /// and calls with several successors, at under half the cost of a key.
   [[nodiscard]] ReadyCall* guess_by_looks(const AicfRequest& request);
 
-  /// Null if the thread cache has no plan of this key.
+  /// Null if it has no plan of this key.
   [[nodiscard]] ReadyCall* find(const CallKey& key, const AicfRequest& request);
   ReadyCall& add(SharedPlan plan, const AicfRequest& request);
 
@@ -124,16 +124,15 @@ struct LeaveCache {
 };
 using EnteredCache = std::unique_ptr<ThreadCache, LeaveCache>;
 
-/// All the thread caches of one context. A thread cache whose thread has ended goes to the next new
-/// thread.
+/// All the thread caches of one context. One whose thread has ended goes to the next new thread.
 class ThreadCaches {
  public:
   ThreadCaches();
 
-  /// A thread cache of this thread's.
+  /// One of this thread's.
   [[nodiscard]] EnteredCache enter() {
     const Recent recent = recent_;
-    if (recent.lanes_id == id_ && recent.local->try_enter()) [[likely]]
+    if (recent.owner_id == id_ && recent.local->try_enter()) [[likely]]
       return EnteredCache(recent.local);
     return enter_another();
   }
@@ -144,7 +143,7 @@ class ThreadCaches {
 
  private:
   struct Recent {
-    uint64_t lanes_id;
+    uint64_t owner_id;
     ThreadCache* local;
   };
 
@@ -152,7 +151,7 @@ class ThreadCaches {
   [[nodiscard]] EnteredCache adopt_or_make();
   void after_fork();
 
-  static constinit thread_local Recent recent_;  // the thread cache that this thread entered last
+  static constinit thread_local Recent recent_;  // the one that this thread entered last
   uint64_t id_;                                  // unlike its address, it is never reused
   mutable platform::Mutex mutex_;
   std::vector<std::shared_ptr<ThreadCache>> thread_caches_;

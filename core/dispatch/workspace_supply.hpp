@@ -11,8 +11,7 @@
 
 namespace aicf::core {
 
-/// Each function takes a thread cache that the caller has entered, and needs the device to be
-/// current.
+/// Each function takes a thread cache that the caller has entered, and needs the device current.
 class WorkspaceSupply {
  public:
   WorkspaceSupply(std::shared_ptr<WorkspacePool> pool, const ThreadCaches& locals,
@@ -32,8 +31,7 @@ class WorkspaceSupply {
   SharedWorkspace allocate(ThreadCache& local, const Device& device, Stream stream, uint64_t size,
                            uint64_t outgrown);
 
-  /// Gives up the thread cache's idle workspace, or all of it while another thread is waiting for
-  /// room.
+  /// Gives up its idle workspace, or all of it while another thread is waiting for room.
   void trim(ThreadCache& local);
 
   /// Frees all that no call is using, once its queued work has finished.
