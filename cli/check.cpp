@@ -9,8 +9,6 @@
 #include "cli/session.hpp"
 #include "cli/terminal.hpp"
 #include "formats/output.hpp"
-#include "harness/gate/child.hpp"
-#include "harness/race/race_child.hpp"
 
 namespace aicf::cli {
 namespace {
@@ -51,20 +49,11 @@ class CheckCommand : public Command {
          {"--timeout", &options_.timeout_seconds, "SECONDS",
           "How long one step may take before it counts as a hang (default: 20)"},
          {"-j,--jobs", &jobs_, "N",
-          "Child processes at a time (default: one for each core, up to 12)"},
-         {"--worker", &job_, "JOB", ""},
-         {"--race-child", &is_race_child_, "", ""},
-         {"--gate", &gate_request_, "REQUEST", ""}},
+          "Child processes at a time (default: one for each core, up to 12)"}},
         kDetails};
   }
 
   Status run(const CommonOptions& common) override {
-    if (!gate_request_.empty()) harness::run_gate_child(gate_request_);
-    if (is_race_child_) harness::run_race_child();
-    if (!job_.empty()) {
-      harness::run_check_worker(job_);
-      return AICF_OK;
-    }
     std::optional<formats::Output> junit;
     if (!junit_.empty()) junit.emplace(junit_, formats::OutputKind::kTestReport, files_of(common));
     const harness::CheckReport report = check(common);
@@ -97,9 +86,6 @@ class CheckCommand : public Command {
   harness::CheckOptions options_;
   std::string data_;
   std::string junit_;
-  std::string job_;
-  std::string gate_request_;
-  bool is_race_child_ = false;
   uint64_t jobs_ = 0;
 };
 

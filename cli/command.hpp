@@ -42,8 +42,7 @@ class Command {
   virtual ~Command() = default;
   /// The options point at this object's members, which are filled before `run` is called.
   virtual Usage usage() = 0;
-  /// Returns the exit code. An base::Error that escapes is printed, and its status is the exit
-  /// code.
+  /// Returns the exit code. A base::Error that escapes is printed, and gives its status instead.
   virtual Status run(const CommonOptions& common) = 0;
 };
 

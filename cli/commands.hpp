@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/command.hpp"
+#include "core/gate/worker_process.hpp"
 
 namespace aicf::cli {
 
@@ -17,5 +18,7 @@ std::unique_ptr<Command> make_cache_import_command();
 std::unique_ptr<Command> make_cache_clear_command();
 std::unique_ptr<Command> make_new_command();
 std::unique_ptr<Command> make_watch_command();
+/// The worker that runs its loop.
+void serve_watch(core::WorkerChannel& parent);
 
 }  // namespace aicf::cli

@@ -1,4 +1,10 @@
+#include <aicf/base/error.hpp>
+
 #include "cli/commands.hpp"
+#include "cli/terminal.hpp"
+#include "harness/check/protocol.hpp"
+#include "harness/gate/child.hpp"
+#include "harness/race/race_child.hpp"
 
 namespace {
 
@@ -11,10 +17,27 @@ constexpr const char* kDetails = R"(Examples:
 
 Exit codes: 0 success, 1 a failure, 2 no variant fits, 3 bad arguments or files.)";
 
+/// The whole life of a child process of core/gate/worker_process.hpp.
+int run_worker(std::string_view role) try {
+  using namespace aicf;
+  constexpr std::array<void (*)(core::WorkerChannel&), 4> kServers{
+      harness::serve_check, harness::serve_gate, harness::serve_races, cli::serve_watch};
+  const auto& names = core::kWorkerRoleNames;
+  const auto index = static_cast<size_t>(std::ranges::find(names, role) - names.begin());
+  if (index == names.size()) throw base::invalid("--worker is for aicf's own use");
+  core::WorkerChannel parent;
+  kServers[index](parent);
+  return AICF_OK;
+} catch (const std::exception& error) {
+  aicf::cli::warn(error.what());
+  return AICF_ERROR;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   using namespace aicf::cli;
+  if (argc == 3 && argv[1] == aicf::core::kWorkerOption) return run_worker(argv[2]);
   Program program{.name = "aicf",
                   .summary = "Runs, checks, races and tunes kernels that come from plugins.",
                   .details = kDetails,

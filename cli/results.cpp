@@ -133,8 +133,7 @@ void warn_of_faulty_variants(std::string_view problem, std::span<const VariantRe
   for (const VariantResult& variant : variants) {
     if (variant.standing.outcome == harness::Outcome::wrong) {
       warn(fmt::format("{} is wrong on {}: {}", variant.id, problem, variant.standing.reason));
-    } else if (is_fault(variant.standing.outcome) ||
-               variant.standing.outcome == harness::Outcome::failed) {
+    } else if (is_failure(variant.standing.outcome)) {
       warn(fmt::format("{} failed on {}: {}", variant.id, problem, variant.standing.reason));
     }
   }

@@ -6,9 +6,9 @@ endif()
 
 set(call_path cuda/driver.cpp)
 set(slow_path
-  child.cpp child_${system}.cpp environment_${system}.cpp file.cpp locked_file.cpp
-  locked_file_${system}.cpp parallel.cpp process.cpp system_${system}.cpp ticker.cpp
-  cuda/capture.cpp cuda/objects.cpp)
+  address_range.cpp child.cpp child_${system}.cpp environment_${system}.cpp file.cpp
+  locked_file.cpp locked_file_${system}.cpp parallel.cpp process.cpp system_${system}.cpp
+  ticker.cpp cuda/capture.cpp cuda/objects.cpp)
 
 add_library(aicf_platform OBJECT ${call_path} ${slow_path})
 target_include_directories(aicf_platform PUBLIC ${PROJECT_SOURCE_DIR})

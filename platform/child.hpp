@@ -1,9 +1,8 @@
-// Running another program, and hearing what it says.
+// Running another program, and talking to it.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
-#include <functional>
+#include <cstdio>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,20 +13,10 @@ namespace aicf::platform {
 
 /// All text is UTF-8.
 struct ChildCommand {
-  using Seconds = std::chrono::duration<double>;
-
-  std::vector<std::string> arguments;      ///< the program's path comes first; no shell is involved
+  std::vector<std::string> arguments{};    ///< the program's path comes first; no shell is involved
   std::vector<std::string> environment{};  ///< NAME=VALUE, on top of this process's own
-  /// The child is killed once it has written nothing for this long.
-  Seconds patience = Seconds::max();
-  /// The child is killed once it has run for this long.
-  Seconds time_limit = Seconds::max();
-  /// Asked ten times a second or more. The child is killed when it says so.
-  std::function<bool()> cancelled{};
   /// Drops the child's standard error, which otherwise is this process's own.
   bool quiet = false;
-  /// Its standard input is what Child::write sends, and not empty.
-  bool listens = false;
 };
 
 struct ChildEnd {
@@ -41,35 +30,11 @@ struct ChildEnd {
   [[nodiscard]] std::string describe() const;
 };
 
-/// Starts a fresh program, hands each line of its standard output to `on_line`, and returns once it
-/// has ended. Any thread may call it. Throws ERROR if the program cannot be started.
-ChildEnd run_child(const ChildCommand& command,
-                   const std::function<void(std::string_view)>& on_line);
-
-/// The child's end of `run_child`. Whatever else the process prints goes to standard error from
-/// then on, a crash leaves no core file and opens no dialog, and the process dies with its parent.
-class LineToParent {
- public:
-  LineToParent();
-  void write(std::string line) const;
-
- private:
-  intptr_t pipe_;
-};
-
-/// The child's end of Child::write, made after its LineToParent. The process then lives as long as
-/// its parent does, and not just as long as the thread that started it.
-class LineFromParent {
- public:
-  LineFromParent();
-  /// Nothing once the parent has let go.
-  [[nodiscard]] std::optional<std::string> read() const;
-};
-
-/// A running program and the pipe from its standard output. It does not outlive this object, and
-/// of this process's open files it inherits only standard error.
+/// A running program, with its standard input and output. It does not outlive this object, and of
+/// this process's open files it inherits only standard error.
 class Child {
  public:
+  /// Any thread may start one. Throws ERROR if the program cannot be started.
   explicit Child(const ChildCommand& command);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
@@ -77,7 +42,7 @@ class Child {
 
   /// Waits a moment for output, and appends it. False if none came.
   bool read_into(std::string& text);
-  /// To a child that `listens`. If it has ended, the text is lost.
+  /// If it has ended, the text is lost.
   void write(std::string_view text);
   /// Nothing while it runs.
   std::optional<ChildEnd> end();
@@ -90,9 +55,19 @@ class Child {
   std::unique_ptr<State> state_;
 };
 
-/// Hands the child's lines to `on_line`, within the command's limits, until the child ends or
-/// `on_line` returns false. Then the child runs on, and the result is empty.
-std::optional<ChildEnd> listen_to(Child& child, const ChildCommand& command,
-                                  const std::function<bool(std::string_view)>& on_line);
+/// The child's end of a Child. From then on the process's standard input is empty, whatever it
+/// prints goes to standard error, a crash leaves no core file and opens no dialog, and it dies with
+/// its parent.
+class ParentLink {
+ public:
+  ParentLink();
+  /// Without its line break. Nothing once the parent has let go.
+  [[nodiscard]] std::optional<std::string> read_line() const;
+  void write(std::string_view text) const;
+
+ private:
+  std::FILE* input_;
+  intptr_t output_;
+};
 
 }  // namespace aicf::platform

@@ -1,7 +1,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -53,11 +52,7 @@ int spawn(const ChildCommand& command, int output, pid_t& id) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  if (command.listens) {
-    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDIN_FILENO);
-  } else {
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  }
+  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDIN_FILENO);
   // A daemon may have closed its standard error, and another file may have taken the number.
   if (command.quiet || fcntl(STDERR_FILENO, F_GETFD) != 0) {
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
@@ -95,9 +90,9 @@ struct Child::State {
 Child::Child(const ChildCommand& command) : state_(std::make_unique<State>()) {
   std::array<int, 2> ends{};
   // A socket goes both ways, and unlike a pipe can be written without the risk of SIGPIPE.
-  const int made = command.listens ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data())
-                                   : pipe2(ends.data(), O_CLOEXEC);
-  if (made != 0) fail("make a pipe", errno);
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    fail("make a socket", errno);
+  }
   const int error = spawn(command, ends[1], state_->id);
   close(ends[1]);
   state_->output = ends[0];
@@ -149,28 +144,29 @@ bool ChildEnd::killed_from_outside() const {
   return kind == Kind::crashed && std::ranges::count(kSignals, code) != 0;
 }
 
-LineToParent::LineToParent() : pipe_(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)) {
-  if (pipe_ < 0) fail("keep standard output", errno);
+ParentLink::ParentLink()
+    : input_(fdopen(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3), "r")),
+      output_(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)) {
+  if (input_ == nullptr || output_ < 0 || std::freopen("/dev/null", "r", stdin) == nullptr) {
+    fail("keep standard input and output", errno);
+  }
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit none{0, 0};
   setrlimit(RLIMIT_CORE, &none);
-}
-
-LineFromParent::LineFromParent() {
-  std::thread([parent = getppid()] {
-    while (getppid() == parent) std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  // PR_SET_PDEATHSIG would end it with the thread that started it. The socket alone does not tell,
+  // since a fork of the parent may hold it open.
+  std::thread([parent = getppid(), socket = static_cast<int>(output_)] {
+    pollfd hang_up{.fd = socket, .events = 0, .revents = 0};
+    while (getppid() == parent && poll(&hang_up, 1, 200) <= 0) continue;
     _exit(EXIT_FAILURE);
   }).detach();
-  prctl(PR_SET_PDEATHSIG, 0);
 }
 
-void LineToParent::write(std::string line) const {
-  line += '\n';
-  for (std::string_view rest = line; !rest.empty();) {
-    const ssize_t count = ::write(static_cast<int>(pipe_), rest.data(), rest.size());
+void ParentLink::write(std::string_view text) const {
+  while (!text.empty()) {
+    const ssize_t count = ::write(static_cast<int>(output_), text.data(), text.size());
     if (count < 0 && errno != EINTR) fail("write to the parent process", errno);
-    if (count > 0) rest.remove_prefix(count);
+    if (count > 0) text.remove_prefix(count);
   }
 }
 

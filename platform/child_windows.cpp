@@ -1,5 +1,6 @@
 #include <windows.h>
 // windows.h comes first.
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <io.h>
 
@@ -83,7 +84,7 @@ Handle inheritable_nothing() {
 
 /// The child is suspended, and has inherited its three streams alone.
 PROCESS_INFORMATION spawn(const ChildCommand& command, HANDLE input_pipe, HANDLE pipe) {
-  const Handle input = command.listens ? duplicate(input_pipe, true) : inheritable_nothing();
+  const Handle input = duplicate(input_pipe, true);
   const Handle output = duplicate(pipe, true);
   Handle errors = command.quiet ? nullptr : duplicate(GetStdHandle(STD_ERROR_HANDLE), true);
   if (errors == nullptr) errors = inheritable_nothing();
@@ -147,12 +148,9 @@ Child::Child(const ChildCommand& command) : state_(std::make_unique<State>()) {
   if (!CreatePipe(&reader, &writer, nullptr, kPipeBytes)) fail("make a pipe");
   state_->output.reset(reader);
   const Handle its_output(writer);
-  Handle its_input;
-  if (command.listens) {
-    if (!CreatePipe(&reader, &writer, nullptr, kPipeBytes)) fail("make a pipe");
-    its_input.reset(reader);
-    state_->input.reset(writer);
-  }
+  if (!CreatePipe(&reader, &writer, nullptr, kPipeBytes)) fail("make a pipe");
+  const Handle its_input(reader);
+  state_->input.reset(writer);
   const PROCESS_INFORMATION child = spawn(command, its_input.get(), its_output.get());
   state_->process.reset(child.hProcess);
 
@@ -215,10 +213,15 @@ bool ChildEnd::killed_from_outside() const {
   return std::ranges::count(kCodes, static_cast<DWORD>(code)) != 0;
 }
 
-LineToParent::LineToParent()
-    : pipe_(
+// Its job ties it to the parent.
+ParentLink::ParentLink()
+    : input_(_fdopen(_dup(_fileno(stdin)), "rb")),
+      output_(
           reinterpret_cast<intptr_t>(duplicate(GetStdHandle(STD_OUTPUT_HANDLE), false).release())) {
-  if (pipe_ == 0) fail("keep standard output");
+  if (input_ == nullptr || output_ == 0 || std::freopen("NUL", "r", stdin) == nullptr) {
+    fail("keep standard input and output");
+  }
+  _setmode(_fileno(input_), _O_BINARY);
   _dup2(_fileno(stderr), _fileno(stdout));
   SetStdHandle(STD_OUTPUT_HANDLE, GetStdHandle(STD_ERROR_HANDLE));
   SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX | SEM_NOOPENFILEERRORBOX);
@@ -228,12 +231,9 @@ LineToParent::LineToParent()
   std::signal(SIGSEGV, [](int) { die(EXCEPTION_ACCESS_VIOLATION); });
 }
 
-LineFromParent::LineFromParent() = default;  // its job ties it to the whole parent
-
-void LineToParent::write(std::string line) const {
-  line += '\n';
+void ParentLink::write(std::string_view text) const {
   DWORD written = 0;
-  if (!WriteFile(reinterpret_cast<HANDLE>(pipe_), line.data(), static_cast<DWORD>(line.size()),
+  if (!WriteFile(reinterpret_cast<HANDLE>(output_), text.data(), static_cast<DWORD>(text.size()),
                  &written, nullptr)) {
     fail("write to the parent process");
   }

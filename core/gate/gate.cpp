@@ -7,7 +7,7 @@
 #include <map>
 
 #include "core/gate/build.hpp"
-#include "core/gate/examiner.hpp"
+#include "core/gate/client.hpp"
 #include "formats/error.hpp"
 #include "formats/text.hpp"
 #include "loader/file_state.hpp"
@@ -20,9 +20,6 @@ namespace {
 using base::to_path;
 using loader::GateLevel;
 using Outcome = GateVerdict::Outcome;
-
-/// Their ids must fit on a command line.
-constexpr size_t kVariantsPerChild = 64;
 
 /// What the loader will give the plugin of that name in this file; empty if it will not start it.
 std::string options_for(std::string_view name, const loader::Candidate& candidate,
@@ -70,9 +67,13 @@ std::string why_kept_out(const GateVerdict& verdict) {
     return "the gate could not decide, and will try again at the next load: " + verdict.reason;
   }
   if (verdict.level == GateLevel::kLoad) return "in a child process, " + verdict.reason;
-  const bool failed = verdict.outcome == Outcome::kFailed;
-  return fmt::format("{} {}: {}", verdict.name,
-                     failed ? "failed its check" : "could not be checked", verdict.reason);
+  return fmt::format("{} {}: {}{}", verdict.name,
+                     verdict.is_failure() ? "failed its check" : "could not be checked",
+                     verdict.reason,
+                     verdict.outcome == Outcome::kError
+                         ? "; the gate could not decide whether the machine caused that, and will "
+                           "try again at the next load"
+                         : "");
 }
 
 /// A library is trusted or not as a whole. But a plugin that is built from files at run time holds
@@ -83,7 +84,7 @@ bool sinks_plugin(const GateVerdict& verdict, const loader::Plugin& plugin,
   if (verdict.may_serve() && verdict.outcome != Outcome::kNoOp) return false;
   if (verdict.outcome == Outcome::kUndecided) return true;
   if (!manifest.settings_of(verdict.name).enabled) return false;
-  if (plugin.watched_files().empty()) return verdict.outcome == Outcome::kFailed;
+  if (plugin.watched_files().empty()) return verdict.is_failure();
   return serving != nullptr &&
          std::ranges::any_of(serving->variants(), [&](const loader::VariantCopy& old) {
            if (old.id == verdict.name) return old.descriptor.fingerprint != verdict.fingerprint;
@@ -171,7 +172,7 @@ GateVerdict Gate::verdict_on_library(const loader::LibraryFile& file,
     }
   }
   settings_.log(AICF_LOG_INFO, "gate: opening " + file.path() + " in a child process");
-  GateVerdict verdict = Examiner(request, settings_.cancelled).open_library();
+  GateVerdict verdict = open_in_worker(request, settings_.cancelled);
   verdict.content_hash = content_hash;
   verdict.checker = checker_version();
   verdict.options_hash = options_hash(verdict);
@@ -206,12 +207,9 @@ void Gate::admit_instance(loader::Plugin& plugin, const loader::Plugin* serving)
       const auto verdict = remembered_verdict(key, manifest_->gate_timeout, *store_);
       verdict ? take(*verdict) : unknown.push_back(std::move(key));
     }
-    for (std::span rest = unknown; !rest.empty();) {
-      const std::span batch = rest.first(std::min(rest.size(), kVariantsPerChild));
-      std::ranges::for_each(
-          run_check(request_for(GateTask::kCheck, plugin, *device), batch, settles), take);
-      rest = rest.subspan(batch.size());
-    }
+    if (unknown.empty()) continue;
+    std::ranges::for_each(
+        run_check(request_for(GateTask::kCheck, plugin, *device), unknown, settles), take);
   }
   for (const GateVerdict& verdict : verdicts) {
     if (!verdict.may_serve()) plugin.quarantine({verdict.name, why_kept_out(verdict)});
@@ -233,7 +231,7 @@ std::vector<GateVerdict> Gate::run_check(GateRequest request, std::span<const Ga
   for (const GateVerdict& key : keys) request.variants.push_back(key.name);
   settings_.log(AICF_LOG_INFO, "gate: checking " + base::join(request.variants, ", "));
   std::vector<GateVerdict> verdicts;
-  for (const GateVerdict& found : Examiner(request, settings_.cancelled).check_variants(settles)) {
+  for (const GateVerdict& found : check_in_worker(request, settings_.cancelled, settles)) {
     const auto key = std::ranges::find(keys, found.name, &GateVerdict::name);
     verdicts.push_back(decided(key != keys.end() ? *key : keys[0], found));
   }

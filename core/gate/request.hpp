@@ -1,6 +1,4 @@
-// What the gate asks of its child, `aicf check --gate REQUEST`. The child answers with verdict
-// lines, in which it fills in what it has learnt. A later one on the same name replaces an earlier
-// one.
+// What the gate asks of its worker, and what that answers.
 #pragma once
 
 #include <string>
@@ -8,20 +6,19 @@
 #include <utility>
 #include <vector>
 
+#include "core/store/line_format.hpp"
 #include "core/store/verdict.hpp"
-#include "platform/child.hpp"
 
 namespace aicf::core {
 
 enum class GateTask {
   /// Loads no plugin, and passes if the machine has room and time for one.
   kControl,
-  /// Opens the library and starts it. The child says at each step what a death would mean, as an
-  /// undecided verdict whose reason is the step.
+  /// Opens the library, starts it and stops it.
   kLoad,
   /// Checks the variants.
   kCheck,
-  /// Starts the plugin and passes, and then answers each ProblemRequest with one verdict.
+  /// Starts the plugin unless it has, and verifies the variant, if one is named, on the problem.
   kVerify
 };
 
@@ -34,7 +31,10 @@ struct GateRequest {
   std::string plugin_folder{};
   std::string manifest_folder{};
   std::string cache_folder{};
-  std::string problem{};  // a sample, for a variant that accepts none of the checker's own cases
+  /// A sample. kCheck needs it for a variant that accepts none of the checker's own cases.
+  std::string problem{};
+  uint32_t call_flags = 0;    // for kVerify
+  std::string fingerprint{};  // for kVerify: a worker that has another build answers kRefused
   /// Where to look for a plugin that defines a variant's op.
   std::string manifest{};
   std::vector<std::string> other_files{};
@@ -46,25 +46,16 @@ struct GateRequest {
   [[nodiscard]] std::string options_of(std::string_view plugin) const;
 };
 
-/// The child for a request, without limits.
-platform::ChildCommand command_for(const GateRequest& request);
+std::string to_fields(const GateRequest& request);
 /// Throws INVALID_ARGUMENT.
-GateRequest parse_gate_request(std::string_view text);
+GateRequest read_gate_request(Fields fields);
 
-struct ProblemRequest {
-  std::string variant;
-  std::string fingerprint;  // a child that has another build answers kRefused
-  std::string sample;
-  uint32_t call_flags = 0;
-};
-
-std::string to_line(const ProblemRequest& request);
-ProblemRequest parse_problem_request(std::string_view line);
+/// A line of a GateVerdict, with what the worker has learnt. It replaces any of the same name.
+constexpr std::string_view kVerdictTopic = "verdict";
+/// The path and the hash of a GateSource, which holds whatever becomes of the worker.
+constexpr std::string_view kSourceTopic = "source";
 
 /// The model of the first GPU, or "none". It initialises the driver.
 std::string first_gpu_model();
-
-/// Whether an error speaks of the machine's state, and not of the plugin that met it.
-bool blames_machine(std::string_view message);
 
 }  // namespace aicf::core

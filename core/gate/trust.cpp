@@ -7,7 +7,6 @@
 #include <system_error>
 
 #include "core/gate/build.hpp"
-#include "core/gate/examiner.hpp"
 #include "loader/file_state.hpp"
 
 namespace aicf::core {
@@ -121,7 +120,8 @@ GateVerdict Trust::prove(const loader::Manifest& manifest, Record& record,
     if (!may_start_child) return {.reason = record.trouble};
     GateVerdict verdict =
         gate(manifest, Gate::Eagerness::kNone).check(record.key, variant, problem);
-    if (verdict.outcome == GateVerdict::Outcome::kUndecided) {
+    if (verdict.outcome == GateVerdict::Outcome::kUndecided ||
+        verdict.outcome == GateVerdict::Outcome::kError) {
       record.trouble = verdict.reason;
       record.retry_at = Clock::now() + kRetryTime;
     }
@@ -159,28 +159,31 @@ GateVerdict Trust::verify(const loader::Manifest& manifest, Record& record,
   const loader::Plugin& plugin = variant.plugin();
   const std::string name = build_name(plugin) + problem.device().name();
   std::unique_lock lock(mutex_);
-  Station& station = stations_[name];
+  Verifier& verifier = verifiers_[name];
   lock.unlock();
 
-  const std::scoped_lock turn(station.turn);
-  const ProblemRequest request{variant.id(), record.key.fingerprint, sample_of(problem),
-                               call_flags};
+  const std::scoped_lock turn(verifier.turn);
   settings_.log(AICF_LOG_INFO, "gate: verifying " + variant.id() + " on " + problem.describe());
-  const GateRequest child = gate(manifest, Gate::Eagerness::kNone)
-                                .request_for(GateTask::kVerify, plugin, problem.device());
+  GateRequest request = gate(manifest, Gate::Eagerness::kNone)
+                            .request_for(GateTask::kVerify, plugin, problem.device());
+  request.variants = {variant.id()};
+  request.fingerprint = record.key.fingerprint;
+  request.problem = sample_of(problem);
+  request.call_flags = call_flags;
   const auto cancelled = [this] { return is_cancelled(); };
   const auto ask = [&] {
     const Clock::time_point begun = Clock::now();
-    GateVerdict found = station.verifier.verify(request, problem.time_limit(manifest.gate_timeout));
+    GateVerdict found = verify_in_worker(verifier.worker, request,
+                                         problem.time_limit(manifest.gate_timeout), cancelled);
     verification.microseconds = (Clock::now() - begun) / 1us;
     return found;
   };
 
   // A child that is running may have read older sources, or be about to die of Ctrl-C.
-  GateVerdict verdict = station.verifier.is_running() ? ask() : GateVerdict{};
+  GateVerdict verdict = verifier.worker.is_running() ? ask() : GateVerdict{};
   if (verdict.outcome == GateVerdict::Outcome::kRefused ||
-      (verdict.outcome == GateVerdict::Outcome::kUndecided && !station.verifier.is_running())) {
-    verdict = station.verifier.start(child, cancelled);
+      (verdict.outcome == GateVerdict::Outcome::kUndecided && !verifier.worker.is_running())) {
+    verdict = start_verifier(verifier.worker, request, cancelled);
     if (verdict.outcome != GateVerdict::Outcome::kPassed) {
       record.trouble = verdict.reason;
       record.retry_at = Clock::now() + kRetryTime;
@@ -190,13 +193,13 @@ GateVerdict Trust::verify(const loader::Manifest& manifest, Record& record,
   }
   // In live mode sources get edited, after which no new child could build what is serving.
   const bool is_irreplaceable = settings_.live && !plugin.watched_files().empty();
-  station.needed_until =
+  verifier.needed_until =
       is_irreplaceable ? Clock::time_point::max() : Clock::now() + kVerifierIdleTime;
 
   verdict = decided(record.key, verdict);
-  Examiner(child, cancelled).weigh(verdict);
+  confirm_failure(verdict, request, cancelled);
   if (verdict.is_bar()) {
-    verdict.reason += fmt::format(", in {} {}", problem.op().name(), request.sample);
+    verdict.reason += fmt::format(", in {} {}", problem.op().name(), request.problem);
     store_.remember({&verdict, 1});
   } else if (verdict.may_serve()) {
     store_.remember(verification);
@@ -225,16 +228,16 @@ void Trust::take_up_new_bars() {
 }
 
 void Trust::stop_idle_verifiers() {
-  std::vector<Station*> idle;
+  std::vector<Verifier*> idle;
   {
     const std::scoped_lock lock(mutex_);
-    for (auto& [name, station] : stations_) {
-      if (station.needed_until.load() < Clock::now()) idle.push_back(&station);
+    for (auto& [name, verifier] : verifiers_) {
+      if (verifier.needed_until.load() < Clock::now()) idle.push_back(&verifier);
     }
   }
-  for (Station* station : idle) {
-    const std::unique_lock turn(station->turn, std::try_to_lock);
-    if (turn) station->verifier.stop();
+  for (Verifier* verifier : idle) {
+    const std::unique_lock turn(verifier->turn, std::try_to_lock);
+    if (turn) verifier->worker.stop();
   }
 }
 

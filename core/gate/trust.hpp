@@ -10,9 +10,10 @@
 #include <tuple>
 #include <vector>
 
+#include "core/gate/client.hpp"
 #include "core/gate/coverage.hpp"
 #include "core/gate/gate.hpp"
-#include "core/gate/verifier.hpp"
+#include "platform/process.hpp"
 #include "platform/ticker.hpp"
 
 namespace aicf::core {
@@ -66,10 +67,11 @@ class Trust {
     Clock::time_point retry_at{};
   };
 
-  /// A build of a plugin on a device.
-  struct Station {
+  /// Verifies a build of a plugin on a device, problem after problem. A wrong kernel cannot harm
+  /// the host from there, nor can the work disturb its streams and captures.
+  struct Verifier {
     platform::SlowLock turn;
-    Verifier verifier;
+    WorkerProcess worker = make_gate_worker();
     std::atomic<Clock::time_point> needed_until{};
   };
 
@@ -93,7 +95,7 @@ class Trust {
 
   platform::Mutex mutex_;  // guards these maps, whose entries stay for good
   std::map<std::string, Record> records_;
-  std::map<std::string, Station> stations_;
+  std::map<std::string, Verifier> verifiers_;
   std::map<uint64_t, VerifiedFamily> families_;
 
   platform::Ticker ticker_;  // last, so that its thread ends first

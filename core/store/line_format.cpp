@@ -26,6 +26,23 @@ void append_fields(std::string& line, std::initializer_list<std::string_view> fi
   }
 }
 
+std::string fields_of(std::initializer_list<std::string_view> fields) {
+  std::string line;
+  append_fields(line, fields);
+  return line;
+}
+
+void append_list(std::string& line, std::span<const std::string> items) {
+  append_fields(line, {number_text(items.size())});
+  for (const std::string& item : items) append_fields(line, {item});
+}
+
+std::vector<std::string> Fields::list() {
+  std::vector<std::string> items;
+  for (auto count = number<size_t>(); count > 0 && sound_; --count) items.push_back(text());
+  return items;
+}
+
 std::string_view Fields::raw() {
   if (!rest_.starts_with('\t')) {
     sound_ = false;

@@ -1,4 +1,5 @@
-// Lines of fields between tabs, as the caches store them. docs/tuning-cache.md gives the format.
+// Lines of fields between tabs, as the caches store them and as workers exchange them.
+// docs/tuning-cache.md gives the format.
 #pragma once
 
 #include <algorithm>
@@ -6,8 +7,10 @@
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "platform/locked_file.hpp"
 
@@ -18,8 +21,17 @@ std::string hash_text(uint64_t hash);
 
 /// Each field is escaped, and follows a tab.
 void append_fields(std::string& line, std::initializer_list<std::string_view> fields);
+std::string fields_of(std::initializer_list<std::string_view> fields);
+/// Their count, and then each.
+void append_list(std::string& line, std::span<const std::string> items);
 
-/// Reads what `append_fields` wrote.
+/// Of an integer, an enum or a bool that is not negative.
+template <class Whole>
+std::string number_text(Whole value) {
+  return std::to_string(static_cast<uint64_t>(value));
+}
+
+/// Reads what those wrote.
 class Fields {
  public:
   explicit Fields(std::string_view text) : rest_(text) {}
@@ -31,6 +43,17 @@ class Fields {
   std::string_view raw();
   std::string text();
   uint64_t hash() { return number<uint64_t>(raw(), 16); }
+  std::vector<std::string> list();
+
+  template <class Number>
+  Number number() {
+    return number<Number>(raw());
+  }
+  /// An enum or a bool.
+  template <class Choice>
+  Choice choice() {
+    return static_cast<Choice>(number<int>());
+  }
 
   template <class Number, class... Base>
   Number number(std::string_view field, Base... base) {

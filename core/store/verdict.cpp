@@ -8,8 +8,9 @@
 namespace aicf::core {
 namespace {
 
-constexpr std::array<std::string_view, 8> kOutcomeNames{
-    "passed", "failed", "no_case", "no_reference", "no_op", "refused", "declined", "undecided"};
+constexpr std::array<std::string_view, 9> kOutcomeNames{"passed",       "failed", "no_case",
+                                                        "no_reference", "no_op",  "refused",
+                                                        "declined",     "error",  "undecided"};
 
 }  // namespace
 
@@ -44,7 +45,7 @@ std::optional<GateVerdict> parse_verdict(std::string_view line) {
                       .device = fields->text(),
                       .outcome = static_cast<GateVerdict::Outcome>(index_in(kOutcomeNames)),
                       .reason = fields->text(),
-                      .hung_for = fields->number<double>(fields->raw())};
+                      .hung_for = fields->number<double>()};
   while (!fields->rest().empty()) verdict.sources.push_back({fields->text(), fields->hash()});
   return known && fields->sound() ? std::optional(std::move(verdict)) : std::nullopt;
 }
@@ -61,7 +62,7 @@ std::optional<Verification> parse_verification(std::string_view line) {
   std::optional<Fields> fields = unseal_line(kVerificationTag, line);
   if (!fields) return std::nullopt;
   const Verification verification{fields->hash(), fields->hash(), fields->hash(),
-                                  fields->number<uint64_t>(fields->raw())};
+                                  fields->number<uint64_t>()};
   return fields->sound() ? std::optional(verification) : std::nullopt;
 }
 

@@ -32,8 +32,9 @@ struct GateVerdict {
     // These depend on more than the key holds.
     kNoOp,      // no plugin defines its op
     kRefused,   // the system or the loader would not open the library
-    kDeclined,  // its `init` failed in an orderly way
-    kUndecided  // the machine got in the way
+    kDeclined,  // its `init` failed in an orderly way, or its `prepare` declined every case
+    kError,     // it returned an error, as a right variant may on a full or busy machine
+    kUndecided  // the check could not run
   };
 
   // The key.
@@ -51,6 +52,9 @@ struct GateVerdict {
   double hung_for = 0;  // seconds. A hang says nothing about a longer time limit.
 
   [[nodiscard]] bool is_lasting() const { return outcome <= Outcome::kNoReference; }
+  [[nodiscard]] bool is_failure() const {
+    return outcome == Outcome::kFailed || outcome == Outcome::kError;
+  }
   [[nodiscard]] bool is_bar() const {
     return level == loader::GateLevel::kCheck && outcome == Outcome::kFailed;
   }

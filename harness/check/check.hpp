@@ -44,7 +44,4 @@ using ProgressSink = std::function<void(const CheckProgress&)>;
 /// Throws INVALID_ARGUMENT for options that name nothing. A plugin's faults are in the report.
 CheckReport check_plugins(const CheckOptions& options, const ProgressSink& on_progress = {});
 
-/// The whole life of a child, which is started as `aicf check --worker JOB`.
-void run_check_worker(const std::string& job);
-
 }  // namespace aicf::harness

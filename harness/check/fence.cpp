@@ -8,7 +8,7 @@ namespace {
 /// So wide that reading a whole row too many lands in it.
 constexpr size_t kClosedBytes = size_t{16} << 20;
 /// Between a guard page and an operand that is not to be tested.
-constexpr size_t kClearance = AddressRange::kPage;
+constexpr size_t kClearance = platform::AddressRange::kPage;
 
 /// The first offset from `offset` on, in steps of `direction`, whose alignment is exactly that.
 size_t with_alignment(size_t offset, size_t alignment, int direction) {
@@ -23,9 +23,9 @@ std::span<std::byte> Fence::field(size_t index, size_t bytes) {
   if (fields_.size() <= index) fields_.resize(index + 1);
   Field& field = fields_[index];
   if (field.open.size() < bytes + 3 * kClearance) {
-    const size_t size = base::round_up(2 * bytes + 3 * kClearance, AddressRange::kPage);
+    const size_t size = base::round_up(2 * bytes + 3 * kClearance, platform::AddressRange::kPage);
     field = {};
-    field.range = AddressRange::of({AICF_DEVICE_CPU, 0}, size + 2 * kClosedBytes);
+    field.range = platform::AddressRange::of({AICF_DEVICE_CPU, 0}, size + 2 * kClosedBytes);
     field.range->open(kClosedBytes, size);
     field.open = {field.range->data() + kClosedBytes, size};
   }

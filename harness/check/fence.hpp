@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "harness/data/address_range.hpp"
 #include "harness/data/host_data.hpp"
+#include "platform/address_range.hpp"
 
 namespace aicf::harness {
 
@@ -22,7 +22,7 @@ class Fence {
 
  private:
   struct Field {
-    std::unique_ptr<AddressRange> range;
+    std::unique_ptr<platform::AddressRange> range;
     std::span<std::byte> open;
   };
 

@@ -1,6 +1,4 @@
 // The checker's JSON: the report, and the messages between processes, which share its objects.
-#include <fmt/core.h>
-
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -64,6 +62,7 @@ Finding finding_from(const Json& json) {
           .mismatch = mismatch.is_null() ? std::nullopt : std::optional(mismatch_from(mismatch)),
           .map = json.at("map"),
           .notes = json.at("notes"),
+          .cause = json.value("cause", Cause::plugin),
           .needs_whole_check = json.value("needs_whole_check", false)};
 }
 
@@ -105,21 +104,21 @@ Json json_of(const VariantReport& variant) {
 }
 
 VariantReport variant_from(const Json& json) {
-  return {.id = json.at("id"),
-          .op = json.at("op"),
-          .on_gpu = json.at("device") == "cuda",
-          .fingerprint = json.at("fingerprint"),
-          .gate_key = json.value("gate_key", ""),
-          .cases = json.at("cases"),
-          .failed_cases = json.at("failed_cases"),
-          .findings = vector_from(json.at("findings"), finding_from),
-          .unchecked_reason = json.at("reason"),
-          .obstacle = json.value("obstacle", Obstacle::none),
-          .seconds = json.at("seconds"),
-          .coverage = {vector_from(json.at("coverage").at("claims"), item_from),
-                       vector_from(json.at("coverage").at("pairs"), item_from)},
-          .vast_cases = json.value("vast_cases", std::vector<std::string>()),
-          .cold_cases = json.value("cold_cases", std::vector<std::string>())};
+  return {
+      .id = json.at("id"),
+      .op = json.at("op"),
+      .on_gpu = json.at("device") == "cuda",
+      .fingerprint = json.at("fingerprint"),
+      .gate_key = json.value("gate_key", ""),
+      .cases = json.at("cases"),
+      .failed_cases = json.at("failed_cases"),
+      .findings = vector_from(json.at("findings"), finding_from),
+      .unchecked_reason = json.at("reason"),
+      .obstacle = json.value("obstacle", Obstacle::none),
+      .seconds = json.at("seconds"),
+      .coverage = {vector_from(json.at("coverage").at("claims"), item_from),
+                   vector_from(json.at("coverage").at("pairs"), item_from)},
+      .isolated_cases = json.value("isolated_cases", decltype(VariantReport::isolated_cases)())};
 }
 
 Json json_of(const PluginReport& plugin) {
@@ -131,32 +130,10 @@ Json json_of(const PluginReport& plugin) {
           {"variants", array_of(plugin.variants)}};
 }
 
-/// A path may hold any bytes, and JSON only text.
-Json path_json(const std::string& path) { return std::vector<uint8_t>(path.begin(), path.end()); }
-
-std::string path_from(const Json& json) {
-  const std::vector<uint8_t> bytes = json;
-  return {bytes.begin(), bytes.end()};
-}
-
-Json paths_json(const std::vector<std::string>& paths) {
-  Json array = Json::array();
-  for (const std::string& path : paths) array.push_back(path_json(path));
-  return array;
-}
-
-Json json_of(const std::optional<loader::HostSettings>& settings) {
-  if (!settings) return nullptr;
-  return Json::array({settings->options_json, path_json(settings->manifest_folder),
-                      path_json(settings->cache_folder), path_json(settings->plugin_folder)});
-}
-
-std::optional<loader::HostSettings> settings_from(const Json& json) {
-  if (json.is_null()) return std::nullopt;
-  return loader::HostSettings{.options_json = json.at(0),
-                              .manifest_folder = path_from(json.at(1)),
-                              .cache_folder = path_from(json.at(2)),
-                              .plugin_folder = path_from(json.at(3))};
+/// What only the parent process is told.
+void add_private_fields(Json& json, const Finding& finding) {
+  json["cause"] = finding.cause;
+  json["needs_whole_check"] = finding.needs_whole_check;
 }
 
 }  // namespace
@@ -173,68 +150,24 @@ std::string to_json(const CheckReport& report) {
          "\n";
 }
 
-std::string encode(const Job& job) {
-  const CheckOptions& options = job.options;
-  return dump({{"task", job.task},
-               {"variants", job.variants},
-               {"device", options.device},
-               {"seed", options.seed},
-               {"quick", options.quick},
-               {"case", options.problem},
-               {"data", options.data},
-               {"path", path_json(job.path)},
-               {"manifest", path_json(options.manifest)},
-               {"extra_files", paths_json(options.extra_files)},
-               {"workloads", paths_json(options.workloads)},
-               {"for_gate", json_of(options.for_gate)}});
-}
-
-Job decode_job(std::string_view text) {
-  const Json json = Json::parse(text);
-  return {.task = json.at("task"),
-          .path = path_from(json.at("path")),
-          .variants = json.at("variants"),
-          .options = {.manifest = path_from(json.at("manifest")),
-                      .extra_files = vector_from(json.at("extra_files"), path_from),
-                      .device = json.at("device"),
-                      .seed = json.at("seed"),
-                      .quick = json.at("quick"),
-                      .problem = json.at("case"),
-                      .data = json.at("data"),
-                      .workloads = vector_from(json.at("workloads"), path_from),
-                      .for_gate = settings_from(json.at("for_gate"))}};
-}
-
-// Steps come by the thousand, and only the last is ever read, so they are plain text.
-std::string encode(const Step& step) {
-  return fmt::format("{}\t{}\t{}\t{}", step.doing, step.problem, name_of(step.data), step.cases);
-}
-
-Step decode_step(std::string_view text) {
-  const auto next_field = [&] {
-    const std::string field(text.substr(0, text.find('\t')));
-    text.remove_prefix(std::min(text.size(), field.size() + 1));
-    return field;
-  };
-  return {next_field(), next_field(), data_kind_from_name(next_field()), std::stoul(next_field())};
-}
-
 std::string encode(const Finding& finding) {
   Json json = json_of(finding);
-  json["needs_whole_check"] = finding.needs_whole_check;
+  add_private_fields(json, finding);
   return dump(json);
 }
 
 std::string encode(const VariantReport& variant) {
   Json json = json_of(variant);
   json["obstacle"] = variant.obstacle;
-  json["vast_cases"] = variant.vast_cases;
-  json["cold_cases"] = variant.cold_cases;
+  json["isolated_cases"] = variant.isolated_cases;
   return dump(json);
 }
 
 std::string encode(const PluginReport& plugin) {
   Json json = json_of(plugin);
+  for (size_t i = 0; i < plugin.findings.size(); ++i) {
+    add_private_fields(json["findings"][i], plugin.findings[i]);
+  }
   for (size_t i = 0; i < plugin.variants.size(); ++i) {
     json["variants"][i]["gate_key"] = plugin.variants[i].gate_key;
   }

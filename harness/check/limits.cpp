@@ -10,7 +10,7 @@
 
 #include "harness/check/arrangement.hpp"
 #include "harness/check/sparse.hpp"
-#include "harness/data/address_range.hpp"
+#include "platform/address_range.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -250,9 +250,10 @@ std::vector<std::string> vast_cases(Subject& subject, std::span<const Base> base
 }
 
 std::optional<Finding> check_vast_case(Subject& subject, const core::Problem& problem) {
-  std::vector<std::unique_ptr<AddressRange>> ranges;
+  std::vector<std::unique_ptr<platform::AddressRange>> ranges;
   const auto map_start = [&](size_t bytes) {
-    ranges.push_back(AddressRange::of(subject.device().id(), std::max(bytes, kOpenBytes)));
+    ranges.push_back(
+        platform::AddressRange::of(subject.device().id(), std::max(bytes, kOpenBytes)));
     ranges.back()->open(0, kOpenBytes);
     return ranges.back()->data();
   };

@@ -76,6 +76,10 @@ std::string failures_of(const PluginReport& plugin) {
 
 }  // namespace
 
+Finding error_finding(Rule rule, std::string message) {
+  return {.rule = rule, .message = std::move(message), .cause = Cause::unknown};
+}
+
 std::vector<std::string> unreached(std::span<const Coverage::Item> items) {
   std::vector<std::string> names;
   for (const Coverage::Item& item : items) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "harness/data/expected.hpp"
@@ -52,6 +53,13 @@ constexpr std::array<std::string_view, 28> kRuleNames{
 
 constexpr std::string_view name_of(Rule rule) { return kRuleNames[static_cast<size_t>(rule)]; }
 
+/// Whose fault a finding is.
+enum class Cause {
+  plugin,
+  unknown,  ///< the plugin returned an error, as a right one may on a full or busy machine
+  machine   ///< the checker ran out of memory, or was killed from outside
+};
+
 struct Finding {
   Rule rule = Rule::load;
   std::string message{};
@@ -61,9 +69,12 @@ struct Finding {
   std::vector<std::string> map{};    ///< where the wrong elements lie: a caption, then rows
   std::vector<std::string> notes{};  ///< clues, such as a change that makes the case pass
   std::string reproduce{};           ///< a shell command
-  bool killed_from_outside = false;  ///< a crash that was no fault of the plugin's
+  Cause cause = Cause::plugin;
   bool needs_whole_check = false;  ///< --case would run `problem` in another way, at its full size
 };
+
+/// For an error that the plugin returned.
+Finding error_finding(Rule rule, std::string message);
 
 enum class Verdict { passed, failed, not_checked };
 
@@ -73,6 +84,7 @@ enum class Obstacle {
   no_op,
   no_reference,
   no_case,
+  declined,  ///< it accepted some cases, and then none of them ran
   invalid_case,
   unreached_claim  ///< it passed every case, but none used one of its claims
 };
@@ -90,6 +102,16 @@ struct Coverage {
 /// Those that no case used, such as "bias" or "c with activation=relu".
 std::vector<std::string> unreached(std::span<const Coverage::Item> items);
 
+/// What a worker of the checker is asked to do.
+enum class Task {
+  list,       ///< load the plugin and name its variants
+  lifecycle,  ///< load and unload it with no GPU in sight
+  check,      ///< check some of its variants
+  shrink,     ///< run cases smaller than a problem, until one kills the worker too
+  cold,       ///< launch a problem from several threads, before anything else
+  count       ///< begin a problem past 32 bits, to see whether the variant stops short
+};
+
 struct VariantReport {
   std::string id{};
   std::string op{};
@@ -103,10 +125,8 @@ struct VariantReport {
   Obstacle obstacle = Obstacle::none;
   double seconds = 0;
   Coverage coverage{};
-  /// From the child: problems past 32 bits, which each need a process of their own.
-  std::vector<std::string> vast_cases{};
-  /// Likewise, problems to be the first of a process.
-  std::vector<std::string> cold_cases{};
+  /// From the worker: problems that each need a process of their own.
+  std::vector<std::pair<Task, std::string>> isolated_cases{};
 
   /// One that ran no case has not passed.
   [[nodiscard]] Verdict verdict() const;

@@ -3,10 +3,10 @@
 #include <aicf/base/error.hpp>
 #include <aicf/base/path.hpp>
 #include <algorithm>
-#include <cstdlib>
 #include <random>
 
 #include "formats/text.hpp"
+#include "platform/environment.hpp"
 #include "platform/file.hpp"
 
 namespace aicf::harness {
@@ -17,24 +17,14 @@ namespace fs = std::filesystem;
 constexpr uint64_t kLargestLog = uint64_t{64} << 20;
 constexpr size_t kMostLinesOfDetail = 4;
 
-#ifdef _WIN32
-constexpr char kPathSeparator = ';';
-constexpr const char* kSanitizerProgram = "compute-sanitizer.exe";
-#else
-constexpr char kPathSeparator = ':';
-constexpr const char* kSanitizerProgram = "compute-sanitizer";
-#endif
-
-std::string variable_or(const char* name, const char* fallback) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets one
-  return value != nullptr ? value : fallback;
-}
-
 std::string find_sanitizer() {
-  const std::string folders = variable_or("PATH", "") + kPathSeparator +
-                              variable_or("CUDA_HOME", "/usr/local/cuda") + "/bin";
-  for (const std::string_view folder : base::split(folders, kPathSeparator)) {
-    const fs::path file = base::to_path(folder) / kSanitizerProgram;
+  const std::string toolkit = platform::environment_variable("CUDA_HOME");
+  const std::string folders = platform::environment_variable("PATH") +
+                              platform::kPathListSeparator +
+                              (toolkit.empty() ? "/usr/local/cuda" : toolkit) + "/bin";
+  for (const std::string_view folder : base::split(folders, platform::kPathListSeparator)) {
+    const fs::path file =
+        base::to_path(folder) / std::string("compute-sanitizer").append(platform::kProgramSuffix);
     std::error_code ignored;
     if (file.is_absolute() && fs::is_regular_file(file, ignored)) return base::to_utf8(file);
   }

@@ -2,12 +2,13 @@
 
 #include <aicf/base/portable.hpp>
 #include <algorithm>
+#include <cerrno>
 #include <ctime>
 #include <numeric>
 
-#include "core/gate/request.hpp"
-#include "harness/data/address_range.hpp"
 #include "harness/data/elements.hpp"
+#include "platform/address_range.hpp"
+#include "platform/cuda/driver.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -24,7 +25,8 @@ class SparseBuffer {
         // An offset that has wrapped around to below zero must fault, and not hit other memory.
         margin_((size_t{1} << 31) * element_),
         memory_(Memory::of(device)),
-        range_(AddressRange::of(device, margin_ + whole.placement.size + AddressRange::kPage)) {
+        range_(platform::AddressRange::of(
+            device, margin_ + whole.placement.size + platform::AddressRange::kPage)) {
     locate(whole, corner);
     for (const Run& run : runs_) range_->open(margin_ + run.begin, run.bytes);
     if (base::element_count(whole.tensor) != base::element_count(corner.tensor)) {
@@ -93,9 +95,19 @@ class SparseBuffer {
   size_t element_;
   size_t margin_;
   std::unique_ptr<Memory> memory_;
-  std::unique_ptr<AddressRange> range_;
+  std::unique_ptr<platform::AddressRange> range_;
   std::vector<Run> runs_;
 };
+
+/// Right after a launch has failed.
+bool lacks_memory(const Lab& lab) {
+  if (errno == ENOMEM) return true;
+  if (!lab.on_gpu()) return false;
+  size_t free = 0;
+  size_t total = 0;
+  return platform::cuda::try_call("cuMemGetInfo_v2", &free, &total) == platform::cuda::kSuccess &&
+         free < kLargestSparseWorkspace;
+}
 
 TrialResult launch_sparsely(Lab& lab, const core::Problem& whole, const core::Problem& corner,
                             double& seconds) {
@@ -125,7 +137,13 @@ TrialResult launch_sparsely(Lab& lab, const core::Problem& whole, const core::Pr
   rig.wait();
   lab.subject().announce(step::sparse);
   const std::clock_t begun = std::clock();
-  state->launch(call);
+  try {
+    errno = 0;
+    state->launch(call);
+  } catch (const LaunchFailure&) {
+    if (lacks_memory(lab)) return {.ran = false};
+    throw;
+  }
   rig.wait();
   seconds = static_cast<double>(std::clock() - begun) / CLOCKS_PER_SEC;
   for (size_t index = 0; index < buffers.size(); ++index) {
@@ -151,7 +169,6 @@ SparseResult run_sparse(Lab& lab, const core::Problem& whole, const core::Proble
     return {{.ran = false}};
   }
   if (!result.finding) return result;
-  if (core::blames_machine(result.finding->message)) return {{.ran = false}};
   if (std::optional<Mismatch>& mismatch = result.finding->mismatch) {
     for (size_t slot = 0; slot < whole.op().operand_count(); ++slot) {
       if (mismatch->operand != whole.op().operand(slot).name) continue;

@@ -1,6 +1,8 @@
 #include "harness/check/streams.hpp"
 
 #include <aicf/base/error.hpp>
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <future>
 
@@ -10,6 +12,8 @@ namespace {
 constexpr int kRelaxedMode = 2;    // CU_STREAM_CAPTURE_MODE_RELAXED
 constexpr int kAllocateNode = 10;  // CU_GRAPH_NODE_TYPE_MEM_ALLOC
 constexpr int kFreeNode = 11;      // CU_GRAPH_NODE_TYPE_MEM_FREE
+/// Out of memory, not initialised, device unavailable, and uncorrectable ECC and NVLink errors.
+constexpr std::array<platform::cuda::Result, 5> kResultsOfMachine{2, 3, 46, 214, 220};
 
 /// Holds a stream back until it is opened, or for two seconds at most.
 class StreamBlocker {
@@ -29,8 +33,9 @@ class StreamBlocker {
 
  private:
   static void hold(void* self) {
-    auto& gate = *static_cast<StreamBlocker*>(self);
-    gate.gave_way_ = gate.opened_.wait_for(std::chrono::seconds(2)) == std::future_status::timeout;
+    auto& blocker = *static_cast<StreamBlocker*>(self);
+    blocker.gave_way_ =
+        blocker.opened_.wait_for(std::chrono::seconds(2)) == std::future_status::timeout;
   }
 
   Stream stream_;
@@ -75,7 +80,7 @@ Finding explain_failed_capture(Lab& lab, const State& state, const Exercise& exe
   }
   state.run(rig, exercise);  // throws if it fails outside a capture too
   if (auto finding = check_for_waiting(lab, state, exercise)) return *finding;
-  return {Rule::capture, "launch fails inside graph capture: " + failure};
+  return error_finding(Rule::capture, "launch fails inside graph capture: " + failure);
 }
 
 Finding other_stream() {
@@ -140,14 +145,17 @@ std::optional<Finding> check_for_waiting(Lab& lab, const State& state, const Exe
   Rig& rig = lab.rig();
   lab.subject().announce("launch");
   rig.load(exercise.data());
-  const StreamBlocker gate(rig.stream());
+  const StreamBlocker blocker(rig.stream());
   state.launch(rig.call());
-  if (!gate.gave_way()) return std::nullopt;
+  if (!blocker.gave_way()) return std::nullopt;
   return Finding{Rule::synchronises, "launch waits for earlier work, where it must only enqueue"};
 }
 
 std::string gpu_fault() {
   const platform::cuda::Result result = platform::cuda::try_call("cuCtxSynchronize");
+  if (std::ranges::count(kResultsOfMachine, result) != 0) {
+    platform::cuda::check(result, "waiting for the GPU");
+  }
   return result == platform::cuda::kSuccess ? "" : platform::cuda::describe(result);
 }
 

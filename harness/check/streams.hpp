@@ -25,7 +25,8 @@ Finding explain_wrong_replay(Lab& lab, const State& state, const Exercise& exerc
 /// Launches behind work that is held back, and reports a launch that waits for it.
 std::optional<Finding> check_for_waiting(Lab& lab, const State& state, const Exercise& exercise);
 
-/// Why this process can no longer use the GPU; empty if it can.
+/// Why this process can no longer use the GPU; empty if it can. Throws base::Error if that lies
+/// with the machine, and not with a kernel.
 std::string gpu_fault();
 
 }  // namespace aicf::harness

@@ -101,8 +101,8 @@ std::optional<Finding> run_side_by_side(Lab& lab, std::vector<Lane>& lanes,
     try {
       lane.finding = work(lane);
     } catch (const LaunchFailure& failure) {
-      lane.finding =
-          Finding{Rule::threads, std::string("launch fails on several threads: ") + failure.what()};
+      lane.finding = error_finding(
+          Rule::threads, std::string("launch fails on several threads: ") + failure.what());
     }
   });
   for (const Lane& lane : lanes) {

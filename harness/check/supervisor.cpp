@@ -13,21 +13,16 @@
 #include "harness/check/sanitizer.hpp"
 #include "loader/discovery.hpp"
 #include "loader/image.hpp"
-#include "loader/locations.hpp"
-#include "platform/child.hpp"
 
 namespace aicf::harness {
 namespace {
-
-using platform::ChildCommand;
-using platform::ChildEnd;
 
 // Each step of shrinking a crash takes a new process, which on a GPU is slow.
 constexpr int kShrinkStepsOnCpu = 24;
 constexpr int kShrinkStepsOnGpu = 3;
 constexpr double kSlowdownOfSanitizer = 15;
 
-/// All that one child said, and how it ended.
+/// All that one worker said, and how it ended.
 struct Transcript {
   PluginReport plugin{};
   std::vector<Finding> pending{};  // of the variant that had no verdict yet
@@ -40,70 +35,57 @@ void replace_or_add(std::vector<Finding>& findings, Finding finding) {
   *(known != findings.end() ? known : findings.emplace(known)) = std::move(finding);
 }
 
-Finding death_of(const platform::ChildEnd& end, const std::string& fault, const Step& last,
-                 double timeout) {
-  Finding finding{.rule = Rule::crash, .problem = last.problem, .data = last.data};
-  const std::string doing = last.doing.empty() ? "the checker's child" : last.doing;
-  if (end.kind == platform::ChildEnd::Kind::timed_out) {
+Finding finding_of(const core::WorkerDeath& death, const Step& last) {
+  Finding finding{
+      .rule = Rule::crash, .message = death.describe(), .problem = last.problem, .data = last.data};
+  const std::string& doing = last.doing;
+  if (death.hung_for > 0) {
     finding.rule = Rule::hang;
-    finding.message = fmt::format("{} did not finish within {:g} s", doing, timeout);
-  } else if (!fault.empty()) {
-    finding.message = "the GPU faulted, which ruins the CUDA context: " + fault;
-  } else if (doing.starts_with(step::fenced) && end.kind == platform::ChildEnd::Kind::crashed &&
-             !end.killed_from_outside()) {
+  } else if (!death.gpu_fault.empty()) {
+    finding.message = "the GPU faulted, which ruins the CUDA context: " + death.gpu_fault;
+  } else if (death.end.killed_from_outside()) {
+    finding.cause = Cause::machine;
+  } else if (doing.starts_with(step::fenced) &&
+             death.end.kind == platform::ChildEnd::Kind::crashed) {
     // The same launch has just written nothing to the guard bands.
     finding.rule = Rule::bounds;
     finding.message = "launch reads " + doing.substr(step::fenced.size());
     finding.notes.emplace_back("that crashes wherever the next page is not mapped");
-  } else {
-    finding.message = doing + " " + end.describe();
-    finding.killed_from_outside = end.killed_from_outside();
-    if (doing == "supported" || doing == "prepare") {
-      finding.notes.push_back(doing + " is given no tensor data, and must not read any");
-    }
+  } else if (doing == "supported" || doing == "prepare") {
+    finding.notes.push_back(doing + " is given no tensor data, and must not read any");
   }
   if (doing == step::sparse) finding = as_past_limits(std::move(finding));
   return finding;
 }
 
-/// `tool` is a command that the child runs under.
+/// `tool` is a command that the worker runs under.
 Transcript run_job(const Job& job, const std::function<void(VariantReport)>& on_variant = {},
                    const std::vector<std::string>& tool = {}) {
   // Blocking launches would look like a variant that synchronises.
-  platform::ChildCommand command{{loader::command_path(), "check", "--worker", encode(job)},
-                                 {"CUDA_LAUNCH_BLOCKING=0"},
-                                 std::chrono::duration<double>(job.options.timeout_seconds)};
+  platform::ChildCommand command{tool, {"CUDA_LAUNCH_BLOCKING=0"}, job.task == Task::count};
   if (job.task == Task::lifecycle) command.environment.emplace_back("CUDA_VISIBLE_DEVICES=-1");
-  command.arguments.insert(command.arguments.begin(), tool.begin(), tool.end());
-  command.quiet = job.task == Task::count;
 
   Transcript transcript;
-  std::string step = encode(Step{});
-  std::string fault;
-  bool done = false;
-  const platform::ChildEnd end = run_child(command, [&](std::string_view line) {
-    const std::string_view about = line.substr(0, line.find(' '));
-    const std::string_view text = line.substr(std::min(line.size(), about.size() + 1));
-    if (about == topic::step) {
-      if (!text.starts_with('\t')) step = text;
-    } else if (about == topic::finding) {
-      replace_or_add(transcript.pending, decode_finding(text));
+  const auto hear = [&](std::string_view about, core::Fields fields) {
+    if (about == topic::finding) {
+      replace_or_add(transcript.pending, decode_finding(fields.text()));
     } else if (about == topic::variant) {
-      VariantReport variant = decode_variant(text);
+      VariantReport variant = decode_variant(fields.text());
       variant.findings = std::exchange(transcript.pending, {});
       on_variant(std::move(variant));
     } else if (about == topic::plugin) {
-      PluginReport plugin = decode_plugin(text);
+      PluginReport plugin = decode_plugin(fields.text());
       std::ranges::move(transcript.plugin.findings, std::back_inserter(plugin.findings));
       transcript.plugin = std::move(plugin);
-    } else if (about == topic::fault) {
-      fault = text;
     }
-    done = done || about == topic::done;
-  });
-  transcript.last_step = decode_step(step);
-  if (!done || !end.clean()) {
-    transcript.death = death_of(end, fault, transcript.last_step, job.options.timeout_seconds);
+  };
+  core::WorkerProcess worker(core::WorkerRole::kCheck, std::move(command));
+  const core::WorkerLimits limits{.silence = job.options.timeout_seconds};
+  std::optional<core::WorkerDeath> death = worker.ask(to_fields(job), limits, hear);
+  if (!death) death = worker.await_exit(limits);
+  if (death) {
+    transcript.last_step = last_step_of(*death);
+    transcript.death = finding_of(*death, transcript.last_step);
   }
   return transcript;
 }
@@ -123,11 +105,10 @@ Finding shrink_crash(Job job, bool on_gpu, Finding crash) {
   return crash;
 }
 
-void run_each_in_own_child(Job job, Task task, const std::vector<std::string>& problems,
-                           VariantReport& variant) {
-  job.task = task;
-  for (const std::string& problem : problems) {
+void run_isolated_cases(Job job, VariantReport& variant) {
+  for (const auto& [task, problem] : std::exchange(variant.isolated_cases, {})) {
     if (!variant.findings.empty()) return;
+    job.task = task;
     job.options.problem = problem;
     Transcript transcript = run_job(job);
     variant.findings = std::move(transcript.pending);
@@ -165,8 +146,7 @@ void sanitize(Job job, VariantReport& variant) try {
 /// What needs further children, for a variant that its own has found nothing wrong with.
 void follow_up(const Job& job, VariantReport& variant) {
   const auto begun = std::chrono::steady_clock::now();
-  run_each_in_own_child(job, Task::cold, std::exchange(variant.cold_cases, {}), variant);
-  run_each_in_own_child(job, Task::count, std::exchange(variant.vast_cases, {}), variant);
+  run_isolated_cases(job, variant);
   if (job.options.sanitize && variant.on_gpu && variant.cases != 0 && variant.findings.empty()) {
     sanitize(job, variant);
   }
@@ -181,11 +161,6 @@ std::vector<std::string> extra_exports(const std::string& path) {
   std::erase(names, loader::kEntryPoint);
   std::ranges::sort(names);
   return names;
-}
-
-bool is_between_variants(const Step& step) {
-  return step.doing == "loading" || step.doing == "init" || step.doing == "shutdown" ||
-         step.doing == "unloading";
 }
 
 }  // namespace
@@ -239,7 +214,7 @@ std::vector<Finding> check_variants(const std::string& path, std::span<VariantRe
     std::ranges::move(transcript.plugin.findings, std::back_inserter(findings));
 
     std::optional<Finding>& death = transcript.death;
-    if (!death || variants.empty() || is_between_variants(transcript.last_step)) {
+    if (!death || variants.empty() || transcript.last_step.is_of_plugin) {
       if (death) findings.push_back(*death);
       while (!variants.empty()) conclude({.unchecked_reason = "the plugin did not start"});
     } else if (variants.size() == job.variants.size() || death->rule == Rule::hang) {

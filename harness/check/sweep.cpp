@@ -64,8 +64,10 @@ class Sweep {
       ++failed_cases_;
       (*sink_)(*finding);
     } else if (!lab_->on_gpu()) {
-      report.vast_cases = vast_cases(lab_->subject(), bases);
-      report.cold_cases = cold_cases();
+      add_cold_cases(report);
+      for (std::string& problem : vast_cases(lab_->subject(), bases)) {
+        report.isolated_cases.emplace_back(Task::count, std::move(problem));
+      }
     }
   }
 
@@ -80,15 +82,14 @@ class Sweep {
   };
 
   /// The dearest ordinary problem of each dtype, since a table is often for one of them.
-  [[nodiscard]] std::vector<std::string> cold_cases() const {
+  void add_cold_cases(VariantReport& report) const {
     std::set<AicfDtype> dtypes;
-    std::vector<std::string> cases;
+    auto& cases = report.isolated_cases;
     for (auto problem = ran_.rbegin(); problem != ran_.rend(); ++problem) {
       if (cost_of(**problem) <= kOrdinaryCost && dtypes.insert(first_dtype(**problem)).second) {
-        cases.insert(cases.end(), kColdStarts, text_of(**problem));
+        cases.insert(cases.end(), kColdStarts, {Task::cold, text_of(**problem)});
       }
     }
-    return cases;
   }
 
   /// A variant that counts its launches fails on whichever case comes next, so the case is no clue.
@@ -236,7 +237,7 @@ VariantReport sweep_variant(Subject& subject, const CheckOptions& options,
   report.failed_cases = sweep.failed_cases();
   if (options.problem.empty() && report.unchecked_reason.empty()) require_every_claim(report);
   if (report.cases == 0 && report.unchecked_reason.empty()) {
-    report.obstacle = Obstacle::no_case;
+    report.obstacle = planned.empty() && given.empty() ? Obstacle::no_case : Obstacle::declined;
     report.unchecked_reason = subject.refusal().empty()
                                   ? "no case was found that it accepts; give it samples"
                                   : "it accepted no case on " + subject.device().label() + ": " +

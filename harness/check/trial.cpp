@@ -323,10 +323,11 @@ TrialResult outcome_of(Lab& lab, const std::function<TrialResult()>& checks) {
     lab.subject().note_refusal(error.what());
     return {.ran = false};
   } catch (const PrepareFailure& failure) {
-    return {.finding = Finding{Rule::prepare, failure.what()}};
+    return {.finding = error_finding(Rule::prepare, failure.what())};
   } catch (const LaunchFailure& failure) {
-    return {.finding = Finding{Rule::launch, std::string("launch failed on a supported problem: ") +
-                                                 failure.what()}};
+    return {.finding =
+                error_finding(Rule::launch, std::string("launch failed on a supported problem: ") +
+                                                failure.what())};
   }
 }
 

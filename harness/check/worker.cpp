@@ -1,4 +1,4 @@
-// The child's side: the only code of the checker that has a plugin in its process.
+// The worker's side: the only code of the checker that has a plugin in its process.
 #include <aicf/base/error.hpp>
 #include <chrono>
 #include <cstdlib>
@@ -12,7 +12,6 @@
 #include "harness/check/sweep.hpp"
 #include "harness/check/targets.hpp"
 #include "harness/check/trial.hpp"
-#include "platform/child.hpp"
 #include "platform/cuda/driver.hpp"
 #include "platform/system.hpp"
 
@@ -39,7 +38,7 @@ bool threads_return_to(int count) {
 
 class Worker {
  public:
-  explicit Worker(Job job) : job_(std::move(job)) {}
+  Worker(Job job, core::WorkerChannel& parent) : parent_(&parent), job_(std::move(job)) {}
 
   void run() {
     try {
@@ -52,22 +51,27 @@ class Worker {
         case Task::count: begin_vast_case(); break;
       }
     } catch (const GpuFault& fault) {
-      send(topic::fault, fault.what());
-      std::_Exit(EXIT_FAILURE);
+      parent_->die_of_gpu_fault(fault.what());
     } catch (const base::Error& error) {
-      report({job_.task == Task::list ? Rule::load : Rule::init,
-              std::string(job_.task == Task::list ? "" : circumstance_) + error.what()});
+      report(
+          error_finding(job_.task == Task::list ? Rule::load : Rule::init,
+                        std::string(job_.task == Task::list ? "" : circumstance_) + error.what()));
+    } catch (const std::bad_alloc&) {
+      report({.rule = Rule::crash,
+              .message = "the checker ran out of memory",
+              .cause = Cause::machine});
     }
-    announce("unloading");
+    begin("unloading");
     ops_.unload_others();
-    send(topic::done, "");
   }
 
  private:
   void send(std::string_view topic, const std::string& text) const {
-    parent_.write(std::string(topic) + " " + text);
+    parent_->send(topic, core::fields_of({text}));
   }
-  void announce(const char* doing) const { send(topic::step, encode(Step{.doing = doing})); }
+  void begin(const char* doing) const {
+    announce(*parent_, {.doing = doing, .is_of_plugin = true});
+  }
   void report(const Finding& finding) const {
     send(topic::plugin, encode(PluginReport{.findings = {finding}}));
   }
@@ -82,13 +86,13 @@ class Worker {
   }
 
   [[nodiscard]] PluginPointer start() const {
-    announce("loading");
+    begin("loading");
     const auto library = loader::Library::open(job_.path);
     loader::HostSettings settings = settings_for(library->descriptor().name);
     settings.log = [](AicfLogLevel level, std::string_view text) {
       if (core::Log().wants(level)) core::Log()(level, text);
     };
-    announce("init");
+    begin("init");
     return std::make_shared<const loader::Plugin>(library, std::move(settings));
   }
 
@@ -96,14 +100,14 @@ class Worker {
   [[nodiscard]] PluginPointer start_as_survivor() const {
     PluginPointer first = start();
     PluginPointer second = start();
-    announce("shutdown");
+    begin("shutdown");
     first.reset();
     return second;
   }
 
   void stop(PluginPointer& plugin) {
     const std::string path = plugin->path();
-    announce("shutdown");
+    begin("shutdown");
     ops_.unload_others();
     plugin.reset();
     if (!platform::is_loaded(path)) return;
@@ -139,7 +143,7 @@ class Worker {
     if (const std::string reason = on_gpu ? checked->unavailable_reason() : ""; !reason.empty()) {
       throw base::Error(AICF_NOT_IMPLEMENTED, reason);
     }
-    return {checked, op, device, [this](const Step& step) { send(topic::step, encode(step)); }};
+    return {checked, op, device, [this](const Step& step) { announce(*parent_, step); }};
   }
 
   Subject subject_named(const PluginPointer& plugin, const std::string& id) {
@@ -164,7 +168,7 @@ class Worker {
                                   .gate_key = to_line(key)});
     }
     send(topic::plugin, encode(listing));
-    announce("shutdown");
+    begin("shutdown");
   }
 
   void ask_about_samples(const PluginPointer& plugin, const loader::VariantCopy& variant) {
@@ -199,14 +203,14 @@ class Worker {
     }
     circumstance_ = "after a shutdown, ";
     plugin = start();
-    announce("shutdown");
+    begin("shutdown");
   }
 
   void check_variants() {
     PluginPointer plugin = start_as_survivor();
     for (const std::string& id : job_.variants) {
       const auto begun = std::chrono::steady_clock::now();
-      announce("setting up");
+      announce(*parent_, {"setting up"});
       VariantReport result;
       try {
         Subject subject = subject_named(plugin, id);
@@ -219,6 +223,8 @@ class Worker {
         result.obstacle = error.obstacle;
       } catch (const base::Error& error) {
         result.unchecked_reason = error.what();
+      } catch (const std::bad_alloc&) {
+        result.unchecked_reason = "the checker ran out of memory";
       }
       result.seconds =
           std::chrono::duration<double>(std::chrono::steady_clock::now() - begun).count();
@@ -253,17 +259,18 @@ class Worker {
     std::_Exit(EXIT_SUCCESS);
   }
 
-  platform::LineToParent parent_;
+  core::WorkerChannel* parent_;
   Job job_;
-  OpFinder ops_{job_.options, [this] { announce("loading the other plugins, for its op"); }};
+  OpFinder ops_{job_.options,
+                [this] { announce(*parent_, {"loading the other plugins, for its op"}); }};
   const char* circumstance_ = "beside another instance, ";  // of a failure to start
 };
 
 }  // namespace
 
-void run_check_worker(const std::string& job) {
+void serve_check(core::WorkerChannel& parent) {
   platform::keep_freed_memory();
-  Worker(decode_job(job)).run();
+  parent.answer_next([&](core::Fields job) { Worker(read_job(job), parent).run(); });
 }
 
 }  // namespace aicf::harness

@@ -18,16 +18,17 @@ using Outcome = GateVerdict::Outcome;
 /// What the checker needs for all but its largest cases.
 constexpr size_t kRoomBytes = size_t{256} << 20;
 
-void check(const GateRequest& request, const platform::LineToParent& parent) {
+void check(const GateRequest& request, core::WorkerChannel& parent) {
   CheckOptions options = options_of(request);
   const PluginReport plugin = list_plugin(request.file, options);
-  if (!plugin.findings.empty()) {
-    return parent.write(to_line(GateVerdict{.reason = plugin.findings[0].message}));
-  }
+  if (!plugin.findings.empty()) throw base::Error(AICF_ERROR, plugin.findings[0].message);
   std::vector<VariantReport> variants = plugin.variants;
   std::erase_if(variants, [&](const VariantReport& variant) {
     return std::ranges::count(request.variants, variant.id) == 0;
   });
+  if (variants.size() != request.variants.size()) {
+    throw base::Error(AICF_ERROR, "the plugin's variants have changed since it was loaded");
+  }
 
   std::vector<Finding> findings = check_lifecycle(request.file, options);
   const auto verdict_on = [&](const VariantReport& variant) {
@@ -35,19 +36,20 @@ void check(const GateRequest& request, const platform::LineToParent& parent) {
   };
   // A failure may settle the matter. Any other verdict must wait for the plugin's own findings.
   const auto tell = [&](const VariantReport& variant) {
-    parent.write(variant.findings.empty() ? "" : to_line(verdict_on(variant)));
+    variant.findings.empty() ? parent.show_life() : send_verdict(parent, verdict_on(variant));
   };
   const auto run = [&] {
     std::ranges::move(check_variants(request.file, variants, options, tell),
                       std::back_inserter(findings));
   };
   run();
-  if (!request.problem.empty() && variants.at(0).obstacle == Obstacle::no_case) {
+  if (!request.problem.empty() && (variants.at(0).obstacle == Obstacle::no_case ||
+                                   variants.at(0).obstacle == Obstacle::declined)) {
     options.problem = request.problem;
     run();
   }
   for (const VariantReport& variant : variants) {
-    if (variant.findings.empty()) parent.write(to_line(verdict_on(variant)));
+    if (variant.findings.empty()) send_verdict(parent, verdict_on(variant));
   }
 }
 
@@ -84,16 +86,25 @@ CheckOptions options_of(const GateRequest& request) {
           .for_gate = settings_of(request, "*")};
 }
 
-void run_gate_child(const std::string& text) {
-  const GateRequest request = core::parse_gate_request(text);
-  const platform::LineToParent parent;
-  switch (request.task) {
-    case core::GateTask::kControl: parent.write(to_line(try_machine(request))); break;
-    case core::GateTask::kLoad: parent.write(to_line(try_opening(request, parent))); break;
-    case core::GateTask::kCheck: check(request, parent); break;
-    case core::GateTask::kVerify: serve_verifications(request, parent); break;
-  }
-  std::_Exit(EXIT_SUCCESS);  // the verdict is given, whatever the plugin has left running
+void send_verdict(core::WorkerChannel& parent, const GateVerdict& verdict) {
+  parent.send(core::kVerdictTopic, core::fields_of({to_line(verdict)}));
+}
+
+void serve_gate(core::WorkerChannel& parent) {
+  Verify verify;
+  const auto answer = [&](core::Fields fields) {
+    const GateRequest request = core::read_gate_request(fields);
+    switch (request.task) {
+      case core::GateTask::kControl: return send_verdict(parent, try_machine(request));
+      case core::GateTask::kLoad: return send_verdict(parent, try_opening(request, parent));
+      case core::GateTask::kCheck: return check(request, parent);
+      case core::GateTask::kVerify:
+        if (!verify) verify = make_verifier(request, parent);
+        return send_verdict(parent, verify(request));
+    }
+  };
+  while (parent.answer_next(answer)) continue;
+  std::_Exit(EXIT_SUCCESS);  // whatever the plugin has left running
 }
 
 }  // namespace aicf::harness

@@ -1,15 +1,18 @@
-// The child's side of the core's gate. core/gate/request.hpp says what it is asked.
+// The worker's side of the core's gate. core/gate/request.hpp says what it is asked.
 #pragma once
 
-#include <string>
+#include <functional>
 
 #include "core/gate/request.hpp"
+#include "core/gate/worker_process.hpp"
 #include "harness/check/check.hpp"
 
 namespace aicf::harness {
 
-/// The whole life of `aicf check --gate REQUEST`.
-[[noreturn]] void run_gate_child(const std::string& text);
+/// The whole life of the gate's worker.
+[[noreturn]] void serve_gate(core::WorkerChannel& parent);
+
+void send_verdict(core::WorkerChannel& parent, const core::GateVerdict& verdict);
 
 /// What the host gives the plugin of that name.
 loader::HostSettings settings_of(const core::GateRequest& request, std::string_view plugin);
@@ -17,9 +20,10 @@ loader::HostSettings settings_of(const core::GateRequest& request, std::string_v
 CheckOptions options_of(const core::GateRequest& request);
 
 /// Takes a library through its whole life.
-core::GateVerdict try_opening(const core::GateRequest& request,
-                              const platform::LineToParent& parent);
-/// Verifies problems until the parent lets go.
-void serve_verifications(const core::GateRequest& request, const platform::LineToParent& parent);
+core::GateVerdict try_opening(const core::GateRequest& request, core::WorkerChannel& parent);
+
+using Verify = std::function<core::GateVerdict(const core::GateRequest&)>;
+/// Starts the request's plugin, and returns what verifies its variants.
+Verify make_verifier(const core::GateRequest& request, core::WorkerChannel& parent);
 
 }  // namespace aicf::harness

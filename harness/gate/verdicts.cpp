@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/gate/build.hpp"
-#include "core/gate/examiner.hpp"
+#include "core/gate/client.hpp"
 #include "harness/check/targets.hpp"
 #include "loader/file_state.hpp"
 
@@ -23,8 +23,8 @@ core::GateVerdict::Outcome outcome_without_findings(const VariantReport& variant
     case Obstacle::unreached_claim: return kPassed;
     case Obstacle::no_op: return kNoOp;
     case Obstacle::no_reference: return kNoReference;
-    case Obstacle::no_case:
-      return core::blames_machine(variant.unchecked_reason) ? kUndecided : kNoCase;
+    case Obstacle::no_case: return kNoCase;
+    case Obstacle::declined: return kDeclined;
     default: return kUndecided;
   }
 }
@@ -40,7 +40,10 @@ core::GateVerdict gate_verdict_on(const VariantReport& variant,
   core::GateVerdict verdict{.name = variant.id, .fingerprint = variant.fingerprint};
   const std::span<const Finding> findings =
       variant.findings.empty() ? plugin_findings : variant.findings;
-  const auto finding = std::ranges::find_if(findings, is_harmful);
+  auto finding = std::ranges::find_if(findings, [](const Finding& candidate) {
+    return is_harmful(candidate) && candidate.cause == Cause::plugin;
+  });
+  if (finding == findings.end()) finding = std::ranges::find_if(findings, is_harmful);
   if (finding == findings.end()) {
     verdict.outcome = outcome_without_findings(variant);
     verdict.reason = variant.unchecked_reason;
@@ -50,9 +53,8 @@ core::GateVerdict gate_verdict_on(const VariantReport& variant,
   if (!finding->problem.empty()) {
     verdict.reason += fmt::format(", in {} {}", variant.op, finding->problem);
   }
-  if (!finding->killed_from_outside && !core::blames_machine(finding->message)) {
-    verdict.outcome = core::GateVerdict::Outcome::kFailed;
-  }
+  if (finding->cause == Cause::plugin) verdict.outcome = core::GateVerdict::Outcome::kFailed;
+  if (finding->cause == Cause::unknown) verdict.outcome = core::GateVerdict::Outcome::kError;
   verdict.hung_for = finding->rule == Rule::hang ? timeout : 0;
   return verdict;
 }
@@ -73,7 +75,7 @@ void remember_verdicts(const CheckReport& report, const CheckOptions& options) {
         control.device = gpu_for(options);
         verdict.device = core::Device::parse(control.device).model();
       }
-      core::Examiner(control, {}).weigh(verdict);
+      confirm_failure(verdict, control, {});
       verdicts.push_back(std::move(verdict));
     }
   }

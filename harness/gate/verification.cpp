@@ -58,28 +58,28 @@ std::optional<Finding> try_large(Lab& lab, const core::Problem& problem, uint32_
   if (!mismatch) return std::nullopt;
   return Finding{mismatch->unwritten ? Rule::unwritten : Rule::values, mismatch->describe()};
 } catch (const PrepareFailure& failure) {
-  return Finding{Rule::prepare, failure.what()};
+  return error_finding(Rule::prepare, failure.what());
 } catch (const LaunchFailure& failure) {
-  return Finding{Rule::launch, std::string("launch failed: ") + failure.what()};
+  return error_finding(Rule::launch, std::string("launch failed: ") + failure.what());
 }
 
 class VerificationServer {
  public:
-  VerificationServer(const core::GateRequest& request, const platform::LineToParent& parent)
+  VerificationServer(const core::GateRequest& request, core::WorkerChannel& parent)
       : parent_(&parent),
-        ops_(options_of(request), [this] { announce("loading the other plugins"); }),
+        ops_(options_of(request), [&parent] { parent.announce("loading the other plugins"); }),
         device_(&core::Device::parse(request.device.empty() ? "cpu" : request.device)),
         scope_(*device_) {
     loader::HostSettings settings = settings_of(request, "*");
-    settings.log = [&parent](AicfLogLevel, std::string_view) {  // it is not stuck
-      parent.write(to_line(GateVerdict{.name = "*", .reason = "its `init`"}));
-    };
+    settings.log = [&parent](AicfLogLevel, std::string_view) { parent.show_life(); };
+    parent.announce("its `init`");
     plugin_ = std::make_shared<loader::Plugin>(loader::Library::open(request.file), settings);
   }
 
-  GateVerdict verify(const core::ProblemRequest& request) {
+  GateVerdict verify(const core::GateRequest& request) {
+    if (request.variants.empty()) return {.outcome = GateVerdict::Outcome::kPassed};
     const auto loaded =
-        std::ranges::find(plugin_->variants(), request.variant, &loader::VariantCopy::id);
+        std::ranges::find(plugin_->variants(), request.variants[0], &loader::VariantCopy::id);
     if (loaded == plugin_->variants().end() ||
         loaded->descriptor.fingerprint != request.fingerprint) {
       return {.outcome = GateVerdict::Outcome::kRefused};
@@ -93,23 +93,16 @@ class VerificationServer {
         report_.findings = {{Rule::crash, "the GPU faulted: " + fault}};
       }
     }
-    GateVerdict verdict = gate_verdict_on(report_, {}, 0);
-    if (verdict.outcome == GateVerdict::Outcome::kUndecided) verdict.name.clear();  // no step
-    return verdict;
+    return gate_verdict_on(report_, {}, 0);
   }
 
  private:
-  void announce(const std::string& doing) const {
-    parent_->write(to_line(
-        GateVerdict{.name = report_.id, .fingerprint = report_.fingerprint, .reason = doing}));
-  }
-
-  void run(const loader::VariantCopy& loaded, const core::ProblemRequest& request) {
+  void run(const loader::VariantCopy& loaded, const core::GateRequest& request) {
     const std::shared_ptr<const core::Op> op = ops_.find(plugin_, loaded.descriptor.op);
     if (op == nullptr) throw base::Error(AICF_ERROR, "no plugin defines its op any more");
     Subject subject(std::make_shared<core::LoadedVariant>(plugin_, loaded), op, *device_,
-                    [this](const Step& step) { announce(step.doing); });
-    const core::Problem problem = subject.parse(request.sample);
+                    [this](const Step& step) { announce(*parent_, step); });
+    const core::Problem problem = subject.parse(request.problem);
     Lab lab(subject, 0, false);
     std::optional<Finding> finding;
     try {
@@ -131,7 +124,7 @@ class VerificationServer {
     report_.findings = {*finding};
   }
 
-  const platform::LineToParent* parent_;
+  core::WorkerChannel* parent_;
   VariantReport report_;
   OpFinder ops_;
   const core::Device* device_;
@@ -141,17 +134,10 @@ class VerificationServer {
 
 }  // namespace
 
-void serve_verifications(const core::GateRequest& request,
-                         const platform::LineToParent& parent) try {
-  const platform::LineFromParent from_parent;
+Verify make_verifier(const core::GateRequest& request, core::WorkerChannel& parent) {
   platform::keep_freed_memory();
-  VerificationServer server(request, parent);
-  parent.write(to_line(GateVerdict{.outcome = GateVerdict::Outcome::kPassed}));
-  while (const std::optional<std::string> line = from_parent.read()) {
-    parent.write(to_line(server.verify(core::parse_problem_request(*line))));
-  }
-} catch (const base::Error& error) {
-  parent.write(to_line(GateVerdict{.reason = error.what()}));
+  return std::bind_front(&VerificationServer::verify,
+                         std::make_shared<VerificationServer>(request, parent));
 }
 
 }  // namespace aicf::harness

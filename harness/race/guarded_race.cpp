@@ -35,9 +35,9 @@ class GuardedRace {
   RaceResult run() {
     while (!field_.empty()) {
       result_.winners = {};
-      const std::variant<RaceResult, Accident> ending = hold(field_);
-      if (const auto* accident = std::get_if<Accident>(&ending)) {
-        investigate(*accident);
+      const std::variant<RaceResult, RaceCrash> ending = hold(field_);
+      if (const auto* crash = std::get_if<RaceCrash>(&ending)) {
+        investigate(*crash);
         continue;
       }
       take(std::get<RaceResult>(ending));
@@ -50,7 +50,7 @@ class GuardedRace {
  private:
   using Field = std::vector<size_t>;
 
-  std::variant<RaceResult, Accident> hold(const Field& field) {
+  std::variant<RaceResult, RaceCrash> hold(const Field& field) {
     std::vector<Runner> runners;
     for (const size_t runner : field) runners.push_back(runners_[runner]);
     if (options_.child && context_.gate_level() != loader::GateLevel::kOff &&
@@ -96,9 +96,9 @@ class GuardedRace {
   }
 
   /// One kernel may die of what another did, so only a death in a race of its own is proof.
-  void investigate(const Accident& accident) {
+  void investigate(const RaceCrash& crash) {
     Field suspects;
-    for (const size_t place : accident.suspects) suspects.push_back(field_.at(place));
+    for (const size_t place : crash.suspects) suspects.push_back(field_.at(place));
     Field foreign = field_;
     std::erase_if(foreign, [&](size_t runner) { return !is_foreign(runners_[runner]); });
     Field at_work = foreign;
@@ -108,8 +108,8 @@ class GuardedRace {
     std::ranges::stable_partition(order,
                                   [&](size_t one) { return std::ranges::count(at_work, one); });
     for (const size_t runner : order) {
-      const std::variant<RaceResult, Accident> alone = hold({runner});
-      if (const auto* again = std::get_if<Accident>(&alone)) {
+      const std::variant<RaceResult, RaceCrash> alone = hold({runner});
+      if (const auto* again = std::get_if<RaceCrash>(&alone)) {
         if (!again->suspects.empty()) bar(runner, "it " + again->what);
         return exclude(runner, Outcome::crashed, "it " + again->what);
       }
@@ -120,7 +120,7 @@ class GuardedRace {
       }
     }
     for (const size_t runner : at_work.empty() ? foreign : at_work) {
-      exclude(runner, Outcome::crashed, "a race with it " + accident.what + ", but not one alone");
+      exclude(runner, Outcome::crashed, "a race with it " + crash.what + ", but not one alone");
     }
   }
 

@@ -43,6 +43,11 @@ constexpr bool is_fault(Outcome outcome) {
   return outcome == Outcome::wrong || outcome == Outcome::barred || outcome == Outcome::crashed;
 }
 
+/// Whether it went wrong at all, by whoever's fault.
+constexpr bool is_failure(Outcome outcome) {
+  return is_fault(outcome) || outcome == Outcome::failed;
+}
+
 /// Back-to-back launches by one entrant, timed as one.
 struct Heat {
   size_t entrant = 0;

@@ -1,7 +1,4 @@
-// The parent sends a race as one line. The child answers with lines that begin with a topic.
 #include "harness/race/race_child.hpp"
-
-#include <fmt/core.h>
 
 #include <aicf/base/error.hpp>
 #include <cstdlib>
@@ -10,7 +7,6 @@
 #include "core/store/line_format.hpp"
 #include "formats/text.hpp"
 #include "harness/check/op_finder.hpp"
-#include "loader/locations.hpp"
 #include "platform/file.hpp"
 
 namespace aicf::harness {
@@ -18,23 +14,10 @@ namespace {
 
 using core::append_fields;
 using core::Fields;
+using core::number_text;
 using formats::real_text;
 
-constexpr std::string_view kAtWork = "at work";  // the indices of some runners
-constexpr std::string_view kAlive = "alive";
-constexpr std::string_view kResult = "result";
-constexpr std::string_view kError = "error";  // a status and a message
-constexpr std::string_view kLost = "lost";    // how the device was lost
-
-template <class Number>
-Number next(Fields& fields) {
-  return fields.number<Number>(fields.raw());
-}
-
-template <class Integer>
-std::string whole(Integer value) {
-  return std::to_string(static_cast<int64_t>(value));
-}
+constexpr std::string_view kResultTopic = "result";
 
 void append_plugin(std::string& line, const loader::Plugin& plugin) {
   append_fields(line, {plugin.library()->file_for_child(), plugin.options_json(),
@@ -45,53 +28,51 @@ void append_plugin(std::string& line, const loader::Plugin& plugin) {
 void append_problem(std::string& line, const Runner& runner) {
   const core::Op& op = runner.problem->op();
   append_plugin(line, op.plugin() != nullptr ? *op.plugin() : runner.variant->plugin());
-  const std::vector<std::string> words = formats::to_words(runner.problem->spec());
-  append_fields(line, {op.name(), whole(words.size())});
-  for (const std::string& word : words) append_fields(line, {word});
+  append_fields(line, {op.name()});
+  core::append_list(line, formats::to_words(runner.problem->spec()));
 }
 
-std::string order_for(const core::Context& context, std::span<const Runner> runners,
-                      const TimerOptions& options, Purpose purpose) {
+std::string request_for(const core::Context& context, std::span<const Runner> runners,
+                        const TimerOptions& options, Purpose purpose) {
   std::string line;
   append_fields(line, {context.registry()->manifest().folder, context.cache_folder(),
                        runners.front().problem->device().name(), real_text(options.seconds),
-                       std::to_string(options.seed), whole(purpose),
+                       std::to_string(options.seed), number_text(purpose),
                        std::to_string(context.policy().workspace_limit)});
   for (const Runner& runner : runners) {
     append_plugin(line, runner.variant->plugin());
     append_fields(line, {runner.variant->id(), runner.variant->descriptor().fingerprint});
     append_problem(line, runner);
-    append_fields(line, {whole(runner.entrant.side), real_text(runner.entrant.feared_seconds),
-                         whole(runner.entrant.followed)});
+    append_fields(line, {number_text(runner.entrant.side), real_text(runner.entrant.feared_seconds),
+                         number_text(runner.entrant.followed)});
   }
-  return line + "\n";
+  return line;
 }
 
-std::string to_line(const RaceResult& result) {
+std::string to_fields(const RaceResult& result) {
   const auto cell = [](std::optional<double> seconds) { return real_text(seconds.value_or(-1)); };
   std::string line;
-  append_fields(line, {kResult});
   for (const Standing& standing : result.standings) {
     const Overheads& overheads = standing.overheads;
     append_fields(line,
-                  {whole(standing.outcome), real_text(standing.seconds), real_text(standing.spread),
-                   whole(standing.rounds), standing.reason, cell(overheads.compile),
-                   cell(overheads.first_call), cell(overheads.host)});
+                  {number_text(standing.outcome), real_text(standing.seconds),
+                   real_text(standing.spread), number_text(standing.rounds), standing.reason,
+                   cell(overheads.compile), cell(overheads.first_call), cell(overheads.host)});
   }
   return line;
 }
 
 RaceResult read_result(Fields& fields, std::span<const Runner> runners) {
   const auto cell = [&] {
-    const auto seconds = next<double>(fields);
+    const auto seconds = fields.number<double>();
     return seconds < 0 ? std::nullopt : std::optional(seconds);
   };
   RaceResult result;
   for (const Runner& runner : runners) {
-    result.standings.push_back({static_cast<Outcome>(next<int>(fields)),
-                                next<double>(fields),
-                                next<double>(fields),
-                                next<size_t>(fields),
+    result.standings.push_back({fields.choice<Outcome>(),
+                                fields.number<double>(),
+                                fields.number<double>(),
+                                fields.number<size_t>(),
                                 fields.text(),
                                 {cell(), cell(), cell()}});
     if (result.standings.back().outcome == Outcome::won) {
@@ -103,36 +84,25 @@ RaceResult read_result(Fields& fields, std::span<const Runner> runners) {
 
 class RaceServer {
  public:
-  void serve() {
-    while (const std::optional<std::string> line = from_parent_.read()) {
-      try {
-        parent_.write(to_line(hold_race(Fields(*line))));
-      } catch (const base::Error& error) {
-        send({kError, whole(error.status()), error.what()});
-      } catch (const DeviceLost& error) {
-        return send({kLost, error.what()});
-      }
-    }
+  explicit RaceServer(core::WorkerChannel& parent) : parent_(&parent) {}
+
+  void answer(Fields request) try {
+    parent_->send(kResultTopic, to_fields(hold_race(request)));
+  } catch (const DeviceLost& error) {
+    parent_->die_of_gpu_fault(error.what());
   }
 
  private:
   using PluginPointer = std::shared_ptr<const loader::Plugin>;
 
-  void send(std::initializer_list<std::string_view> fields) const {
-    std::string line;
-    append_fields(line, fields);
-    parent_.write(line);
-  }
-
   /// Waking the parent disturbs a CPU's times, so it hears only news, or else once a second.
-  void announce(std::vector<size_t> entrants) {
-    std::ranges::sort(entrants);
-    if (entrants == at_work_ && steady_seconds() < announced_ + 1) return;
-    std::string line;
-    append_fields(line, {kAtWork});
-    for (const size_t entrant : entrants) append_fields(line, {whole(entrant)});
-    parent_.write(line);
-    at_work_ = std::move(entrants);
+  void announce(std::vector<size_t> runners) {
+    std::ranges::sort(runners);
+    if (runners == at_work_ && steady_seconds() < announced_ + 1) return;
+    std::string details;
+    for (const size_t runner : runners) append_fields(details, {number_text(runner)});
+    parent_->announce("the race", details);
+    at_work_ = std::move(runners);
     announced_ = steady_seconds();
   }
 
@@ -169,8 +139,7 @@ class RaceServer {
                                     std::map<std::string, core::Problem>& known) {
     const PluginPointer plugin = read_plugin(fields);
     const std::string name = fields.text();
-    std::vector<std::string> words(next<size_t>(fields));
-    for (std::string& word : words) word = fields.text();
+    const std::vector<std::string> words = fields.list();
     const std::shared_ptr<const core::Op> op = op_at_hand(plugin, name);
     if (!op) throw base::Error(AICF_ERROR, "no plugin defines " + name + " any more");
     const formats::ProblemSpec spec = formats::parse_problem(name, words);
@@ -183,27 +152,28 @@ class RaceServer {
     settings_.manifest_folder = fields.text();
     settings_.cache_folder = fields.text();
     const core::Device& device = core::Device::parse(fields.text());
-    const TimerOptions options{.seconds = next<double>(fields), .seed = next<uint64_t>(fields)};
-    const auto purpose = static_cast<Purpose>(next<int>(fields));
-    const auto workspace_limit = next<uint64_t>(fields);
+    const TimerOptions options{.seconds = fields.number<double>(),
+                               .seed = fields.number<uint64_t>()};
+    const auto purpose = fields.choice<Purpose>();
+    const auto workspace_limit = fields.number<uint64_t>();
 
     std::vector<std::shared_ptr<const core::LoadedVariant>> variants;
     std::map<std::string, core::Problem> problems;
     std::vector<Runner> runners;
     while (!fields.rest().empty()) {
       variants.push_back(read_variant(fields));
-      runners.push_back({.variant = variants.back().get(),
-                         .problem = &read_problem(fields, device, problems),
-                         .entrant = {static_cast<Side>(next<int>(fields)), next<double>(fields),
-                                     next<int>(fields) != 0}});
+      runners.push_back(
+          {.variant = variants.back().get(),
+           .problem = &read_problem(fields, device, problems),
+           .entrant = {fields.choice<Side>(), fields.number<double>(), fields.choice<bool>()}});
     }
     return race_here(runners, options, workspace_limit, purpose,
-                     [this](std::vector<size_t> entrants) { announce(std::move(entrants)); });
+                     [this](std::vector<size_t> at_work) { announce(std::move(at_work)); });
   }
 
-  platform::LineToParent parent_;
-  platform::LineFromParent from_parent_;
-  loader::HostSettings settings_{.log = [this](AicfLogLevel, std::string_view) { send({kAlive}); }};
+  core::WorkerChannel* parent_;
+  loader::HostSettings settings_{
+      .log = [this](AicfLogLevel, std::string_view) { parent_->show_life(); }};
   std::map<std::string, PluginPointer> plugins_;
   std::vector<size_t> at_work_;
   double announced_ = 0;
@@ -213,51 +183,28 @@ class RaceServer {
 
 std::shared_ptr<RaceChild> new_child() { return std::make_shared<RaceChild>(); }
 
-std::variant<RaceResult, Accident> RaceChild::race(const core::Context& context,
-                                                   std::span<const Runner> runners,
-                                                   const TimerOptions& options, Purpose purpose) {
+std::variant<RaceResult, RaceCrash> RaceChild::race(const core::Context& context,
+                                                    std::span<const Runner> runners,
+                                                    const TimerOptions& options, Purpose purpose) {
   const double patience =
       runners.front().problem->time_limit(context.registry()->manifest().gate_timeout) +
       options.seconds * static_cast<double>(runners.size());
-  const platform::ChildCommand command{
-      .arguments = {loader::command_path(), "check", "--race-child"},
-      .patience = platform::ChildCommand::Seconds(patience),
-      .listens = true};
-  if (!child_ || child_->end()) child_ = std::make_unique<platform::Child>(command);
-  child_->write(order_for(context, runners, options, purpose));
-
-  Accident accident;
-  std::optional<RaceResult> result;
-  const std::optional<platform::ChildEnd> end =
-      platform::listen_to(*child_, command, [&](std::string_view line) {
-        Fields fields(line);
-        const std::string topic = fields.text();
-        if (topic == kAtWork) {
-          accident.suspects.clear();
-          while (!fields.rest().empty()) accident.suspects.push_back(next<size_t>(fields));
-        } else if (topic == kError) {
-          const auto status = static_cast<Status>(next<int>(fields));
-          throw base::Error(status, fields.text());
-        } else if (topic == kLost) {
-          accident.what = "brought the GPU's context down: " + fields.text();
-        } else if (topic == kResult) {
-          result = read_result(fields, runners);
-        }
-        return !result;
-      });
-  if (result) return std::move(*result);
-  child_ = nullptr;
-  if (end->killed_from_outside()) throw base::Error(AICF_ERROR, "the race " + end->describe());
-  if (accident.what.empty()) accident.what = end->describe();
-  if (end->kind == platform::ChildEnd::Kind::timed_out) {
-    accident.what += fmt::format(" within {:.0f} s", patience);
+  RaceResult result;
+  const std::optional<core::WorkerDeath> death = worker_.ask(
+      request_for(context, runners, options, purpose), {.silence = patience},
+      [&](std::string_view /*topic*/, Fields fields) { result = read_result(fields, runners); });
+  if (!death) return result;
+  if (death->end.killed_from_outside()) throw base::Error(AICF_ERROR, "the race " + death->how());
+  RaceCrash crash{death->how(), {}};
+  for (Fields details(death->details); !details.rest().empty();) {
+    crash.suspects.push_back(details.number<size_t>());
   }
-  return accident;
+  return crash;
 }
 
-void run_race_child() {
-  RaceServer child;
-  child.serve();
+void serve_races(core::WorkerChannel& parent) {
+  RaceServer server(parent);
+  while (parent.answer_next([&](Fields request) { server.answer(request); })) continue;
   std::_Exit(EXIT_SUCCESS);  // whatever a plugin has left running
 }
 

@@ -139,8 +139,7 @@ std::optional<Challenge> Judge::race(const core::Context& context, const Change&
   }
   Challenge challenge{bench_runners(context, problem, runners, timer), std::nullopt};
   for (const VariantResult& variant : challenge.against_others.variants) {
-    const Outcome outcome = variant.standing.outcome;
-    if (variant.side == Side::contenders && (is_fault(outcome) || outcome == Outcome::failed)) {
+    if (variant.side == Side::contenders && is_failure(variant.standing.outcome)) {
       unproven_.insert(variant.id);
     }
   }

@@ -59,16 +59,6 @@ Event::Event(bool timed) : event_(create("cuEventCreate", "cuEventDestroy_v2", t
 
 void Event::record(Stream stream) const { call("cuEventRecord", get(), stream); }
 
-void Event::hold_back(Stream stream) const { call("cuStreamWaitEvent", stream, get(), 0U); }
-
-void Event::synchronize() const { call("cuEventSynchronize", get()); }
-
-bool Event::has_happened() const {
-  const Result result = try_call("cuEventQuery", get());
-  if (result != kNotReady) check(result, "cuEventQuery");
-  return result == kSuccess;
-}
-
 double Event::microseconds_since(const Event& start) const {
   float milliseconds = 0;
   call("cuEventElapsedTime", &milliseconds, start.get(), get());

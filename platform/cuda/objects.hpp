@@ -63,10 +63,6 @@ class Event {
   explicit Event(bool timed = true);
 
   void record(Stream stream) const;
-  /// Makes `stream` wait for the work before the last `record`.
-  void hold_back(Stream stream) const;
-  void synchronize() const;
-  [[nodiscard]] bool has_happened() const;
   [[nodiscard]] double microseconds_since(const Event& start) const;
   [[nodiscard]] Handle get() const { return event_.get(); }
 

@@ -7,6 +7,7 @@
 #include "core/dispatch/dispatcher.hpp"
 #include "platform/cuda/objects.hpp"
 #include "rig.hpp"
+#include "support/events.hpp"
 
 namespace aicf::test {
 namespace {
@@ -247,11 +248,11 @@ TEST_CASE_FIXTURE(GpuRig, "calls in one capture share a workspace, unless their 
   {
     const platform::cuda::Graph graph(main.stream.get(), [&] {
       fork.record(main.stream.get());
-      fork.hold_back(side.stream.get());
+      wait_on(side.stream.get(), fork);
       for (int i = 0; i < 3; ++i) main.run(*this);
       side.run(*this);
       join.record(side.stream.get());
-      join.hold_back(main.stream.get());
+      wait_on(main.stream.get(), join);
     });
     CHECK(context->dispatcher().workspace_bytes() == 2 * main.bytes());
     main.fill(1);
@@ -274,10 +275,10 @@ TEST_CASE_FIXTURE(GpuRig, "streams that get the same handle in turn share no wor
     fork.record(trunk);
     for (const Job& job : jobs) {
       const platform::cuda::OwnedStream branch;
-      fork.hold_back(branch.get());
+      wait_on(branch.get(), fork);
       CHECK(job.run(*this, branch.get()).message == "");
       join.record(branch.get());
-      join.hold_back(trunk);
+      wait_on(trunk, join);
     }
   };
   jobs[0].fill(1);
@@ -348,7 +349,7 @@ TEST_CASE_FIXTURE(GpuRig, "release waits for queued work, and never runs within 
   const platform::cuda::Event done(false);
   std::atomic<int> releases = 0;
   copier->on_release = [&] {
-    if (releases++ == 0) CHECK(done.has_happened());
+    if (releases++ == 0) CHECK(has_happened(done));
   };
   start();
   job.run(*this);

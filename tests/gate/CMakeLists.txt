@@ -10,7 +10,7 @@ if(NOT WIN32)
   add_dependencies(suspect dependent_suspect)
 endif()
 
-aicf_add_test(gate SOURCES gate_test.cpp LIBRARIES aicf DEPENDS aicf_cli cpu suspect)
+aicf_add_test(gate SOURCES gate_test.cpp worker_test.cpp LIBRARIES aicf DEPENDS aicf_cli cpu suspect)
 aicf_add_test(trust SOURCES trust_test.cpp LIBRARIES aicf Threads::Threads DEPENDS aicf_cli suspect)
 if(AICF_CUDA)
   aicf_add_test(gate_gpu GPU SOURCES gpu_test.cpp LIBRARIES aicf

@@ -135,9 +135,11 @@ TEST_CASE("a variant that cannot be checked stays out, unless its op has no refe
 TEST_CASE("a failure that the machine caused is not remembered") {
   Host host;
   host.drop("none");
-  {
-    const ScopedVariable scarce("SUSPECT_LACKS_MEMORY", "1");
-    CHECK(host.start_checked() == Mentions{"the gate could not decide"});
+  for (const auto& [place, reason] : {std::pair{"launch", "the gate could not decide"},
+                                      {"prepare", "the gate could not decide"},
+                                      {"prepare, which declines", "could not be checked"}}) {
+    const ScopedVariable scarce("SUSPECT_LACKS_MEMORY", place);
+    CHECK(host.start_checked() == Mentions{reason});
   }
   CHECK(host.start_checked() == kBothServe);
 
@@ -153,6 +155,14 @@ TEST_CASE("a failure that the machine caused is not remembered") {
   CHECK(host.start() == Mentions{"the gate could not decide"});
   host.start();
   CHECK(host.examined());
+}
+
+TEST_CASE("an error on a vast problem fails the check, unless memory ran out") {
+  Host host;
+  host.drop("first_only vast_fails");
+  CHECK(host.start_checked() == Mentions{"failed its check: [overflow] launch failed"});
+  host.drop("first_only vast_lacks_memory");
+  CHECK(host.start_checked() == kBothServe);
 }
 
 TEST_CASE("of a plugin built from sources, only what changed is checked, and only that is lost") {

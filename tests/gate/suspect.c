@@ -3,6 +3,7 @@
  * the files first.src and second.src beside the manifest, and each of those holds a fault.
  * "first_only" spares the second variant, and "only_at=N" spares every other length. */
 #include <aicf/abi.h>
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -62,6 +63,9 @@ static const char* faults_at(const Kernel* kernel, int64_t count) {
   return only == NULL || strtoll(only + 8, NULL, 10) == count ? kernel->faults : "";
 }
 
+/* The first length that the checker tries on sparse memory, and none of its ordinary ones. */
+static int is_vast(int64_t count) { return count > (1 << 20) + 1000 && count < (1 << 20) + 2000; }
+
 static AicfPriority AICF_CALL supported(void* user_data, const AicfCall* call) {
   const Kernel* kernel = user_data;
   const AicfTensorDesc* x = call->inputs[0];
@@ -71,12 +75,33 @@ static AicfPriority AICF_CALL supported(void* user_data, const AicfCall* call) {
   step(kernel->faults, "supported_");
   /* Few cases fit it, so that its check is quick. */
   if (x->dtype == AICF_F32 && x->ndim == 1 && x->contiguous && call->outputs[0]->contiguous &&
-      takes_length && (count < 20000 || count == 1000033) &&
+      takes_length &&
+      (count < 20000 || count == 1000033 ||
+       (is_vast(count) && strstr(kernel->faults, "vast_") != NULL)) &&
       strstr(kernel->faults, "takes_nothing") == NULL) {
     return AICF_PRIORITY_GENERIC;
   }
   snprintf(call->message, call->message_size, "needs something else");
   return AICF_UNSUPPORTED;
+}
+
+/* The variable stands for a machine that is full for now, and says where that shows. */
+static int lacks_memory_in(const char* place) {
+  const char* places = getenv("SUSPECT_LACKS_MEMORY");
+  return places != NULL && strcmp(places, place) == 0;
+}
+
+/* In words that say nothing of the cause. */
+static AicfStatus refuse(const AicfCall* call, AicfStatus status) {
+  snprintf(call->message, call->message_size, "error 17");
+  return status;
+}
+
+static AicfStatus AICF_CALL prepare(void* user_data, const AicfCall* call, void** state) {
+  (void)user_data;
+  *state = NULL;
+  if (lacks_memory_in("prepare")) return refuse(call, AICF_ERROR);
+  return lacks_memory_in("prepare, which declines") ? refuse(call, AICF_NOT_IMPLEMENTED) : AICF_OK;
 }
 
 static AicfStatus AICF_CALL launch(void* user_data, const AicfCall* call) {
@@ -87,9 +112,10 @@ static AicfStatus AICF_CALL launch(void* user_data, const AicfCall* call) {
   const char* faults = faults_at(kernel, count);
   const int is_wrong = strstr(faults, "wrong") != NULL;
   step(faults, "launch_");
-  if (getenv("SUSPECT_LACKS_MEMORY") != NULL) {
-    snprintf(call->message, call->message_size, "out of memory");
-    return AICF_ERROR;
+  if (lacks_memory_in("launch")) return refuse(call, AICF_ERROR);
+  if (is_vast(count)) {
+    if (strstr(faults, "vast_lacks_memory") != NULL) errno = ENOMEM;
+    return refuse(call, AICF_ERROR);
   }
   for (int64_t i = 0; i < count; ++i) out[i] = x[i] < 0 && !is_wrong ? 0 : x[i];
   if (strstr(faults, "remembers") != NULL && count < kRemembered) {
@@ -159,7 +185,8 @@ static AicfStatus AICF_CALL init(const AicfHost* host, const AicfInstance** inst
                                           .fingerprint = kernel->source,
                                           .user_data = kernel,
                                           .supported = supported,
-                                          .launch = launch};
+                                          .launch = launch,
+                                          .prepare = prepare};
     made->variants[i] = &kernel->variant;
   }
   made->instance = (AicfInstance){.struct_size = AICF_INSTANCE_SIZE,

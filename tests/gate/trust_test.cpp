@@ -156,15 +156,17 @@ TEST_CASE("a variant that takes only a shape that the checker lacks is checked o
   CHECK(server_of(core::Context(host.options(false)), 12347) == Mentions{"is barred: [values]"});
 }
 
-TEST_CASE("a variant does not serve while the machine keeps it from being proven") {
+TEST_CASE("a full machine keeps a right variant from serving, but not for good") {
   Host host;
   host.drop("none");
-  {
-    const ScopedVariable scarce("SUSPECT_LACKS_MEMORY", "1");
-    CHECK(server_of(core::Context(host.options(false)), 100) ==
-          Mentions{"could not be proven right"});
+  for (const int length : {100, 101}) {  // first in its check, and then in a verification
+    {
+      const ScopedVariable scarce("SUSPECT_LACKS_MEMORY", "launch");
+      CHECK(server_of(core::Context(host.options(false)), length) ==
+            Mentions{"could not be proven right: [launch]"});
+    }
+    CHECK(server_of(core::Context(host.options(false)), length) == kFirst);
   }
-  CHECK(server_of(core::Context(host.options(false)), 100) == kFirst);
 }
 
 #ifndef _WIN32

@@ -3,7 +3,6 @@
 #include "harness/check/axes.hpp"
 #include "harness/check/edits.hpp"
 #include "harness/check/error_map.hpp"
-#include "platform/child.hpp"
 #include "support.hpp"
 
 namespace aicf::test {
@@ -51,26 +50,6 @@ TEST_CASE("the map shows wrong, right and uncompared cells") {
   CHECK(map[2] == ".?X");
   CHECK(error_map("out", std::vector<int64_t>{5000, 100003}, {}, {}).size() <= 13);
 }
-
-#ifndef _WIN32  // a POSIX shell; the gallery has children that crash and hang everywhere
-using platform::ChildEnd;
-
-platform::ChildEnd run_shell(const char* script, std::vector<std::string>& lines,
-                             double patience = 60) {
-  return platform::run_child(
-      {{"/bin/sh", "-c", script}, {"GREETING=hello"}, std::chrono::duration<double>(patience)},
-      [&](std::string_view line) { lines.emplace_back(line); });
-}
-
-TEST_CASE("a child's last words arrive, however it ends") {
-  std::vector<std::string> lines;
-  CHECK(run_shell("echo $GREETING", lines).clean());
-  CHECK(run_shell("echo two; exit 3", lines).describe() == Mentions{"exit code 3"});
-  CHECK(run_shell("echo three; kill -9 $$", lines).kind == platform::ChildEnd::Kind::crashed);
-  CHECK(lines == std::vector<std::string>{"hello", "two", "three"});
-  CHECK(run_shell("exec sleep 60 >&-", lines, 0.2).kind == platform::ChildEnd::Kind::timed_out);
-}
-#endif
 
 TEST_CASE("a variant that ran no case has not passed") {
   CHECK(VariantReport{.cases = 0}.verdict() == Verdict::not_checked);

@@ -5,6 +5,7 @@
 #include "core/model/device.hpp"
 #include "platform/cuda/objects.hpp"
 #include "rig.hpp"
+#include "support/events.hpp"
 
 namespace aicf::test {
 namespace {
@@ -121,9 +122,9 @@ TEST_CASE("a build stays loaded until its queued work has finished, and holds up
   std::this_thread::sleep_for(std::chrono::milliseconds(600));  // the reclaimer has been round
   platform::cuda::fill_async(scratch.data(), 0, scratch.size(), other.get());
   CHECK(Usage::now().builds == 1);
-  CHECK_FALSE(finished.has_happened());
+  CHECK_FALSE(has_happened(finished));
   CHECK(comes_to_have_builds(0));
-  CHECK(finished.has_happened());
+  CHECK(has_happened(finished));
   CHECK(slow.result() == "plus");
 }
 

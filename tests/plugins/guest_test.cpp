@@ -9,11 +9,12 @@
 #include "core/dispatch/dispatcher.hpp"
 #include "platform/cuda/objects.hpp"
 #include "plugins/runner.hpp"
+#include "support/events.hpp"
 
 namespace aicf::test {
 namespace {
 
-namespace driver = core::cuda;
+namespace driver = platform::cuda;
 
 constexpr const char* kWaitPtx = R"(
 .version 7.0
@@ -53,7 +54,7 @@ class PostedReceive {
   PostedReceive& operator=(const PostedReceive&) = delete;
 
   /// It is not, once anything has waited for the device.
-  [[nodiscard]] bool is_pending() const { return !ended_.has_happened(); }
+  [[nodiscard]] bool is_pending() const { return !has_happened(ended_); }
 
  private:
   driver::Module module_{kWaitPtx};

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <memory>
 
-namespace aicf::harness {
+namespace aicf::platform {
 
 /// Touching a part that was not opened is a fault. Each function throws base::Error if the system
 /// lacks memory or address space. A GPU must be current, for the destructor too.
@@ -27,4 +27,4 @@ class AddressRange {
   virtual void open_as_scratch(size_t offset, size_t bytes) = 0;
 };
 
-}  // namespace aicf::harness
+}  // namespace aicf::platform

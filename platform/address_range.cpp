@@ -1,10 +1,10 @@
-#include "harness/data/address_range.hpp"
+#include "platform/address_range.hpp"
 
 #include <aicf/base/error.hpp>
 #include <aicf/base/portable.hpp>
+#include <algorithm>
 #include <map>
 
-#include "harness/data/placement.hpp"
 #include "platform/cuda/driver.hpp"
 
 #ifdef _WIN32
@@ -13,13 +13,12 @@
 #include <sys/mman.h>
 #endif
 
-namespace aicf::harness {
+namespace aicf::platform {
 namespace {
 
 void require(bool succeeded, size_t bytes) {
   if (succeeded) return;
-  throw base::Error(AICF_ERROR,
-                    "out of memory: cannot map " + describe_bytes(static_cast<double>(bytes)));
+  throw base::Error(AICF_ERROR, "out of memory: cannot map " + std::to_string(bytes) + " bytes");
 }
 
 class HostRange : public AddressRange {
@@ -71,15 +70,14 @@ class GpuRange : public AddressRange {
  public:
   GpuRange(int ordinal, size_t bytes)
       : location_{.ordinal = ordinal}, size_(base::round_up(bytes, kBlock)) {
-    platform::cuda::call("cuMemAddressReserve", &data_, size_, kGranule, uint64_t{0}, uint64_t{0});
+    cuda::call("cuMemAddressReserve", &data_, size_, kGranule, uint64_t{0}, uint64_t{0});
   }
   GpuRange(const GpuRange&) = delete;
   GpuRange& operator=(const GpuRange&) = delete;
   ~GpuRange() override {
-    platform::cuda::try_call("cuCtxSynchronize");
-    for (const auto& [offset, size] : mapped_)
-      platform::cuda::try_call("cuMemUnmap", data_ + offset, size);
-    platform::cuda::try_call("cuMemAddressFree", data_, size_);
+    cuda::try_call("cuCtxSynchronize");
+    for (const auto& [offset, size] : mapped_) cuda::try_call("cuMemUnmap", data_ + offset, size);
+    cuda::try_call("cuMemAddressFree", data_, size_);
   }
 
   [[nodiscard]] std::byte* data() const override { return data_; }
@@ -120,25 +118,24 @@ class GpuRange : public AddressRange {
         void* security = nullptr;
         uint64_t flags = 0;
       } properties{.location = location};
-      platform::cuda::call("cuMemCreate", &handle, size, &properties, uint64_t{0});
+      cuda::call("cuMemCreate", &handle, size, &properties, uint64_t{0});
     }
     Physical(const Physical&) = delete;
     Physical& operator=(const Physical&) = delete;
-    ~Physical() { platform::cuda::try_call("cuMemRelease", handle); }
+    ~Physical() { cuda::try_call("cuMemRelease", handle); }
 
     size_t size;
     uint64_t handle = 0;
   };
 
   void map(size_t offset, const Physical& memory) {
-    platform::cuda::call("cuMemMap", data_ + offset, memory.size, size_t{0}, memory.handle,
-                         uint64_t{0});
+    cuda::call("cuMemMap", data_ + offset, memory.size, size_t{0}, memory.handle, uint64_t{0});
     mapped_.emplace(offset, memory.size);
     const struct {  // CUmemAccessDesc
       Location location;
       int read_and_write = 3;
     } access{.location = location_};
-    platform::cuda::call("cuMemSetAccess", data_ + offset, memory.size, &access, size_t{1});
+    cuda::call("cuMemSetAccess", data_ + offset, memory.size, &access, size_t{1});
   }
 
   Location location_;
@@ -154,4 +151,4 @@ std::unique_ptr<AddressRange> AddressRange::of(AicfDevice device, size_t bytes) 
   return std::make_unique<HostRange>(bytes);
 }
 
-}  // namespace aicf::harness
+}  // namespace aicf::platform
