@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/api/borrowing.hpp"
 #include "core/api/registry_source.hpp"
 #include "core/api/watcher.hpp"
 #include "core/dispatch/dispatcher.hpp"
@@ -72,6 +73,7 @@ Context::Context(const ContextOptions& options)
   const DispatchOptions dispatch{first_given(options.record_file, variable(options, "AICF_RECORD")),
                                  options.allocator, options.plan_capacity, options.idle_time};
   dispatcher_ = std::make_unique<Dispatcher>(std::move(registry), policy_, dispatch, log_);
+  dispatcher_->borrow_workspace_from(borrow_from_caller);
   dispatcher_->at_first_call_after_fork([this] { trust_->resume_after_fork(); });
   if (!options.watch) return;
   watcher_ = std::make_unique<Watcher>(*this);
@@ -101,6 +103,7 @@ ReloadReport Context::reload() {
   last = nullptr;
   tuning_->reread(next->manifest().tuning_caches);
   dispatcher_->publish(next);
+  ++revision_;
   announce(report, *next, log_);
   return report;
 }

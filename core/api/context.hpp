@@ -3,6 +3,7 @@
 
 #include <aicf/aicf.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -100,6 +101,8 @@ class Context : public AicfContext {
 
   /// As aicf_reload, but a plugin that fails is only reported. It logs what it did.
   ReloadReport reload();
+  /// As aicf_revision.
+  [[nodiscard]] uint64_t revision() const { return revision_; }
   /// The files and folders whose change calls for a reload, for a loader::ChangeWatch.
   [[nodiscard]] std::vector<std::string> watched_paths() const;
 
@@ -113,6 +116,7 @@ class Context : public AicfContext {
   std::unique_ptr<Trust> trust_;
   std::unique_ptr<RegistrySource> source_;
   platform::SlowLock reload_turn_;
+  std::atomic<uint64_t> revision_ = 1;
   std::unique_ptr<TuningCache> tuning_;
   SelectionPolicy policy_;
   std::unique_ptr<Dispatcher> dispatcher_;

@@ -116,6 +116,18 @@ AicfStatus AICF_CALL aicf_reload(AicfContext* context) {
   });
 }
 
+[[gnu::hot]] uint64_t AICF_CALL aicf_revision(AicfContext* context) {
+  return context != nullptr ? context_of(context).revision() : 0;
+}
+
+AicfDeterminism AICF_CALL aicf_determinism(AicfContext* context) {
+  return context != nullptr ? context_of(context).policy().determinism : AICF_DETERMINISM_OFF;
+}
+
+const char* AICF_CALL aicf_cache_dir(AicfContext* context) {
+  return context != nullptr ? context_of(context).cache_folder().c_str() : "";
+}
+
 AicfStatus AICF_CALL aicf_free_unused(AicfContext* context) {
   return status_of([&] {
     context != nullptr ? context_of(context).dispatcher().free_unused() : deferred::free_all();
@@ -165,6 +177,16 @@ uint64_t AICF_CALL aicf_plan_workspace_size(const AicfPlan* plan) {
 void AICF_CALL aicf_plan_release(AicfPlan* plan) {
   if (platform::is_exiting()) return platform::abandon(plan);
   delete plan;
+}
+
+AicfStatus AICF_CALL aicf_describe(AicfContext* context, const char* op, AicfOpVisitor visit,
+                                   void* self) {
+  return status_of([&] {
+    required(visit, "the visitor");
+    const auto registry = context_of(context).registry();
+    if (op != nullptr) return visit(self, &registry->op(op)->descriptor());
+    for (const auto& each : registry->ops()) visit(self, &each->descriptor());
+  });
 }
 
 AicfStatus AICF_CALL aicf_list(AicfContext* context, AicfVariantVisitor visit, void* self) {

@@ -1,16 +1,14 @@
 #include "core/store/recorder.hpp"
 
 #include <fmt/core.h>
-#include <xxhash.h>
 
 #include <aicf/base/dtype.hpp>
 #include <aicf/base/error.hpp>
 #include <algorithm>
 #include <array>
 
-#include "core/model/bucket.hpp"
 #include "core/store/record_file.hpp"
-#include "core/store/tuning_entry.hpp"
+#include "core/store/record_key.hpp"
 #include "formats/error.hpp"
 #include "formats/output.hpp"
 #include "platform/file.hpp"
@@ -26,10 +24,6 @@ bool exceeds_rank_limit(const Problem& problem) {
     if (spec && spec->shape.size() > formats::kMaxRank) return true;
   }
   return false;
-}
-
-uint64_t hash_of(std::span<const int64_t> sizes, uint64_t seed) {
-  return XXH3_64bits_withSeed(sizes.data(), sizes.size_bytes(), seed);
 }
 
 /// Renaming a new record over the file that standard output leads to would lose that output.
@@ -75,22 +69,13 @@ formats::ProblemSpec Recorder::spec_to_record(const Problem& problem) {
 
 std::shared_ptr<Recorder::Tally> Recorder::tally_of(const Problem& problem) {
   if (exceeds_rank_limit(problem)) return nullptr;
-  const std::string key = fully_aligned(problem.key());
-  const uint64_t hash = XXH3_64bits(key.data(), key.size());
-  const Bucket bucket(problem.op(), problem.sizes());
-  const std::string class_key = problem.class_key();
-  const uint64_t family = hash_of(bucket.family, XXH3_64bits(class_key.data(), class_key.size()));
-  const uint64_t range = hash_of(bucket.range, family);
-  const uint64_t sizes = hash_of(problem.sizes(), family);
-  size_t in_family = 0;
-  Tally* mate = nullptr;
-  for (Tally& known : tallies_->all()) {
-    if (known.key_hash_ == hash) return {tallies_, &known};
-    if (known.key_hash_ == 0 || known.family_hash_ != family) continue;
-    ++in_family;
-    if (known.bucket_hash_ == range && known.sizes_hash_ != sizes) mate = &known;
-  }
-  if (mate != nullptr && in_family >= kProblemsBeforeBuckets) return {tallies_, mate};
+  const RecordKey key = RecordKey::of(problem);
+  Tally* known = key.stand_in_among(tallies_->all(), [](const Tally& one) -> RecordKey {
+    const uint64_t hash = one.key_hash_;
+    if (hash == 0) return {};  // it is still being written
+    return {hash, one.family_hash_, one.bucket_hash_, one.sizes_hash_};
+  });
+  if (known != nullptr) return {tallies_, known};
 
   const formats::ProblemSpec spec = spec_to_record(problem);
   Tally* tally = add_tally(to_string(spec));
@@ -98,10 +83,10 @@ std::shared_ptr<Recorder::Tally> Recorder::tally_of(const Problem& problem) {
     warn_of_limit();
     return nullptr;
   }
-  tally->family_hash_ = family;
-  tally->bucket_hash_ = range;
-  tally->sizes_hash_ = sizes;
-  tally->key_hash_ = hash;
+  tally->family_hash_ = key.family;
+  tally->bucket_hash_ = key.bucket;
+  tally->sizes_hash_ = key.sizes;
+  tally->key_hash_ = key.problem;
   warn_if_fails([&] {
     require_plain_file(path_);
     note_in_record(path_, spec);

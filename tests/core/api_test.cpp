@@ -1,4 +1,7 @@
 // The public C and C++ APIs.
+#include <aicf/sdk/op.hpp>
+#include <numeric>
+
 #include "rig.hpp"
 
 extern "C" const char* relu_from_c(float* values, int64_t count, const char* cache_dir);
@@ -207,6 +210,164 @@ TEST_CASE_FIXTURE(Api, "the environment names the manifest and the cache, unless
             .find("cpu/relu") != nullptr);
   CHECK(outcome_of([&] { Context({.plugin_files = {scratch.path("absent.so")}}); }).message ==
         Mentions{"absent.so"});
+}
+
+/// The op "mock.update", which its signature says all of.
+std::shared_ptr<const AicfOpDesc> update_op() {
+  struct Update {};
+  return sdk::make_op(Update{}, {.name = "mock.update",
+                                 .signature = "state: T[m, n] inout, x: T[m, n] alias, w: T[m, n], "
+                                              "steps: int = 3 -> out: T[m, n]",
+                                 .samples = {"f32:2x2 f32:2x2 f32:2x2"}});
+}
+
+TEST_CASE_FIXTURE(Api, "an op's description may be kept after its context") {
+  ops.emplace_back("mock", update_op());
+  const OpDescription update = make().describe("mock.update");
+  CHECK(update.signature == Mentions{"state: T[m, n] inout"});
+  REQUIRE(update.inputs.size() == 3);
+  CHECK(update.inputs[0].role == AICF_ROLE_IN_OUT);
+  CHECK(update.inputs[1].flags == AICF_OPERAND_MAY_ALIAS);
+  CHECK(update.outputs.at(0).name == "out");
+  CHECK(update.default_attr.at(update.attributes.at(0).offset / sizeof(uint64_t)) == 3);
+  CHECK(update.sizes.at(1).name == "n");
+  CHECK(update.samples.size() == 1);
+
+  const Context api = make();
+  const std::vector<OpDescription> all = api.ops();
+  CHECK(std::ranges::is_sorted(all, {}, &OpDescription::name));
+  CHECK(std::ranges::count(all, "mock.update", &OpDescription::name) == 1);
+  CHECK(api.describe("gelu").attributes.at(0).enum_names.at(AICF_APPROXIMATE_TANH) == "tanh");
+  CHECK(outcome_of([&] { auto none = api.describe("gem"); }).message == Mentions{"'gemm'"});
+  CHECK(aicf_describe(api.handle(), "gemm", nullptr, nullptr) == AICF_INVALID_ARGUMENT);
+}
+
+TEST_CASE_FIXTURE(Api, "the revision grows with a reload, which may change the determinism") {
+  const Context api = make();
+  const uint64_t first = api.revision();
+  api.run("relu", {x}, {y});
+  CHECK(api.revision() == first);
+  CHECK(api.determinism() == AICF_DETERMINISM_OFF);
+  std::ignore = scratch.write("manifest.toml", "bundled = false\ndeterministic = true");
+  api.reload();
+  CHECK(api.revision() > first);
+  CHECK(api.determinism() == AICF_DETERMINISM_BITWISE);
+  CHECK(api.cache_dir() == options.cache_folder);
+}
+
+TEST_CASE_FIXTURE(Api, "a call may borrow its workspace from the caller") {
+  relu.workspace = 100;
+  void* used = nullptr;
+  relu.on_launch = [&](const sdk::Call& call) { used = call.workspace(); };
+  const Context api = make();
+  struct Offer {
+    void* memory;
+    Status status = AICF_OK;
+  };
+  const auto borrow = [&](Offer offer) {
+    const auto lend = [](void* self, uint64_t size, const uint64_t* capture_id, void** lent) {
+      CHECK(size == 100);
+      CHECK(capture_id == nullptr);
+      *lent = static_cast<Offer*>(self)->memory;
+      return static_cast<Offer*>(self)->status;
+    };
+    return outcome_of([&] { api.run_borrowing("relu", {x}, {y}, {}, lend, &offer); });
+  };
+  CHECK(borrow({memory + 256}).status == AICF_OK);
+  CHECK(used == memory + 256);
+  api.run("relu", {x}, {y});
+  CHECK(used != memory + 256);
+  CHECK(borrow({nullptr}).status == AICF_OK);
+  CHECK(used != nullptr);
+  CHECK(borrow({memory + 257}).message == Mentions{"not aligned"});
+  CHECK(borrow({memory + 256, AICF_ERROR}).status == AICF_ERROR);
+  CHECK(relu.launched == 3);
+}
+
+TEST_CASE_FIXTURE(Api, "constant inputs reach the launch, except those that the call writes") {
+  ops.emplace_back("mock", update_op());
+  Mock& update = add("mock/update");
+  update.info = {.name = "update", .op = "mock.update", .flags = AICF_VARIANT_IN_PLACE};
+  uint64_t seen = 0;
+  update.on_launch = [&](const sdk::Call& call) { seen = call.raw().constant_inputs; };
+  const Context api = make();
+  const auto constants = [&](const Tensor& out, uint64_t marked) {
+    api.run("mock.update", {at(128), x, at(192)}, {out}, {.constant_inputs = marked});
+    return seen;
+  };
+  CHECK(constants(y, 0b111) == 0b110);
+  CHECK(constants(y, 0b010) == 0b010);  // of a cached call
+  CHECK(constants(y, 0) == 0);
+  CHECK(constants(x, 0b111) == 0b100);
+}
+
+TEST_CASE_FIXTURE(Api, "a request that ends before constant_inputs marks none") {
+  relu.on_launch = [&](const sdk::Call& call) { CHECK_FALSE(call.is_constant(0)); };
+  const Context api = make();
+  const Operands inputs{x};
+  const Operands outputs{y};
+  AicfRequest request = detail::request("relu", inputs, outputs, {.constant_inputs = 1});
+  request.struct_size = 64;
+  for (int call = 0; call < 2; ++call) CHECK(aicf_run(api.handle(), &request) == AICF_OK);
+  CHECK(relu.launched == 2);
+}
+
+struct Packing : Api {
+  static constexpr const char* kOp = "gemm_quantized";
+
+  Packing() {
+    add("mock/quantized").info = {.name = "quantized", .op = kOp, .understands = "format=1"};
+    std::iota(pairs.begin(), pairs.end(), uint8_t{7});
+  }
+
+  std::array<uint8_t, 120> pairs{};
+  alignas(256) std::array<uint8_t, 8192> bytes{};
+  Tensor weight{pairs.data(), AICF_U4, {5, 48}};
+  Tensor packed = Tensor(bytes.data(), AICF_U4, {5, 48}).packed(1);
+};
+
+TEST_CASE_FIXTURE(Packing, "unpacking gives back what was packed, within the packed size") {
+  const Context api = make();
+  CHECK(api.describe(kOp).formats.at(0).id == 1);
+  const uint64_t size = api.packed_size(kOp, "weight", packed);
+  REQUIRE(size < bytes.size());
+  bytes.fill(0xAB);
+  api.pack(kOp, "weight", weight, packed);
+  CHECK(std::all_of(&bytes[size], &bytes.back(), [](uint8_t byte) { return byte == 0xAB; }));
+  std::array<uint8_t, 120> unpacked{};
+  api.pack(kOp, "weight", packed, Tensor(unpacked.data(), AICF_U4, {5, 48}));
+  CHECK(unpacked == pairs);
+}
+
+TEST_CASE_FIXTURE(Packing, "packing refuses what does not fit the format") {
+  const Context api = make();
+  const auto refusal = [&](const char* input, const Tensor& from, const Tensor& to) {
+    return outcome_of([&] { api.pack(kOp, input, from, to); }).message;
+  };
+  CHECK(refusal("wieght", weight, packed) == Mentions{"did you mean 'weight'"});
+  CHECK(refusal("a", weight, packed) == Mentions{"a has no format 1"});
+  CHECK(refusal("weight", weight, packed.packed(9)) == Mentions{"has no format 9"});
+  CHECK(refusal("weight", packed, packed) == Mentions{"must be strided"});
+  CHECK(refusal("weight", weight.transposed(), packed) == Mentions{"one dtype and shape"});
+  CHECK(refusal("weight", x, y.packed(1)) == Mentions{"cannot be in the format"});
+  CHECK(refusal("weight", Tensor(pairs.data(), AICF_U4, {5, 48}, cuda()), packed) ==
+        Mentions{"host memory"});
+  CHECK(refusal("weight", Tensor(nullptr, AICF_U4, {5, 48}), packed) == Mentions{"is null"});
+  CHECK(refusal("weight", Tensor(&bytes[200], AICF_U4, {5, 48}), packed) == Mentions{"overlaps"});
+}
+
+TEST_CASE_FIXTURE(Packing, "an output may not overlap the far end of a packed weight") {
+  const Context api = make();
+  const uint64_t size = api.packed_size(kOp, "weight", packed);
+  REQUIRE(size > pairs.size() + sizeof(float));
+  const auto writing_at = [&](uint64_t offset) {
+    return outcome_of([&] {
+      api.run(kOp, {Tensor(memory, AICF_F32, {1, 48}), packed, Tensor(memory, AICF_F32, {5, 1})},
+              {Tensor(&bytes.at(offset), AICF_F32, {1, 5})});
+    });
+  };
+  CHECK(writing_at(size).message == "");
+  CHECK(writing_at(size - sizeof(float)).message == Mentions{"partly overlaps weight"});
 }
 
 TEST_CASE_FIXTURE(Api, "without a GPU, a GPU call fails with the reason") {

@@ -96,6 +96,15 @@ AICF_API void AICF_CALL aicf_context_destroy(AicfContext* context);
  * A file that fails just as it did when the context was made is no error. */
 AICF_API AicfStatus AICF_CALL aicf_reload(AicfContext* context);
 
+/* Grows with each reload, the watcher's too. What was learnt of the context's ops and variants
+ * after reading it holds until it changes. It takes no lock. 0 for a null context. */
+AICF_API uint64_t AICF_CALL aicf_revision(AicfContext* context);
+
+/* The level that is in force, and the absolute folder of the caches, which is valid as long as the
+ * context. Off and "" for a null context. */
+AICF_API AicfDeterminism AICF_CALL aicf_determinism(AicfContext* context);
+AICF_API const char* AICF_CALL aicf_cache_dir(AicfContext* context);
+
 /* Frees what aicf never frees in the background, since that stalls every thread's launches as
  * cudaFree does: the code of replaced GPU plugins, and dropped plans that may hold device memory,
  * of all contexts. If there are any, it waits for the GPUs. It also frees the context's idle
@@ -127,6 +136,19 @@ typedef struct AicfRequest {
 
 /* Runs the best variant. On a GPU it only enqueues on the stream, which may be capturing. */
 AICF_API AicfStatus AICF_CALL aicf_run(AicfContext* context, const AicfRequest* request);
+
+/* Sets *memory to `size` bytes on the call's device, aligned to 256, for the launch that is about
+ * to be enqueued, or leaves it null to let the context find them. While the stream is capturing,
+ * `capture_id` is not null, and the memory must be the graph's for as long as that lives. Any other
+ * status than AICF_OK ends the call with it. */
+typedef AicfStatus(AICF_CALL* AicfWorkspaceLender)(void* self, uint64_t size,
+                                                   const uint64_t* capture_id, void** memory);
+
+/* As aicf_run. If the variant needs workspace, it first calls `lend` once, on this thread. That
+ * suits a pool that orders reuse on the stream, which may take the memory back when this returns.
+ */
+AICF_API AicfStatus AICF_CALL aicf_run_borrowing(AicfContext* context, const AicfRequest* request,
+                                                 AicfWorkspaceLender lend, void* self);
 
 /* Validates the inputs and attributes, and calls `set_output` once for each output. It reads no
  * data, strides, devices or outputs, and a length may be AICF_UNKNOWN_LENGTH. */
@@ -173,6 +195,15 @@ AICF_API AicfStatus AICF_CALL aicf_plan_launch(const AicfPlan* plan, const AicfR
 AICF_API void AICF_CALL aicf_plan_release(AicfPlan* plan);
 
 /* ---- Looking inside ------------------------------------------------------------------------- */
+
+/* The descriptor and all that it points to are valid until the visitor returns. Its functions are
+ * the library's to call. It has every field that the library's version of <aicf/abi.h> has. */
+typedef void(AICF_CALL* AicfOpVisitor)(void* self, const AicfOpDesc* op);
+
+/* Visits the op of that name, or for null every op that can be used, in the order of their names.
+ */
+AICF_API AicfStatus AICF_CALL aicf_describe(AicfContext* context, const char* op,
+                                            AicfOpVisitor visit, void* self);
 
 /* It and its strings are valid until the function that received it returns. */
 typedef struct AicfVariantInfo {

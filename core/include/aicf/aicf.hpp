@@ -10,6 +10,7 @@
 #include <aicf/aicf.h>
 #include <aicf/builtin_ops.h>
 
+#include <aicf/op_description.hpp>
 #include <aicf/tensor.hpp>
 #include <exception>
 #include <functional>
@@ -110,6 +111,10 @@ inline void AICF_CALL gather_output(void* self, uint32_t /*output*/, AicfDtype d
       self, [&] { return InferredOutput{dtype, std::vector<int64_t>(shape, shape + ndim)}; });
 }
 
+inline void AICF_CALL gather_op(void* self, const AicfOpDesc* op) {
+  Gathered<OpDescription>::add(self, [&] { return OpDescription(*op); });
+}
+
 inline void AICF_CALL call_log(void* log, AicfLogLevel level, const char* text) noexcept {
   try {
     (*static_cast<const Log*>(log))(level, text);
@@ -206,6 +211,11 @@ class Context {
   /// Throws if the manifest or a plugin fails. What that would have replaced goes on serving.
   void reload() const { detail::check(aicf_reload(handle())); }
 
+  /// Grows with each reload.
+  [[nodiscard]] uint64_t revision() const { return aicf_revision(handle()); }
+  [[nodiscard]] AicfDeterminism determinism() const { return aicf_determinism(handle()); }
+  [[nodiscard]] std::string cache_dir() const { return aicf_cache_dir(handle()); }
+
   /// Frees what would stall other threads' launches. Call it when they can wait.
   void free_unused() const { detail::check(aicf_free_unused(handle())); }
 
@@ -213,6 +223,12 @@ class Context {
            const CallOptions& options = {}) const {
     const AicfRequest request = detail::request(op, inputs, outputs, options);
     detail::check(aicf_run(handle(), &request));
+  }
+
+  void run_borrowing(const char* op, const Operands& inputs, const Operands& outputs,
+                     const CallOptions& options, AicfWorkspaceLender lend, void* self) const {
+    const AicfRequest request = detail::request(op, inputs, outputs, options);
+    detail::check(aicf_run_borrowing(handle(), &request, lend, self));
   }
 
   [[nodiscard]] Plan plan(const char* op, const Operands& inputs, const Operands& outputs,
@@ -226,6 +242,30 @@ class Context {
     const AicfRequest request = detail::request(op, inputs, none, {attr});
     detail::Gathered<InferredOutput> outputs;
     return outputs.take(aicf_infer(handle(), &request, detail::gather_output, &outputs));
+  }
+
+  [[nodiscard]] uint64_t packed_size(const char* op, const char* input,
+                                     Operands::Reference packed) const {
+    uint64_t size = 0;
+    detail::check(aicf_packed_size(handle(), op, input, packed.desc, &size));
+    return size;
+  }
+
+  /// Packs or unpacks, in host memory. One of the two is strided, and the other is packed.
+  void pack(const char* op, const char* input, Operands::Reference from,
+            Operands::Reference to) const {
+    detail::check(aicf_pack(handle(), op, input, from.desc, to.desc));
+  }
+
+  [[nodiscard]] OpDescription describe(const std::string& op) const {
+    detail::Gathered<OpDescription> ops;
+    return ops.take(aicf_describe(handle(), op.c_str(), detail::gather_op, &ops)).front();
+  }
+
+  /// In the order of their names.
+  [[nodiscard]] std::vector<OpDescription> ops() const {
+    detail::Gathered<OpDescription> ops;
+    return ops.take(aicf_describe(handle(), nullptr, detail::gather_op, &ops));
   }
 
   /// Every candidate with its fate. The chosen one, if there is one, is first.

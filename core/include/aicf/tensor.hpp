@@ -80,6 +80,13 @@ class Tensor {
     return view;
   }
 
+  /// The same dtype and shape, for data that is pre-packed in one of an op's formats.
+  [[nodiscard]] Tensor packed(uint32_t format) const {
+    Tensor view = *this;
+    view.desc_.format = format;
+    return view;
+  }
+
   [[nodiscard]] const TensorDesc& desc() const { return desc_; }
 
  private:
