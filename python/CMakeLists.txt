@@ -6,15 +6,17 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/aicf)
 nanobind_add_module(aicf_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN aicf
-  native/arguments.cpp native/call.cpp native/framework.cpp native/interpreter.cpp
-  native/module.cpp native/output_memo.cpp native/runtime.cpp)
+  module.cpp native/arguments.cpp native/call.cpp native/framework.cpp native/interpreter.cpp
+  native/op.cpp native/output_memo.cpp native/packing.cpp native/request.cpp native/runtime.cpp
+  native/shape_formulas.cpp tools/recording.cpp tools/tools.cpp)
 set_target_properties(aicf_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
 target_link_libraries(aicf_python PRIVATE aicf_harness)
 add_dependencies(aicf_python aicf_cli)
 if(NOT MSVC)
   target_compile_options(aicf_python PRIVATE $<$<CONFIG:Release>:-O2>)
-  set_property(SOURCE native/module.cpp PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+  set_property(SOURCE module.cpp tools/recording.cpp tools/tools.cpp
+    PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
   target_compile_options(nanobind-static PRIVATE -w $<$<CONFIG:Release>:-O1>)
 endif()
 

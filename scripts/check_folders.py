@@ -14,7 +14,7 @@ from pathlib import Path
 CORE = [f"core/{layer}" for layer in ("model", "store", "gate", "select", "dispatch", "api")]
 ORDER = [
     *("abi", "base", "sdk", "plugins", "ops", "platform", "formats", "loader"),
-    *("core/include", *CORE, "core", "harness", "cli", "bench", "python"),
+    *("core/include", *CORE, "core", "harness", "cli", "bench", "python/native", "python"),
 ]
 LIMITS = {
     "plugins": {"abi", "base", "sdk"},
@@ -22,6 +22,7 @@ LIMITS = {
     "platform": {"abi", "base"},
     "formats": {"abi", "base", "platform"},
     "core/include": {"abi"},
+    "python/native": {"abi", "base", "core/include"},  # kernels are called through the public API
 }
 # The host does without the SDK, which is for authors. Benchmarks have kernels of their own.
 SDK_USERS = {"plugins", "ops", "bench"}
@@ -34,7 +35,8 @@ PUBLIC_TO_CALLERS = ("abi/include", "core/include", "harness/include")
 
 def owner_of(path: Path) -> str:
     """The folder that a path within the checkout belongs to. A plugin or a layer is its own."""
-    return "/".join(path.parts[: 2 if path.parts[:1] in (("plugins",), ("core",)) else 1])
+    is_nested = path.parts[:1] in (("plugins",), ("core",)) or path.is_relative_to("python/native")
+    return "/".join(path.parts[: 2 if is_nested else 1])
 
 
 def may_use(user: str, used: str) -> bool:

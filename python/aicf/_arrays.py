@@ -29,6 +29,18 @@ LONG_NAMES = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """What `pack` makes. `data` is an array of bytes, and the rest says what it stands for."""
+
+    data: Any
+    op: str
+    input: str
+    format: str
+    dtype: str
+    shape: Lengths
+
+
 @dataclass(frozen=True)
 class Framework:
     name: str
@@ -45,6 +57,9 @@ class Framework:
     # From a GPU's index and a capture's id: whether memory that is freed in that capture stays the
     # graph's. If not, aicf gives the graph a workspace of its own.
     graph_owns_allocations: Callable[[int, int], bool] | None = None
+    to_host: Callable[[Any], Any] = lambda array: array
+    # From what `to_host` may give, to the device of another array.
+    to_device_of: Callable[[Any, Any], Any] = lambda array, _other: array
 
 
 @functools.cache
@@ -91,11 +106,17 @@ def cupy_framework() -> Framework:
         with cupy.cuda.Device(gpu):
             return cupy.empty(shape, numpy_dtype(dtype, "CuPy"))
 
+    def to_device_of(array: Any, other: Any) -> Any:
+        with other.device:
+            return cupy.asarray(array)
+
     return Framework(
         "CuPy",
         export=lambda array: array.__dlpack__(stream=-1),
         empty=empty,
         current_stream=lambda gpu: int(cupy.cuda.get_current_stream(gpu).ptr),
+        to_host=cupy.asnumpy,
+        to_device_of=to_device_of,
     )
 
 
@@ -199,6 +220,8 @@ def torch_framework() -> Framework:
         # So that autograd notices when a tensor that it saved is overwritten.
         mark_written=torch.autograd.graph.increment_version,
         graph_owns_allocations=graph_owns_allocations,
+        to_host=lambda tensor: tensor.detach().cpu(),
+        to_device_of=lambda tensor, other: tensor.to(other.device),
     )
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from aicf import _native
 from aicf._arrays import pytorch_is_capturing
-from aicf._types import Array, StrPath
+from aicf._types import Input, StrPath
 
 
 @dataclass(frozen=True)
@@ -42,19 +42,19 @@ class Tuned:
 
 
 def locate(
-    problem: str, inputs: tuple[Array | None, ...], named: dict[str, object], device: object
+    problem: str, inputs: tuple[Input, ...], named: dict[str, object], device: object
 ) -> tuple[str, str]:
     """A problem's text and its device's name, from either of the ways to give them."""
     arrays_device = ""
     if inputs or named:
-        problem, arrays_device = _native.describe(problem, *inputs, **named)
+        problem, arrays_device = _native.problem_of(problem, *inputs, **named)
     return problem, arrays_device if device is None else str(device)
 
 
 def explain(
     problem: str,
     /,
-    *inputs: Array | None,
+    *inputs: Input,
     device: object = None,
     variant: str | None = None,
     **named: object,
@@ -73,7 +73,7 @@ def explain(
 def tune(
     problem: str,
     /,
-    *inputs: Array | None,
+    *inputs: Input,
     device: object = None,
     seconds: float = 0.1,
     again: bool = False,
@@ -92,15 +92,16 @@ def tune(
 
 @contextlib.contextmanager
 def record() -> Iterator[list[str]]:
-    """Gives a list that, after the block, holds the distinct problems of every thread's calls."""
-    seen: dict[str, None] = {}
+    """Gives a list that, after the block, holds the distinct problems of every thread's calls.
+
+    One stands for nearby batch sizes. Each states what its index vectors first held.
+    """
     problems: list[str] = []
-    _native.recordings.append(seen)
+    recording = _native.start_recording()
     try:
         yield problems
     finally:
-        _native.recordings[:] = [other for other in _native.recordings if other is not seen]
-        problems.extend(seen)
+        problems.extend(_native.stop_recording(recording))
 
 
 def read_workload(path: StrPath) -> list[str]:

@@ -3,6 +3,8 @@
 import os
 from typing import Any, Protocol, TypeVar
 
+from aicf._arrays import Packed
+
 
 class Array(Protocol):
     """A NumPy, PyTorch or CuPy array."""
@@ -11,4 +13,5 @@ class Array(Protocol):
 
 
 A = TypeVar("A", bound=Array)
+Input = Array | Packed | None
 StrPath = str | os.PathLike[str]

@@ -1,11 +1,9 @@
 #include "python/native/arguments.hpp"
 
-#include <aicf/base/error.hpp>
+#include <aicf/base/text.hpp>
 #include <algorithm>
 #include <cstring>
 #include <vector>
-
-#include "formats/names.hpp"
 
 namespace aicf::python {
 namespace {
@@ -35,15 +33,14 @@ int32_t truth_of(nb::handle value, OperandName name) {
   return value.is(Py_True) ? 1 : 0;
 }
 
-int32_t choice_of(nb::handle value, OperandName name, const AicfAttrDesc& field) {
+int32_t choice_of(nb::handle value, OperandName name, const Op::Attribute& field) {
   if (!PyUnicode_Check(value.ptr())) refuse_type(name.text(), "a str", value);
   const std::string_view text = text_of(value, name.operand);
-  const std::span choices(field.enum_names, field.num_enum_names);
+  const std::vector<std::string>& choices = field.enum_names;
   const auto found = std::ranges::find(choices, text);
   if (found != choices.end()) return static_cast<int32_t>(found - choices.begin());
-  const std::vector<std::string> names(choices.begin(), choices.end());
   raise(PyExc_ValueError,
-        name.text() + " cannot be " + base::quote(text) + base::suggestion(text, names));
+        name.text() + " cannot be " + base::quote(text) + base::suggestion(text, choices));
 }
 
 AicfIntList list_of(nb::handle value, OperandName name) {
@@ -60,7 +57,7 @@ AicfIntList list_of(nb::handle value, OperandName name) {
   return list;
 }
 
-void set_attribute(void* attr, const AicfAttrDesc& field, nb::handle value, OperandName name) {
+void set_attribute(void* attr, const Op::Attribute& field, nb::handle value, OperandName name) {
   const auto set = [&](auto converted) {
     std::memcpy(static_cast<std::byte*>(attr) + field.offset, &converted, sizeof converted);
   };
@@ -77,12 +74,12 @@ void set_attribute(void* attr, const AicfAttrDesc& field, nb::handle value, Oper
 
 }  // namespace
 
-Arguments::Arguments(const core::Registry& registry, RawArguments raw) {
+Arguments::Arguments(Runtime& runtime, RawArguments raw) {
   if (raw.positional == 0) raise(PyExc_TypeError, "the op's name is missing");
-  op_ = registry.op(text_of(raw.values[0], "the op's name"));
-  const auto inputs = op_->inputs();
+  op_ = runtime.op(text_of(raw.values[0], "the op's name"));
+  const auto& inputs = op_->inputs;
   if (raw.positional - 1 > inputs.size()) {
-    raise(PyExc_TypeError, op_->name() + ": " + std::to_string(raw.positional - 1) +
+    raise(PyExc_TypeError, op_->name + ": " + std::to_string(raw.positional - 1) +
                                " inputs are given, and it has " + std::to_string(inputs.size()));
   }
   std::fill_n(operands_.begin(), op_->operand_count(), nullptr);
@@ -94,8 +91,8 @@ Arguments::Arguments(const core::Registry& registry, RawArguments raw) {
                  raw.values[raw.positional + i]);
   }
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
-    if (operands_[slot] != nullptr || (inputs[slot]->flags & AICF_OPERAND_OPTIONAL) != 0) continue;
-    raise(PyExc_TypeError, name_of(slot).text() + " is missing");
+    if (operands_[slot] != nullptr || (inputs[slot].flags & AICF_OPERAND_OPTIONAL) != 0) continue;
+    raise(PyExc_TypeError, op_->name_of(slot).text() + " is missing");
   }
 }
 
@@ -103,43 +100,53 @@ void Arguments::take_keyword(std::string_view keyword, nb::handle value) {
   for (size_t slot = op_->operand_count(); slot-- != 0;) {
     if (keyword == op_->operand(slot).name) return take_operand(slot, value);
   }
-  for (const core::Op::Attribute& attribute : op_->attributes()) {
-    const AicfAttrDesc& field = *attribute.descriptor;
+  for (const Op::Attribute& field : op_->attributes) {
     if (keyword != field.name) continue;
     if (value.is_none()) return;
-    if (attributes_.data() == nullptr) attributes_ = formats::Attributes(op_->descriptor());
-    return set_attribute(attributes_.data(), field, value, {op_->name().c_str(), field.name});
+    if (attr_.empty()) attr_ = op_->default_attr;
+    return set_attribute(attr_.data(), field, value, {op_->name.c_str(), field.name.c_str()});
   }
-  if (keyword != "out" && keyword != "variant") refuse_keyword(keyword);
+  if (keyword != "out" && keyword != "variant" && keyword != "constant") refuse_keyword(keyword);
   if (value.is_none()) return;
   if (keyword == "out") return take_outputs(value);
+  if (keyword == "constant") return take_constants(value);
   variant_ = text_of(value, "variant").data();
 }
 
 void Arguments::take_operand(size_t slot, nb::handle value) {
   if (value.is_none()) return;
-  if (operands_[slot] != nullptr) raise(PyExc_TypeError, name_of(slot).text() + " is given twice");
+  if (operands_[slot] != nullptr)
+    raise(PyExc_TypeError, op_->name_of(slot).text() + " is given twice");
   operands_[slot] = value.ptr();
 }
 
 void Arguments::take_outputs(nb::handle value) {
-  const size_t first = op_->inputs().size();
-  const size_t count = op_->outputs().size();
+  const size_t first = op_->inputs.size();
+  const size_t count = op_->outputs.size();
   if (count == 1) return take_operand(first, value);
   if (!PyTuple_Check(value.ptr()) || nb::len(value) != count) {
     raise(PyExc_TypeError,
-          op_->name() + ": out must be a tuple of its " + std::to_string(count) + " outputs");
+          op_->name + ": out must be a tuple of its " + std::to_string(count) + " outputs");
   }
   for (size_t i = 0; i < count; ++i) take_operand(first + i, PyTuple_GET_ITEM(value.ptr(), i));
 }
 
+void Arguments::take_constants(nb::handle names) {
+  if (!PyTuple_Check(names.ptr()) && !PyList_Check(names.ptr())) {
+    refuse_type("constant", "a tuple or list of names", names);
+  }
+  for (const nb::handle name : tuple_of(names)) {
+    constant_inputs_ |= uint64_t{1} << op_->input_named(text_of(name, "an input's name"));
+  }
+}
+
 void Arguments::refuse_keyword(std::string_view keyword) const {
-  std::vector<std::string> names{"variant"};
+  std::vector<std::string> names{"variant", "constant"};
   for (size_t slot = 0; slot < op_->operand_count(); ++slot) {
     names.emplace_back(op_->operand(slot).name);
   }
-  for (const auto& attribute : op_->attributes()) names.emplace_back(attribute.descriptor->name);
-  raise(PyExc_TypeError, op_->name() + " has no operand or attribute " + base::quote(keyword) +
+  for (const Op::Attribute& field : op_->attributes) names.push_back(field.name);
+  raise(PyExc_TypeError, op_->name + " has no operand or attribute " + base::quote(keyword) +
                              base::suggestion(keyword, names));
 }
 

@@ -3,10 +3,9 @@
 
 #include <array>
 #include <memory>
+#include <vector>
 
-#include "core/model/registry.hpp"
-#include "formats/attributes.hpp"
-#include "python/native/framework.hpp"
+#include "python/native/runtime.hpp"
 
 namespace aicf::python {
 
@@ -17,32 +16,32 @@ struct RawArguments {
   PyObject* keywords;  // a tuple, or null
 };
 
-/// Of (op, *inputs, out=None, variant=None, **operands_and_attributes), where None is absent.
-/// It borrows the caller's objects.
+/// Of (op, *inputs, out=None, variant=None, constant=None, **operands_and_attributes), where None
+/// is absent. It borrows the caller's objects.
 class Arguments {
  public:
-  Arguments(const core::Registry& registry, RawArguments raw);
+  Arguments(Runtime& runtime, RawArguments raw);
 
-  [[nodiscard]] const std::shared_ptr<const core::Op>& op() const { return op_; }
+  [[nodiscard]] const std::shared_ptr<const Op>& op() const { return op_; }
   /// By a slot that counts the inputs and then the outputs; null where it is absent.
   [[nodiscard]] nb::handle operand(size_t slot) const { return operands_[slot]; }
-  [[nodiscard]] OperandName name_of(size_t slot) const {
-    return {op_->name().c_str(), op_->operand(slot).name};
-  }
   /// Null if all are at their defaults.
-  [[nodiscard]] const void* attr() const { return attributes_.data(); }
+  [[nodiscard]] const void* attr() const { return attr_.empty() ? nullptr : attr_.data(); }
   [[nodiscard]] const char* variant() const { return variant_; }
+  [[nodiscard]] uint64_t constant_inputs() const { return constant_inputs_; }
 
  private:
   void take_keyword(std::string_view keyword, nb::handle value);
   void take_operand(size_t slot, nb::handle value);
   void take_outputs(nb::handle value);
+  void take_constants(nb::handle names);
   [[noreturn]] void refuse_keyword(std::string_view keyword) const;
 
-  std::shared_ptr<const core::Op> op_;
-  std::array<PyObject*, core::kMaxOperands> operands_;
-  formats::Attributes attributes_;
+  std::shared_ptr<const Op> op_;
+  std::array<PyObject*, 64> operands_;  // the ABI's limit
+  std::vector<uint64_t> attr_;
   const char* variant_ = nullptr;
+  uint64_t constant_inputs_ = 0;
 };
 
 }  // namespace aicf::python

@@ -5,66 +5,11 @@
 #include <optional>
 #include <utility>
 
-#include "core/dispatch/dispatcher.hpp"
-#include "core/model/inference.hpp"
-#include "core/store/recorder.hpp"
 #include "python/native/output_memo.hpp"
+#include "python/native/packing.hpp"
 
 namespace aicf::python {
 namespace {
-
-/// An AicfRequest and all that it points to.
-class Request {
- public:
-  Request(const core::Context& context, RawArguments raw)
-      : arguments_(*context.registry(), raw),
-        arrays_(op().operand_count(), &memory_),
-        tensors_(op().operand_count(), &memory_),
-        request_{.struct_size = AICF_REQUEST_SIZE,
-                 .op = op().name().c_str(),
-                 .inputs = tensors_.data(),
-                 .outputs = tensors_.data() + op().inputs().size(),
-                 .num_inputs = static_cast<uint32_t>(op().inputs().size()),
-                 .num_outputs = static_cast<uint32_t>(op().outputs().size()),
-                 .attr = arguments_.attr(),
-                 .stream = nullptr,
-                 .variant = arguments_.variant(),
-                 .constant_inputs = 0} {}
-
-  [[nodiscard]] const core::Op& op() const { return *arguments_.op(); }
-  [[nodiscard]] const Arguments& arguments() const { return arguments_; }
-  [[nodiscard]] std::pmr::memory_resource& memory() { return memory_; }
-  [[nodiscard]] AicfRequest& get() { return request_; }
-
-  const Array& set(size_t slot, Array array) {
-    arrays_[slot] = std::move(array);
-    tensors_[slot] = &arrays_[slot].tensor;
-    return arrays_[slot];
-  }
-  const Array& view(size_t slot, const Framework& framework, nb::handle array) {
-    return set(slot, framework.view(array, arguments_.name_of(slot), memory_));
-  }
-
-  /// Null if it is absent.
-  [[nodiscard]] TensorDesc* tensor(size_t slot) {
-    return tensors_[slot] != nullptr ? &arrays_[slot].tensor : nullptr;
-  }
-
-  [[nodiscard]] core::Inference infer() const {
-    return core::infer(core::RequestView(op(), request_, core::RequestView::Outputs::kIgnored));
-  }
-  [[nodiscard]] core::Problem problem() const {
-    return core::Problem::of(arguments_.op(), request_);
-  }
-
- private:
-  std::array<std::byte, 2048> stack_;
-  std::pmr::monotonic_buffer_resource memory_{stack_.data(), stack_.size()};
-  Arguments arguments_;
-  std::pmr::vector<Array> arrays_;
-  std::pmr::vector<const TensorDesc*> tensors_;
-  AicfRequest request_;
-};
 
 /// Whose stream and allocator a call uses: those of its first array that is on the op's device.
 struct Home {
@@ -75,22 +20,42 @@ struct Home {
 
 enum class Use { kRun, kDescribe };
 
-bool is_written(const AicfOperandDesc& operand) { return operand.role != AICF_ROLE_IN; }
+bool is_written(const Op::Operand& operand) { return operand.role != AICF_ROLE_IN; }
+
+/// Where the op has 4 bits. An output's turn comes after that of every input.
+void take_bytes_as_pairs(Request& request, size_t slot) {
+  const size_t first_output = request.op().inputs.size();
+  const AicfDtype dtype = slot < first_output
+                              ? request.op().pairs_in_bytes(slot)
+                              : (*output_layouts(request))[slot - first_output].element;
+  if (base::dtype_bits(dtype) != 4) return;
+  view_as_pairs(*request.array(slot), dtype, request.op().name_of(slot));
+}
 
 Home view_given_arrays(Request& request, Use use) {
   Home home;
   const Framework* asked = nullptr;
   Mode mode;
   for (size_t slot = 0; slot < request.op().operand_count(); ++slot) {
-    const nb::handle given = request.arguments().operand(slot);
-    if (!given) continue;
-    const AicfOperandDesc& operand = request.op().operand(slot);
-    const OperandName name = request.arguments().name_of(slot);
+    const nb::handle argument = request.arguments().operand(slot);
+    if (!argument) continue;
+    const Op::Operand& operand = request.op().operand(slot);
+    const OperandName name = request.op().name_of(slot);
+    const bool packed = is_packed(argument);
+    const nb::object given = packed ? nb::getattr(argument, "data") : nb::borrow(argument);
     const Framework& framework = Framework::of(given, name);
-    const Array& array = request.view(slot, framework, given);
+    Array& array = request.view(slot, framework, given);
     if (std::exchange(asked, &framework) != &framework) mode = framework.mode();
     home.deterministic |= mode.deterministic;
-    if (use == Use::kRun) framework.require_plain(given, array.tensor.data, mode, name);
+    if (use == Use::kRun || (operand.flags & AICF_OPERAND_INDEX) != 0) {
+      framework.require_plain(given, array.tensor.data, mode, name);
+    }
+    if (packed) {
+      array.tensor = view_as_packed(request.context(), request.op(), slot, argument, array.tensor,
+                                    request.memory());
+    } else if (array.tensor.dtype == AICF_U8) {
+      take_bytes_as_pairs(request, slot);
+    }
     if (array.read_only && is_written(operand)) {
       raise(PyExc_ValueError, name.text() + " is read-only");
     }
@@ -104,21 +69,21 @@ Home view_given_arrays(Request& request, Use use) {
     }
   }
   if (home.framework != nullptr) return home;
-  raise(PyExc_TypeError, request.op().name() + ": no array says where it runs; give it `out`");
+  raise(PyExc_TypeError, request.op().name + ": no array says where it runs; give it `out`");
 }
 
 /// Returns what the call returns.
 nb::object make_missing_outputs(Request& request, const Home& home) {
-  const size_t first = request.op().inputs().size();
-  const size_t count = request.op().outputs().size();
+  const size_t first = request.op().inputs.size();
+  const size_t count = request.op().outputs.size();
   Layouts layouts;
   const auto output = [&](size_t i) {
     if (const nb::handle given = request.arguments().operand(first + i)) return nb::borrow(given);
-    if (layouts == nullptr) {
-      layouts = output_layouts(request.arguments().op(), request.get(), request.memory());
-    }
+    if (layouts == nullptr) layouts = output_layouts(request);
     nb::object array = home.framework->empty((*layouts)[i], home.device);
-    request.view(first + i, *home.framework, array);
+    if (request.view(first + i, *home.framework, array).tensor.dtype == AICF_U8) {
+      take_bytes_as_pairs(request, first + i);
+    }
     return array;
   };
   if (count == 0) return nb::none();
@@ -132,7 +97,7 @@ void mark_written_arrays(const Request& request) {
   for (size_t slot = 0; slot < request.op().operand_count(); ++slot) {
     const nb::handle given = request.arguments().operand(slot);
     if (!given || !is_written(request.op().operand(slot))) continue;
-    Framework::of(given, request.arguments().name_of(slot)).mark_written(given);
+    Framework::of(given, request.op().name_of(slot)).mark_written(given);
   }
 }
 
@@ -140,19 +105,31 @@ void mark_written_arrays(const Request& request) {
 /// enqueued.
 class Launch {
  public:
-  explicit Launch(const Home& home) : home_(home), outer_(std::exchange(current_, this)) {}
-  ~Launch() { current_ = outer_; }
-  Launch(const Launch&) = delete;
-  Launch& operator=(const Launch&) = delete;
+  explicit Launch(const Home& home) : home_(home) {}
 
-  static void* lend_workspace(uint64_t size, std::optional<uint64_t> capture_id) {
-    return current_ != nullptr ? current_->allocate(size, capture_id) : nullptr;
+  void run(const Context& context, const AicfRequest& request) {
+    const Status status = aicf_run_borrowing(context.handle(), &request, lend, this);
+    if (failure_) std::rethrow_exception(failure_);
+    check(status);
   }
 
  private:
-  void* allocate(uint64_t size, std::optional<uint64_t> capture_id) {
+  static Status AICF_CALL lend(void* self, uint64_t size, const uint64_t* capture_id,
+                               void** memory) {
+    Launch& launch = *static_cast<Launch*>(self);
+    try {
+      *memory = launch.allocate(size, capture_id);
+      return AICF_OK;
+    } catch (const std::exception&) {
+      launch.failure_ = std::current_exception();
+      return AICF_ERROR;
+    }
+  }
+
+  void* allocate(uint64_t size, const uint64_t* capture_id) {
     const GilRelease::Pause pause(release_);
-    if (capture_id && !home_.framework->graph_owns_allocations(home_.device, *capture_id)) {
+    if (capture_id != nullptr &&
+        !home_.framework->graph_owns_allocations(home_.device, *capture_id)) {
       return nullptr;
     }
     constexpr uintptr_t kSlack = AICF_MAX_ALIGNMENT - 1;
@@ -163,29 +140,18 @@ class Launch {
     return reinterpret_cast<void*>((reinterpret_cast<uintptr_t>(data) + kSlack) & ~kSlack);
   }
 
-  static inline thread_local Launch* current_ = nullptr;
   Home home_;
-  Launch* outer_;
+  std::exception_ptr failure_;
   nb::object workspace_;
   GilRelease release_;  // last, so that the GIL is back before the workspace goes
 };
 
-void record(const core::Problem& problem, nb::handle recordings) {
-  if (problem.is_empty()) return;
-  const nb::object text = str_of(to_string(core::Recorder::spec_to_record(problem)));
-  for (const nb::handle recording : recordings) recording[text] = nb::none();
-}
-
-void launch(Runtime& runtime, const core::Context& context, Request& request, const Home& home) {
+void launch(Runtime& runtime, Request& request, const Home& home) {
   const SharedContext strict = home.deterministic ? runtime.deterministic_context() : nullptr;
   request.get().stream = home.framework->current_stream(home.device);
-  {
-    const Launch launch(home);
-    (strict != nullptr ? *strict : context).run(request.get());
-  }
+  Launch(home).run(strict != nullptr ? *strict : request.context(), request.get());
   mark_written_arrays(request);
-  const nb::handle recordings = runtime.recordings();
-  if (PyList_GET_SIZE(recordings.ptr()) != 0) record(request.problem(), recordings);
+  if (runtime.observer != nullptr) runtime.observer(request.context(), request.get());
 }
 
 using Matrix = std::array<int64_t, 4>;  // a shape and its strides
@@ -212,82 +178,76 @@ std::optional<Matrix> as_rows(const TensorDesc& tensor) {
 
 }  // namespace
 
-void lend_workspace_to(const core::Context& context) {
-  context.dispatcher().borrow_workspace_from(Launch::lend_workspace);
-}
-
 nb::object run(Runtime& runtime, RawArguments raw) {
-  const SharedContext context = runtime.context();
-  Request request(*context, raw);
+  Request request(runtime, raw);
   const Home home = view_given_arrays(request, Use::kRun);
   nb::object result = make_missing_outputs(request, home);
-  launch(runtime, *context, request, home);
+  launch(runtime, request, home);
   return result;
 }
 
 nb::object run_linear(Runtime& runtime, RawArguments raw) {
-  const SharedContext context = runtime.context();
-  Request request(*context, raw);
-  if (request.op().name() != "gemm") raise(PyExc_TypeError, "a linear layer is a gemm");
+  Request request(runtime, raw);
+  if (request.op().name != "gemm") raise(PyExc_TypeError, "a linear layer is a gemm");
   const Home home = view_given_arrays(request, Use::kRun);
-  TensorDesc& b = *request.tensor(1);
-  const TensorDesc* bias = request.tensor(3);
-  if (b.ndim != 2 || (bias != nullptr && bias->ndim != 1)) {
+  TensorDesc& b = request.array(1)->tensor;
+  const Array* bias = request.array(3);
+  if (b.ndim != 2 || (bias != nullptr && bias->tensor.ndim != 1)) {
     raise(PyExc_ValueError, "a linear layer's weight is a matrix, and its bias a vector");
   }
   const Matrix transposed{b.shape[1], b.shape[0], b.stride[1], b.stride[0]};
   view_as(b, transposed);
   nb::object result = make_missing_outputs(request, home);
 
-  TensorDesc& a = *request.tensor(0);
-  TensorDesc* c = request.tensor(2);
-  TensorDesc& out = *request.tensor(request.op().inputs().size());
+  TensorDesc& a = request.array(0)->tensor;
+  Array* c = request.array(2);
+  TensorDesc& out = request.array(request.op().inputs.size())->tensor;
   const auto shape_of = [](const TensorDesc& x) { return std::span(x.shape, x.ndim); };
-  const bool c_is_whole = c != nullptr && std::ranges::equal(shape_of(*c), shape_of(out));
+  const bool c_is_whole = c != nullptr && std::ranges::equal(shape_of(c->tensor), shape_of(out));
   const auto a_rows = as_rows(a);
-  const auto c_rows = c_is_whole ? as_rows(*c) : std::nullopt;
+  const auto c_rows = c_is_whole ? as_rows(c->tensor) : std::nullopt;
   const auto out_rows = out.ndim == a.ndim ? as_rows(out) : std::nullopt;
   if (a_rows && out_rows && (c == nullptr || c_rows)) {
     view_as(a, *a_rows);
     view_as(out, *out_rows);
-    if (c_rows) view_as(*c, *c_rows);
+    if (c_rows) view_as(c->tensor, *c_rows);
   }
-  launch(runtime, *context, request, home);
+  launch(runtime, request, home);
   return result;
 }
 
-nb::object describe(Runtime& runtime, RawArguments raw) {
-  const SharedContext context = runtime.context();
-  Request request(*context, raw);
+void view_without_running(Request& request) {
   const Home home = view_given_arrays(request, Use::kDescribe);
-  std::vector<formats::TensorSpec> outputs;
-  for (const auto& [dtype, shape] : request.infer().outputs) {
-    outputs.push_back(formats::dense_spec(dtype, shape));
+  request.get().stream = home.framework->current_stream(home.device);
+  size_t slot = request.op().inputs.size();
+  for (const auto& [dtype, shape] : request.infer()) {
+    if (!request.arguments().operand(slot)) {
+      request.set(slot, dense_array(dtype, shape, home.device, request.memory()));
+    }
+    ++slot;
   }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const size_t slot = request.op().inputs().size() + i;
-    if (request.arguments().operand(slot)) continue;
-    request.set(slot, {formats::describe(outputs[i], nullptr, home.device)});
+}
+
+void view_types(Request& request) {
+  for (size_t slot = 0; slot < request.op().inputs.size(); ++slot) {
+    const nb::handle given = request.arguments().operand(slot);
+    if (!given) continue;
+    const Array& array =
+        request.set(slot, type_of(given, request.op().name_of(slot), request.memory()));
+    if (array.tensor.dtype == AICF_U8) take_bytes_as_pairs(request, slot);
   }
-  const core::Problem problem = request.problem();
-  return nb::make_tuple(str_of(to_string(problem.spec())), str_of(problem.device().name()));
 }
 
 nb::object infer(Runtime& runtime, RawArguments raw) {
-  const SharedContext context = runtime.context();
-  Request request(*context, raw);
-  for (size_t slot = 0; slot < request.op().inputs().size(); ++slot) {
-    const nb::handle given = request.arguments().operand(slot);
-    if (!given) continue;
-    request.set(slot, type_of(given, request.arguments().name_of(slot), request.memory()));
-  }
+  Request request(runtime, raw);
+  view_types(request);
   nb::list outputs;
-  for (const auto& [dtype, shape] : request.infer().outputs) {
+  for (const auto& [dtype, shape] : request.infer()) {
     nb::list lengths;
-    for (const int64_t length : shape) {
+    for (const int64_t length : array_shape(dtype, shape)) {
       length == AICF_UNKNOWN_LENGTH ? lengths.append(nb::none()) : lengths.append(length);
     }
-    outputs.append(nb::make_tuple(name_of(dtype), tuple_of(lengths)));
+    outputs.append(nb::make_tuple(array_dtype(dtype), tuple_of(lengths)));
   }
   return outputs;
 }

@@ -1,13 +1,12 @@
 #include "python/native/framework.hpp"
 
-#include <aicf/base/dtype.hpp>
+#include <aicf/base/shape.hpp>
+#include <aicf/base/text.hpp>
 #include <algorithm>
 #include <bit>
 #include <list>
 #include <unordered_map>
 #include <vector>
-
-#include "core/model/inference.hpp"
 
 namespace aicf::python {
 namespace {
@@ -15,6 +14,7 @@ namespace {
 struct Adapters {
   nb::object module = nb::module_::import_("aicf._arrays");
   nb::object dtype_name = module.attr("dtype_name");
+  nb::object packed_type = module.attr("Packed");
   std::vector<nb::object> dtype_names{};
   std::list<Framework> frameworks{};
   /// Of array types and of adapters, each of which it keeps alive.
@@ -106,7 +106,7 @@ void for_dense_strides(AicfDtype dtype, std::span<const int64_t> shape, Set&& se
     set(i, stride);
     const int64_t length = std::max<int64_t>(shape[i], 1);
     if (static_cast<double>(stride) * static_cast<double>(length) > 0x1p59) {
-      raise(PyExc_ValueError, core::describe_tensor(dtype, shape) + " is too large");
+      base::reject(base::dtype_name(dtype), base::shape_text(shape), " is too large");
     }
     stride *= length;
   }
@@ -125,12 +125,14 @@ void load_adapters() {
   }
 }
 
-DenseLayout::DenseLayout(AicfDtype element, std::span<const int64_t> lengths)
-    : dtype(name_of(element)),
+DenseLayout::DenseLayout(AicfDtype of_elements, std::span<const int64_t> lengths)
+    : element(of_elements),
+      dtype(array_dtype(element)),
       shape(checked(PyTuple_New(std::ssize(lengths)))),
       strides(checked(PyTuple_New(std::ssize(lengths)))) {
-  for_dense_strides(element, lengths, [&](size_t i, int64_t stride) {
-    set_item(shape, i, lengths[i]);
+  const std::vector<int64_t> own = array_shape(element, lengths);
+  for_dense_strides(element, own, [&](size_t i, int64_t stride) {
+    set_item(shape, i, own[i]);
     set_item(strides, i, stride);
   });
 }
@@ -255,6 +257,54 @@ AicfDtype dtype_of(nb::handle dtype) {
 
 nb::handle name_of(AicfDtype dtype) { return adapters->dtype_names.at(dtype); }
 
+std::vector<int64_t> array_shape(AicfDtype dtype, std::span<const int64_t> lengths) {
+  std::vector<int64_t> shape(lengths.begin(), lengths.end());
+  if (base::dtype_bits(dtype) != 4) return shape;
+  if (shape.empty() || shape.back() % 2 == 1) {
+    base::reject("no u8 array stands for ", base::dtype_name(dtype), base::shape_text(lengths),
+                 ", which needs an even last length");
+  }
+  if (shape.back() != AICF_UNKNOWN_LENGTH) shape.back() /= 2;
+  return shape;
+}
+
+nb::handle array_dtype(AicfDtype dtype) {
+  return name_of(base::dtype_bits(dtype) == 4 ? AICF_U8 : dtype);
+}
+
+void view_as_pairs(Array& array, AicfDtype narrow, OperandName name) {
+  TensorDesc& tensor = array.tensor;
+  const std::span shape(const_cast<int64_t*>(tensor.shape), tensor.ndim);
+  const std::span strides(const_cast<int64_t*>(tensor.stride), tensor.ndim);
+  const auto refuse = [&](const std::string& why) {
+    base::reject(name.text(), " is ", base::tensor_text(tensor), ", which stands for pairs of ",
+                 base::dtype_name(narrow), ", so ", why);
+  };
+  if (shape.empty()) refuse("it needs a dimension");
+  if (strides.back() != 1 && shape.back() > 1 && base::element_count(tensor) != 0) {
+    refuse(base::cat("its last stride must be 1, not ", strides.back()));
+  }
+  if (shape.back() > INT64_MAX / 2) refuse("it is too long");
+  for (int64_t& stride : strides) stride <<= 1;
+  strides.back() = 1;
+  if (shape.back() != AICF_UNKNOWN_LENGTH) shape.back() *= 2;
+  tensor.dtype = narrow;
+  array.in_pairs = true;
+}
+
+Array dense_array(AicfDtype dtype, std::span<const int64_t> shape, AicfDevice device,
+                  std::pmr::memory_resource& memory) {
+  Array result;
+  result.tensor.dtype = dtype;
+  result.tensor.device = device;
+  int64_t* lengths = set_rank(result.tensor, static_cast<int32_t>(shape.size()), memory);
+  int64_t* strides = std::ranges::copy(shape, lengths).out;
+  for_dense_strides(dtype, shape, [&](size_t i, int64_t stride) { strides[i] = stride; });
+  return result;
+}
+
+bool is_packed(nb::handle value) { return value.type().is(adapters->packed_type); }
+
 Array type_of(nb::handle array, OperandName name, std::pmr::memory_resource& memory) {
   if (!nb::hasattr(array, "dtype") || !nb::hasattr(array, "shape")) {
     refuse_type(name.text(), "something with a dtype and a shape", array);
@@ -263,7 +313,7 @@ Array type_of(nb::handle array, OperandName name, std::pmr::memory_resource& mem
   result.tensor.dtype = dtype_of(array.attr("dtype"));
   const nb::tuple lengths = tuple_of(array.attr("shape"));
   int64_t* shape = set_rank(result.tensor, static_cast<int32_t>(lengths.size()), memory);
-  std::fill_n(shape, 2 * lengths.size(), 0);
+  std::fill_n(shape, 2 * lengths.size(), 1);
   for (const nb::handle length : lengths) {
     int64_t value = AICF_UNKNOWN_LENGTH;
     if (PyLong_Check(length.ptr()) && (!nb::try_cast(length, value) || value < 0)) {

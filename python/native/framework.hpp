@@ -6,6 +6,7 @@
 #include <memory_resource>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "python/native/dlpack.hpp"
 #include "python/native/interpreter.hpp"
@@ -24,13 +25,15 @@ struct OperandName {
 struct Array {
   TensorDesc tensor{};
   bool read_only = false;
-  nb::object capsule{};  // keeps an exported array's memory
+  bool in_pairs = false;  // the tensor has 4 bits, and the caller's array has u8
+  nb::object capsule{};   // keeps an exported array's memory
 };
 
-/// What a framework is told to make an array from.
+/// What a framework is told to make an array from. One of 4 bits is made as pairs in u8.
 struct DenseLayout {
-  DenseLayout(AicfDtype element, std::span<const int64_t> lengths);
+  DenseLayout(AicfDtype of_elements, std::span<const int64_t> lengths);
 
+  AicfDtype element;
   nb::handle dtype;
   nb::object shape;
   nb::object strides;
@@ -87,6 +90,21 @@ AicfDtype dtype_of(nb::handle dtype);
 
 /// A str that lives as long as the process.
 nb::handle name_of(AicfDtype dtype);
+
+/// The lengths of the array that stands for a tensor: the last is halved if the dtype has 4 bits.
+std::vector<int64_t> array_shape(AicfDtype dtype, std::span<const int64_t> lengths);
+nb::handle array_dtype(AicfDtype dtype);
+
+/// Takes each byte of a u8 array as two elements, the low half first. Its shape and strides must be
+/// its own copies.
+void view_as_pairs(Array& array, AicfDtype narrow, OperandName name);
+
+/// A row-major tensor without data.
+Array dense_array(AicfDtype dtype, std::span<const int64_t> shape, AicfDevice device,
+                  std::pmr::memory_resource& memory);
+
+/// Whether it is an aicf.Packed.
+bool is_packed(nb::handle value);
 
 /// The dtype and shape of anything that has them. Lengths that are no plain ints are unknown.
 Array type_of(nb::handle array, OperandName name, std::pmr::memory_resource& memory);

@@ -1,6 +1,7 @@
 #include "python/native/interpreter.hpp"
 
 #include <aicf/base/error.hpp>
+#include <aicf/tensor.hpp>
 #include <chrono>
 #include <new>
 #include <thread>
@@ -60,6 +61,13 @@ nb::object str_of(std::string_view text) {
       PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
+std::string path_of(nb::handle path) {
+  if (path.is_none()) return {};
+  PyObject* bytes = nullptr;
+  if (PyUnicode_FSConverter(path.ptr(), &bytes) == 0) throw nb::python_error();
+  return nb::steal<nb::bytes>(bytes).c_str();
+}
+
 std::string printed(nb::handle value) {
   return std::string(text_of(checked(PyObject_Str(value.ptr())), "a description"));
 }
@@ -89,6 +97,8 @@ void set_python_error(const std::exception_ptr& error) {
   } catch (nb::python_error& raised) {
     raised.restore();
   } catch (const base::Error& refusal) {
+    set_error(exception_type(refusal.status()), refusal.what());
+  } catch (const Error& refusal) {
     set_error(exception_type(refusal.status()), refusal.what());
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();

@@ -59,6 +59,8 @@ nb::object call(nb::handle function, const Handles&... arguments) {
 std::string_view text_of(nb::handle text, std::string_view what);
 /// Bytes that are not UTF-8 are replaced.
 nb::object str_of(std::string_view text);
+/// The bytes of a path-like object; empty for None.
+std::string path_of(nb::handle path);
 /// As Python's `str` gives it.
 std::string printed(nb::handle value);
 

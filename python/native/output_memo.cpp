@@ -4,15 +4,13 @@
 #include <array>
 #include <cstring>
 
-#include "core/model/inference.hpp"
-
 namespace aicf::python {
 namespace {
 
 constexpr int kPlaceBits = 8;
 
 struct Memo {
-  std::weak_ptr<const core::Op> op;  // which must not keep a replaced plugin loaded
+  std::weak_ptr<const Op> op;
   std::vector<int64_t> key;
   Layouts layouts;
 };
@@ -22,7 +20,8 @@ std::pmr::vector<int64_t> key_of(const AicfRequest& request, std::pmr::memory_re
   std::pmr::vector<int64_t> key(&scratch);
   key.reserve(32);
   if (request.attr != nullptr) {
-    const uint32_t size = core::struct_size_of(request.attr);
+    uint32_t size = 0;
+    std::memcpy(&size, request.attr, sizeof size);
     key.resize(size / sizeof(int64_t) + 1);
     std::memcpy(key.data(), request.attr, size);
   }
@@ -36,7 +35,7 @@ std::pmr::vector<int64_t> key_of(const AicfRequest& request, std::pmr::memory_re
   return key;
 }
 
-Memo& place_of(const core::Op& op, std::span<const int64_t> key) {
+Memo& place_of(const Op& op, std::span<const int64_t> key) {
   static auto& memos = *new std::array<Memo, 1 << kPlaceBits>;  // the interpreter ends first
   auto hash = reinterpret_cast<uint64_t>(&op);
   for (const int64_t word : key) hash = (hash + word) * 0x9e3779b97f4a7c15;
@@ -45,16 +44,15 @@ Memo& place_of(const core::Op& op, std::span<const int64_t> key) {
 
 }  // namespace
 
-Layouts output_layouts(const std::shared_ptr<const core::Op>& op, const AicfRequest& request,
-                       std::pmr::memory_resource& scratch) {
-  const std::pmr::vector<int64_t> key = key_of(request, scratch);
+Layouts output_layouts(Request& request) {
+  const std::shared_ptr<const Op>& op = request.arguments().op();
+  const std::pmr::vector<int64_t> key = key_of(request.get(), request.memory());
   Memo& memo = place_of(*op, key);
   const bool same_op = !memo.op.owner_before(op) && !op.owner_before(memo.op);
   if (same_op && std::ranges::equal(memo.key, key)) return memo.layouts;
 
   const auto layouts = std::make_shared<std::vector<DenseLayout>>();
-  const core::RequestView view(*op, request, core::RequestView::Outputs::kIgnored);
-  for (const auto& [dtype, shape] : core::infer(view).outputs) layouts->emplace_back(dtype, shape);
+  for (const auto& [dtype, shape] : request.infer()) layouts->emplace_back(dtype, shape);
   memo = {op, {key.begin(), key.end()}, layouts};
   return layouts;
 }

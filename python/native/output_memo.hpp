@@ -2,18 +2,15 @@
 #pragma once
 
 #include <memory>
-#include <memory_resource>
 #include <vector>
 
-#include "core/model/request.hpp"
-#include "python/native/framework.hpp"
+#include "python/native/request.hpp"
 
 namespace aicf::python {
 
 using Layouts = std::shared_ptr<const std::vector<DenseLayout>>;
 
-/// One for each of the op's outputs. It needs the GIL, and throws as core::infer does.
-Layouts output_layouts(const std::shared_ptr<const core::Op>& op, const AicfRequest& request,
-                       std::pmr::memory_resource& scratch);
+/// One for each of the op's outputs. It needs the GIL, and throws as Request::infer does.
+Layouts output_layouts(Request& request);
 
 }  // namespace aicf::python

@@ -3,28 +3,24 @@
 #include <array>
 #include <utility>
 
-#include "python/native/call.hpp"
-
 namespace aicf::python {
 namespace {
 
-SharedContext make_context(const core::ContextOptions& options) {
-  const GilRelease release;
-  auto made = std::make_shared<core::Context>(options);
-  lend_workspace_to(*made);
-  return made;
+SharedContext make_context(const ContextOptions& options) {
+  return without_gil([&] { return std::make_shared<const Context>(options); });
 }
 
 }  // namespace
 
-void Runtime::configure(core::ContextOptions options) {
+void Runtime::configure(ContextOptions options) {
   SharedContext made = make_context(options);
+  if (context_ != nullptr) earlier_revisions_ = revision();
   std::array old{std::exchange(context_, std::move(made)), std::exchange(deterministic_, nullptr)};
   options_ = std::move(options);
   without_gil([&] { old = {}; });  // which may wait for queued work
 }
 
-SharedContext Runtime::context() {
+const SharedContext& Runtime::context() {
   if (context_ == nullptr) {
     SharedContext made = make_context({});
     if (context_ == nullptr) context_ = std::move(made);
@@ -34,11 +30,11 @@ SharedContext Runtime::context() {
 
 SharedContext Runtime::deterministic_context() {
   SharedContext first = context();
-  if (first->policy().determinism != AICF_DETERMINISM_OFF) return first;
+  if (first->determinism() != AICF_DETERMINISM_OFF) return first;
   if (deterministic_ != nullptr) return deterministic_;
-  core::ContextOptions options = options_;
+  ContextOptions options = options_;
   options.determinism = AICF_DETERMINISM_BITWISE;
-  options.cache_folder = first->cache_folder();
+  options.cache_dir = first->cache_dir();
   SharedContext made = make_context(options);
   if (context_ == first && deterministic_ == nullptr) deterministic_ = made;
   return made;
@@ -51,12 +47,16 @@ std::vector<SharedContext> Runtime::contexts() {
 }
 
 uint64_t Runtime::revision() {
-  const auto registry = context()->registry();
-  if (revised_.owner_before(registry) || registry.owner_before(revised_)) {
-    revised_ = registry;
-    ++revision_;
-  }
-  return revision_;
+  const uint64_t own = context()->revision();
+  return earlier_revisions_ + own;
+}
+
+std::shared_ptr<const Op> Runtime::op(std::string_view name) {
+  if (const uint64_t now = revision(); std::exchange(revision_of_ops_, now) != now) ops_.clear();
+  if (const auto found = ops_.find(name); found != ops_.end()) return found->second;
+  auto made = std::make_shared<const Op>(context_->describe(std::string(name)));
+  ops_[made->name] = made;
+  return made;
 }
 
 }  // namespace aicf::python

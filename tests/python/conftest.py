@@ -59,6 +59,13 @@ def probe(build, configure):
 
 
 @pytest.fixture
+def examples(build, configure):
+    """With the cache that all tests share, so that these plugins are checked only once."""
+    files = [build / "examples/swiglu.so", build / "examples/kv_cache.so"]
+    configure(plugins=files, cache_dir=None)
+
+
+@pytest.fixture
 def python():
     """Runs a program in a new interpreter, which must end well, and gives what it printed."""
 

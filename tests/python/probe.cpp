@@ -86,7 +86,95 @@ struct LooseRelu : Variant {
   }
 };
 
+struct PoolAttr {
+  uint32_t struct_size;
+  int64_t width;
+  double gain;
+  int32_t negate;
+  int32_t rounding;
+  AicfDtype dtype;
+  AicfIntList terms;
+};
+
+constexpr const char* kPool = R"(
+  x: T[rows, n], tail?: T[rows, extra], width: int = 2, gain: float = 1 runtime,
+  negate: bool = false, rounding: up|down = up, dtype: dtype = none, terms: ints = []
+  -> out: O[rows, (rounding ? n / width : ceil_div(n, width)) + extra];
+  O = dtype ? dtype : T; width > 0)";
+
+struct BySignature {};
+
+/// Every element tells the attributes, and in its hundreds which inputs are constant.
+struct PoolKernel : OnAnything {
+  void launch(const Call& call) const override {
+    const auto attr = call.attr<PoolAttr>();
+    const double sum =
+        std::accumulate(attr.terms.values, attr.terms.values + attr.terms.count, 0.0);
+    const double value = (attr.negate != 0 ? -sum : sum) * attr.gain +
+                         100 * static_cast<double>(call.raw().constant_inputs);
+    for (int64_t i = 0; i < element_count(call.output()); ++i) store(call.output(), i, value);
+  }
+};
+
+/// Reverses each row.
+struct MirrorKernel : OnAnything {
+  void launch(const Call& call) const override {
+    const int64_t n = call.input(0).shape[call.input(0).ndim - 1];
+    for (int64_t i = 0; i < element_count(call.output()); ++i) {
+      store(call.output(), i, load(call.input(0), i - i % n + (n - 1 - i % n)));
+    }
+  }
+};
+
+struct ResizeAttr {
+  uint32_t struct_size = sizeof(ResizeAttr);
+  int32_t rule = 0;
+};
+constexpr ResizeAttr kResizeDefaults;
+
+/// Only its code knows the output's shape.
+struct Resize {
+  void infer(const Call& call, Inference& result) const {
+    if (call.input(0).ndim != 2) throw invalid("x must be a matrix");
+    const int64_t m = call.input(0).shape[0];
+    const int64_t n = call.input(0).shape[1];
+    const std::array lengths{(BUILD + 1) * n,
+                             length_product(shape_of(call.input(0))),
+                             (n + 1) / 2,
+                             m + n + 1,
+                             std::min<int64_t>(n, 100),
+                             (n + 7) / 8 * 8};
+    const int64_t length = lengths.at(call.attr(kResizeDefaults).rule);
+    result.set_output(AICF_F32, Shape{m, m < 0 || n < 0 ? AICF_UNKNOWN_LENGTH : length});
+  }
+};
+
+struct ResizeKernel : OnAnything {
+  void launch(const Call& call) const override {
+    for (int64_t i = 0; i < element_count(call.output()); ++i) store(call.output(), i, 1);
+  }
+};
+
 void define(Plugin& plugin) {
+  plugin.add_op(make_op(BySignature{}, {.name = "probe.pool", .signature = kPool}));
+  plugin.add<PoolKernel>({.name = "pool",
+                          .op = "probe.pool",
+                          .understands = "tail width gain negate rounding=down dtype terms"});
+  plugin.add_op(make_op(BySignature{},
+                        {.name = "probe.mirror", .signature = "x: u4[..., n] -> out: u4[..., n]"}));
+  plugin.add<MirrorKernel>({.name = "mirror", .op = "probe.mirror"});
+  plugin.add_op(
+      make_op(Resize{}, {.name = "probe.resize",
+                         .operands = {{"x"}, {"out", AICF_ROLE_OUT}},
+                         .attrs = {{"rule",
+                                    AICF_ATTR_ENUM,
+                                    offsetof(ResizeAttr, rule),
+                                    0,
+                                    {"times", "flat", "half", "joined", "capped", "padded"}}},
+                         .default_attr = &kResizeDefaults}));
+  plugin.add<ResizeKernel>({.name = "resize",
+                            .op = "probe.resize",
+                            .understands = "rule=flat|half|joined|capped|padded"});
   plugin.add_op(make_op(
       Split{}, {.name = "probe.split",
                 .operands = {{"x"},

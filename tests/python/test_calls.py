@@ -61,14 +61,9 @@ def test_a_mistake_raises_with_its_cause(call, error, message):
 
 
 def test_the_defaults_in_the_signatures_are_the_ops_own():
-    for op in {variant.op for variant in aicf.variants() if "." not in variant.op}:
-        function = getattr(aicf, op)
-        parameters = inspect.signature(function).parameters.values()
-        inputs = [X for parameter in parameters if parameter.default is parameter.empty]
-        with aicf.record() as problems:
-            function(*inputs)
-            aicf.run(op, *inputs)
-        assert len(problems) == 1
+    for op in aicf.ops():
+        parameters = inspect.signature(getattr(aicf, op.name.removeprefix("aicf."))).parameters
+        assert all(parameters[field.name].default == field.default for field in op.attributes)
 
 
 def test_numpy_scalars_serve_as_attributes():
@@ -101,8 +96,7 @@ def test_inference_carries_unknown_lengths():
     ]
 
 
-def test_an_op_from_a_plugin_is_called_like_any_other(build, configure, device):
-    configure(plugins=[build / "examples/swiglu.so", build / "examples/kv_cache.so"])
+def test_an_op_from_a_plugin_is_called_like_any_other(examples, device):
     gate, up = torch.linspace(-3, 3, 24, device=device).reshape(2, 3, 4)
     expected = torch.nn.functional.silu(gate) * up
     torch.testing.assert_close(aicf.run("example.swiglu", gate, up=up), expected)

@@ -26,7 +26,7 @@ ACTIVATIONS = {
 }
 
 
-class Case(random.base::Random):
+class Case(random.Random):
     """Draws arrays, and compares a call with an exact answer."""
 
     def __init__(self, name, device):
@@ -211,4 +211,5 @@ def test_it_agrees_with_pytorch(op, device):
 
 
 def test_every_built_in_op_is_compared():
-    assert set(PROPERTIES) == {variant.op for variant in aicf.variants() if "." not in variant.op}
+    elsewhere = {"attention", "gemm_grouped", "gemm_quantized"}  # in test_llm_ops.py
+    assert {*PROPERTIES, *elsewhere} == {op.name for op in aicf.ops() if "." not in op.name}

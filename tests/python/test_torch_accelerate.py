@@ -118,6 +118,15 @@ def test_keeps_the_layout_of_results(block):
             assert_same(pair_of(norm)[0], norm, each)
 
 
+def test_a_norm_keeps_the_layout_of_its_result_in_training(configure):
+    configure(deterministic="batch_invariant")
+    for norm in nn.RMSNorm(8), nn.LayerNorm(8):
+        x = torch.randn(2, 3, 2, 8).to(memory_format=torch.channels_last).requires_grad_()
+        with aicf.record() as problems:
+            torch.testing.assert_close(pair_of(norm)[0](x), norm(x), check_stride=True)
+        assert problems
+
+
 def test_a_wrong_input_gets_pytorchs_own_error(block):
     with pytest.raises(RuntimeError, match="cannot be multiplied"):
         block[0].mlp(torch.randn(2, 16))

@@ -1,4 +1,4 @@
-"""base::Random models get random edits before and after accelerate, and must agree with plain twins."""
+"""Random models get random edits before and after accelerate, and must agree with plain twins."""
 
 import contextlib
 import copy
@@ -285,7 +285,7 @@ def edit(rng, models, undo):
     change, seed = rng.choice(OF_PROCESS + OF_MODEL), rng.random()
     print(change.__name__)
     for model in models if change in OF_MODEL else models[1:]:
-        change(random.base::Random(seed), model, undo)
+        change(random.Random(seed), model, undo)
 
 
 def results_of(model, x, with_gradients):
@@ -314,7 +314,7 @@ def test_no_edit_makes_the_models_differ(determinism, device, configure):
     served = 0
     for seed in range(100):
         print("seed", seed)
-        rng = random.base::Random(seed)
+        rng = random.Random(seed)
         torch.manual_seed(seed)
         plain = random_model(rng).to(device, torch.float64 if device == "cpu" else torch.float32)
         models = [copy.deepcopy(plain), plain]
@@ -347,7 +347,7 @@ def test_the_compile_pass_changes_no_result(determinism, configure):
     configure(deterministic=determinism)
     backend = aot_autograd(fw_compiler=rewritten, decompositions=select_decomp_table())
     for seed in range(6):
-        rng = random.base::Random(seed + 100 * bool(determinism))
+        rng = random.Random(seed + 100 * bool(determinism))
         torch.manual_seed(seed)
         torch.compiler.reset()
         model = random_model(rng).double()

@@ -58,6 +58,14 @@ class FolderRules(unittest.TestCase):
             "core/select/ may not use core/dispatch/", faults({"core/select/a.cpp": line})
         )
 
+    def test_pythons_call_path_has_only_the_public_api(self) -> None:
+        public, private = "#include <aicf/aicf.h>\n", '#include "core/dispatch/plan.hpp"\n'
+        files = {"python/native/a.hpp": public, "python/tools/b.hpp": private}
+        self.assertEqual(faults(files), "")
+        for line, used in (private, "core/dispatch"), ('#include "python/tools/b.hpp"', "python"):
+            found = faults(files | {"python/native/a.hpp": line})
+            self.assertIn(f"python/native/ may not use {used}/", found)
+
     def test_core_has_no_loose_files(self) -> None:
         self.assertIn("belongs in one of the layers", faults({"core/loose.cpp": ""}))
 

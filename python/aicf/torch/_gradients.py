@@ -1,6 +1,6 @@
 """The ops' gradients. Each is made of differentiable ops, so higher derivatives work too.
 
-A formula gets the output's gradient, then the op's own arguments. It returns a gradient for each
+A formula gets each output's gradient, then the op's own arguments. It returns a gradient for each
 tensor, which may still be broadcast and in a wider dtype.
 """
 
@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.library import CustomOpDef
 
 from aicf.torch import _ops as ops
+from aicf.torch._references import quarter_turned, sines_back
 
 aten = torch.ops.aten
 Gradients = Sequence[Tensor | None]
@@ -38,12 +39,12 @@ def register(
         ]
         ctx.attributes = keyword_only_inputs
 
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         saved = zip_longest(ctx.saved_tensors, ctx.inputs)
         inputs = [stand_in if x is None else x for x, stand_in in saved]
         # The dispatcher drops trailing arguments that are at their defaults.
         needed = ctx.needs_input_grad
-        gradients = formula(grad, *inputs, needed=needed, **ctx.attributes)
+        gradients = formula(*grads, *inputs, needed=needed, **ctx.attributes)
         return tuple(
             fitted(gradients[i], ctx.inputs[i]) if need else None for i, need in enumerate(needed)
         )
@@ -91,7 +92,7 @@ def through_activation(grad: Tensor, x: Tensor, activation: str) -> Tensor:
     return result
 
 
-def gelu(grad: Tensor, x: Tensor, *, approximate: str, **_: object) -> Gradients:
+def gelu(grad: Tensor, x: Tensor, approximate: str, **_: object) -> Gradients:
     return [through_activation(grad, x, "gelu_tanh" if approximate == "tanh" else "gelu")]
 
 
@@ -187,6 +188,27 @@ def layer_norm(
     return [of_x, of_weight, None if bias is None else grad]
 
 
+def rope(
+    of_q: Tensor,
+    of_k: Tensor,
+    q: Tensor,
+    k: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    *,
+    needed: Sequence[bool],
+    **_: object,
+) -> Gradients:
+    def of_table(factor: Callable[[Tensor], Tensor]) -> Tensor:
+        return (widened(of_q) * factor(q)).sum(1) + (widened(of_k) * factor(k)).sum(1)
+
+    return [
+        *ops.rope(of_q, of_k, cos, sines_back(sin)),
+        of_table(widened) if needed[2] else None,
+        of_table(quarter_turned) if needed[3] else None,
+    ]
+
+
 register(ops.add, lambda grad, *_, **__: [grad, grad], reads=nothing)
 register(ops.sub, lambda grad, *_, **__: [grad, -grad], reads=nothing)
 register(ops.mul, lambda grad, a, b, **_: [ops.mul(grad, b), ops.mul(grad, a)])
@@ -199,3 +221,4 @@ register(ops.reduce, reduce)
 register(ops.softmax, softmax, reads=output)
 register(ops.rms_norm, rms_norm)
 register(ops.layer_norm, layer_norm)
+register(ops.rope, rope)

@@ -68,6 +68,22 @@ def rms_norm_keeps_any_layout() -> bool:
     return not torch.rms_norm(torch.ones(2, 2, device="cpu").T, (2,)).is_contiguous()
 
 
+def norm_keeps_layout(x: Tensor, op: str, row: Any) -> bool:
+    """Whether PyTorch's result is laid out like x, and so is not contiguous.
+
+    PyTorch's own norms state their `row`, which must be the last axis.
+    """
+    if row is not None and (len(row) != 1 or x.shape[-1] != row[0]):
+        raise ValueError("the input's rows are not those that it normalises")
+    return not x.is_contiguous() and (
+        row is None
+        or (
+            op == "rms_norm"
+            and (rms_norm_keeps_any_layout() or (x.ndim in (4, 5) and x.stride(1) == 1))
+        )
+    )
+
+
 def norm(
     x: Tensor,
     op: str,
@@ -76,17 +92,7 @@ def norm(
     bias: Tensor | None = None,
     row: Any = None,
 ) -> Any:
-    """PyTorch's own norms state their `row`. The result is laid out as PyTorch's would be."""
-    if row is not None and (len(row) != 1 or x.shape[-1] != row[0]):
-        raise ValueError("the input's rows are not those that it normalises")
-    keeps_layout = not x.is_contiguous() and (
-        row is None
-        or (
-            op == "rms_norm"
-            and (rms_norm_keeps_any_layout() or (x.ndim in (4, 5) and x.stride(1) == 1))
-        )
-    )
-    out = torch.empty_like(x) if keeps_layout else None
+    out = torch.empty_like(x) if norm_keeps_layout(x, op, row) else None
     if bias is None:
         return run(op, x, weight, eps=eps, out=out)
     return run(op, x, weight, bias, eps=eps, out=out)

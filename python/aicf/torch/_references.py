@@ -44,9 +44,18 @@ def reduce(x: Tensor, kind: str = "sum", *, axis: int | None = None, keepdim: bo
     return function(x, () if axis is None else axis, keepdim)
 
 
-def rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+def quarter_turned(x: Tensor) -> Tensor:
     first, second = x.chunk(2, -1)
-    return x * cos[:, None] + torch.cat([-second, first], -1) * sin[:, None]
+    return torch.cat([-second, first], -1)
+
+
+def rotated(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    return x * cos[:, None] + quarter_turned(x) * sin[:, None]
+
+
+def sines_back(sin: Tensor) -> Tensor:
+    """With these, a rotation is the transpose of that with `sin`."""
+    return -sin.roll(sin.shape[-1] // 2, -1)
 
 
 def rope(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, ...]:
@@ -59,10 +68,11 @@ BUILT_IN: dict[str, Any] = {
     "mul": torch.mul,
     "relu": functional.relu,
     "silu": functional.silu,
-    "gelu": functional.gelu,
+    "gelu": lambda x, approximate="none": functional.gelu(x, approximate=approximate),
     "cast": lambda x, dtype=None: x.to(dtype or x.dtype, copy=True),
     "gemm": gemm,
     "reduce": reduce,
+    "rope": rope,
     "softmax": lambda x, axis=-1: x.softmax(axis),
     "rms_norm": lambda x, weight=None, eps=1e-5: functional.rms_norm(x, x.shape[-1:], weight, eps),
     "layer_norm": lambda x, *vectors, **eps: functional.layer_norm(

@@ -1,7 +1,7 @@
 """The ops that the pass puts in a graph, one for each kernel of the fusions.
 
-They come after autograd, so they need no gradients, and are spared the cost of `custom_op`. A graph
-outlives the plugins that it was compiled for, so each falls back on PyTorch.
+Those defined here come after autograd, so they need no gradients, and are spared the cost of
+`custom_op`. A graph outlives the plugins that it was compiled for, so they fall back on PyTorch.
 """
 
 import warnings
@@ -12,9 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from aicf import run
 from aicf.torch import _kernels, _references
-from aicf.torch._ops import library
+from aicf.torch._library import library
 
 
 def define(
@@ -23,7 +22,7 @@ def define(
     reference: Callable[..., Any],
     empty: Callable[..., Any],
 ) -> Any:
-    """`empty` makes the outputs. The kernels take any strides, so Inductor may choose those."""
+    """`empty` makes the output. The kernels take any strides, so Inductor may choose those."""
 
     def compute(*arguments: Any) -> Any:
         try:
@@ -32,10 +31,7 @@ def define(
             raise
         except (ValueError, RuntimeError) as error:
             warnings.warn(f"PyTorch stands in for aicf: {error}", stacklevel=2)
-        outputs, values = empty(*arguments), reference(*arguments)
-        if isinstance(outputs, Tensor):
-            return outputs.copy_(values)
-        return tuple(out.copy_(value) for out, value in zip(outputs, values, strict=True))
+        return empty(*arguments).copy_(reference(*arguments))
 
     name = library.define(schema, tags=(torch.Tag.flexible_layout,))
     for key in "CPU", "CUDA":
@@ -46,15 +42,6 @@ def define(
 
 def dense_like(x: Tensor, *_: object) -> Tensor:
     return x.new_empty(x.shape)
-
-
-def rotated_like(q: Tensor, k: Tensor, *_: object) -> tuple[Tensor, ...]:
-    """With the heads of a token together, as projections give them and attention takes them."""
-    return tuple(
-        x.new_empty_strided(x.shape, (heads * tokens * length, length, heads * length, 1))
-        for x in (q, k)
-        for _, heads, tokens, length in [x.shape]
-    )
 
 
 def reference_norm(x: Tensor, op: str, eps: float, weight: Any, bias: Any) -> Any:
@@ -75,10 +62,5 @@ OPS = {
         reference_norm,
         dense_like,
     ),
-    "rope": define(
-        "fused_rope(Tensor q, Tensor k, Tensor cos, Tensor sin) -> (Tensor, Tensor)",
-        lambda q, k, cos, sin: run("aicf.rope", q, k, cos, sin, out=rotated_like(q, k)),
-        _references.rope,
-        rotated_like,
-    ),
+    "rope": torch.ops.aicf.rope.default,
 }

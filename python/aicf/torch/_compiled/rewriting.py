@@ -145,7 +145,8 @@ class Builder:
             and fusion.arguments["addend"].shape != fusion.product.shape
         ):
             arguments["addend"] = self.reshaped(arguments["addend"], fusion.product)
-        node = self.call(op, *(arguments.get(each.name) for each in op._schema.arguments))
+        names = [each.name for each in op._schema.arguments if not each.kwarg_only]
+        node = self.call(op, *map(arguments.get, names))
         if len(fusion.results) > 1:
             return [self.call(operator.getitem, node, i) for i in range(len(fusion.results))]
         if leaves_addend(fusion):

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from aicf.torch import _kernels, _ops
-from aicf.torch._references import rotated
+from aicf.torch._references import rotated, sines_back
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
@@ -39,12 +39,9 @@ def norm(
     bias: Tensor | None = None,
     row: Any = None,
 ) -> Any:
-    vectors = [weight] if bias is None else [weight, bias]
-    if row is None:
-        return laid_out_like(x, getattr(_ops, op)(x.clone(), *vectors, eps=eps))
-    if x.shape[-1:] != tuple(row):
-        raise ValueError("the input's rows are not those that it normalises")
-    return getattr(_ops, op)(x.clone(), *vectors, eps=eps)
+    keeps_layout = _kernels.norm_keeps_layout(x, op, row)
+    result = getattr(_ops, op)(x.clone(), *([weight] if bias is None else [weight, bias]), eps=eps)
+    return laid_out_like(x, result) if keeps_layout else result
 
 
 def laid_out_like(x: Tensor, result: Tensor) -> Tensor:
@@ -66,7 +63,7 @@ class Rotation(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(ctx: Any, of_q: Tensor | None, of_k: Tensor | None) -> Any:
         cos, sin = ctx.saved_tensors
-        back = sin.roll(sin.shape[-1] // 2, -1).neg_()
+        back = sines_back(sin)
         if of_q is not None and of_k is not None:
             with contextlib.suppress(ValueError, RuntimeError):  # they are batched or traced, say
                 return *Rotation.apply(of_q, of_k, cos, back), None, None
