@@ -87,8 +87,7 @@ Arguments::Arguments(Runtime& runtime, RawArguments raw) {
 
   const Py_ssize_t keywords = raw.keywords != nullptr ? PyTuple_GET_SIZE(raw.keywords) : 0;
   for (Py_ssize_t i = 0; i < keywords; ++i) {
-    take_keyword(text_of(PyTuple_GET_ITEM(raw.keywords, i), "a keyword"),
-                 raw.values[raw.positional + i]);
+    take_keyword(PyTuple_GET_ITEM(raw.keywords, i), raw.values[raw.positional + i]);
   }
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
     if (operands_[slot] != nullptr || (inputs[slot].flags & AICF_OPERAND_OPTIONAL) != 0) continue;
@@ -96,21 +95,21 @@ Arguments::Arguments(Runtime& runtime, RawArguments raw) {
   }
 }
 
-void Arguments::take_keyword(std::string_view keyword, nb::handle value) {
-  for (size_t slot = op_->operand_count(); slot-- != 0;) {
-    if (keyword == op_->operand(slot).name) return take_operand(slot, value);
-  }
-  for (const Op::Attribute& field : op_->attributes) {
-    if (keyword != field.name) continue;
-    if (value.is_none()) return;
+void Arguments::take_keyword(nb::handle keyword, nb::handle value) {
+  size_t place = op_->place_of_keyword(keyword);
+  if (value.is_none()) return;
+  if (place < op_->operand_count()) return take_operand(place, value);
+  place -= op_->operand_count();
+  if (place < op_->attributes.size()) {
+    const Op::Attribute& field = op_->attributes[place];
     if (attr_.empty()) attr_ = op_->default_attr;
     return set_attribute(attr_.data(), field, value, {op_->name.c_str(), field.name.c_str()});
   }
-  if (keyword != "out" && keyword != "variant" && keyword != "constant") refuse_keyword(keyword);
-  if (value.is_none()) return;
-  if (keyword == "out") return take_outputs(value);
-  if (keyword == "constant") return take_constants(value);
-  variant_ = text_of(value, "variant").data();
+  switch (static_cast<Op::Option>(place - op_->attributes.size())) {
+    case Op::Option::kOut: return take_outputs(value);
+    case Op::Option::kConstant: return take_constants(value);
+    case Op::Option::kVariant: variant_ = text_of(value, "variant").data();
+  }
 }
 
 void Arguments::take_operand(size_t slot, nb::handle value) {
@@ -138,16 +137,6 @@ void Arguments::take_constants(nb::handle names) {
   for (const nb::handle name : tuple_of(names)) {
     constant_inputs_ |= uint64_t{1} << op_->input_named(text_of(name, "an input's name"));
   }
-}
-
-void Arguments::refuse_keyword(std::string_view keyword) const {
-  std::vector<std::string> names{"variant", "constant"};
-  for (size_t slot = 0; slot < op_->operand_count(); ++slot) {
-    names.emplace_back(op_->operand(slot).name);
-  }
-  for (const Op::Attribute& field : op_->attributes) names.push_back(field.name);
-  raise(PyExc_TypeError, op_->name + " has no operand or attribute " + base::quote(keyword) +
-                             base::suggestion(keyword, names));
 }
 
 }  // namespace aicf::python

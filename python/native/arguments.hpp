@@ -31,11 +31,10 @@ class Arguments {
   [[nodiscard]] uint64_t constant_inputs() const { return constant_inputs_; }
 
  private:
-  void take_keyword(std::string_view keyword, nb::handle value);
+  void take_keyword(nb::handle keyword, nb::handle value);
   void take_operand(size_t slot, nb::handle value);
   void take_outputs(nb::handle value);
   void take_constants(nb::handle names);
-  [[noreturn]] void refuse_keyword(std::string_view keyword) const;
 
   std::shared_ptr<const Op> op_;
   std::array<PyObject*, 64> operands_;  // the ABI's limit

@@ -16,6 +16,25 @@ nb::tuple tuple_from(const Items& items, const Convert& convert) {
 
 Op::Op(OpDescription described) : OpDescription(std::move(described)) {
   if (!signature.empty()) signature_ = base::Signature::parse(signature);
+  const auto add = [&](const std::string& text) {
+    keywords_.push_back(checked(PyUnicode_InternFromString(text.c_str())));
+  };
+  for (size_t slot = 0; slot < operand_count(); ++slot) add(operand(slot).name);
+  for (const Attribute& field : attributes) add(field.name);
+  for (const char* option : {"out", "variant", "constant"}) add(option);
+}
+
+size_t Op::place_of_keyword(nb::handle keyword) const {
+  for (size_t place = 0; place < keywords_.size(); ++place) {
+    if (keywords_[place].is(keyword)) return place;
+  }
+  const std::string_view text = text_of(keyword, "a keyword");
+  std::vector<std::string> names;
+  for (const nb::object& known : keywords_) {
+    if (names.emplace_back(text_of(known, "a keyword")) == text) return names.size() - 1;
+  }
+  raise(PyExc_TypeError,
+        name + " has no operand or attribute " + base::quote(text) + base::suggestion(text, names));
 }
 
 size_t Op::input_named(std::string_view text) const {

@@ -9,9 +9,12 @@
 
 namespace aicf::python {
 
-/// A slot counts the inputs and then the outputs.
+/// A slot counts the inputs and then the outputs. It needs the GIL.
 class Op : public OpDescription {
  public:
+  /// The keywords of every call.
+  enum class Option { kOut, kVariant, kConstant };
+
   explicit Op(OpDescription described);
 
   [[nodiscard]] size_t operand_count() const { return inputs.size() + outputs.size(); }
@@ -21,6 +24,8 @@ class Op : public OpDescription {
   [[nodiscard]] OperandName name_of(size_t slot) const {
     return {name.c_str(), operand(slot).name.c_str()};
   }
+  /// Its place among the operands, the attributes and then each Option. Throws TypeError.
+  [[nodiscard]] size_t place_of_keyword(nb::handle keyword) const;
   /// Throws INVALID_ARGUMENT with the nearest name.
   [[nodiscard]] size_t input_named(std::string_view text) const;
   [[nodiscard]] const Format& format_named(size_t input, std::string_view text) const;
@@ -39,6 +44,7 @@ class Op : public OpDescription {
   [[nodiscard]] nb::object default_of(const Attribute& field) const;
 
   std::optional<base::Signature> signature_;
+  std::vector<nb::object> keywords_;  // interned, as those in source code are
 };
 
 }  // namespace aicf::python

@@ -66,6 +66,10 @@ def test_the_defaults_in_the_signatures_are_the_ops_own():
         assert all(parameters[field.name].default == field.default for field in op.attributes)
 
 
+def test_a_keyword_may_be_made_at_run_time():
+    assert aicf.run("gemm", X, X, **{"ALPHA".lower(): 3}).tolist() == [[6, 6]] * 2
+
+
 def test_numpy_scalars_serve_as_attributes():
     assert aicf.gemm(X, X, alpha=np.float32(0.25)).tolist() == [[0.5, 0.5]] * 2
     assert aicf.reduce(X, axis=np.int64(0)).tolist() == [2, 2]

@@ -77,7 +77,7 @@ def attend(q, k, v, first, end, mask, sinks, scale=None, causal=False, window=0,
         mask = mask[..., first:end]
         scores = scores.masked_fill(~mask, -math.inf) if mask.dtype == torch.bool else scores + mask
     behind = torch.arange(end - q.shape[1], end)[:, None] - torch.arange(first, end)
-    if causal:
+    if causal or window:
         scores = scores.masked_fill(behind < 0, -math.inf)
     if window:
         scores = scores.masked_fill(behind >= window, -math.inf)
