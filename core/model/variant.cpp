@@ -140,7 +140,8 @@ Prepared::Prepared(const LoadedVariant& variant, const Problem& problem, uint32_
   if (descriptor.prepare != nullptr) {
     const Status status = descriptor.prepare(descriptor.user_data, &frame.call(), &state_);
     if (status != AICF_OK) {
-      throw base::Error(status == AICF_NOT_IMPLEMENTED ? status : AICF_ERROR,
+      const bool is_telling = status == AICF_NOT_IMPLEMENTED || status == AICF_INVALID_ARGUMENT;
+      throw base::Error(is_telling ? status : AICF_ERROR,
                         or_else(frame.take_message(), "it gave no reason"));
     }
   }

@@ -75,7 +75,7 @@ class LoadedVariant : public std::enable_shared_from_this<LoadedVariant> {
 class Prepared {
  public:
   /// Runs `prepare` and `query_workspace` with the device current. Throws with the variant's own
-  /// message: NOT_IMPLEMENTED if it declines the problem, and otherwise ERROR.
+  /// message: NOT_IMPLEMENTED if it declines the problem, else its INVALID_ARGUMENT, or ERROR.
   Prepared(const LoadedVariant& variant, const Problem& problem, uint32_t call_flags = 0);
   ~Prepared();
   Prepared(const Prepared&) = delete;

@@ -64,7 +64,9 @@ std::unique_ptr<State> State::prepare(Lab& lab, const core::Problem& problem, ui
       lab.subject().note_refusal(error.what());
       return nullptr;
     }
-    throw PrepareFailure(std::string("prepare failed on a supported problem: ") + error.what());
+    // INVALID_ARGUMENT owns up to a mistake, as in a source that does not compile.
+    throw PrepareFailure(std::string("prepare failed on a supported problem: ") + error.what(),
+                         error.status() == AICF_INVALID_ARGUMENT ? Cause::plugin : Cause::unknown);
   }
   require_default_modes("prepare");
   if (state->workspace_size() > kLargestWorkspace) {

@@ -47,7 +47,12 @@ class Lab {
 
 /// Thrown when `prepare` or `query_workspace` breaks a rule.
 struct PrepareFailure : std::runtime_error {
-  using std::runtime_error::runtime_error;
+  explicit PrepareFailure(const std::string& message, Cause whose = Cause::plugin)
+      : std::runtime_error(message), cause(whose) {}
+  [[nodiscard]] Finding finding() const {
+    return {.rule = Rule::prepare, .message = what(), .cause = cause};
+  }
+  Cause cause;
 };
 
 /// A prepared problem, released once the device is idle.

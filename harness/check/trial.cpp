@@ -323,7 +323,7 @@ TrialResult outcome_of(Lab& lab, const std::function<TrialResult()>& checks) {
     lab.subject().note_refusal(error.what());
     return {.ran = false};
   } catch (const PrepareFailure& failure) {
-    return {.finding = error_finding(Rule::prepare, failure.what())};
+    return {.finding = failure.finding()};
   } catch (const LaunchFailure& failure) {
     return {.finding =
                 error_finding(Rule::launch, std::string("launch failed on a supported problem: ") +

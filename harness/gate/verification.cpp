@@ -58,7 +58,7 @@ std::optional<Finding> try_large(Lab& lab, const core::Problem& problem, uint32_
   if (!mismatch) return std::nullopt;
   return Finding{mismatch->unwritten ? Rule::unwritten : Rule::values, mismatch->describe()};
 } catch (const PrepareFailure& failure) {
-  return error_finding(Rule::prepare, failure.what());
+  return failure.finding();
 } catch (const LaunchFailure& failure) {
   return error_finding(Rule::launch, std::string("launch failed: ") + failure.what());
 }

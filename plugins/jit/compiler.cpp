@@ -75,6 +75,7 @@ class Program {
     check(NVRTC(nvrtcAddNameExpression)(program_, kernel.c_str()));
     const nvrtcResult status =
         NVRTC(nvrtcCompileProgram)(program_, std::ssize(words), words.data());
+    if (status == NVRTC_ERROR_OUT_OF_MEMORY) check(status);  // no mistake in the source
 
     std::string log = output(NVRTC(nvrtcGetProgramLogSize), NVRTC(nvrtcGetProgramLog));
     log.resize(log.find_last_not_of(std::string_view("\n \0", 3)) + 1);

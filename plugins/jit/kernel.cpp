@@ -132,12 +132,16 @@ const Binary& Kernel::binary(AicfDtype dtype, int32_t capability) const {
   try {
     if (is_new) outcome.binary = build(dtype, capability);
   } catch (const sdk::Error& error) {
+    if (error.status() != AICF_INVALID_ARGUMENT) {
+      outcomes_.erase(entry);
+      throw;
+    }
     outcome.error = error.what();
   } catch (...) {
     outcomes_.erase(entry);  // such as a lack of memory, which may pass
     throw;
   }
-  if (!outcome.error.empty()) fail(outcome.error);
+  if (!outcome.error.empty()) reject(outcome.error);
   return outcome.binary;
 }
 
@@ -185,7 +189,7 @@ Binary Kernel::build(AicfDtype dtype, int32_t capability) const {
   if (compiled ? !log.empty() : log.size() > kLongMessage) {
     toolchain_->log(AICF_LOG_WARNING, cat("compiling ", label, ":\n", log));
   }
-  if (!compiled) fail("does not compile for ", form, ":\n", log);
+  if (!compiled) reject("does not compile for ", form, ":\n", log);
 
   try {
     toolchain_->cache.store(key, *compiled);

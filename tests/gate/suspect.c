@@ -98,8 +98,10 @@ static AicfStatus refuse(const AicfCall* call, AicfStatus status) {
 }
 
 static AicfStatus AICF_CALL prepare(void* user_data, const AicfCall* call, void** state) {
-  (void)user_data;
+  const Kernel* kernel = user_data;
   *state = NULL;
+  if (strstr(kernel->faults, "does_not_compile") != NULL)
+    return refuse(call, AICF_INVALID_ARGUMENT);
   if (lacks_memory_in("prepare")) return refuse(call, AICF_ERROR);
   return lacks_memory_in("prepare, which declines") ? refuse(call, AICF_NOT_IMPLEMENTED) : AICF_OK;
 }

@@ -53,6 +53,7 @@ TEST_CASE(
     "a variant that fails its check never serves, unless it is forced or the gate is lowered") {
   for (const auto& [fault, reason] : {std::pair{"first_only wrong", "[values]"},
                                       {"first_only launch_crashes", "[crash] launch crashed"},
+                                      {"first_only does_not_compile", "[prepare]"},
                                       {"first_only overruns", ""}}) {
     Host host("[[pin]]\nvariant = 'suspect/first'");
     host.drop(fault);
