@@ -53,11 +53,7 @@ const AicfFormatDesc* find_format(const AicfOpDesc& op, size_t input, uint32_t i
 
 AicfDtype pairs_in_bytes(const AicfOpDesc& op, size_t input) {
   const auto signature = signature_of(op);
-  const base::DtypeSet dtypes = signature != nullptr ? signature->operands[input].dtypes : 0;
-  for (const AicfDtype narrow : {AICF_U4, AICF_I4, AICF_F4E2M1}) {
-    if (base::has_dtype(dtypes, narrow) && !base::has_dtype(dtypes, AICF_U8)) return narrow;
-  }
-  return AICF_DTYPE_NONE;
+  return signature != nullptr ? signature->operands[input].pairs_in_bytes() : AICF_DTYPE_NONE;
 }
 
 }  // namespace aicf::formats

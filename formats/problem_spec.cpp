@@ -55,13 +55,4 @@ std::string to_string(const ProblemSpec& problem) {
   return sample.empty() ? problem.op : problem.op + " " + sample;
 }
 
-std::string to_command_line(const ProblemSpec& problem) {
-  std::string line = shell_word(problem.op);
-  for (const TensorSpec& operand : problem.operands) line += " " + shell_word(to_string(operand));
-  for (const AttributeText& attribute : problem.attributes) {
-    line += " --attr " + shell_word(to_word(attribute));
-  }
-  return line;
-}
-
 }  // namespace aicf::formats

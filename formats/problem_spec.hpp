@@ -40,9 +40,6 @@ std::string to_sample(const ProblemSpec& problem);
 /// The op and the sample: "gemm f32:4x8 f32:8x2 alpha=2".
 std::string to_string(const ProblemSpec& problem);
 
-/// The arguments of `aicf run`, quoted for a shell: "gemm f32:4x8 f32:8x2 --attr alpha=2".
-std::string to_command_line(const ProblemSpec& problem);
-
 /// A problem in the slots of an AicfCall. Each spec has its name, dtype, shape and strides.
 struct BoundProblem {
   std::vector<std::optional<TensorSpec>> inputs;   // empty where an optional one is absent

@@ -226,11 +226,6 @@ bool TuningCache::store(const TuningEntry& entry) {
   return saved;
 }
 
-void TuningCache::refresh() {
-  state_->read_local();
-  state_->announce("");
-}
-
 void TuningCache::reread(std::span<const std::string> shipped_files) {
   state_->read_shipped(shipped_files);
   if (!state_->has_unsaved) state_->read_local();

@@ -51,9 +51,8 @@ class TuningCache {
   /// the entry then serves this process alone.
   bool store(const TuningEntry& entry);
 
-  /// Takes up what other processes have stored since the local file was read.
-  void refresh();
-  /// The same, with these as the shipped files from now on. It does not tell the listener.
+  /// Takes up what other processes have stored, with these as the shipped files from now on. It
+  /// does not tell the listener.
   void reread(std::span<const std::string> shipped_files);
 
   // These three throw if a file cannot be read or written, and return a number of entries.

@@ -114,8 +114,10 @@ bool is_cheap(const Case& trial) {
 
 /// A lack of precision may show as a gross error at another size. But a gross error is not shrunk
 /// until it passes for a lack of precision, which would send the author after the wrong cause.
+/// In place, an element that is never written shows as a wrong value.
 bool is_same_fault(Rule smaller, Rule found) {
-  return smaller == found || (smaller == Rule::values && found == Rule::precision);
+  return smaller == found || (smaller == Rule::values && found == Rule::precision) ||
+         (smaller == Rule::unwritten && found == Rule::values);
 }
 
 }  // namespace

@@ -73,40 +73,41 @@ std::optional<Finding> launch_repeatedly(const State& state, Rig& rig, const Exe
 }
 
 /// What one thread works on.
-struct Lane {
+struct Caller {
   Rig* rig;
   std::unique_ptr<Exercise> exercise;
   Snapshot alone{};
   std::optional<Finding> finding{};
 };
 
-std::vector<Lane> lanes_for(Lab& lab, const State& state, const Case& trial) {
-  std::vector<Lane> lanes;
+std::vector<Caller> callers_for(Lab& lab, const State& state, const Case& trial) {
+  std::vector<Caller> callers;
   for (size_t index = 0; index < kThreads; ++index) {
-    Lane& lane = lanes.emplace_back(
-        Lane{&lab.rig(index), lab.exercise(trial.problem, trial.data, kFirstThreadRound + index)});
-    lane.rig->arrange(lane.exercise->layout(), state.workspace_size());
+    Caller& caller = callers.emplace_back(Caller{
+        &lab.rig(index), lab.exercise(trial.problem, trial.data, kFirstThreadRound + index)});
+    caller.rig->arrange(caller.exercise->layout(), state.workspace_size());
   }
-  return lanes;
+  return callers;
 }
 
-std::optional<Finding> run_side_by_side(Lab& lab, std::vector<Lane>& lanes,
-                                        const std::function<std::optional<Finding>(Lane&)>& work) {
+std::optional<Finding> run_side_by_side(
+    Lab& lab, std::vector<Caller>& callers,
+    const std::function<std::optional<Finding>(Caller&)>& work) {
   lab.subject().announce("launch from several threads");
   std::atomic<size_t> ready = 0;  // std::barrier loses wake-ups in MinGW's GCC 12
   platform::parallel_for(kThreads, kThreads, [&](size_t index) {
     for (++ready; ready < kThreads;) std::this_thread::yield();
     const core::DeviceScope scope(lab.subject().device());
-    Lane& lane = lanes[index];
+    Caller& caller = callers[index];
     try {
-      lane.finding = work(lane);
+      caller.finding = work(caller);
     } catch (const LaunchFailure& failure) {
-      lane.finding = error_finding(
+      caller.finding = error_finding(
           Rule::threads, std::string("launch fails on several threads: ") + failure.what());
     }
   });
-  for (const Lane& lane : lanes) {
-    if (lane.finding) return lane.finding;
+  for (const Caller& caller : callers) {
+    if (caller.finding) return caller.finding;
   }
   return std::nullopt;
 }
@@ -114,23 +115,23 @@ std::optional<Finding> run_side_by_side(Lab& lab, std::vector<Lane>& lanes,
 }  // namespace
 
 std::optional<Finding> check_threads(Lab& lab, const State& state, const Case& trial) {
-  std::vector<Lane> lanes = lanes_for(lab, state, trial);
-  for (Lane& lane : lanes) {
-    lane.alone = state.run(*lane.rig, *lane.exercise);
-    if (auto finding = lane.exercise->judge(lane.alone)) return finding;
+  std::vector<Caller> callers = callers_for(lab, state, trial);
+  for (Caller& caller : callers) {
+    caller.alone = state.run(*caller.rig, *caller.exercise);
+    if (auto finding = caller.exercise->judge(caller.alone)) return finding;
   }
   const bool deterministic = lab.variant().has_flag(AICF_VARIANT_DETERMINISTIC);
-  const auto repeat = [&](Lane& lane) {
-    return launch_repeatedly(state, *lane.rig, *lane.exercise, lane.alone, deterministic);
+  const auto repeat = [&](Caller& caller) {
+    return launch_repeatedly(state, *caller.rig, *caller.exercise, caller.alone, deterministic);
   };
   // First with the cores left to the variant, whose own threads may race.
-  if (std::optional<Finding> finding = repeat(lanes[0])) {
+  if (std::optional<Finding> finding = repeat(callers[0])) {
     return finding->rule == Rule::determinism
                ? finding
                : blamed_on(*finding, Rule::race, "in one of many equal launches");
   }
-  return run_side_by_side(lab, lanes, [&](Lane& lane) {
-    const std::optional<Finding> finding = repeat(lane);
+  return run_side_by_side(lab, callers, [&](Caller& caller) {
+    const std::optional<Finding> finding = repeat(caller);
     return !finding || finding->rule == Rule::determinism
                ? finding
                : blamed_on(*finding, Rule::threads, "when several threads launch it at once");
@@ -140,14 +141,14 @@ std::optional<Finding> check_threads(Lab& lab, const State& state, const Case& t
 std::optional<Finding> check_cold_start(Lab& lab, const core::Problem& problem) {
   const std::unique_ptr<State> state = State::prepare(lab, problem);
   if (!state) return std::nullopt;
-  std::vector<Lane> lanes = lanes_for(lab, *state, {problem});
-  for (Lane& lane : lanes) lane.rig->load(lane.exercise->data());
-  return run_side_by_side(lab, lanes, [&](Lane& lane) -> std::optional<Finding> {
+  std::vector<Caller> callers = callers_for(lab, *state, {problem});
+  for (Caller& caller : callers) caller.rig->load(caller.exercise->data());
+  return run_side_by_side(lab, callers, [&](Caller& caller) -> std::optional<Finding> {
     // Without a free core, only a thread that wakes can interrupt another's short launch.
-    const int64_t place = &lane - lanes.data();
+    const int64_t place = &caller - callers.data();
     if (place > 1) std::this_thread::sleep_for(std::chrono::microseconds(place * place * 15));
-    state->launch(lane.rig->call());
-    const std::optional<Finding> finding = lane.exercise->judge(lane.rig->read());
+    state->launch(caller.rig->call());
+    const std::optional<Finding> finding = caller.exercise->judge(caller.rig->read());
     if (!finding) return std::nullopt;
     return blamed_on(*finding, Rule::threads, "when the first launches of a process come at once");
   });

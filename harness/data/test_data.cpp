@@ -63,13 +63,6 @@ TestData::TestData(const AicfOpDesc& op, const AicfCall& problem, double flops,
   device_memory_->wait(nullptr);
 }
 
-size_t TestData::bytes_per_copy(const AicfOpDesc& op, const AicfCall& problem) {
-  const Buffers layout(op, problem, 0);
-  size_t bytes = 0;
-  for (const Buffer& buffer : layout.buffers()) bytes += buffer.on_host() ? 0 : pitch_of(buffer);
-  return bytes;
-}
-
 std::byte* TestData::base(size_t copy, size_t buffer) const {
   return allocations_[buffer].get() + copy * pitch_of(layout_.buffers()[buffer]);
 }

@@ -35,9 +35,6 @@ class TestData {
   TestData(const TestData&) = delete;
   TestData& operator=(const TestData&) = delete;
 
-  /// The device memory that each copy takes.
-  static size_t bytes_per_copy(const AicfOpDesc& op, const AicfCall& problem);
-
   [[nodiscard]] size_t copies() const { return bindings_.size(); }
   /// One copy's tensors, with data: call(), inputs() and outputs().
   [[nodiscard]] const Binding& operands(size_t copy = 0) const { return bindings_[copy]; }

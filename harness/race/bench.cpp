@@ -72,7 +72,7 @@ class Lineup {
 
   [[nodiscard]] bool anything_fits() const { return !fitting_.empty(); }
   [[nodiscard]] bool has(Side side) const {
-    return std::ranges::any_of(runners, [&](const Runner& r) { return r.entrant.side == side; });
+    return std::ranges::any_of(runners, [&](const Runner& r) { return r.competitor.side == side; });
   }
 
   std::vector<Runner> runners;
@@ -87,7 +87,7 @@ class Lineup {
     });
     const bool sweeps = plugin == kSweepPlugin && sweep_ && !sweep_->is_empty();
     for (Runner runner : sweeps ? runners_for(registry_, *sweep_) : fitting_) {
-      runner.entrant.side = Side::baseline;
+      runner.competitor.side = Side::baseline;
       if (in_plugin(runner) && runner.variant->is_precise()) runners.push_back(runner);
     }
     baseline_plugin = has(Side::baseline) ? plugin : "";
@@ -139,7 +139,7 @@ std::vector<VariantResult> ranking(std::span<const Runner> runners, const RaceRe
   std::vector<VariantResult> variants;
   variants.reserve(runners.size());
   for (size_t i = 0; i < runners.size(); ++i) {
-    variants.push_back({runners[i].variant->id(), runners[i].entrant.side, runners[i].priority,
+    variants.push_back({runners[i].variant->id(), runners[i].competitor.side, runners[i].priority,
                         result.standings[i], runners[i].problem->flops()});
   }
   std::ranges::sort(variants, {}, [](const VariantResult& variant) {
@@ -172,8 +172,8 @@ CaseResult bench(const core::Context& context, const core::Problem& problem,
     const core::LoadedVariant* preferred =
         core::preferred_variant(*registry, problem, context.policy());
     for (Runner& runner : lineup.runners) {
-      runner.entrant.followed = runner.variant == preferred;
-      if (!options.only.empty()) runner.entrant.feared_seconds = 0;  // it was asked for
+      runner.competitor.followed = runner.variant == preferred;
+      if (!options.only.empty()) runner.competitor.feared_seconds = 0;  // it was asked for
     }
     result = bench_runners(context, problem, lineup.runners, options.timer);
     result.baseline_plugin = lineup.baseline_plugin;

@@ -12,7 +12,7 @@
 namespace aicf::harness {
 namespace {
 
-// Each copy is a launch to capture, for every entrant.
+// Each copy is a launch to capture, for every competitor.
 constexpr double kCheapCopies = 64;
 constexpr double kMostCopies = 512;
 constexpr size_t kGuardBytes = 4096;

@@ -11,11 +11,11 @@ namespace aicf::harness {
 namespace {
 
 constexpr std::array kSides{Side::contenders, Side::baseline};
-constexpr double kShortestHeatSeconds = 400e-6;  // starting a heat costs about 1% of this
-constexpr double kHeatsPerRace = 250;            // a longer race has longer heats
-constexpr double kLongestHeat = 10;              // times the usual one
-constexpr double kMostLaunches = 4096;           // in one heat, and so in one graph
-constexpr double kTrialNoiseSeconds = 20e-6;     // what one cold launch may cost beyond a warm one
+constexpr double kShortestBurstSeconds = 400e-6;  // starting a burst costs about 1% of this
+constexpr double kBurstsPerRace = 250;            // a longer race has longer bursts
+constexpr double kLongestBurst = 10;              // times the usual one
+constexpr double kMostLaunches = 4096;            // in one burst, and so in one graph
+constexpr double kTrialNoiseSeconds = 20e-6;      // what one cold launch may cost beyond a warm one
 constexpr double kHopelessAfterTrial = 3;
 constexpr double kFarFaster = 10;
 constexpr double kQuietSpread = 0.05;
@@ -26,11 +26,11 @@ constexpr size_t kUsualRounds = 7;
 constexpr size_t kMostRounds = 400;
 constexpr double kOverrun = 5;  // times the budget that may be spent to reach kUsualRounds
 
-using Field = std::vector<size_t>;                 // indices of entrants, ascending
-using Timings = std::vector<std::vector<double>>;  // by entrant, then by round
+using Field = std::vector<size_t>;                 // indices of competitors, ascending
+using Timings = std::vector<std::vector<double>>;  // by competitor, then by round
 
-/// How much slower than the leader an entrant may be, even in its better rounds, and stay in. It is
-/// more while there are few rounds, and on a device that other work disturbs.
+/// How much slower than the leader a competitor may be, even in its better rounds, and stay in. It
+/// is more while there are few rounds, and on a device that other work disturbs.
 double tolerated_ratio(const Field& rivals, size_t leader, const Timings& timings) {
   const auto rounds = static_cast<double>(timings[leader].size());
   std::vector<double> spreads;
@@ -50,22 +50,22 @@ size_t leader_of(const Field& field, const Timings& timings) {
 
 size_t earliest_tied(const Field& field, const Timings& timings) {
   const size_t leader = leader_of(field, timings);
-  return *std::ranges::find_if(field, [&](size_t entrant) {
-    const std::vector<double> ratios = paired_ratios(timings[entrant], timings[leader]);
+  return *std::ranges::find_if(field, [&](size_t competitor) {
+    const std::vector<double> ratios = paired_ratios(timings[competitor], timings[leader]);
     return median(ratios) <= 1 + kTieMargin + 2 * median_error(ratios);
   });
 }
 
 class Race {
  public:
-  Race(std::span<const Entrant> entrants, Track& track, const Rules& rules)
-      : entrants_(entrants),
+  Race(std::span<const Competitor> competitors, Track& track, const Rules& rules)
+      : competitors_(competitors),
         track_(track),
         rules_(rules),
         random_(rules.seed),
-        trials_(entrants.size()),
-        launches_(entrants.size(), 1) {
-    result_.standings.resize(entrants.size());
+        trials_(competitors.size()),
+        launches_(competitors.size(), 1) {
+    result_.standings.resize(competitors.size());
   }
 
   RaceResult run() {
@@ -76,58 +76,59 @@ class Race {
         hold_race();
         return result_;
       } catch (const Disqualified& fault) {
-        trials_[fault.entrant].reset();
-        result_.standings[fault.entrant] = {.outcome = fault.outcome, .reason = fault.what()};
+        trials_[fault.competitor].reset();
+        result_.standings[fault.competitor] = {.outcome = fault.outcome, .reason = fault.what()};
       }
     }
   }
 
  private:
   [[nodiscard]] Field on_side(Field field, Side side) const {
-    std::erase_if(field, [&](size_t entrant) { return entrants_[entrant].side != side; });
+    std::erase_if(field, [&](size_t competitor) { return competitors_[competitor].side != side; });
     return field;
   }
 
   [[nodiscard]] std::optional<double> best_trial(Side side) const {
     std::optional<double> best;
-    for (size_t i = 0; i < entrants_.size(); ++i) {
-      if (entrants_[i].side == side && trials_[i] && (!best || trials_[i] < best)) {
+    for (size_t i = 0; i < competitors_.size(); ++i) {
+      if (competitors_[i].side == side && trials_[i] && (!best || trials_[i] < best)) {
         best = trials_[i];
       }
     }
     return best;
   }
 
-  [[nodiscard]] bool hopeless(size_t entrant) const {
-    return *trials_[entrant] >
-           kHopelessAfterTrial * *best_trial(entrants_[entrant].side) + kTrialNoiseSeconds;
+  [[nodiscard]] bool hopeless(size_t competitor) const {
+    return *trials_[competitor] >
+           kHopelessAfterTrial * *best_trial(competitors_[competitor].side) + kTrialNoiseSeconds;
   }
 
   void hold_trials() {
-    for (size_t i = 0; i < entrants_.size(); ++i) {
+    for (size_t i = 0; i < competitors_.size(); ++i) {
       Standing& standing = result_.standings[i];
       if (trials_[i] || standing.outcome != Outcome::skipped) continue;
-      const std::optional<double> best = best_trial(entrants_[i].side);
-      if (best && entrants_[i].feared_seconds > std::max(rules_.seconds, kFarFaster * *best)) {
+      const std::optional<double> best = best_trial(competitors_[i].side);
+      if (best && competitors_[i].feared_seconds > std::max(rules_.seconds, kFarFaster * *best)) {
         standing.reason = "a fallback, on a problem too large for it in the time allowed";
         continue;
       }
       trials_[i] = track_.time_and_verify({i, 1});
       // A first launch may load code or touch fresh memory. Where it is cheap, look again.
-      if (*trials_[i] < kShortestHeatSeconds || (hopeless(i) && *trials_[i] < rules_.seconds / 2)) {
-        trials_[i] = std::min(*trials_[i], track_.time(std::array{Heat{i, 1}}).front());
+      if (*trials_[i] < kShortestBurstSeconds ||
+          (hopeless(i) && *trials_[i] < rules_.seconds / 2)) {
+        trials_[i] = std::min(*trials_[i], track_.time(std::array{Burst{i, 1}}).front());
       }
     }
   }
 
   /// Whole rotations, and as many for the slow as for the fast, so that what it costs to start a
-  /// heat weighs the same on each. Only those that would take too long get fewer.
-  [[nodiscard]] int64_t launches_for(size_t entrant, double pace) const {
-    const auto rotation = static_cast<double>(track_.rotation(entrant));
-    const double heat = std::max(kShortestHeatSeconds, rules_.seconds / kHeatsPerRace);
-    const double wanted = std::ceil(heat / pace / rotation) * rotation;
+  /// burst weighs the same on each. Only those that would take too long get fewer.
+  [[nodiscard]] int64_t launches_for(size_t competitor, double pace) const {
+    const auto rotation = static_cast<double>(track_.rotation(competitor));
+    const double burst = std::max(kShortestBurstSeconds, rules_.seconds / kBurstsPerRace);
+    const double wanted = std::ceil(burst / pace / rotation) * rotation;
     double affordable =
-        std::min(kMostLaunches, std::floor(kLongestHeat * heat / *trials_[entrant]));
+        std::min(kMostLaunches, std::floor(kLongestBurst * burst / *trials_[competitor]));
     if (affordable >= rotation) affordable -= std::fmod(affordable, rotation);
     return static_cast<int64_t>(std::max(1.0, std::min(wanted, affordable)));
   }
@@ -135,26 +136,26 @@ class Race {
   Field enter_qualifying() {
     Field field;
     double pace = std::numeric_limits<double>::infinity();
-    for (size_t i = 0; i < entrants_.size(); ++i) {
+    for (size_t i = 0; i < competitors_.size(); ++i) {
       if (!trials_[i]) continue;
       result_.standings[i] = {Outcome::dropped, *trials_[i], 0, 1, {}};
       pace = std::min(pace, *trials_[i]);
       if (!hopeless(i)) field.push_back(i);
     }
-    for (const size_t entrant : field) launches_[entrant] = launches_for(entrant, pace);
+    for (const size_t competitor : field) launches_[competitor] = launches_for(competitor, pace);
     return field;
   }
 
   /// Runs each of the field once, in a new order. Returns the time that this took.
   double hold_round(const Field& field, Timings& timings) {
-    std::vector<Heat> heats;
-    for (const size_t entrant : field) heats.push_back({entrant, launches_[entrant]});
-    std::ranges::shuffle(heats, random_);
-    const std::vector<double> times = track_.time(heats);
+    std::vector<Burst> bursts;
+    for (const size_t competitor : field) bursts.push_back({competitor, launches_[competitor]});
+    std::ranges::shuffle(bursts, random_);
+    const std::vector<double> times = track_.time(bursts);
     double spent = 0;
-    for (size_t i = 0; i < heats.size(); ++i) {
-      timings[heats[i].entrant].push_back(times[i]);
-      spent += times[i] * static_cast<double>(heats[i].launches);
+    for (size_t i = 0; i < bursts.size(); ++i) {
+      timings[bursts[i].competitor].push_back(times[i]);
+      spent += times[i] * static_cast<double>(bursts[i].launches);
     }
     return spent;
   }
@@ -173,7 +174,7 @@ class Race {
       const size_t leader = leader_of(rivals, timings);
       const double tolerated = tolerated_ratio(rivals, leader, timings);
       const size_t dropped = std::erase_if(field, [&](size_t i) {
-        return entrants_[i].side == side &&
+        return competitors_[i].side == side &&
                quantile(paired_ratios(timings[i], timings[leader]), 0.2) > tolerated;
       });
       undecided = undecided || rivals.size() - dropped > 1;
@@ -182,7 +183,7 @@ class Race {
   }
 
   Timings hold_qualifying(Field& field) {
-    Timings timings(entrants_.size());
+    Timings timings(competitors_.size());
     double spent = 0;
     size_t rounds = 0;
     do {
@@ -195,17 +196,17 @@ class Race {
   [[nodiscard]] Field finalists_of(const Field& field, const Timings& qualifying) const {
     Field finalists = field;
     std::erase_if(finalists, [&](size_t i) {
-      const Field rivals = on_side(field, entrants_[i].side);
+      const Field rivals = on_side(field, competitors_[i].side);
       const bool wins_ties = rules_.ties_go_to_earliest &&
                              (i == rivals.front() || i == earliest_tied(rivals, qualifying));
-      return !entrants_[i].followed && !wins_ties && i != leader_of(rivals, qualifying);
+      return !competitors_[i].followed && !wins_ties && i != leader_of(rivals, qualifying);
     });
     return finalists;
   }
 
   /// The best of many was partly lucky, so the times that are reported come from fresh rounds.
   Timings hold_final(const Field& finalists) {
-    Timings timings(entrants_.size());
+    Timings timings(competitors_.size());
     double spent = 0;
     for (size_t rounds = 0; goes_on(rounds, spent, rules_.seconds * (1 - kQualifyingShare));
          ++rounds) {
@@ -221,8 +222,8 @@ class Race {
     if (rivals.empty()) return;
     const size_t leader = leader_of(rivals, qualifying);
     const double leader_seconds = median(final[leader]);
-    for (size_t i = 0; i < entrants_.size(); ++i) {
-      if (entrants_[i].side != side || qualifying[i].empty()) continue;
+    for (size_t i = 0; i < competitors_.size(); ++i) {
+      if (competitors_[i].side != side || qualifying[i].empty()) continue;
       const bool finalist = !final[i].empty();
       const std::vector<double>& times = finalist ? final[i] : qualifying[i];
       result_.standings[i] = {
@@ -244,11 +245,12 @@ class Race {
     if (field.empty()) return;
     const Timings qualifying = hold_qualifying(field);
     const Timings final = hold_final(finalists_of(field, qualifying));
-    for (const size_t entrant : field) track_.time_and_verify({entrant, launches_[entrant]});
+    for (const size_t competitor : field)
+      track_.time_and_verify({competitor, launches_[competitor]});
     for (const Side side : kSides) place(side, field, qualifying, final);
   }
 
-  std::span<const Entrant> entrants_;
+  std::span<const Competitor> competitors_;
   Track& track_;
   Rules rules_;
   std::mt19937_64 random_;
@@ -259,8 +261,8 @@ class Race {
 
 }  // namespace
 
-RaceResult race(std::span<const Entrant> entrants, Track& track, const Rules& rules) {
-  return Race(entrants, track, rules).run();
+RaceResult race(std::span<const Competitor> competitors, Track& track, const Rules& rules) {
+  return Race(competitors, track, rules).run();
 }
 
 }  // namespace aicf::harness

@@ -15,13 +15,13 @@
 
 namespace aicf::harness {
 
-/// Each side has its own winner, and an entrant is only ever dropped for its own side's best.
+/// Each side has its own winner, and a competitor is only ever dropped for its own side's best.
 enum class Side { contenders, baseline };
 
-struct Entrant {
+struct Competitor {
   Side side = Side::contenders;
   /// What one launch may take, if there is reason to fear it. Where that is beyond the race's
-  /// budget and its side has one far faster, the entrant is skipped.
+  /// budget and its side has one far faster, the competitor is skipped.
   double feared_seconds = 0;
   bool followed = false;  ///< joins the final unless it was dropped, as dispatch's choice does
 };
@@ -48,42 +48,42 @@ constexpr bool is_failure(Outcome outcome) {
   return is_fault(outcome) || outcome == Outcome::failed;
 }
 
-/// Back-to-back launches by one entrant, timed as one.
-struct Heat {
-  size_t entrant = 0;
+/// Back-to-back launches by one competitor, timed as one.
+struct Burst {
+  size_t competitor = 0;
   int64_t launches = 1;
 };
 
-/// Thrown by a Track when an entrant is wrong or cannot run. The race goes on without it.
+/// Thrown by a Track when a competitor is wrong or cannot run. The race goes on without it.
 class Disqualified : public std::runtime_error {
  public:
   Disqualified(size_t who, Outcome how, const std::string& reason)
-      : std::runtime_error(reason), entrant(who), outcome(how) {}
-  size_t entrant;
+      : std::runtime_error(reason), competitor(who), outcome(how) {}
+  size_t competitor;
   Outcome outcome;
 };
 
-/// Where entrants run. Times are seconds per launch, and positive.
+/// Where competitors run. Times are seconds per launch, and positive.
 class Track {
  public:
   virtual ~Track() = default;
-  /// The launches that it takes to pass once through all copies of the entrant's operands.
-  [[nodiscard]] virtual int64_t rotation(size_t entrant) const = 0;
-  /// Runs the heats in this order, with no pause between them.
-  virtual std::vector<double> time(std::span<const Heat> heats) = 0;
-  /// Runs one heat on fresh inputs and poisoned outputs, and verifies what it wrote.
-  virtual double time_and_verify(const Heat& heat) = 0;
+  /// The launches that it takes to pass once through all copies of the competitor's operands.
+  [[nodiscard]] virtual int64_t rotation(size_t competitor) const = 0;
+  /// Runs the bursts in this order, with no pause between them.
+  virtual std::vector<double> time(std::span<const Burst> bursts) = 0;
+  /// Runs one burst on fresh inputs and poisoned outputs, and verifies what it wrote.
+  virtual double time_and_verify(const Burst& burst) = 0;
 };
 
 struct Rules {
   /// The device time to spend on rounds. A few rounds are run however long they take.
   double seconds = 0.1;
-  /// Of entrants that tie, the earliest wins. Otherwise the lowest median does.
+  /// Of competitors that tie, the earliest wins. Otherwise the lowest median does.
   bool ties_go_to_earliest = false;
   uint64_t seed = 0;  ///< of the shuffles
 };
 
-/// What an entrant costs besides its time on the device, in seconds. Empty where not measured.
+/// What a competitor costs besides its time on the device, in seconds. Empty where not measured.
 struct Overheads {
   std::optional<double> compile{};  ///< its `prepare`, which compiles or loads the kernel
   std::optional<double>
@@ -101,7 +101,7 @@ struct Standing {
 };
 
 struct RaceResult {
-  std::vector<Standing> standings;               ///< one for each entrant
+  std::vector<Standing> standings;               ///< one for each competitor
   std::array<std::optional<size_t>, 2> winners;  ///< by side; none if nobody on it was right
 
   [[nodiscard]] std::optional<size_t> winner(Side side) const {
@@ -109,7 +109,7 @@ struct RaceResult {
   }
 };
 
-/// Entrants come in order of preference: the one expected to win is first.
-RaceResult race(std::span<const Entrant> entrants, Track& track, const Rules& rules);
+/// Competitors come in order of preference: the one expected to win is first.
+RaceResult race(std::span<const Competitor> competitors, Track& track, const Rules& rules);
 
 }  // namespace aicf::harness

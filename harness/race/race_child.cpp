@@ -43,8 +43,9 @@ std::string request_for(const core::Context& context, std::span<const Runner> ru
     append_plugin(line, runner.variant->plugin());
     append_fields(line, {runner.variant->id(), runner.variant->descriptor().fingerprint});
     append_problem(line, runner);
-    append_fields(line, {number_text(runner.entrant.side), real_text(runner.entrant.feared_seconds),
-                         number_text(runner.entrant.followed)});
+    append_fields(line,
+                  {number_text(runner.competitor.side), real_text(runner.competitor.feared_seconds),
+                   number_text(runner.competitor.followed)});
   }
   return line;
 }
@@ -76,7 +77,7 @@ RaceResult read_result(Fields& fields, std::span<const Runner> runners) {
                                 fields.text(),
                                 {cell(), cell(), cell()}});
     if (result.standings.back().outcome == Outcome::won) {
-      result.winners.at(static_cast<size_t>(runner.entrant.side)) = result.standings.size() - 1;
+      result.winners.at(static_cast<size_t>(runner.competitor.side)) = result.standings.size() - 1;
     }
   }
   return result;
@@ -165,7 +166,7 @@ class RaceServer {
       runners.push_back(
           {.variant = variants.back().get(),
            .problem = &read_problem(fields, device, problems),
-           .entrant = {fields.choice<Side>(), fields.number<double>(), fields.choice<bool>()}});
+           .competitor = {fields.choice<Side>(), fields.number<double>(), fields.choice<bool>()}});
     }
     return race_here(runners, options, workspace_limit, purpose,
                      [this](std::vector<size_t> at_work) { announce(std::move(at_work)); });

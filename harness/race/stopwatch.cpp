@@ -15,13 +15,13 @@ class CpuStopwatch : public Stopwatch {
 
   [[nodiscard]] Stream stream() const override { return nullptr; }
   void wait() override {}
-  void rehearse(const Heat& /*heat*/) override {}
+  void rehearse(const Burst& /*burst*/) override {}
 
-  std::vector<double> time(std::span<const Heat> heats) override {
+  std::vector<double> time(std::span<const Burst> bursts) override {
     std::vector<double> seconds;
-    for (const Heat& heat : heats) {
+    for (const Burst& burst : bursts) {
       const double start = clock_();
-      launcher_(heat, nullptr);
+      launcher_(burst, nullptr);
       seconds.push_back(clock_() - start);
     }
     return seconds;
@@ -59,36 +59,36 @@ class GpuStopwatch : public Stopwatch {
 
   [[nodiscard]] Stream stream() const override { return stream_.get(); }
   void wait() override { platform::cuda::synchronize(stream()); }
-  void rehearse(const Heat& heat) override { graph_of(heat); }
+  void rehearse(const Burst& burst) override { graph_of(burst); }
 
-  std::vector<double> time(std::span<const Heat> heats) override {
-    for (const Heat& heat : heats) rehearse(heat);
-    if (events_.size() <= heats.size()) events_.resize(heats.size() + 1);
-    // The pause lets the host get ahead, so that no heat's time includes waiting for its launch.
+  std::vector<double> time(std::span<const Burst> bursts) override {
+    for (const Burst& burst : bursts) rehearse(burst);
+    if (events_.size() <= bursts.size()) events_.resize(bursts.size() + 1);
+    // The pause lets the host get ahead, so that no burst's time includes waiting for its launch.
     platform::cuda::launch(pause_, 1, 1, stream());
     events_[0].record(stream());
-    for (size_t i = 0; i < heats.size(); ++i) {
-      graph_of(heats[i]).launch(stream());
+    for (size_t i = 0; i < bursts.size(); ++i) {
+      graph_of(bursts[i]).launch(stream());
       events_[i + 1].record(stream());
     }
     wait();
-    std::vector<double> seconds(heats.size());
-    for (size_t i = 0; i < heats.size(); ++i) {
+    std::vector<double> seconds(bursts.size());
+    for (size_t i = 0; i < bursts.size(); ++i) {
       seconds[i] = events_[i + 1].microseconds_since(events_[i]) * 1e-6;
     }
     return seconds;
   }
 
  private:
-  const platform::cuda::Graph& graph_of(const Heat& heat) {
-    const std::pair key(heat.entrant, heat.launches);
+  const platform::cuda::Graph& graph_of(const Burst& burst) {
+    const std::pair key(burst.competitor, burst.launches);
     auto found = graphs_.find(key);
     if (found == graphs_.end()) {
       try {
-        found = graphs_.try_emplace(key, stream(), [&] { launcher_(heat, stream()); }).first;
+        found = graphs_.try_emplace(key, stream(), [&] { launcher_(burst, stream()); }).first;
         found->second.upload(stream());
       } catch (const std::exception& error) {
-        throw Disqualified(heat.entrant, Outcome::failed, error.what());
+        throw Disqualified(burst.competitor, Outcome::failed, error.what());
       }
     }
     return found->second;

@@ -15,8 +15,8 @@ namespace aicf::harness {
 /// Seconds since any fixed moment. Tests inject one that their mock kernels advance.
 using Clock = std::function<double()>;
 
-/// Makes all the launches of a heat on a stream.
-using Launcher = std::function<void(const Heat& heat, Stream stream)>;
+/// Makes all the launches of a burst on a stream.
+using Launcher = std::function<void(const Burst& burst, Stream stream)>;
 
 class Stopwatch {
  public:
@@ -24,17 +24,17 @@ class Stopwatch {
   [[nodiscard]] virtual Stream stream() const = 0;
   /// Returns once all that was launched on the stream has finished.
   virtual void wait() = 0;
-  /// Does now whatever can be done for a heat before it runs. `time` does so itself if need be.
-  virtual void rehearse(const Heat& heat) = 0;
-  /// Runs the heats with no pause between them, and returns the seconds that each took in all.
-  virtual std::vector<double> time(std::span<const Heat> heats) = 0;
+  /// Does now whatever can be done for a burst before it runs. `time` does so itself if need be.
+  virtual void rehearse(const Burst& burst) = 0;
+  /// Runs the bursts with no pause between them, and returns the seconds that each took in all.
+  virtual std::vector<double> time(std::span<const Burst> bursts) = 0;
 };
 
 double steady_seconds();
 
 std::unique_ptr<Stopwatch> make_cpu_stopwatch(Launcher launcher, Clock clock);
 
-/// Replays each heat as a CUDA graph between two events. The GPU is current for as long as it
+/// Replays each burst as a CUDA graph between two events. The GPU is current for as long as it
 /// lives.
 std::unique_ptr<Stopwatch> make_gpu_stopwatch(Launcher launcher);
 

@@ -42,51 +42,51 @@ class DeviceTrack : public Track {
       operands_.try_emplace(runner.problem, *runner.problem, options.seed,
                             Operands::copies_past_cache(*runner.problem));
     }
-    const Launcher launcher = [this](const Heat& heat, Stream stream) { launch(heat, stream); };
+    const Launcher launcher = [this](const Burst& burst, Stream stream) { launch(burst, stream); };
     stopwatch_ = runners.front().problem->device().is_gpu()
                      ? make_gpu_stopwatch(launcher)
                      : make_cpu_stopwatch(launcher, options.clock);
   }
 
-  [[nodiscard]] int64_t rotation(size_t entrant) const override {
-    return static_cast<int64_t>(operands_.at(runners_[entrant].problem).data().copies());
+  [[nodiscard]] int64_t rotation(size_t competitor) const override {
+    return static_cast<int64_t>(operands_.at(runners_[competitor].problem).data().copies());
   }
 
-  std::vector<double> time(std::span<const Heat> heats) override {
-    announce(heats);
+  std::vector<double> time(std::span<const Burst> bursts) override {
+    announce(bursts);
     std::vector<double> seconds;
     try {
-      seconds = stopwatch_->time(heats);
+      seconds = stopwatch_->time(bursts);
     } catch (const base::Error& error) {
-      lose_device(heats, error);
+      lose_device(bursts, error);
     }
-    for (size_t i = 0; i < heats.size(); ++i) {
-      seconds[i] = std::max(kShortestTime, seconds[i] / static_cast<double>(heats[i].launches));
+    for (size_t i = 0; i < bursts.size(); ++i) {
+      seconds[i] = std::max(kShortestTime, seconds[i] / static_cast<double>(bursts[i].launches));
     }
     return seconds;
   }
 
-  double time_and_verify(const Heat& wanted) override {
-    const Runner& runner = runners_[wanted.entrant];
+  double time_and_verify(const Burst& wanted) override {
+    const Runner& runner = runners_[wanted.competitor];
     Operands& operands = operands_.at(runner.problem);
-    Heat heat = wanted;
+    Burst burst = wanted;
     if (operands.updates_in_place()) {  // the reference knows one application only
-      heat.launches = std::min(heat.launches, rotation(heat.entrant));
+      burst.launches = std::min(burst.launches, rotation(burst.competitor));
     }
-    const auto copy = static_cast<size_t>((heat.launches - 1) % rotation(heat.entrant));
-    announce({&heat, 1});
-    prepare(heat.entrant);
-    std::optional<double>& first_call = overheads_[heat.entrant].first_call;
-    if (launches_directly_ && !first_call) first_call = time_whole_call(heat.entrant);
+    const auto copy = static_cast<size_t>((burst.launches - 1) % rotation(burst.competitor));
+    announce({&burst, 1});
+    prepare(burst.competitor);
+    std::optional<double>& first_call = overheads_[burst.competitor].first_call;
+    if (launches_directly_ && !first_call) first_call = time_whole_call(burst.competitor);
     // Before the poison, so that work which escapes the capture to another stream does not count.
-    stopwatch_->rehearse(heat);
+    stopwatch_->rehearse(burst);
 
     const Stream stream = stopwatch_->stream();
     double seconds = 0;
     std::optional<std::string> stray;
     const auto attempt = [&]() -> std::optional<std::string> {
       operands.data().reset(copy, stream);
-      seconds = time({&heat, 1}).front();
+      seconds = time({&burst, 1}).front();
       if (!first_call) first_call = seconds;  // on the CPU, the trial is that very call
       stray = operands.data().find_stray_write(copy, stream);
       if (stray) return "it wrote outside " + *stray;
@@ -102,16 +102,16 @@ class DeviceTrack : public Track {
       if (!fault) fault = attempt();
       if (fault) operands.data().restore(stream);
     }
-    if (fault) throw Disqualified(heat.entrant, Outcome::wrong, *fault);
+    if (fault) throw Disqualified(burst.competitor, Outcome::wrong, *fault);
     return seconds;
   }
 
-  /// For an entrant whose race is over.
-  Overheads overheads_of(size_t entrant, const Standing& standing) {
-    Overheads overheads = overheads_[entrant];
+  /// For a competitor whose race is over.
+  Overheads overheads_of(size_t competitor, const Standing& standing) {
+    Overheads overheads = overheads_[competitor];
     if (standing.seconds == 0) return {.compile = overheads.compile};
     if (launches_directly_ && standing.outcome != Outcome::dropped) {
-      overheads.host = time_enqueuing(entrant, standing.seconds);
+      overheads.host = time_enqueuing(competitor, standing.seconds);
     }
     return overheads;
   }
@@ -122,32 +122,32 @@ class DeviceTrack : public Track {
     Allocation workspace;
   };
 
-  void announce(std::span<const Heat> heats) const {
+  void announce(std::span<const Burst> bursts) const {
     if (!on_work_) return;
-    std::vector<size_t> entrants;
-    for (const Heat& heat : heats) entrants.push_back(heat.entrant);
-    on_work_(std::move(entrants));
+    std::vector<size_t> competitors;
+    for (const Burst& burst : bursts) competitors.push_back(burst.competitor);
+    on_work_(std::move(competitors));
   }
 
   /// The GPU's context is lost, so the race cannot go on.
-  [[noreturn]] void lose_device(std::span<const Heat> heats, const base::Error& error) const {
+  [[noreturn]] void lose_device(std::span<const Burst> bursts, const base::Error& error) const {
     std::string ids;
-    for (const Heat& heat : heats) {
-      ids += (ids.empty() ? "" : " or ") + runners_[heat.entrant].variant->id();
+    for (const Burst& burst : bursts) {
+      ids += (ids.empty() ? "" : " or ") + runners_[burst.competitor].variant->id();
     }
     throw DeviceLost(fmt::format("{} failed on the device: {}", ids, error.what()));
   }
 
-  void wait_for(const Heat& heat) {
+  void wait_for(const Burst& burst) {
     try {
       stopwatch_->wait();
     } catch (const base::Error& error) {
-      lose_device({&heat, 1}, error);
+      lose_device({&burst, 1}, error);
     }
   }
 
-  double time_whole_call(size_t entrant) {
-    const Heat one{entrant, 1};
+  double time_whole_call(size_t competitor) {
+    const Burst one{competitor, 1};
     wait_for(one);
     const double start = clock_();
     launch(one, stopwatch_->stream());
@@ -155,8 +155,8 @@ class DeviceTrack : public Track {
     return clock_() - start;
   }
 
-  std::optional<double> time_enqueuing(size_t entrant, double device_seconds) {
-    const Heat one{entrant, 1};
+  std::optional<double> time_enqueuing(size_t competitor, double device_seconds) {
+    const Burst one{competitor, 1};
     announce({&one, 1});
     std::vector<double> seconds(static_cast<size_t>(
         std::clamp(kHostLaunchesSeconds / device_seconds, kFewestHostLaunches, kMostHostLaunches)));
@@ -173,23 +173,23 @@ class DeviceTrack : public Track {
     return seconds.empty() ? std::nullopt : std::optional(median(seconds));
   }
 
-  void prepare(size_t entrant) {
-    Ready& ready = ready_[entrant];
+  void prepare(size_t competitor) {
+    Ready& ready = ready_[competitor];
     if (ready.prepared) return;
     try {
-      const Runner& runner = runners_[entrant];
+      const Runner& runner = runners_[competitor];
       const double start = clock_();
       auto prepared = std::make_unique<core::Prepared>(*runner.variant, *runner.problem);
-      overheads_[entrant].compile = clock_() - start;
+      overheads_[competitor].compile = clock_() - start;
       ready = {.prepared = nullptr, .workspace = workspace_of(prepared->workspace_size())};
       ready.prepared = std::move(prepared);
     } catch (const base::Error& error) {
       const bool declined = error.status() == AICF_NOT_IMPLEMENTED;
-      throw Disqualified(entrant, declined ? Outcome::declined : Outcome::failed, error.what());
+      throw Disqualified(competitor, declined ? Outcome::declined : Outcome::failed, error.what());
     }
   }
 
-  /// Heats run one at a time, so all share the largest workspace so far.
+  /// Bursts run one at a time, so all share the largest workspace so far.
   Allocation workspace_of(uint64_t size) {
     if (size > workspace_limit_) {
       throw base::Error(AICF_ERROR,
@@ -203,12 +203,12 @@ class DeviceTrack : public Track {
     return workspace_;
   }
 
-  void launch(const Heat& heat, Stream stream) {
-    const Ready& ready = ready_[heat.entrant];
-    const Operands& operands = operands_.at(runners_[heat.entrant].problem);
+  void launch(const Burst& burst, Stream stream) {
+    const Ready& ready = ready_[burst.competitor];
+    const Operands& operands = operands_.at(runners_[burst.competitor].problem);
     try {
       size_t copy = 0;
-      for (int64_t launched = 0; launched < heat.launches; ++launched) {
+      for (int64_t launched = 0; launched < burst.launches; ++launched) {
         AicfCall call = operands.call(copy);
         call.workspace = ready.workspace.get();
         call.workspace_size = ready.prepared->workspace_size();
@@ -217,7 +217,7 @@ class DeviceTrack : public Track {
         if (++copy == operands.data().copies()) copy = 0;
       }
     } catch (const base::Error& error) {
-      throw Disqualified(heat.entrant, Outcome::failed, error.what());
+      throw Disqualified(burst.competitor, Outcome::failed, error.what());
     }
   }
 
@@ -270,11 +270,11 @@ RaceResult race_here(std::span<const Runner> runners, const TimerOptions& option
   std::optional<platform::cuda::RelaxedCapture> leave_other_captures_alone;
   if (device.is_gpu()) leave_other_captures_alone.emplace();
 
-  std::vector<Entrant> entrants;
-  for (const Runner& runner : runners) entrants.push_back(runner.entrant);
+  std::vector<Competitor> competitors;
+  for (const Runner& runner : runners) competitors.push_back(runner.competitor);
   DeviceTrack track(runners, options, workspace_limit, purpose, on_work);
   RaceResult result =
-      race(entrants, track, {options.seconds, purpose == Purpose::choosing, options.seed});
+      race(competitors, track, {options.seconds, purpose == Purpose::choosing, options.seed});
   for (size_t i = 0; purpose == Purpose::reporting && i < runners.size(); ++i) {
     result.standings[i].overheads = track.overheads_of(i, result.standings[i]);
   }

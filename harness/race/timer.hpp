@@ -38,7 +38,7 @@ struct Runner {
   const core::LoadedVariant* variant = nullptr;
   const core::Problem* problem = nullptr;
   AicfPriority priority = AICF_UNSUPPORTED;
-  Entrant entrant{};
+  Competitor competitor{};
 };
 
 /// The enabled variants that fit, by falling priority and then by id.

@@ -132,7 +132,7 @@ std::optional<Challenge> Judge::race(const core::Context& context, const Change&
   const auto registry = context.registry();
   for (Runner other : runners_for(*registry, problem)) {
     const std::string& id = other.variant->id();
-    other.entrant.side = Side::baseline;
+    other.competitor.side = Side::baseline;
     if (!holds(passed, id) && !unproven_.contains(id) && other.variant->is_precise()) {
       runners.push_back(other);
     }

@@ -57,11 +57,7 @@ const Op::Format& Op::format_named(size_t input, std::string_view text) const {
 }
 
 AicfDtype Op::pairs_in_bytes(size_t input) const {
-  const base::DtypeSet dtypes = signature_ ? signature_->operands[input].dtypes : 0;
-  for (const AicfDtype narrow : {AICF_U4, AICF_I4, AICF_F4E2M1}) {
-    if (base::has_dtype(dtypes, narrow) && !base::has_dtype(dtypes, AICF_U8)) return narrow;
-  }
-  return AICF_DTYPE_NONE;
+  return signature_ ? signature_->operands[input].pairs_in_bytes() : AICF_DTYPE_NONE;
 }
 
 nb::object Op::default_of(const Attribute& field) const {

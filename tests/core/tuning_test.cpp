@@ -258,7 +258,7 @@ TEST_CASE_FIXTURE(Tuned, "a write cut short at any byte loses no finished entry"
   for (size_t size = first; size < whole.size(); ++size) {
     replace_file(whole.substr(0, size));
     REQUIRE(store_length(3));
-    context->tuning().refresh();
+    context->tuning().reread({});
     REQUIRE(stored() == (size + 1 == whole.size() ? 3 : 2));
   }
   CHECK(messages().empty());

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "formats/problem_spec.hpp"
+#include "formats/text.hpp"
 #include "support/messages.hpp"
 #include "support/sample_op.hpp"
 
@@ -133,8 +134,7 @@ TEST_CASE("a live call is written down with its layouts, aliases and attributes"
         "test.op f32:4x6@8,1+2 f32:4x6@8,1+2 c=@b out=@b stats=f32:4x6@8,1+2 alpha=2");
 }
 
-TEST_CASE("a command line is safe to paste into a shell") {
-  const std::vector<std::string> words{"it's $HOME.npy", "f32:2@-1+1", "alpha=-2"};
-  CHECK(to_command_line(parse_problem("gemm", words)) ==
-        R"(gemm 'it'\''s $HOME.npy' f32:2@-1+1 --attr alpha=-2)");
+TEST_CASE("a word is safe to paste into a shell") {
+  CHECK(shell_word("it's $HOME.npy") == R"('it'\''s $HOME.npy')");
+  CHECK(shell_word("f32:2@-1+1") == "f32:2@-1+1");
 }

@@ -15,42 +15,44 @@ using namespace aicf::harness;
 using doctest::Approx;
 
 constexpr double kMicrosecond = 1e-6;
-constexpr Entrant kContender{};
-constexpr Entrant kBaseline{.side = Side::baseline};
+constexpr Competitor kContender{};
+constexpr Competitor kBaseline{.side = Side::baseline};
 
 class SimulatedTrack : public Track {
  public:
   explicit SimulatedTrack(std::vector<double> times)
       : microseconds(std::move(times)), launches(microseconds.size()) {}
 
-  [[nodiscard]] int64_t rotation(size_t /*entrant*/) const override { return copies; }
+  [[nodiscard]] int64_t rotation(size_t /*competitor*/) const override { return copies; }
 
-  std::vector<double> time(std::span<const Heat> heats) override {
+  std::vector<double> time(std::span<const Burst> bursts) override {
     std::vector<double> times;
-    for (const Heat& heat : heats) times.push_back(run(heat));
-    rounds.emplace_back(heats.begin(), heats.end());
+    for (const Burst& burst : bursts) times.push_back(run(burst));
+    rounds.emplace_back(bursts.begin(), bursts.end());
     return times;
   }
 
-  double time_and_verify(const Heat& heat) override {
-    const double seconds = run(heat);
-    if (is_wrong(heat.entrant)) throw Disqualified(heat.entrant, Outcome::wrong, "off by one");
+  double time_and_verify(const Burst& burst) override {
+    const double seconds = run(burst);
+    if (is_wrong(burst.competitor))
+      throw Disqualified(burst.competitor, Outcome::wrong, "off by one");
     return seconds;
   }
 
   std::vector<double> microseconds;
   std::vector<int64_t> launches;
-  std::vector<std::vector<Heat>> rounds;
+  std::vector<std::vector<Burst>> rounds;
   double now = 0;
   int64_t copies = 1;
   std::function<double(size_t)> slowdown = [](size_t) { return 1.0; };
   std::function<bool(size_t)> is_wrong = [](size_t) { return false; };
 
  private:
-  double run(const Heat& heat) {
-    const double seconds = microseconds[heat.entrant] * kMicrosecond * slowdown(heat.entrant);
-    now += seconds * static_cast<double>(heat.launches);
-    launches[heat.entrant] += heat.launches;
+  double run(const Burst& burst) {
+    const double seconds =
+        microseconds[burst.competitor] * kMicrosecond * slowdown(burst.competitor);
+    now += seconds * static_cast<double>(burst.launches);
+    launches[burst.competitor] += burst.launches;
     return seconds;
   }
 };
@@ -94,8 +96,8 @@ TEST_CASE("the order changes from round to round, and all get the same whole rot
   std::set<size_t> first_to_run;
   for (const auto& round : track.rounds) {
     if (round.size() < 4) continue;
-    first_to_run.insert(round.front().entrant);
-    for (const Heat& heat : round) CHECK(heat.launches == 42);
+    first_to_run.insert(round.front().competitor);
+    for (const Burst& burst : round) CHECK(burst.launches == 42);
   }
   CHECK(first_to_run.size() == 4);
 }
@@ -112,18 +114,18 @@ TEST_CASE("a device that throttles favours nobody, and all times stay comparable
 }
 
 TEST_CASE("the best of many equals is no faster than one more of them") {
-  std::vector entrants(20, kContender);
-  entrants.push_back(kBaseline);
+  std::vector competitors(20, kContender);
+  competitors.push_back(kBaseline);
   std::vector<double> speedups;
   for (uint64_t seed = 0; seed < 40; ++seed) {
-    SimulatedTrack track(std::vector(entrants.size(), 400.0));
+    SimulatedTrack track(std::vector(competitors.size(), 400.0));
     track.slowdown = noise(0.05, seed);
-    speedups.push_back(speedup(race(entrants, track, {.seconds = 0.05})));
+    speedups.push_back(speedup(race(competitors, track, {.seconds = 0.05})));
   }
   CHECK(std::abs(geometric_mean(speedups) - 1) < 0.01);  // the luckiest median would give 1.04
 }
 
-TEST_CASE("a hopeless entrant is dropped after its trial, with a rough time") {
+TEST_CASE("a hopeless competitor is dropped after its trial, with a rough time") {
   SimulatedTrack track({1000, 80000});
   const RaceResult result = race_all(track);
   CHECK(track.launches[1] == 1);
@@ -158,28 +160,28 @@ TEST_CASE("a race keeps to its budget") {
 }
 
 TEST_CASE("a fallback sits out a large problem") {
-  const std::array entrants{kContender, Entrant{.feared_seconds = 3}};
+  const std::array competitors{kContender, Competitor{.feared_seconds = 3}};
   SimulatedTrack track({3000, 2e6});
   SUBCASE("and the result says so") {
-    const Standing standing = race(entrants, track, {}).standings[1];
+    const Standing standing = race(competitors, track, {}).standings[1];
     CHECK(track.launches[1] == 0);
     CHECK(standing.outcome == Outcome::skipped);
     CHECK(standing.reason.find("fallback") != std::string::npos);
   }
   SUBCASE("unless there is time") {
-    CHECK(race(entrants, track, {.seconds = 4}).standings[1].seconds == Approx(2));
+    CHECK(race(competitors, track, {.seconds = 4}).standings[1].seconds == Approx(2));
   }
   SUBCASE("unless the others are slow too") {
     track.microseconds = {1e6, 5e5};
-    CHECK(race(entrants, track, {}).winner(Side::contenders) == 1);
+    CHECK(race(competitors, track, {}).winner(Side::contenders) == 1);
   }
   SUBCASE("unless the others turn out wrong") {
     track.is_wrong = [&](size_t i) { return i == 0 && track.launches[0] > 1; };
-    CHECK(race(entrants, track, {}).winner(Side::contenders) == 1);
+    CHECK(race(competitors, track, {}).winner(Side::contenders) == 1);
   }
 }
 
-TEST_CASE("an entrant that turns wrong while timed loses, and those it put out race again") {
+TEST_CASE("a competitor that turns wrong while timed loses, and those it put out race again") {
   SimulatedTrack track({10, 500, 400});
   track.is_wrong = [&](size_t i) { return i == 0 && track.launches[0] > 5; };
   const RaceResult result = race_all(track);

@@ -62,6 +62,13 @@ struct Signature {
     std::vector<Length> lengths{};
 
     [[nodiscard]] bool is_optional() const { return (flags & AICF_OPERAND_OPTIONAL) != 0; }
+    /// The 4-bit dtype that an array of bytes stands for here, if any.
+    [[nodiscard]] AicfDtype pairs_in_bytes() const {
+      for (const AicfDtype narrow : {AICF_U4, AICF_I4, AICF_F4E2M1}) {
+        if (has_dtype(dtypes, narrow) && !has_dtype(dtypes, AICF_U8)) return narrow;
+      }
+      return AICF_DTYPE_NONE;
+    }
   };
 
   struct Attribute {
