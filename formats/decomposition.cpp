@@ -26,6 +26,9 @@ class DecompositionReader {
         ops_(ops),
         scanner_(fused.decomposition),
         values_(names_in(inputs_of(fused))) {
+    // Steps that disagreed with another reference would serve unchecked.
+    if (fused.reference != nullptr)
+      reject("it is the op's reference, so the op cannot have another");
     for (const AicfOperandDesc* input : inputs_of(fused)) {
       if (input->role == AICF_ROLE_IN && (input->flags & AICF_OPERAND_HOST) == 0) continue;
       reject("{} is written or in host memory, which no built-in op allows", input->name);

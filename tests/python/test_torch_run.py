@@ -132,8 +132,9 @@ def test_only_a_redefinition_compiles_anew(build, configure):
 
 
 def test_built_in_and_bundled_ops_are_their_own_torch_ops(device):
+    dtype = torch.float64 if device == "cpu" else torch.float32  # rotary/cuda has no f64
     q, k, cos, sin = (
-        torch.randn(shape, dtype=torch.float64, device=device, requires_grad=True)
+        torch.randn(shape, dtype=dtype, device=device, requires_grad=True)
         for shape in [(2, 2, 3, 4), (2, 1, 3, 4), (1, 3, 4), (2, 3, 4)]
     )
 
@@ -142,9 +143,10 @@ def test_built_in_and_bundled_ops_are_their_own_torch_ops(device):
 
     targets = {node.target for node in make_fx(rotate)(q, k, cos, sin).graph.nodes}
     assert {torch.ops.aicf.rope.default, torch.ops.aicf.relu.default} <= targets
-    assert torch.autograd.gradcheck(
-        aicf.torch.rope, (q, k, cos, sin), check_forward_ad=True, fast_mode=True
-    )
+    if dtype == torch.float64:
+        assert torch.autograd.gradcheck(
+            aicf.torch.rope, (q, k, cos, sin), check_forward_ad=True, fast_mode=True
+        )
     torch.library.opcheck(torch.ops.aicf.rope.default, (q, k, cos, sin))
 
 

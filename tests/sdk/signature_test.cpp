@@ -143,6 +143,10 @@ TEST_CASE("a mistake in a decomposition is named") {
     CHECK(refusal == Mentions{words});
     CHECK(refusal.empty() == (*words == '\0'));
   }
+  AicfOpDesc with_both = *ops::builtin_ops()[0];
+  with_both.decomposition = "out = relu(x)";
+  CHECK(refusal_of([&] { formats::decomposition_of(with_both, ops::builtin_ops()); }) ==
+        Mentions{"cannot have another"});
 }
 
 }  // namespace

@@ -453,7 +453,7 @@ typedef struct AicfOpDesc {
    */
   const char* signature;
   /* "g = silu(gate); out = mul(g, up)": the built-in ops that a fused op stands for. They serve
-   * where no variant does, are its baseline, and stand in for a missing `reference`. */
+   * where no variant does, and are its baseline and reference, so `reference` is null. */
   const char* decomposition;
 
   /* Sets the flops and bytes anew after `infer`, counting only what is touched. An input has data,
