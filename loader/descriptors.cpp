@@ -93,7 +93,7 @@ AicfOperandDesc copy_operand(const AicfOperandDesc* original, const AicfOpDesc& 
   require_known(operand.role >= AICF_ROLE_IN && operand.role <= AICF_ROLE_IN_OUT, "operand role",
                 operand.role);
   if ((operand.flags & AICF_OPERAND_NO_NOISE) != 0 && op.fill == nullptr) {
-    reject("an operand is AICF_OPERAND_NO_NOISE, but there is no `fill`");
+    reject("an operand is `filled` or `index` (AICF_OPERAND_NO_NOISE), but there is no `fill`");
   }
   return operand;
 }

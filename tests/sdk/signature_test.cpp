@@ -114,6 +114,8 @@ TEST_CASE("a mistake in a signature is named") {
       {"x: T[n] inplace -> out: T[n]", "unknown word 'inplace'"},
       {"x: T[n], eps: float -> out: T[n]", "an attribute's = and default"},
       {"x: T[n], eps: float = 1 -> out: T[eps]", "'eps' is no integer"},
+      {"x: T[n], row: int = 0 runtime -> out: T[]; row < n", "'row' is read at each launch"},
+      {"x: F32[n] -> out: f32[n]", "write 'F32' as 'f32'"},
       {"x: T[n] -> out: T[...]", "no required input gives the ..."},
       {"x: T[n] -> out: float[n]", "out needs one dtype"},
       {"x: T[n] -> out: T[a]; a = b; b = n", "'b' is used before it is defined"},
@@ -123,6 +125,12 @@ TEST_CASE("a mistake in a signature is named") {
   for (const auto& [signature, words] : mistakes) {
     CHECK(refusal_of([text = signature] { declare(text); }) == Mentions{words});
   }
+}
+
+TEST_CASE("a formula gives no negative length, and a length may be named batch") {
+  constexpr const char* kCut = "x: T[n], cut: int = 0 -> out: T[n - cut]";
+  CHECK(inferred(kCut, "f32:3 cut=4") == Mentions{"out is T[n - cut], which gives a length of -1"});
+  CHECK(declare("x: T[batch, n], y: T[..., n] -> out: T[n]")->num_sizes == 2);
 }
 
 TEST_CASE("a mistake in a decomposition is named") {

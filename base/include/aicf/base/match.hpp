@@ -57,6 +57,13 @@ class Match {
     for (size_t index = 0; index < signature_->input_count; ++index) {
       if (input(index) != nullptr) check_lengths(index);
     }
+    for (const auto& output : std::span(signature_->operands).subspan(signature_->input_count)) {
+      for (const Signature::Length& length : output.lengths) {
+        const int64_t value = evaluate(length.value).value_or(0);
+        if (value < 0)
+          reject(output.name, " is ", output.text, ", which gives a length of ", value);
+      }
+    }
   }
 
   /// By its place in Signature::names. One that only an absent input would give is 0.

@@ -255,6 +255,11 @@ class SignatureParser {
       if (type == AICF_ATTR_FLOAT || type == AICF_ATTR_INT_LIST) {
         reject(quote(name.text), " is no integer");
       }
+      if (meaning.kind == Kind::kAttribute &&
+          (result_.attributes[meaning.index].flags & AICF_ATTR_RUNTIME) != 0) {
+        reject(quote(name.text),
+               " is read at each launch, when the signature is not applied again");
+      }
       name.number = static_cast<int64_t>(place);
     });
   }
@@ -271,6 +276,9 @@ class SignatureParser {
         continue;
       }
       if (is_input && !result_.find(variable) && variable[0] >= 'A' && variable[0] <= 'Z') {
+        std::string lower = variable;
+        for (char& letter : lower) letter |= 'a' - 'A';  // digits have that bit already
+        if (dtypes_named(lower) != 0) reject("write ", quote(variable), " as ", quote(lower));
         result_.names[declare(variable, Kind::kDtype)].dtypes = kFloats;
       }
       if (!result_.find(variable)) dtypes_in({variable});
@@ -292,6 +300,7 @@ class SignatureParser {
       if (!result_.find("batch")) {
         result_.names[declare("batch", Kind::kDefined)].value = Expression::parse("count(...)");
       }
+      std::erase(required_lengths_, "batch");
       sizes_.emplace_back("batch");
       if (varying_.empty()) varying_ = sizes_;
     } else if (!sizes_.empty()) {
