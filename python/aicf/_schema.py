@@ -15,7 +15,8 @@ TORCH_TYPES = {
 }
 # What every call takes, unless the op has an operand or attribute of that name.
 OPTIONS = {"variant": "str? variant=None", "constant": "str[]? constant=None"}
-RESERVED = frozenset(keyword.kwlist)
+# PyTorch passes its own `mode` beside the arguments of an op that writes to an input.
+RESERVED = frozenset([*keyword.kwlist, "mode"])
 
 
 def parameter_name(name: str) -> str:
@@ -42,13 +43,18 @@ def literal_default(attribute: Attribute) -> int | float | str | None:
     return value if value is None or math.isfinite(value) else None
 
 
+def inputs_without_default(op: OpDescription) -> tuple[Operand, ...]:
+    """PyTorch drops trailing defaults, and then misses any of them that the op may write."""
+    needed = (i for i, x in enumerate(op.inputs) if not x.optional or x.role == "inout")
+    return op.inputs[: max(needed, default=-1) + 1]
+
+
 def torch_schema(op: OpDescription) -> str:
     """As torch.library reads it, without the name."""
-    last_required = max((i for i, x in enumerate(op.inputs) if not x.optional), default=-1)
 
     def of_input(index: int, operand: Operand) -> str:
         kind = f"Tensor(a{index}!)" if operand.role == "inout" else "Tensor"
-        default = "=None" if index > last_required else ""
+        default = "" if operand in inputs_without_default(op) else "=None"
         return f"{kind}{'?' * operand.optional} {parameter_name(operand.name)}{default}"
 
     def of_attribute(attribute: Attribute) -> str:

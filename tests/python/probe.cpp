@@ -126,6 +126,17 @@ struct MirrorKernel : OnAnything {
   }
 };
 
+/// Copies x to the output and, if it is there, to the residual.
+struct KeepKernel : OnAnything {
+  void launch(const Call& call) const override {
+    for (int64_t i = 0; i < element_count(call.output()); ++i) {
+      store(call.output(), i, load(call.input(0), i));
+      if (const auto* residual = call.optional_input(1))
+        store(*residual, i, load(call.input(0), i));
+    }
+  }
+};
+
 struct ResizeAttr {
   uint32_t struct_size = sizeof(ResizeAttr);
   int32_t rule = 0;
@@ -163,6 +174,11 @@ void define(Plugin& plugin) {
   plugin.add_op(make_op(BySignature{},
                         {.name = "probe.mirror", .signature = "x: u4[..., n] -> out: u4[..., n]"}));
   plugin.add<MirrorKernel>({.name = "mirror", .op = "probe.mirror"});
+  plugin.add_op(make_op(
+      BySignature{},
+      {.name = "probe.keep",
+       .signature = "x: T[n], residual?: T[n] inout, mode: int = 0, keys: int = 0 -> out: T[n]"}));
+  plugin.add<KeepKernel>({.name = "keep", .op = "probe.keep", .understands = "residual mode keys"});
   plugin.add_op(
       make_op(Resize{}, {.name = "probe.resize",
                          .operands = {{"x"}, {"out", AICF_ROLE_OUT}},

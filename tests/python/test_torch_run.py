@@ -48,6 +48,16 @@ def test_the_signature_gives_symbolic_shapes(probe):
     assert second.tolist() == [[100] * 17] * 3
 
 
+def test_an_in_out_operand_may_be_absent_and_attributes_may_have_pytorchs_own_names(probe):
+    def keep(x):
+        residual = torch.zeros_like(x)
+        run("probe.keep", x, residual, mode=1, keys=2)
+        return residual, run("probe.keep", x), run("probe.keep", x, residual=None)
+
+    assert graphs_for(keep, matrices((3,), (7,))) == 1
+    assert [x.tolist() for x in keep(torch.ones(2))] == [[1, 1]] * 3
+
+
 def test_pairs_in_bytes_have_symbolic_shapes(probe):
     calls = [(torch.randint(256, shape, dtype=torch.uint8),) for shape in [(3, 4), (5, 9)]]
     assert graphs_for(lambda x: run("probe.mirror", x), calls) == 1

@@ -56,7 +56,7 @@ def register(
     defined.register_fake(fake)
     reverse_mode = make_autograd_impl(getattr(torch.ops.aicf, name).default, defined)
 
-    def differentiate(keys: Any, *inputs: Any, **named: Any) -> Any:
+    def differentiate(keys: Any, /, *inputs: Any, **named: Any) -> Any:
         """`custom_op` drops tangents without a word, and refuses `torch.func.grad`. So under those,
         PyTorch's own ops compute the result, and its derivatives follow."""
         transformed = forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from aicf import _native
 from aicf._description import describe
-from aicf._schema import parameter_name, torch_schema
+from aicf._schema import inputs_without_default, parameter_name, torch_schema
 from aicf.torch._library import own_operators, register
 from aicf.torch._shapes import Answers, still_hold
 
@@ -46,8 +46,7 @@ def define(op: str, schema: str, name: str) -> Definition:
     return definition
 
 
-@functools.lru_cache(maxsize=1024)
-def operator_name(op: str, _revision: int) -> str:
+def operator_name(op: str) -> str:
     described = describe(op)
     schema = torch_schema(described)
     if (op, schema) in own_operators:
@@ -64,10 +63,17 @@ def operator_name(op: str, _revision: int) -> str:
         return known[-1].name
 
 
-def look_up(attribute: str) -> str:
+@functools.lru_cache(maxsize=1024)
+def entry_of(op: str, _revision: int) -> tuple[str, tuple[tuple[int, str], ...]]:
+    """The operator's name, and the places and names of the optional inputs that it must be told."""
+    inputs = enumerate(inputs_without_default(describe(op)))
+    return operator_name(op), tuple((i, parameter_name(x.name)) for i, x in inputs if x.optional)
+
+
+def look_up(attribute: str) -> object:
     if not attribute.startswith(PREFIX):
         raise AttributeError(attribute)
-    return operator_name(attribute.removeprefix(PREFIX).replace("/", "."), _native.revision())
+    return entry_of(attribute.removeprefix(PREFIX).replace("/", "."), _native.revision())
 
 
 # Dynamo does not trace the reading of a module's attribute: it reads it, and reads it again as a
@@ -83,6 +89,7 @@ def run(op: str, /, *inputs: Tensor | None, **named: Any) -> Any:
     """
     if not isinstance(op, str):
         raise TypeError(f"the op's name must be a str, not {type(op).__name__}")
-    operator = getattr(torch.ops.aicf, getattr(operator_names, PREFIX + op.replace(".", "/")))
-    given = {parameter_name(key): value for key, value in named.items() if value is not None}
-    return operator.default(*inputs, **given)
+    name, optional = getattr(operator_names, PREFIX + op.replace(".", "/"))
+    given = {key: None for place, key in optional if place >= len(inputs)}
+    given |= {parameter_name(key): value for key, value in named.items() if value is not None}
+    return getattr(torch.ops.aicf, name).default(*inputs, **given)
