@@ -75,7 +75,9 @@ class Program {
     check(NVRTC(nvrtcAddNameExpression)(program_, kernel.c_str()));
     const nvrtcResult status =
         NVRTC(nvrtcCompileProgram)(program_, std::ssize(words), words.data());
-    if (status == NVRTC_ERROR_OUT_OF_MEMORY) check(status);  // no mistake in the source
+    if (status == NVRTC_ERROR_OUT_OF_MEMORY || status == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE) {
+      check(status);  // no mistake in the source
+    }
 
     std::string log = output(NVRTC(nvrtcGetProgramLogSize), NVRTC(nvrtcGetProgramLog));
     log.resize(log.find_last_not_of(std::string_view("\n \0", 3)) + 1);
@@ -151,8 +153,8 @@ Compiler::Result Compiler::compile(const std::string& program, const Sources& so
   options.emplace_back("--no-source-include");
   Result result = Program(library(), program, sources).compile(kernel, options);
   if (!result.binary && headers.empty() && result.log.find("\"cuda_") != std::string::npos) {
-    result.log = cat("CUDA's headers were not found beside ", to_utf8(path_),
-                     " (pip has them in nvidia-cuda-runtime)\n", result.log);
+    fail("CUDA's headers were not found beside ", to_utf8(path_),
+         " (pip has them in nvidia-cuda-runtime)\n", result.log);
   }
   return result;
 }

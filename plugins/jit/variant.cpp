@@ -42,7 +42,8 @@ class Module {
     const CUresult loaded = DRIVER(cuModuleLoadDataEx)(
         &module, binary.image.c_str(), options.size(), options.data(), values.data());
     if (loaded != CUDA_SUCCESS) {
-      throw sdk::Error(loaded == CUDA_ERROR_OUT_OF_MEMORY ? AICF_ERROR : AICF_INVALID_ARGUMENT,
+      const bool is_broken = loaded == CUDA_ERROR_INVALID_PTX || loaded == CUDA_ERROR_INVALID_IMAGE;
+      throw sdk::Error(is_broken ? AICF_INVALID_ARGUMENT : AICF_ERROR,
                        cat("the driver cannot load ", description.source, ": ", error_text(loaded),
                            log[0] != '\0' ? "\n" : "", log.data()));
     }
@@ -223,12 +224,12 @@ class JitVariant : public sdk::Variant {
     const Binary& binary = kernel_->binary(dtype, device.compute_capability);
     const std::scoped_lock lock(mutex_);
     Loaded& loaded = loaded_[{dtype, device.device.index}];
-    if (!loaded.mistake.empty()) fail(loaded.mistake);
+    if (!loaded.mistake.empty()) reject(loaded.mistake);
     try {
       if (!loaded.module) loaded.module = std::make_shared<Module>(binary, kernel_->description());
     } catch (const sdk::Error& error) {
       if (error.status() == AICF_INVALID_ARGUMENT) loaded.mistake = error.what();
-      fail(error.what());
+      throw;
     }
     return loaded.module;
   }

@@ -265,7 +265,8 @@ typedef struct AicfKernelVariant {
   /* Optional, with `release`. Makes the state for one supported problem, such as a compiled kernel,
    * with the device current. It may be slow and may allocate, but it enqueues nothing and waits for
    * nothing, since a stream may be capturing. AICF_NOT_IMPLEMENTED declines the problem for a
-   * reason that `supported` could not know. After any failure, `release` is not called. */
+   * reason that `supported` could not know. AICF_INVALID_ARGUMENT says that the kernel is broken,
+   * so a check that meets it bars this build. After any failure, `release` is not called. */
   AicfStatus(AICF_CALL* prepare)(void* user_data, const AicfCall* call, void** state);
 
   /* Frees what `prepare` made, with the device current, after all work that used it has finished
