@@ -121,8 +121,9 @@ class Tuning(Sandbox):
     def test_eight_tuners_at_once_lose_no_entry(self) -> None:
         for tuner in range(8):
             self.write(f"{tuner}.toml", workload(*(f"f32:{tuner + 1}x{n}" for n in range(2, 7))))
+        commands = [f"tune {tuner}.toml --again {QUICK}" for tuner in range(8)]  # no buckets
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(self.aicf, [f"tune {tuner}.toml {QUICK}" for tuner in range(8)]))
+            list(pool.map(self.aicf, commands))
         self.assertEqual(len(self.json("cache show")["entries"]), 40)
 
     def test_a_rebuilt_winner_is_stale_until_it_is_tuned_again(self) -> None:

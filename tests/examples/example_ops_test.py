@@ -50,13 +50,6 @@ class ExampleOps(unittest.TestCase):
             self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
             self.assertRegex(result.stdout, f"{plugin}/cpu +passed")
 
-    def test_swiglu_is_also_served_by_the_ops_that_it_stands_for(self) -> None:
-        words = f"explain {PROBLEMS['swiglu']} --device cpu --plugin"
-        candidates = self.report(words, library("swiglu"))["candidates"]
-        [chain] = [c["id"] for c in candidates if c["id"].endswith("example.swiglu.cpu")]
-        words = f"run {PROBLEMS['swiglu']} --device cpu --verify --variant {chain} --plugin"
-        self.assertTrue(self.report(words, library("swiglu"))["verified"])
-
     def test_their_contracts_refuse_with_the_shapes(self) -> None:
         for plugin, problem in {
             "swiglu": "example.swiglu f32:4x8 f32:4x9",

@@ -96,9 +96,10 @@ TEST_CASE("each faulty GEMM fails for its own reason, and the sound ones beside 
 }
 
 // The slow builds run this in place of the whole gallery.
-TEST_CASE("a quick check finds wrong values, a stray read and a crash, and passes the cpu plugin") {
+TEST_CASE(
+    "a quick check finds wrong values, a false claim and a crash, and passes the cpu plugin") {
   const CheckReport faulty = check_plugins({.plugins = {gallery_file("gemm_faults")},
-                                            .only = {"*/doubles", "*/reads_past_b", "*/exits"},
+                                            .only = {"*/doubles", "*/ignores_bias", "*/exits"},
                                             .quick = true});
   CHECK(faulty.count(Verdict::failed) == 3);
   const CheckReport sound = check_plugins({.plugins = {"cpu"}, .quick = true});

@@ -88,7 +88,8 @@ TEST_CASE("stated values are refused where they cannot hold") {
   };
   CHECK(refusal("f32:8x4 f32:4x2x4 i32:4~2..8") == "");
   CHECK(refusal("f32:8x4 f32:4x2x4 i32:4~1,2") == Mentions{"ends has 4 elements, but 2 values"});
-  CHECK(refusal("f32:8x4 f32:4x2x4 i32:4~9") == Mentions{"ends[0] is 9, but must be from 0 to 8"});
+  CHECK(refusal("f32:8x4 f32:4x2x4 i32:4~9") ==
+        Mentions{"element 0 of ends is 9, but must be from 0 to 8"});
   CHECK(refusal("f32:8x4 f32:4x2x4 i32:4~4294967296") == Mentions{"ends cannot hold"});
   CHECK(refusal("f32:8x4~1 f32:4x2x4 i32:4") == Mentions{"a is no index"});
   CHECK(refusal("f32:8x4 f32:4x2x4 i32:4~many") == Mentions{"such as ~4000"});
