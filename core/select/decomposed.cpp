@@ -162,7 +162,7 @@ Status AICF_CALL init(const AicfHost* host, const AicfInstance** instance, char*
 constexpr AicfPlugin kDescriptor{AICF_PLUGIN_SIZE,
                                  AICF_ABI_MAJOR,
                                  AICF_ABI_MINOR,
-                                 kDecomposedPlugin.data(),
+                                 kDecomposedPlugin,
                                  "Fused ops as the ops that they stand for",
                                  init,
                                  nullptr,

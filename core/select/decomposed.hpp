@@ -8,7 +8,7 @@
 
 namespace aicf::core {
 
-constexpr std::string_view kDecomposedPlugin = "decomposed";
+constexpr const char* kDecomposedPlugin = "decomposed";
 
 /// A registry with those variants too. The policy must outlive every `prepare` of them.
 std::shared_ptr<const Registry> make_registry(loader::Manifest manifest, loader::LoadResult loaded,

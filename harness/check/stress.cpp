@@ -5,6 +5,7 @@
 #include <ctime>
 #include <thread>
 
+#include "harness/check/axes.hpp"
 #include "platform/parallel.hpp"
 
 namespace aicf::harness {

@@ -125,8 +125,8 @@ struct GemmGrouped {
     }
     const auto bytes = [](const TensorDesc* tensor, int64_t parts) {
       if (tensor == nullptr || parts == 0) return 0.0;
-      return static_cast<double>(sdk::element_count(*tensor) / tensor->shape[0]) *
-             static_cast<double>(parts) * sdk::dtype_bits(tensor->dtype) / 8;
+      const int64_t elements = sdk::element_count(*tensor) / tensor->shape[0] * parts;
+      return static_cast<double>(elements) * sdk::dtype_bits(tensor->dtype) / 8;
     };
     double total = bytes(&call.output(), rows_of(call));
     for (const uint32_t input : {AICF_GEMM_GROUPED_A, AICF_GEMM_GROUPED_A_SCALES}) {
