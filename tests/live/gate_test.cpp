@@ -44,12 +44,16 @@ TEST_CASE("swaps through the gate cost no call, and only a new build starts a ch
       rig.install(build);
       REQUIRE(rig.try_reload() == "");
     });
-    if (swap == 1) early = Usage::now();
+    if (swap != 1) continue;
+    CHECK(eventually([] { return Usage::now().builds == 1; }));
+    early = Usage::now();
   }
   CHECK(rig.logged("gate: opening") == 2);
   CHECK(rig.logged("gate: checking") == 2);
-  // On Windows, each lock gets a handle when a thread first waits for it.
-  CHECK(std::abs(Usage::now().descriptors - early.descriptors) <= (kOnWindows ? 20 : 0));
+  // A replaced build is closed in the background. On Windows, each lock gets a handle when a thread
+  // first waits for it.
+  const int64_t most = early.descriptors + (kOnWindows ? 20 : 0);
+  CHECK(eventually([&] { return Usage::now().descriptors <= most; }));
 }
 
 }  // namespace
