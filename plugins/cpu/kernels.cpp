@@ -193,34 +193,7 @@ constexpr int kLanes = sizeof(Simd<T>) / sizeof(T);
 
 template <class T>
 constexpr int kTileColumns = kTileVectors * kLanes<T>;
-static_assert(kTileColumns<float> <= kMostTileColumns);
-
-/// A hidden key changes no bit of its query's state.
-template <class T>
-void weigh(const OnlineSoftmax<T>& softmax, T* scores, int64_t rows) {
-  const int64_t width = softmax.width;
-  const auto for_each = [width](T* array, int64_t count, auto body) {
-    for (T* row = array; row != array + count * width; row += width) {
-      for (int64_t i = 0; i < width; ++i) body(row[i], i);
-    }
-  };
-  T center[kTileColumns<T>], kept[kTileColumns<T>], total[kTileColumns<T>];
-  for_each(softmax.max, 1, [&](T max, int64_t i) { center[i] = max; });
-  for_each(scores, rows, [&](T x, int64_t i) { center[i] = x > center[i] ? x : center[i]; });
-  for_each(softmax.max, 1, [&](T& max, int64_t i) {
-    const T before = max;
-    max = center[i];
-    center[i] = max == -static_cast<T>(INFINITY) ? 0 : max;
-    kept[i] = before - center[i];
-  });
-  for_each(scores, rows, [&](T& x, int64_t i) { x -= center[i]; });
-  exponentiate(scores, T{0}, scores, rows * width);
-  exponentiate(kept, T{0}, kept, width);
-  for_each(softmax.total, 1, [&](T before, int64_t i) { total[i] = before * kept[i]; });
-  for_each(scores, rows, [&](T x, int64_t i) { total[i] += x; });
-  for_each(softmax.total, 1, [&](T& after, int64_t i) { after = total[i]; });
-  for_each(softmax.sums, softmax.sum_rows, [&](T& sum, int64_t i) { sum *= kept[i]; });
-}
+static_assert(kTileRows <= kMostTileRows && kMostTileColumns % kTileColumns<float> == 0);
 
 template <class T>
 void dequantize(const Codes<T>& codes) {
@@ -252,13 +225,14 @@ inline void unrolled(const Body& body) {
   }
 }
 
-/// The whole tile stays in registers while one row of b after another meets a column of a.
-template <class T, int Rows, int Vectors>
-void multiply_panels(const Panels<T>& panels) {
+/// The whole tile stays in registers while one row of b after another meets a column of a. With so
+/// many heights, GCC would stop inlining `unrolled` unless told to.
+template <class T, int Height, int Vectors, bool IsDense = true>
+[[gnu::flatten]] void multiply_panels(const Panels<T>& panels) {
   using Vector = Simd<T>;
-  Vector sums[Rows][Vectors];
+  Vector sums[Height][Vectors];
   const auto for_each_sum = [&](const auto& body) {
-    unrolled<Rows>([&](int i) { unrolled<Vectors>([&](int j) { body(i, j); }); });
+    unrolled<Height>([&](int i) { unrolled<Vectors>([&](int j) { body(i, j); }); });
   };
   const Panels<T> target = panels;  // stores cannot change a copy
   const auto place = [&](int i, int j) {
@@ -277,13 +251,96 @@ void multiply_panels(const Panels<T>& panels) {
                              Vector::load(b + j * kLanes<T>));
     });
     a += panels.a_depth_step;
-    b += Vectors * kLanes<T>;
+    b += IsDense ? Vectors * kLanes<T> : panels.b_depth_step;
   }
 
   for_each_sum([&](int i, int j) {
     if (target.accumulate) sums[i][j].add_product(Vector::load(place(i, j)), Vector::all(1));
     sums[i][j].store(place(i, j));
   });
+}
+
+template <class T, int Height = kTileRows>
+void multiply_part(const Panels<T>& panels, int64_t rows, int64_t columns) {
+  if constexpr (Height > 1) {
+    if (rows < Height) return multiply_part<T, Height - 1>(panels, rows, columns);
+  }
+  if (columns < kTileColumns<T>) return multiply_panels<T, Height, kTileVectors / 2, false>(panels);
+  multiply_panels<T, Height, kTileVectors, false>(panels);
+}
+
+/// Each round interleaves the first half of the vectors with the second.
+template <class T, int Rounds = kLanes<T>>
+inline void transpose_square(Simd<T> (&square)[kLanes<T>]) {
+  constexpr int kHalf = kLanes<T> / 2;
+  Simd<T> next[kLanes<T>];
+  unrolled<kHalf>([&](int i) { Simd<T>::zip(square[i], square[i + kHalf], next + 2 * i); });
+  unrolled<kLanes<T>>([&](int i) { square[i] = next[i]; });
+  if constexpr (Rounds > 2) transpose_square<T, Rounds / 2>(square);
+}
+
+template <class T>
+[[gnu::flatten]] void transpose(const Rows<T>& rows, T* columns) {
+  const int64_t length = rows.length;
+  for (int64_t first = 0; first < kBlockKeys; first += kLanes<T>) {
+    const T* from[kLanes<T>];
+    unrolled<kLanes<T>>([&](int i) {
+      from[i] = rows.data + (first + i < rows.count ? first + i : rows.count - 1) * rows.step;
+    });
+    int64_t at = 0;
+    for (; at + kLanes<T> <= length; at += kLanes<T>) {
+      Simd<T> square[kLanes<T>];
+      unrolled<kLanes<T>>([&](int i) { square[i] = Simd<T>::load(from[i] + at); });
+      transpose_square<T>(square);
+      unrolled<kLanes<T>>([&](int i) { square[i].store(columns + (at + i) * kBlockKeys + first); });
+    }
+    for (; at < length; ++at) {
+      for (int i = 0; i < kLanes<T>; ++i) columns[at * kBlockKeys + first + i] = from[i][at];
+    }
+  }
+}
+
+template <class T>
+void hide(const uint8_t* is_seen, T* scores, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    const T score = scores[i];
+    scores[i] = is_seen[i] != 0 ? score : -static_cast<T>(INFINITY);
+  }
+}
+
+/// Of `start` and kBlockKeys scores. It passes over a NaN among those.
+template <class T>
+T largest(T start, const T* scores) {
+  Simd<T> peak = Simd<T>::all(start);
+  for (int64_t i = 0; i < kBlockKeys; i += kLanes<T>) peak.raise_to(Simd<T>::load(scores + i));
+  for (int lanes = kLanes<T>; lanes > 1; lanes /= 2) {
+    Simd<T> halves[2];
+    Simd<T>::zip(peak, peak, halves);
+    peak = halves[0];
+    peak.raise_to(halves[1]);
+  }
+  T lanes[kLanes<T>];
+  peak.store(lanes);
+  return lanes[0];
+}
+
+/// A hidden key changes no bit of its query's state.
+template <class T>
+[[gnu::flatten]] void weigh(const OnlineSoftmax<T>& softmax, T* scores) {
+  const T max = largest(*softmax.max, scores);
+  if (max > *softmax.max) {
+    T kept;
+    exponentiate(softmax.max, max, &kept, 1);
+    rescale(softmax.totals, T{0}, kept, softmax.totals, kLanes<T>);
+    rescale(softmax.sums, T{0}, kept, softmax.sums, softmax.sum_count);
+    *softmax.max = max;
+  }
+  exponentiate(scores, max == -static_cast<T>(INFINITY) ? 0 : max, scores, kBlockKeys);
+  Simd<T> totals = Simd<T>::load(softmax.totals);
+  for (int64_t i = 0; i < kBlockKeys; i += kLanes<T>) {
+    totals.add_product(Simd<T>::load(scores + i), Simd<T>::all(1));
+  }
+  totals.store(softmax.totals);
 }
 
 template <class T>
@@ -296,13 +353,15 @@ constexpr Loops<T> kLoops{.combine = combine<T>,
                           .extreme = extreme<T>,
                           .soft_cap = soft_cap,
                           .weigh = weigh<T>,
+                          .hide = hide<T>,
+                          .transpose = transpose<T>,
                           .dequantize = dequantize<T>,
                           .multiply_panels = multiply_panels<T, kTileRows, kTileVectors>,
                           .multiply_one_row = multiply_panels<T, 1, kTileVectors>,
-                          .multiply_narrow = multiply_panels<T, kTileRows, 1>,
+                          .multiply_part = multiply_part<T>,
                           .tile_rows = kTileRows,
                           .tile_columns = kTileColumns<T>,
-                          .narrow_columns = kLanes<T>};
+                          .lanes = kLanes<T>};
 
 }  // namespace
 

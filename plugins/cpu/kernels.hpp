@@ -7,8 +7,12 @@ namespace aicf::cpu {
 
 enum class Combine { kAdd, kSub, kMul };
 
-/// No instruction set's tile is wider.
+/// No instruction set's tile is larger.
+constexpr int64_t kMostTileRows = 6;
 constexpr int64_t kMostTileColumns = 64;
+
+/// Attention takes this many keys at a time, which is whole tiles in every instruction set.
+constexpr int64_t kBlockKeys = kMostTileColumns;
 
 /// tile += a @ b, or tile = a @ b, for one tile of the output.
 template <class T>
@@ -16,11 +20,12 @@ struct Panels {
   const T* a;  // element (i, k) is at a[i * a_row_step + k * a_depth_step]
   int64_t a_row_step;
   int64_t a_depth_step;
-  const T* b;  // dense: depth rows, as wide as the tile
+  const T* b;  // depth rows, as wide as the tile
   int64_t depth;
   T* tile;
   int64_t tile_row_step;
   bool accumulate;
+  int64_t b_depth_step = 0;  // for `multiply_part`: the others take a dense b
 };
 
 /// Quantised weights that share their zeros and scales, on their way into a panel of b.
@@ -34,14 +39,22 @@ struct Codes {
   T* panel;
 };
 
-/// The online softmax of `width` queries. Each array has dense rows with one element for each.
+/// Dense rows of a matrix.
+template <class T>
+struct Rows {
+  const T* data = nullptr;
+  int64_t step = 0;
+  int64_t count = 0;
+  int64_t length = 0;
+};
+
+/// The online softmax of one query.
 template <class T>
 struct OnlineSoftmax {
-  int64_t width;
-  T* max;    // of the scores so far
-  T* total;  // of their weights, which are exp(score - max)
-  T* sums;   // of the values times their weights
-  int64_t sum_rows;
+  T* max;     // of the scores so far
+  T* totals;  // `lanes` partial sums of their weights, which are exp(score - max)
+  T* sums;    // of the values times their weights
+  int64_t sum_count;
 };
 
 /// T is float or double. In each function `out` may be the very same array as an input.
@@ -60,18 +73,22 @@ struct Loops {
   T (*extreme)(const T* x, T sign, int64_t count);
   /// x = cap * tanh(x / cap)
   void (*soft_cap)(T* x, T cap, int64_t count);
-  /// Turns rows of further scores into weights, and brings the rest to the new maximum.
-  void (*weigh)(const OnlineSoftmax<T>& softmax, T* scores, int64_t rows);
+  /// Turns kBlockKeys further scores into weights, and brings the rest to the new maximum.
+  void (*weigh)(const OnlineSoftmax<T>& softmax, T* scores);
+  /// scores = -inf, wherever `is_seen` is 0.
+  void (*hide)(const uint8_t* is_seen, T* scores, int64_t count);
+  /// Makes the rows the first columns of a matrix of kBlockKeys columns, and repeats the last one.
+  void (*transpose)(const Rows<T>& rows, T* columns);
   void (*dequantize)(const Codes<T>& codes);
 
-  /// A whole tile, its first row, and its first `narrow_columns`. All give an element the same
-  /// bits.
+  /// A whole tile, its first row, and its first rows with all or half of their columns. All give an
+  /// element the same bits.
   void (*multiply_panels)(const Panels<T>& panels);
   void (*multiply_one_row)(const Panels<T>& panels);
-  void (*multiply_narrow)(const Panels<T>& panels);
+  void (*multiply_part)(const Panels<T>& panels, int64_t rows, int64_t columns);
   int64_t tile_rows;
   int64_t tile_columns;
-  int64_t narrow_columns;
+  int64_t lanes;  // of a vector
 };
 
 struct Kernels {

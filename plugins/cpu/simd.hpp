@@ -8,6 +8,8 @@
 namespace aicf::cpu {
 namespace {  // each instruction set has its own, and the linker must not mix them
 
+/// `raise_to` keeps the larger of each pair of lanes, and its own if either is NaN. `zip` gives two
+/// vectors that hold a[0], b[0], a[1], b[1] and so on.
 template <class T>
 struct Simd;
 
@@ -24,6 +26,14 @@ struct Simd<float> {
   static Simd all(float value) { return {_mm512_set1_ps(value)}; }
   void store(float* to) const { _mm512_storeu_ps(to, lanes); }
   void add_product(Simd a, Simd b) { lanes = _mm512_fmadd_ps(a.lanes, b.lanes, lanes); }
+  // Without a mask, GCC 12 warns of an uninitialised vector (GCC bug 105593).
+  void raise_to(Simd other) { lanes = _mm512_mask_max_ps(lanes, 0xFFFF, other.lanes, lanes); }
+  static void zip(Simd a, Simd b, Simd* two) {
+    const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    const __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+    two[0].lanes = _mm512_permutex2var_ps(a.lanes, low, b.lanes);
+    two[1].lanes = _mm512_permutex2var_ps(a.lanes, high, b.lanes);
+  }
 };
 
 template <>
@@ -33,6 +43,13 @@ struct Simd<double> {
   static Simd all(double value) { return {_mm512_set1_pd(value)}; }
   void store(double* to) const { _mm512_storeu_pd(to, lanes); }
   void add_product(Simd a, Simd b) { lanes = _mm512_fmadd_pd(a.lanes, b.lanes, lanes); }
+  void raise_to(Simd other) { lanes = _mm512_mask_max_pd(lanes, 0xFF, other.lanes, lanes); }
+  static void zip(Simd a, Simd b, Simd* two) {
+    const __m512i low = _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11);
+    const __m512i high = _mm512_add_epi64(low, _mm512_set1_epi64(4));
+    two[0].lanes = _mm512_permutex2var_pd(a.lanes, low, b.lanes);
+    two[1].lanes = _mm512_permutex2var_pd(a.lanes, high, b.lanes);
+  }
 };
 
 #elif defined(__AVX2__)
@@ -48,6 +65,13 @@ struct Simd<float> {
   static Simd all(float value) { return {_mm256_set1_ps(value)}; }
   void store(float* to) const { _mm256_storeu_ps(to, lanes); }
   void add_product(Simd a, Simd b) { lanes = _mm256_fmadd_ps(a.lanes, b.lanes, lanes); }
+  void raise_to(Simd other) { lanes = _mm256_max_ps(other.lanes, lanes); }
+  static void zip(Simd a, Simd b, Simd* two) {
+    const __m256 low = _mm256_unpacklo_ps(a.lanes, b.lanes);
+    const __m256 high = _mm256_unpackhi_ps(a.lanes, b.lanes);
+    two[0].lanes = _mm256_permute2f128_ps(low, high, 0x20);
+    two[1].lanes = _mm256_permute2f128_ps(low, high, 0x31);
+  }
 };
 
 template <>
@@ -57,6 +81,13 @@ struct Simd<double> {
   static Simd all(double value) { return {_mm256_set1_pd(value)}; }
   void store(double* to) const { _mm256_storeu_pd(to, lanes); }
   void add_product(Simd a, Simd b) { lanes = _mm256_fmadd_pd(a.lanes, b.lanes, lanes); }
+  void raise_to(Simd other) { lanes = _mm256_max_pd(other.lanes, lanes); }
+  static void zip(Simd a, Simd b, Simd* two) {
+    const __m256d low = _mm256_unpacklo_pd(a.lanes, b.lanes);
+    const __m256d high = _mm256_unpackhi_pd(a.lanes, b.lanes);
+    two[0].lanes = _mm256_permute2f128_pd(low, high, 0x20);
+    two[1].lanes = _mm256_permute2f128_pd(low, high, 0x31);
+  }
 };
 
 #else
@@ -86,6 +117,15 @@ struct Simd {
   }
   void add_product(Simd a, Simd b) {
     for (int i = 0; i < kLanes; ++i) lanes[i] += a.lanes[i] * b.lanes[i];
+  }
+  void raise_to(Simd other) {
+    for (int i = 0; i < kLanes; ++i)
+      lanes[i] = other.lanes[i] > lanes[i] ? other.lanes[i] : lanes[i];
+  }
+  static void zip(Simd a, Simd b, Simd* two) {
+    for (int i = 0; i < 2 * kLanes; ++i) {
+      two[i / kLanes].lanes[i % kLanes] = (i % 2 == 0 ? a : b).lanes[i / 2];
+    }
   }
 };
 

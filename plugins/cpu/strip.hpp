@@ -52,6 +52,11 @@ class Strips : public Loops<T> {
  public:
   explicit Strips(const Kernels& kernels) : Loops<T>(loops_of(kernels)), kernels_(&kernels) {}
 
+  /// Whether the line is a dense array of T.
+  static bool is_native(Line line) {
+    return line.stride == 1 && line.dtype == (kIsFloat ? AICF_F32 : AICF_F64);
+  }
+
   /// The first `count` elements: where they lie, or in `buffer`.
   const T* read(Line line, int64_t count, T* buffer) const {
     if (is_native(line)) return static_cast<const T*>(line.data);
@@ -84,9 +89,6 @@ class Strips : public Loops<T> {
     } else {
       return kernels.in_double;
     }
-  }
-  static bool is_native(Line line) {
-    return line.stride == 1 && line.dtype == (kIsFloat ? AICF_F32 : AICF_F64);
   }
 
   const Kernels* kernels_;
