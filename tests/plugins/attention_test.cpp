@@ -1,6 +1,9 @@
 // What every variant of attention must get right, on any device.
 #include <doctest/doctest.h>
 
+#include <aicf/base/text.hpp>
+
+#include "plugins/marked_attention.hpp"
 #include "plugins/runner.hpp"
 
 namespace aicf::test {
@@ -66,6 +69,163 @@ TEST_CASE(
                                std::span(whole).subspan(query * 8, 8)));
     }
   });
+}
+
+// The cases below are in the forms that tensor-core kernels take.
+
+void check_in_every_form(const AttentionScene& scene) {
+  for (const AttentionForm& form : attention_forms()) check_marked_attention(form, scene);
+}
+
+TEST_CASE("NaN in unused slots of a cache reaches no result") {
+  check_in_every_form({.kv_heads = 1, .lengths = {257, 203}});
+  check_in_every_form({.kv_heads = 1, .starts = {3, 70}, .lengths = {271, 272}, .causal = true});
+}
+
+TEST_CASE("NaN in the unused part of a long cache reaches no decoded token") {
+  for (const AttentionForm& form : attention_forms()) {
+    if (form.queries > 4) continue;
+    check_marked_attention(
+        form, {.kv_heads = 1, .group = 4, .keys = 2304, .lengths = {2051, 65}, .causal = true});
+  }
+}
+
+TEST_CASE("a causal mask lines up the last query with the last key") {
+  check_in_every_form({.sequences = 1, .causal = true});
+  check_in_every_form({.sequences = 1, .window = 70});
+}
+
+TEST_CASE("queries that stand before every key give zeros") {
+  check_in_every_form({.kv_heads = 1, .lengths = {2, 70}, .causal = true});
+  check_in_every_form({.kv_heads = 1, .starts = {270, 130}, .window = 100});
+  check_in_every_form({.sequences = 1, .kv_heads = 1, .keys = 48, .causal = true});
+}
+
+TEST_CASE("queries whose keys are all masked give zeros") {
+  for (const auto& [dtype, size, queries, is_paged] : attention_forms()) {
+    const std::string cache = base::cat(" ", dtype, is_paged ? ":9x1x16x" : ":1x1x144x", size);
+    const std::string line = base::cat("attention ", dtype, ":1x2x", queries, "x", size, cache,
+                                       cache, is_paged ? " page_table=i32:1x9" : "", " mask=");
+    const std::string shape = base::cat(":", queries, "x144");
+    check_variants_give(Problem(base::cat(line, "bool", shape)).set("mask", {0}), {0});
+    check_variants_give(Problem(base::cat(line, dtype, shape)).set("mask", {-kInf}), {0});
+  }
+}
+
+TEST_CASE("groups of 3 and of 7 heads each read their own KV head") {
+  check_in_every_form({.sequences = 1, .group = 3});
+  check_in_every_form({.sequences = 1, .group = 7, .keys = 208, .causal = true});
+}
+
+TEST_CASE("empty sequences give zeros, and leave the others alone") {
+  check_in_every_form({.sequences = 3, .kv_heads = 1, .keys = 144, .lengths = {0, 131, 0}});
+  check_in_every_form({.sequences = 4,
+                       .kv_heads = 1,
+                       .keys = 208,
+                       .lengths = {50, 0, 0, 205},
+                       .has_queries = {0, 1, 0, 1},
+                       .causal = true});
+}
+
+#ifdef __linux__  // where only the pages that hold elements take memory
+TEST_CASE("attention is right at offsets past 2^31 elements" * doctest::test_suite("long")) {
+  if (!has_memory_for_huge_tensors()) return;
+  for (const AttentionForm& form : attention_forms()) {
+    for (const int axis : {0, 1, 2}) {
+      check_marked_attention(form,
+                             {.group = 1, .keys = 208, .causal = true, .far_cache_axis = axis});
+      if (axis == 2 && form.queries == 1) continue;
+      check_marked_attention(form, {.group = 1, .keys = 48, .far_query_axis = axis});
+    }
+  }
+}
+#endif
+
+/// Of the last `count` tokens of each head of the last sequence.
+Values last_rows(const Values& all, const std::vector<int64_t>& shape, int64_t count) {
+  Values rows;
+  for (int64_t head = shape[1] - 1; head >= 0; --head) {
+    const auto end = all.end() - head * shape[2] * shape[3];
+    rows.insert(rows.end(), end - count * shape[3], end);
+  }
+  return rows;
+}
+
+/// The keys or values of the last sequence, in their order. There must be one KV head.
+Values last_cache(const Problem& problem, const char* name, int64_t keys) {
+  const Values all = problem.get(name);
+  const std::vector<int64_t>& shape = problem.operand(name).spec.shape;
+  if (shape[2] == keys) return last_rows(all, shape, keys);
+  const Values table = problem.get("page_table");
+  const int64_t page_size = shape[2] * shape[3];
+  Values cache;
+  for (const double page : std::span(table).last(keys / shape[2])) {
+    const auto first = all.begin() + static_cast<int64_t>(page) * page_size;
+    cache.insert(cache.end(), first, first + page_size);
+  }
+  return cache;
+}
+
+TEST_CASE("a sequence's last tokens have the same bits alone, where batch invariance is claimed") {
+  for (const AttentionForm& form : attention_forms()) {
+    const AttentionScene scene{
+        .kv_heads = 1, .group = 3, .keys = 1104, .lengths = {300, 1101}, .causal = true};
+    const Problem batch = attention_problem(form, scene);
+    const std::vector<int64_t>& shape = batch.operand("q").spec.shape;
+
+    // A prefill ends with four decoded tokens, and those end with one.
+    AttentionForm shorter = form;
+    shorter.queries = form.queries > 4 ? 4 : 1;
+    AttentionScene last = scene;
+    last.sequences = 1;
+    last.lengths = {scene.lengths.back()};
+    Problem alone = attention_problem(shorter, last);
+    alone.set("q", last_rows(batch.get("q"), shape, shorter.queries));
+    for (const char* cache : {"k", "v"}) alone.set(cache, last_cache(batch, cache, scene.keys));
+    if (form.is_paged) alone.fill("page_table", [](int64_t page) { return page; });
+
+    for_each_variant("attention", [&](const Context& context, const char* variant) {
+      if (!is_batch_invariant(context, variant)) return;
+      INFO(batch.line());
+      const Values together = last_rows(run(context, batch, variant), shape, shorter.queries);
+      CHECK(std::ranges::equal(run(context, alone, variant), together));
+    });
+  }
+}
+
+uint64_t workspace_for(const Context& context, const char* variant, const std::string& operands) {
+  const auto problem =
+      formats::bind(formats::parse_sample("attention", operands), builtin_op("attention"));
+  std::vector<TensorDesc> tensors(problem.inputs.size());
+  std::vector<const TensorDesc*> inputs(tensors.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!problem.inputs[i]) continue;
+    tensors[i] = formats::describe(*problem.inputs[i], nullptr, suite_device());
+    inputs[i] = &tensors[i];
+  }
+  const CallOptions options{.attr = problem.attributes.data(), .variant = variant};
+  return context.plan("attention", Operands(inputs), {tensors[AICF_ATTENTION_Q]}, options)
+      .workspace_size();
+}
+
+TEST_CASE("no workspace of attention grows with the queries times the keys") {
+  const auto operands = [](int64_t tokens, const std::string& kind) {
+    const std::string q = base::cat("bf16:1x2x", tokens, "x64 ");
+    if (kind == "paged") {
+      const std::string pool = base::cat("bf16:", tokens / 16, "x2x16x64 ");
+      return base::cat(q, pool, pool, "causal=true page_table=i32:1x", tokens / 16);
+    }
+    return base::cat(q, q, q,
+                     kind == "masked" ? base::cat("mask=bool:", tokens, "x", tokens) : kind);
+  };
+  for (const char* kind : {"causal=false", "causal=true", "masked", "paged"}) {
+    INFO(std::string(kind));
+    for_each_variant("attention", [&](const Context& context, const char* variant) {
+      // Four times the tokens are sixteen times the scores.
+      const uint64_t before = workspace_for(context, variant, operands(16384, kind));
+      CHECK(workspace_for(context, variant, operands(65536, kind)) <= 5 * before + (1 << 20));
+    });
+  }
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 #include "core/model/device.hpp"
 #include "platform/cuda/objects.hpp"
 #include "plugins/runner.hpp"
-#include "support/skip.hpp"
 
 namespace aicf::test {
 namespace {
@@ -59,16 +58,9 @@ void run_huge(const Problem& problem, const std::function<void(const Huge& out)>
   });
 }
 
-bool has_memory() {
-  const core::DeviceScope scope(core::Device::of(cuda()));
-  const bool enough = platform::cuda::free_memory() > uint64_t{14} << 30;
-  if (!enough) skip("this case needs 14 GiB of free GPU memory");
-  return enough;
-}
-
 TEST_CASE("every op is right on more than 2^31 elements, and f16 add is exact" *
           doctest::test_suite("long")) {
-  if (!has_memory()) return;
+  if (!has_memory_for_huge_tensors()) return;
   for (const char* line :
        {"add f16:7x4096 f16:7x4096", "sub f16:7x4096 f16:4096", "mul bf16:7x4096 bf16:7x1",
         "relu f16:7x4096", "silu f16:7x4096", "gelu bf16:7x4096", "cast f16:7x4096 dtype=f8e4m3",
@@ -89,7 +81,7 @@ TEST_CASE("every op is right on more than 2^31 elements, and f16 add is exact" *
 }
 
 TEST_CASE("a reduction of more than 2^31 elements counts each once" * doctest::test_suite("long")) {
-  if (!has_memory()) return;
+  if (!has_memory_for_huge_tensors()) return;
   Problem problem("reduce bf16:7x4096");
   run_huge(problem.set("x", {1}), [&](const Huge& out) {
     out.fetch(0, problem.operand("out"));

@@ -5,12 +5,27 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "core/model/device.hpp"
 #include "platform/cuda/objects.hpp"
+#include "support/skip.hpp"
 
 namespace aicf::test {
 namespace {
+
+/// Calls `copy(offset, bytes)` for the operand's storage, less the gaps if it has gigabytes of
+/// them.
+template <class Copy>
+void for_each_part(const Problem::Operand& operand, const Copy& copy) {
+  if (operand.storage.bytes < uint64_t{1} << 31) return copy(0, operand.storage.bytes);
+  formats::TensorSpec part = operand.spec;
+  const auto axis = std::ranges::max_element(part.strides) - part.strides.begin();
+  const int64_t count = std::exchange(part.shape[axis], 1);
+  for (int64_t i = 0; i < count; ++i) {
+    copy(i * part.strides[axis] * sdk::dtype_size(part.dtype), formats::storage_of(part).bytes);
+  }
+}
 
 /// A problem's operands on the suite's device. For the CPU they stay where they are.
 class Placed {
@@ -36,7 +51,9 @@ class Placed {
   void fetch(const Problem::Operand& operand) {
     const auto found = copies_.find(operand.memory.get());
     if (found == copies_.end()) return;
-    platform::cuda::copy(operand.memory.get(), found->second.data(), operand.storage.bytes);
+    for_each_part(operand, [&](uint64_t at, uint64_t bytes) {
+      platform::cuda::copy(operand.memory.get() + at, found->second.data() + at, bytes);
+    });
   }
 
  private:
@@ -48,7 +65,9 @@ class Placed {
     } else if (tensor.device.kind == AICF_DEVICE_CUDA) {
       const auto& copy =
           copies_.try_emplace(operand.memory.get(), operand.storage.bytes).first->second;
-      platform::cuda::copy(copy.data(), operand.memory.get(), operand.storage.bytes);
+      for_each_part(operand, [&](uint64_t at, uint64_t bytes) {
+        platform::cuda::copy(copy.data() + at, operand.memory.get() + at, bytes);
+      });
       tensor.data = copy.data() + operand.storage.origin;
     }
     return tensor;
@@ -59,21 +78,6 @@ class Placed {
   std::map<const std::byte*, platform::cuda::Memory> copies_;
   std::vector<std::optional<TensorDesc>> tensors_;
 };
-
-void check_against(const Problem& problem, const std::vector<sdk::Expected>& expected,
-                   Stream stream = nullptr) {
-  INFO(problem.line());
-  const AicfDtype dtype = problem.operand("out").spec.dtype;
-  for_each_variant(problem.op(), [&](const Context& context, const char* variant) {
-    const Values got = run(context, problem, variant, stream);
-    const size_t wrong = first_wrong(expected, dtype, got);
-    if (wrong != got.size()) {
-      INFO("element ", wrong, " is ", got[wrong], ", not within ", expected[wrong].error_bound,
-           " of ", expected[wrong].value);
-      CHECK(wrong == got.size());
-    }
-  });
-}
 
 }  // namespace
 
@@ -93,6 +97,14 @@ void for_each_variant(const std::string& op,
     }
     CHECK(accepted > 0);
   }
+}
+
+bool has_memory_for_huge_tensors() {
+  if (suite_device().kind == AICF_DEVICE_CPU) return true;
+  const core::DeviceScope scope(core::Device::of(suite_device()));
+  const bool enough = platform::cuda::free_memory() > uint64_t{14} << 30;
+  if (!enough) skip("this case needs 14 GiB of free GPU memory");
+  return enough;
 }
 
 bool is_batch_invariant(const Context& context, const char* variant) {
@@ -117,14 +129,29 @@ Values run(const Context& context, const Problem& problem, const char* variant, 
   return result;
 }
 
+void check_variants_within(const Problem& problem, const std::vector<sdk::Expected>& expected,
+                           Stream stream) {
+  INFO(problem.line());
+  const AicfDtype dtype = problem.operand("out").spec.dtype;
+  for_each_variant(problem.op(), [&](const Context& context, const char* variant) {
+    const Values got = run(context, problem, variant, stream);
+    const size_t wrong = first_wrong(expected, dtype, got);
+    if (wrong != got.size()) {
+      INFO("element ", wrong, " is ", got[wrong], ", not within ", expected[wrong].error_bound,
+           " of ", expected[wrong].value);
+      CHECK(wrong == got.size());
+    }
+  });
+}
+
 void check_variants(const Problem& problem, Stream stream) {
-  check_against(problem, problem.expected(), stream);
+  check_variants_within(problem, problem.expected(), stream);
 }
 
 void check_variants_give(const Problem& problem, const Values& values) {
   std::vector<sdk::Expected> expected(sdk::element_count(problem.operand("out").desc()));
   for (size_t i = 0; i < expected.size(); ++i) expected[i] = {values[i % values.size()], 0};
-  check_against(problem, expected);
+  check_variants_within(problem, expected);
 }
 
 }  // namespace aicf::test
