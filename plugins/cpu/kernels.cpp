@@ -11,6 +11,14 @@
 #include <aicf/sdk/dtype.hpp>
 #endif
 
+// With so many tile sizes, GCC stops inlining unless it is told to. Under the sanitizers that would
+// take ten times as long to compile.
+#ifdef NDEBUG
+#define AICF_FLATTEN [[gnu::flatten]]
+#else
+#define AICF_FLATTEN
+#endif
+
 namespace aicf::cpu {
 namespace {
 
@@ -225,10 +233,9 @@ inline void unrolled(const Body& body) {
   }
 }
 
-/// The whole tile stays in registers while one row of b after another meets a column of a. With so
-/// many heights, GCC would stop inlining `unrolled` unless told to.
+/// The whole tile stays in registers while one row of b after another meets a column of a.
 template <class T, int Height, int Vectors, bool IsDense = true>
-[[gnu::flatten]] void multiply_panels(const Panels<T>& panels) {
+AICF_FLATTEN void multiply_panels(const Panels<T>& panels) {
   using Vector = Simd<T>;
   Vector sums[Height][Vectors];
   const auto for_each_sum = [&](const auto& body) {
@@ -280,7 +287,7 @@ inline void transpose_square(Simd<T> (&square)[kLanes<T>]) {
 }
 
 template <class T>
-[[gnu::flatten]] void transpose(const Rows<T>& rows, T* columns) {
+AICF_FLATTEN void transpose(const Rows<T>& rows, T* columns) {
   const int64_t length = rows.length;
   for (int64_t first = 0; first < kBlockKeys; first += kLanes<T>) {
     const T* from[kLanes<T>];
@@ -326,7 +333,7 @@ T largest(T start, const T* scores) {
 
 /// A hidden key changes no bit of its query's state.
 template <class T>
-[[gnu::flatten]] void weigh(const OnlineSoftmax<T>& softmax, T* scores) {
+AICF_FLATTEN void weigh(const OnlineSoftmax<T>& softmax, T* scores) {
   const T max = largest(*softmax.max, scores);
   if (max > *softmax.max) {
     T kept;

@@ -90,7 +90,7 @@ TEST_CASE("NaN in the unused part of a long cache reaches no decoded token") {
   }
 }
 
-TEST_CASE("a causal mask lines up the last query with the last key") {
+TEST_CASE("a causal mask lines up the last query with the last key" * doctest::test_suite("long")) {
   check_in_every_form({.sequences = 1, .causal = true});
   check_in_every_form({.sequences = 1, .window = 70});
 }
@@ -112,7 +112,7 @@ TEST_CASE("queries whose keys are all masked give zeros") {
   }
 }
 
-TEST_CASE("groups of 3 and of 7 heads each read their own KV head") {
+TEST_CASE("groups of 3 and of 7 heads each read their own KV head" * doctest::test_suite("long")) {
   check_in_every_form({.sequences = 1, .group = 3});
   check_in_every_form({.sequences = 1, .group = 7, .keys = 208, .causal = true});
 }
@@ -166,7 +166,8 @@ Values last_cache(const Problem& problem, const char* name, int64_t keys) {
   return cache;
 }
 
-TEST_CASE("a sequence's last tokens have the same bits alone, where batch invariance is claimed") {
+TEST_CASE("a sequence's last tokens have the same bits alone, where batch invariance is claimed" *
+          doctest::test_suite("long")) {
   for (const AttentionForm& form : attention_forms()) {
     const AttentionScene scene{
         .kv_heads = 1, .group = 3, .keys = 1104, .lengths = {300, 1101}, .causal = true};
