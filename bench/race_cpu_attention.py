@@ -3,7 +3,8 @@
 Usage: race_cpu_attention.py [f32|bf16]
 
 The two sides take turns, each on every core. Idle OpenMP threads would spin through aicf's turn,
-so each turn starts with a pause and a call that is not timed.
+so each turn starts with a pause and a call that is not timed. Each side's best turn counts, since
+PyTorch's threads can wait milliseconds for each other while another program has one of the cores.
 """
 
 import functools
@@ -105,7 +106,7 @@ def time_turn(call: Callable[[], torch.Tensor]) -> float:
 
 
 def race(case: Case, dtype: torch.dtype) -> float:
-    """Prints the median times, and returns the median speedup."""
+    """Prints the times, and returns the speedup."""
     calls = calls_of(case, dtype)
     tolerance = 1e-5 if dtype == torch.float32 else 2e-2
     torch.testing.assert_close(calls[0](), calls[1](), atol=tolerance, rtol=tolerance)
@@ -113,8 +114,8 @@ def race(case: Case, dtype: torch.dtype) -> float:
     for turn in range(2 * ROUNDS):
         side = (turn + turn // 2) % 2  # each goes first in every other round
         times[side].append(time_turn(calls[side]))
-    speedup = statistics.median(b / a for a, b in zip(times[0], times[1], strict=True))
-    ours, theirs = map(statistics.median, times)
+    ours, theirs = min(times[0]), min(times[1])
+    speedup = theirs / ours
     print(f"{case!s:52}{ours:10.0f} us   PyTorch{theirs:10.0f} us  {speedup:5.2f}x", flush=True)
     return speedup
 
