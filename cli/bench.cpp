@@ -34,8 +34,9 @@ class BenchCommand : public Benchmark {
     return {
         "bench", "Race the variants against a baseline", arguments_.options(/*or_files=*/true),
         R"(The speedup compares the best variant outside the baseline plugin with the best inside it.
-The default baseline is cublas or blas where they fit, and otherwise bandwidth: a plain sweep
-of as many bytes. A variant that is wrong or crashes gets no time, and the exit code is then 1.
+The default baseline is cublas, cudnn or blas where they fit, and otherwise bandwidth: a plain
+sweep of as many bytes. A variant that is wrong or crashes gets no time, and the exit code is
+then 1.
 
 Examples:
   aicf bench gemm bf16:4096x4096 bf16:4096x4096.T

@@ -72,11 +72,17 @@ make_environment() {
   folder=$CHECKS_CACHE/environments/$(basename "$1" | tr -d .)
   if ! cmp -s "$2" "$folder/requirements.txt"; then
     say "Installing $2 in $folder"
-    python3 -m venv --clear "$folder"
-    "$folder/bin/pip" install -q --disable-pip-version-check --no-compile -r "$2"
+    python3 -m venv --clear "$folder" || return
+    "$folder/bin/pip" install -q --disable-pip-version-check --no-compile -r "$2" || return
     cp "$2" "$folder/requirements.txt"
   fi
   [[ $1 -ef $folder ]] || { rm -rf "$1" && ln -s "$folder" "$1"; }
+}
+
+# Links the headers that the cudnn plugin needs as .cudnn-frontend, if there is a CUDA toolkit.
+install_cudnn_frontend() {
+  has_command nvcc || [[ -x ${CUDA_HOME:-/usr/local/cuda}/bin/nvcc ]] || return 0
+  make_environment "$PWD/.cudnn-frontend" plugins/cudnn/requirements.txt
 }
 
 # Builds that are configured from now on compile through ccache, wherever the checkout lies.

@@ -81,6 +81,7 @@ case ${1:-} in
     install_build_packages
     install_packages clang abigail-tools python3 python3-dev
     make_environment "$PWD/.venv-tests" tests/python/requirements.txt
+    install_cudnn_frontend
     use_tools
     use_compiler_cache
     configure release -DAICF_WERROR=ON -DAICF_PYTHON_PACKAGE=ON \
@@ -99,6 +100,7 @@ case ${1:-} in
     ;;
   *)
     install_build_packages
+    install_cudnn_frontend || echo "Going on without the cudnn plugin." >&2
     run_tests release "$@"
     ;;
 esac

@@ -16,8 +16,8 @@ namespace {
 
 constexpr std::string_view kSweepPlugin = "bandwidth";
 constexpr std::string_view kSweepOp = "bandwidth.sweep";
-constexpr std::array<std::string_view, 4> kDefaultBaselines{core::kDecomposedPlugin, "cublas",
-                                                            "blas", kSweepPlugin};
+constexpr std::array<std::string_view, 5> kDefaultBaselines{core::kDecomposedPlugin, "cublas",
+                                                            "cudnn", "blas", kSweepPlugin};
 
 bool matches(const std::string& pattern, const core::LoadedVariant& variant) {
   return pattern == variant.plugin().name() || formats::id_matches(pattern, variant.id());

@@ -9,3 +9,10 @@ foreach(suite dispatch gate output racing)
 endforeach()
 aicf_add_python_test(cli_gpu gpu_test.py ${PROJECT_BINARY_DIR})
 set_tests_properties(cli_gpu PROPERTIES LABELS gpu)
+
+if(TARGET cudnn)
+  add_library(old_cudnn SHARED old_cudnn.c)
+  set_target_properties(old_cudnn PROPERTIES
+    OUTPUT_NAME cudnn SOVERSION 9 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/old_cudnn)
+  aicf_add_python_test(cli_cudnn cudnn_test.py ${PROJECT_BINARY_DIR})
+endif()

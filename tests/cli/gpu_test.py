@@ -33,6 +33,14 @@ class OnTheGpu(Sandbox):
                 self.assertGreater(case[figure], 0, figure)
             self.assertEqual([c for c in case["candidates"] if c["fate"] == "wrong"], [])
 
+    def test_bench_races_attention_against_cudnn(self) -> None:
+        if not any(p["name"] == "cudnn" and p["variants"] for p in self.json("list")["plugins"]):
+            self.skipTest("cuDNN is missing")
+        problem = "attention bf16:1x4x96x64 bf16:1x2x160x64 bf16:1x2x160x64 --attr causal=true"
+        [case] = self.json(f"bench {problem} --seconds 0.01")["cases"]
+        self.assertEqual(case["baseline_variant"], "cudnn/attention")
+        self.assertGreater(case["speedup"], 0)
+
     def test_the_tuned_winner_serves(self) -> None:
         [case] = self.json(f"tune {GEMM} --seconds 0.01")["cases"]
         self.assertEqual(self.json(f"run {GEMM} --verify")["variant"], case["variant"])
