@@ -3,6 +3,7 @@
 #include <aicf/builtin_ops.h>
 
 #include <aicf/sdk/tensor.hpp>
+#include <bit>
 
 namespace aicf::cudnn {
 namespace {
@@ -83,11 +84,14 @@ std::string obstacle(const sdk::Call& call) {
       std::max(queries, problem.keys) > kMostTokens) {
     return "needs at most 65,535 sequences and heads, and 2^24 tokens";
   }
-  if (problem.has_lengths) {
-    // Its other kernels leave an empty sequence unwritten, and let NaN in unused slots through.
-    if (queries != 1 || call.device().compute_capability != 90) {
-      return "k_lengths and pages are safe only with one query, on sm_90";
-    }
+  // Its prefill kernel leaves an empty sequence unwritten, and lets NaN in unused slots through.
+  // Which kernel decodes on other GPUs is not known.
+  if (problem.has_lengths && (queries != 1 || call.device().compute_capability != 90)) {
+    return "k_lengths and pages are safe only with one query, on sm_90";
+  }
+  if (problem.table_columns != 0 &&
+      !std::has_single_bit(static_cast<uint64_t>(problem.k.shape[2]))) {
+    return "needs a page size that is a power of two";
   }
   if (problem.bias) {
     const Layout& bias = *problem.bias;
