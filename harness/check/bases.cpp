@@ -91,7 +91,7 @@ class Searcher {
     if (!problem) return;
     if (const core::Fit fit = subject_->fit(*problem); fit) {
       accepted_.push_back(*problem);
-    } else {
+    } else if (subject_->variant().tactic() == 0) {  // a problem need not have the other tactics
       refused_.push_back({Rule::samples, std::string("it declines its own sample '") + sample +
                                              "': " + fit.reason});
     }

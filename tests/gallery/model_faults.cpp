@@ -181,6 +181,10 @@ struct StepOp {
 
 struct Step : Faulty {
   using Faulty::Faulty;
+  [[nodiscard]] Support supported(const Call& call) const override {
+    if (call.tactic() == 2 && call.input(0).shape[0] == 1) return unsupported("has one row");
+    return Faulty::supported(call);
+  }
   void launch(const Call& call) const override {
     for (int64_t i = 0; i < element_count(call.output()); ++i) {
       const bool is_wrong = (fault == Fault::high_nibble && i % 2 == 1) ||
@@ -257,7 +261,7 @@ void define(Plugin& plugin) {
                   {"trusts_pages", Fault::trusts_pages}});
   add<Scale>(plugin, {.name = "", .op = "gallery.scale"},
              {{"scale", Fault::none}, {"long_k", Fault::long_k}});
-  add<Step>(plugin, {.name = "", .op = "gallery.step"},
+  add<Step>(plugin, {.name = "", .op = "gallery.step", .samples = {"f32:1x7", "f32:5x7"}},
             {{"step", Fault::none},
              {"high_nibble", Fault::high_nibble},
              {"tactics", Fault::second_tactic}});
