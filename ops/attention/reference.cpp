@@ -37,6 +37,17 @@ class Head {
     for (int64_t key = range.first_key; key < range.key_end; ++key) {
       places_.push_back(indices.place_of(sequence, key));
     }
+    if (call.optional_input(AICF_ATTENTION_PAGE_TABLE) == nullptr) return;
+    auto sorted = places_;
+    std::ranges::sort(sorted);
+    for (const auto& place : places_) {
+      repeats_.push_back(static_cast<double>(std::ranges::equal_range(sorted, place).size()));
+    }
+  }
+
+  /// How many of the live keys lie in the same place as this one. A page table may repeat a page.
+  [[nodiscard]] double repeats(size_t number) const {
+    return repeats_.empty() ? 1 : repeats_[number];
   }
 
   /// By its number among the live ones.
@@ -69,6 +80,7 @@ class Head {
   const TensorDesc* v_;
   int64_t head_;
   std::vector<std::pair<int64_t, int64_t>> places_;
+  std::vector<double> repeats_;
   gemm::LineCache<Line> keys_;
   gemm::LineCache<Line> columns_;
 };
@@ -241,10 +253,12 @@ class AttentionReference {
 
     const double flushed = (q_.dtype == AICF_F16 ? 0x1p-25 : 0) + arithmetic_.smallest;
     double magnitude = 0;
+    double squares_of_repeats = 0;
     double error = sum.count() * arithmetic_.smallest;
     for (size_t key = 0; key < shares.size(); ++key) {
       const double size = std::abs(column.values[key]);
       magnitude += shares[key] * size;
+      squares_of_repeats += (head_->repeats(key) - 1) * shares[key] * size * shares[key] * size;
       error += (weights_.errors[key] + std::min(shares[key], flushed / weights_.total)) * size;
     }
     const double value = std::abs(sum.value());
@@ -256,7 +270,8 @@ class AttentionReference {
     if (sdk::is_half(q_.dtype)) {
       // Probabilities may be rounded to the dtype, and equal ones round alike.
       const double roundoff = q_.dtype == AICF_F16 ? 0x1p-11 : 0x1p-8;
-      error += roundoff * (std::min(magnitude, 4 * sum.norm() + value) + value);
+      const double norm = std::hypot(sum.norm(), std::sqrt(squares_of_repeats));
+      error += roundoff * (std::min(magnitude, 4 * norm + value) + value);
     }
     return {sum.value(), (error + weights_.total_error * value) / (1 - weights_.total_error)};
   }

@@ -72,11 +72,16 @@ struct Flash {
     return merged;
   }
 
-  [[nodiscard]] bool passes(const Problem& problem) const {
+  /// With `repeats`, the problem's page table names its one page so many times.
+  [[nodiscard]] bool passes(const Problem& problem, int repeats = 1) const {
     const AicfDtype dtype = problem.operand("q").spec.dtype;
     const Values q = problem.get("q");
-    const Values k = problem.get("k");
-    const Values v = problem.get("v");
+    Values k;
+    Values v;
+    for (int page = 0; page < repeats; ++page) {
+      std::ranges::copy(problem.get("k"), std::back_inserter(k));
+      std::ranges::copy(problem.get("v"), std::back_inserter(v));
+    }
     Values got;
     for (size_t first = 0; first < q.size(); first += kHeadSize) {
       const Partial row = attend(&q[first], k, v, dtype);
@@ -117,6 +122,12 @@ TEST_CASE("attention admits 16-bit probabilities, exp2, online rescaling and spl
       check("a maximum that keeps rising");
     }
   }
+}
+
+TEST_CASE("attention admits that a key which a page table repeats rounds alike each time") {
+  const Problem problem("attention f16:1x1x64x32 f16:1x1x16x32 f16:1x1x16x32 page_table=i32:1x90");
+  CHECK(Flash{}.passes(problem, 90));
+  CHECK_FALSE(Flash{.accumulator = AICF_F16}.passes(problem, 90));
 }
 
 TEST_CASE("attention fails a 16-bit accumulator and a dropped last key") {
