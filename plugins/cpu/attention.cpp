@@ -25,10 +25,6 @@ Line line_of(const sdk::Heads& tensor, int64_t batch, int64_t head, int64_t toke
                   tensor.element_stride);
 }
 
-bool has_pages(const sdk::Call& call) {
-  return call.optional_input(AICF_ATTENTION_PAGE_TABLE) != nullptr;
-}
-
 /// How a call is cut into tasks, and what each thread needs to compute one.
 template <class T>
 struct Tasks {
@@ -43,8 +39,8 @@ struct Tasks {
   int64_t q_size, sums_size, totals_size, columns_size, worker_size;
   int workers;
 
-  Tasks(const sdk::Attention& call, bool has_pages, const Loops<T>& loops, int threads)
-      : padded_dv(sdk::round_up(call.dv, loops.tile_columns / 2)), is_paged(has_pages) {
+  Tasks(const sdk::Attention& call, const Loops<T>& loops, int threads)
+      : padded_dv(sdk::round_up(call.dv, loops.tile_columns / 2)), is_paged(call.is_paged()) {
     constexpr double kWorkPerThread = 1 << 21;  // it takes a few times as long as waking one does
     constexpr double kRowsPerRead = 8;          // whose products take as long as reading the keys
     const auto rows_per_head = static_cast<double>(call.group() * call.queries);
@@ -283,7 +279,7 @@ class Attention : public CpuVariant {
 
   [[nodiscard]] uint64_t query_workspace(const sdk::Call& call) const override {
     return with_strips(call, [&]<class T>(const Strips<T>& strips) -> uint64_t {
-      const Tasks<T> tasks(sdk::Attention(call), has_pages(call), strips, pool().size());
+      const Tasks<T> tasks(sdk::Attention(call), strips, pool().size());
       return tasks.workers * tasks.worker_size * sizeof(T);
     });
   }
@@ -292,7 +288,7 @@ class Attention : public CpuVariant {
     const sdk::Attention attention(call);
     attention.check_indices();
     with_strips(call, [&]<class T>(const Strips<T>& strips) {
-      const Tasks<T> tasks(attention, has_pages(call), strips, pool().size());
+      const Tasks<T> tasks(attention, strips, pool().size());
       pool().run(tasks.count, tasks.workers, [&](int64_t index, int worker) {
         T* own = static_cast<T*>(call.workspace()) + worker * tasks.worker_size;
         Task<T>(attention, strips, tasks, index, own).compute();

@@ -58,6 +58,31 @@ TEST_CASE("a GEMM with its own epilogue compiles under NVRTC") {
     })") == "");
 }
 
+TEST_CASE("a step of attention compiles under NVRTC") {
+  CHECK(errors_of(R"(
+    using Tile = tile::SharedTile<__half, 64, 64>;
+    using Accumulator = tile::Accumulator<64, 64>;
+
+    extern "C" __global__ void attend(const __grid_constant__ tile::TensorLoad<4> x, __half* out) {
+      tile::SharedMemory shared;
+      tile::Ring<Tile, 2> ring(shared, 4);
+      if (tile::elect_one_thread()) {
+        const auto slot = ring.wait_until_empty();
+        x.load(slot.stage, {0, 0, 0, 0}, slot.barrier);
+      }
+      const Tile& tokens = ring.wait_until_full();
+      Accumulator scores, sums;
+      scores.add_product(tokens, tokens.transposed());
+      scores.wait();
+      tile::OnlineSoftmax<Accumulator> softmax;
+      softmax.weigh(scores, tile::kLog2E);
+      sums.add_product(tile::to_factor<__half>(scores), tokens);
+      sums.wait();
+      tile::scale_rows(sums, softmax.inverse_totals());
+      tile::store_rows<__half>(sums, 64, [&](int row) { return out + 64 * row; });
+    })") == "");
+}
+
 TEST_CASE("tiles that do not fit together are refused in plain words") {
   const std::string errors = errors_of(R"(
     __global__ void wrong(tile::SharedTile<float, 64, 32>* a, tile::SharedTile<float, 32, 64>* b) {

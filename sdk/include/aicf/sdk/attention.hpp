@@ -71,14 +71,33 @@ class Attention {
   /// How many query heads share a KV head.
   [[nodiscard]] AICF_HOST_DEVICE int64_t group() const { return q_heads / kv_heads; }
 
+  [[nodiscard]] AICF_HOST_DEVICE int64_t sequences() const { return sequences_; }
+  /// Whether indices decide how long the sequences are.
+  [[nodiscard]] AICF_HOST_DEVICE bool is_uneven() const {
+    return is_ragged_ || k_starts_.present() || k_lengths_.present();
+  }
+  /// By `causal` or by a window.
+  [[nodiscard]] AICF_HOST_DEVICE bool is_causal() const { return is_causal_; }
+  /// The most keys that a query sees.
+  [[nodiscard]] AICF_HOST_DEVICE int64_t window() const { return window_; }
+  [[nodiscard]] AICF_HOST_DEVICE bool is_paged() const { return page_table_.present(); }
+  /// For kernels that cannot afford `place_of`. Clamp its entries below `pages()`.
+  [[nodiscard]] AICF_HOST_DEVICE const Indices& page_table() const { return page_table_; }
+  [[nodiscard]] AICF_HOST_DEVICE int64_t pages() const { return pages_; }
+  [[nodiscard]] AICF_HOST_DEVICE int64_t page_length() const { return page_length_; }
+
   /// How many blocks of at most `size` queries cover q. It follows from the shapes alone.
   [[nodiscard]] AICF_HOST_DEVICE int64_t blocks(int64_t size) const {
     return batches * runs_.blocks(size);
   }
 
   [[nodiscard]] AICF_HOST_DEVICE Block block(int64_t index, int64_t size) const {
-    const int64_t batch = index / runs_.blocks(size);
-    const Runs::Block part = runs_.block(index % runs_.blocks(size), size);
+    return block(index / runs_.blocks(size), index % runs_.blocks(size), size);
+  }
+
+  /// The same by its index within one batch of q.
+  [[nodiscard]] AICF_HOST_DEVICE Block block(int64_t batch, int64_t index, int64_t size) const {
+    const Runs::Block part = runs_.block(index, size);
     // The first of the offsets ends the rows that come before every sequence.
     const int64_t sequence = is_ragged_ ? part.run - 1 : batch;
     if (sequence < 0 || sequence == sequences_) return {batch, part.rows};

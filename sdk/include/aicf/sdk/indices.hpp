@@ -35,8 +35,11 @@ class Indices {
 
   [[nodiscard]] AICF_HOST_DEVICE bool present() const { return is_present_; }
   [[nodiscard]] AICF_HOST_DEVICE int64_t columns() const { return columns_; }
+  [[nodiscard]] AICF_HOST_DEVICE const int32_t* address(int64_t column, int64_t row = 0) const {
+    return data_ + row * row_stride_ + column * column_stride_;
+  }
   [[nodiscard]] AICF_HOST_DEVICE int64_t at(int64_t column, int64_t row = 0) const {
-    return data_[row * row_stride_ + column * column_stride_];
+    return *address(column, row);
   }
 
   /// For indices in host memory. Throws INVALID_ARGUMENT unless `least <= at(column, row) <= most`.
@@ -76,6 +79,7 @@ class Runs {
   }
 
   [[nodiscard]] AICF_HOST_DEVICE Block block(int64_t index, int64_t size) const {
+    if (ends_.columns() == 0) return {0, {index * size, all_.clamp(index * size + size)}};
     int64_t run = 0;
     for (int64_t last = ends_.columns(); run < last;) {
       const int64_t middle = last - (last - run) / 2;
@@ -103,7 +107,9 @@ class Runs {
   }
   /// Each run has one block to spare, so its place follows from its first row alone.
   [[nodiscard]] AICF_HOST_DEVICE int64_t first_block(int64_t run, int64_t size) const {
-    return first_of(run) / size + run;
+    // An end has 32 bits, and a GPU divides those in far fewer instructions and registers.
+    const auto first = static_cast<uint32_t>(first_of(run));
+    return (first < size ? 0 : first / static_cast<uint32_t>(size)) + run;
   }
 
   Indices ends_;

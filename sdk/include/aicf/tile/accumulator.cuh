@@ -1,6 +1,7 @@
 // A block of the output in f32, in the registers of one warpgroup, and the products that add to it.
 #pragma once
 
+#include <aicf/tile/register_tile.cuh>
 #include <aicf/tile/threads.cuh>
 #include <aicf/tile/wgmma.cuh>
 
@@ -32,6 +33,27 @@ class Accumulator {
     start_product<0, A::kColumns>(a, b);
   }
 
+  /// The same with `a` in registers, where it has just this accumulator's rows.
+  template <class T, int Depth, class B>
+  AICF_DEVICE void add_product(const RegisterTile<T, Rows, Depth>& a, const B& b) {
+    static_assert(Depth == B::kRows, "a must have as many columns as b has rows");
+    static_assert(B::kColumns >= Columns, "the accumulator is wider than b");
+    using Types = wgmma::Types<T, typename B::Element>;
+    const uint64_t b_start = wgmma::descriptor(b, 0, first_column_);
+    wgmma::fence();
+#pragma unroll
+    for (int k = 0; k < Depth; k += 16) {
+#pragma unroll
+      for (int block = 0; block < Rows / 64; ++block) {
+        wgmma::Instruction<Columns>::template run<Types, B::kOrder == Order::kRowMajor>(
+            values + block * (Columns / 2), a.fragment(block, k),
+            b_start + wgmma::descriptor_step<B>(k, 0), k > 0 || started_);
+      }
+    }
+    wgmma::commit();
+    started_ = true;
+  }
+
   /// The same, but `after_earlier()` runs as soon as all earlier products are done, which is the
   /// soonest that their tiles can be given back. The tensor cores stay busy meanwhile.
   template <class A, class B, class Callback>
@@ -45,13 +67,18 @@ class Accumulator {
   /// Waits for every product but the newest, which keeps the tensor cores busy meanwhile.
   AICF_DEVICE void wait_for_all_but_newest() { wgmma::wait<1>(); }
 
-  /// Waits for every product. After this the values can be read.
+  /// Waits for every product, but for the newest `Later` ones, which must be other accumulators'.
+  /// After this the values can be read.
+  template <int Later = 0>
   AICF_DEVICE void wait() {
-    wgmma::wait<0>();
+    wgmma::wait<Later>();
     // The empty statements keep the compiler from moving reads above the wait.
 #pragma unroll
     for (int i = 0; i < kValues; ++i) asm volatile("" : "+f"(values[i])::"memory");
   }
+
+  /// The next product overwrites the values, which costs less than `clear`.
+  AICF_DEVICE void restart() { started_ = false; }
 
   AICF_DEVICE void clear() {
 #pragma unroll

@@ -48,6 +48,77 @@ AICF_DEVICE void copy_async(Tile& tile, const GlobalMatrix& matrix, Coordinate o
   }
 }
 
+/// Which line of a tile this thread names in `gather_async`. Each warp takes a run of lines.
+template <int Threads, class Tile>
+AICF_DEVICE int line_to_gather() {
+  constexpr int kLines = Tile::layout().lines() / (Threads / kWarpSize);
+  static_assert(kLines <= kWarpSize && kWarpSize % kLines == 0,
+                "a warp gathers 32 lines, or a power of two fewer");
+  return threadIdx.x / kWarpSize * kLines + threadIdx.x % kLines;
+}
+
+/// All `Threads` threads start loading a tile whose lines lie anywhere, as in a paged cache. Each
+/// gives the address of its `line_to_gather`, or null for zeros. Past `length` elements a line is
+/// zero too.
+template <int Threads, class Tile>
+AICF_DEVICE void gather_async(Tile& tile, const typename Tile::Element* line, int length) {
+  constexpr TileLayout kLayout = Tile::layout();
+  constexpr int kLines = kLayout.lines() / (Threads / kWarpSize);
+  constexpr int kChunksPerLine = kLayout.line_bytes() / 16;
+  static_assert(kWarpSize % kChunksPerLine == 0, "a line has 16, 32, ... or 512 bytes");
+  const int along = threadIdx.x % kChunksPerLine * (16 / kLayout.element_bytes);
+#pragma unroll
+  for (int step = 0; step < kLines; step += kWarpSize / kChunksPerLine) {
+    const int owner = step + threadIdx.x % kWarpSize / kChunksPerLine;
+    const int index = threadIdx.x / kWarpSize * kLines + owner;
+    const uint64_t start = __shfl_sync(~0U, reinterpret_cast<uint64_t>(line), owner);
+    const uint32_t offset =
+        kLayout.row_major() ? kLayout.offset(index, along) : kLayout.offset(along, index);
+    asm volatile(
+        "{ .reg .pred zeros; setp.ne.u32 zeros, %2, 0;"
+        "cp.async.cg.shared.global.L2::128B [%0], [%1], 16, zeros; }" ::"r"(shared_address(&tile) +
+                                                                            offset),
+        "l"(start + along * kLayout.element_bytes), "r"(uint32_t{start == 0 || along >= length})
+        : "memory");
+  }
+}
+
+/// How many consecutive lines of a tile each thread helps to load in `copy_run_async`.
+template <int Threads, class Tile>
+constexpr int kRunLength = Tile::layout().bytes() / 16 / Threads;
+
+template <int Threads, class Tile>
+AICF_DEVICE int first_line_of_run() {
+  return threadIdx.x / (Tile::layout().line_bytes() / 16) * kRunLength<Threads, Tile>;
+}
+
+/// Like `gather_async` in a third of the instructions, where each run of lines is evenly spaced.
+/// `start` is the address of this thread's `first_line_of_run`. Bit i of `live` says whether the
+/// run's line i is loaded, or zero.
+template <int Threads, class Tile>
+AICF_DEVICE void copy_run_async(Tile& tile, const typename Tile::Element* start, int64_t stride,
+                                uint32_t live, int length) {
+  constexpr TileLayout kLayout = Tile::layout();
+  static_assert(kLayout.row_major() && kLayout.swizzle_bytes() == 128,
+                "the tile is row-major, with rows of 128 bytes or more");
+  const int along = threadIdx.x % (kLayout.line_bytes() / 16) * (16 / kLayout.element_bytes);
+  const uint32_t first =
+      shared_address(&tile) + kLayout.offset(first_line_of_run<Threads, Tile>(), along);
+  const uint32_t dead = along < length ? ~live : ~0U;
+  start += along;
+#pragma unroll
+  for (int line = 0; line < kRunLength<Threads, Tile>; ++line) {
+    asm volatile(
+        "{ .reg .pred zeros; setp.ne.u32 zeros, %2, 0;"
+        "cp.async.cg.shared.global.L2::128B [%1], [%0], 16, zeros;"
+        "add.s64 %0, %0, %3; }"
+        : "+l"(start)
+        : "r"((first ^ line % 8 * 16) + line * 128), "r"(dead & 1U << line),
+          "l"(stride * kLayout.element_bytes)
+        : "memory");
+  }
+}
+
 /// Closes a group of copies, which may be empty.
 AICF_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 

@@ -18,6 +18,15 @@ class Barrier {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
 
+  /// A condition here is no branch, so the compiler knows that the warp stays together.
+  AICF_DEVICE void arrive(bool condition = true) {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::"r"(
+            address()),
+        "r"(uint32_t{condition})
+        : "memory");
+  }
+
   AICF_DEVICE void arrive_and_expect(uint32_t bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
                  "r"(bytes)

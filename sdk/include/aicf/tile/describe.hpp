@@ -7,7 +7,9 @@
 #include <aicf/sdk/cuda.hpp>
 #include <aicf/tile/describe_global.hpp>
 #include <aicf/tile/staging.cuh>
+#include <aicf/tile/tensor_load.cuh>
 #include <aicf/tile/tma_rules.hpp>
+#include <array>
 
 namespace aicf::tile {
 
@@ -30,20 +32,13 @@ inline auto tensor_map_encoder() {
   return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
 }
 
-/// Describes boxes of one panel by `lines` rows in a row-major matrix.
-inline TensorMap encode(const sdk::Matrix& matrix, const TileLayout& layout, int lines,
-                        bool as_load) {
+/// The lengths and the box begin with the innermost dimension, and the strides, in bytes, with the
+/// next.
+inline TensorMap encode(void* data, int rank, const cuuint64_t* lengths, const cuuint64_t* strides,
+                        const cuuint32_t* box, const TileLayout& layout, bool as_load) {
   static const auto encoder = tensor_map_encoder();
   const int64_t size = layout.element_bytes;
-  const int64_t row_bytes =
-      matrix.rows > 1 ? matrix.row_stride * size : sdk::round_up(matrix.columns * size, 16);
-  const bool batched = matrix.batch_stride != 0;
-  const cuuint64_t lengths[] = {cuuint64_t(matrix.columns), cuuint64_t(matrix.rows),
-                                cuuint64_t(batched ? matrix.batches : 1)};
-  const cuuint64_t strides[] = {cuuint64_t(row_bytes),
-                                cuuint64_t(batched ? matrix.batch_stride * size : row_bytes)};
-  const cuuint32_t box[] = {cuuint32_t(layout.swizzle_bytes() / size), cuuint32_t(lines), 1};
-  const cuuint32_t steps[] = {1, 1, 1};
+  const cuuint32_t steps[] = {1, 1, 1, 1, 1};
   const auto type = size == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
                     : size == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
                     : as_load   ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
@@ -53,14 +48,29 @@ inline TensorMap encode(const sdk::Matrix& matrix, const TileLayout& layout, int
                                                       : CU_TENSOR_MAP_SWIZZLE_32B;
   CUtensorMap map;
   const CUresult result = encoder(
-      &map, type, 3, matrix.data, lengths, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-      swizzle, as_load ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_NONE,
+      &map, type, rank, data, lengths, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+      as_load ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_NONE,
       CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (result != CUDA_SUCCESS) {
     throw sdk::Error(AICF_ERROR,
                      "the driver refused a tensor map, with error " + std::to_string(result));
   }
   return std::bit_cast<TensorMap>(map);
+}
+
+/// Describes boxes of one panel by `lines` rows in a row-major matrix.
+inline TensorMap encode(const sdk::Matrix& matrix, const TileLayout& layout, int lines,
+                        bool as_load) {
+  const int64_t size = layout.element_bytes;
+  const int64_t row_bytes =
+      matrix.rows > 1 ? matrix.row_stride * size : sdk::round_up(matrix.columns * size, 16);
+  const bool batched = matrix.batch_stride != 0;
+  const cuuint64_t lengths[] = {cuuint64_t(matrix.columns), cuuint64_t(matrix.rows),
+                                cuuint64_t(batched ? matrix.batches : 1)};
+  const cuuint64_t strides[] = {cuuint64_t(row_bytes),
+                                cuuint64_t(batched ? matrix.batch_stride * size : row_bytes)};
+  const cuuint32_t box[] = {cuuint32_t(layout.swizzle_bytes() / size), cuuint32_t(lines), 1};
+  return encode(matrix.data, 3, lengths, strides, box, layout, as_load);
 }
 
 inline void refuse_if(const std::string& reason, const char* action) {
@@ -110,6 +120,40 @@ template <class Tile>
 TmaLoad tma_load(const sdk::Matrix& matrix, LoadOptions options = {}) {
   detail::refuse_if(why_no_tma_load<Tile>(matrix), "load");
   return tma_load(matrix, Tile::layout(), options);
+}
+
+/// A load of row-major `Tile`s from a tensor of rank 2 to 5. `box` says how far one load reaches in
+/// each dimension but the last, and those rows fill the tile from the top, in the tensor's order. A
+/// dimension with a stride of 0 has a box of 1. It throws the reason if the tensor does not
+/// qualify.
+template <class Tile, int Outer>
+TensorLoad<Outer + 1> tensor_load(const TensorDesc& tensor, const int (&box)[Outer]) {
+  constexpr TileLayout kLayout = Tile::layout();
+  static_assert(kLayout.row_major() && Outer <= 4, "it loads row-major tiles, at rank 2 to 5");
+  if (tensor.ndim != Outer + 1 || tensor.dtype != dtype_of<typename Tile::Element>()) {
+    detail::refuse_if("its rank or dtype is not that of the load", "load");
+  }
+  detail::refuse_if(why_no_tensor_load(tensor), "load");
+  TensorLoad<Outer + 1> load{};
+  std::array<cuuint64_t, Outer + 1> lengths{cuuint64_t(tensor.shape[Outer])};
+  std::array<cuuint64_t, Outer> strides{};
+  std::array<cuuint32_t, Outer + 1> reach{kLayout.swizzle_bytes() / kLayout.element_bytes};
+  int lines = 1;
+  for (int dim = 0; dim < Outer; ++dim) {
+    const bool repeats = tensor.shape[dim] > 1 && tensor.stride[dim] == 0;
+    if (repeats && box[dim] > 1) detail::refuse_if("its box spans a stride of 0", "load");
+    const bool moves = tensor.shape[dim] > 1 && !repeats;
+    load.steps[dim] = repeats ? 0 : 1;
+    lengths[Outer - dim] = moves ? tensor.shape[dim] : 1;
+    strides[Outer - dim - 1] = moves ? tensor.stride[dim] * kLayout.element_bytes : 16;
+    reach[Outer - dim] = box[dim];
+    lines *= box[dim];
+  }
+  if (lines > kLayout.lines()) detail::refuse_if("its box has more rows than the tile", "load");
+  load.map = detail::encode(tensor.data, Outer + 1, lengths.data(), strides.data(), reach.data(),
+                            kLayout, true);
+  load.bytes = kLayout.panels() * lines * kLayout.swizzle_bytes();
+  return load;
 }
 
 /// A store of accumulators to an f16, bf16 or f32 tensor with any strides: by TMA where it can be.

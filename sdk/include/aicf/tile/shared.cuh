@@ -32,6 +32,12 @@ struct alignas(1024) SharedTile {
     return *reinterpret_cast<Other*>(this);
   }
 
+  /// The same memory with rows and columns exchanged, as the keys are in q × kᵀ.
+  AICF_DEVICE const auto& transposed() const {
+    constexpr Order kOther = TileOrder == Order::kRowMajor ? Order::kColumnMajor : Order::kRowMajor;
+    return *reinterpret_cast<const SharedTile<T, Columns, Rows, kOther>*>(this);
+  }
+
   AICF_DEVICE T& operator()(int row, int column) {
     return *reinterpret_cast<T*>(bytes + layout().offset(row, column));
   }
@@ -50,6 +56,11 @@ AICF_DEVICE uint32_t address_in_block(uint32_t address, uint32_t rank) {
   return address;
 }
 
+/// Lets TMA and wgmma see what this thread has written to shared memory, after the next barrier.
+AICF_DEVICE void publish_shared_writes() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
 /// Reads four floats from the same place, aligned to 16 bytes, in the cluster's block `rank`.
 AICF_DEVICE float4 load_from_block(const float* local, uint32_t rank) {
   float4 value;
@@ -65,10 +76,22 @@ class SharedMemory {
  public:
   template <class T>
   AICF_DEVICE T* take(int count = 1) {
-    extern __shared__ __align__(1024) unsigned char aicf_shared_memory[];
     const uint32_t start = sdk::round_up(used_, alignof(T));
     used_ = start + count * sizeof(T);
-    return reinterpret_cast<T*>(aicf_shared_memory + start);
+    return at<T>(start);
+  }
+
+  /// For barriers and the like. They share a page of 1024 bytes, and so leave no gaps between
+  /// tiles.
+  template <class T>
+  AICF_DEVICE T* take_small(int count = 1) {
+    uint32_t start = sdk::round_up(page_used_, alignof(T));
+    if (start + count * sizeof(T) > page_end_) {
+      start = sdk::round_up(used_, 1024);
+      page_end_ = used_ = start + sdk::round_up(count * sizeof(T), 1024);
+    }
+    page_used_ = start + count * sizeof(T);
+    return at<T>(start);
   }
 
   AICF_DEVICE uint32_t bytes_left() const {
@@ -78,7 +101,15 @@ class SharedMemory {
   }
 
  private:
+  template <class T>
+  static AICF_DEVICE T* at(uint32_t offset) {
+    extern __shared__ __align__(1024) unsigned char aicf_shared_memory[];
+    return reinterpret_cast<T*>(aicf_shared_memory + offset);
+  }
+
   uint32_t used_ = 0;
+  uint32_t page_used_ = 0;
+  uint32_t page_end_ = 0;
 };
 
 }  // namespace aicf::tile

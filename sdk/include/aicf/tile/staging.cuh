@@ -64,7 +64,7 @@ class StripRing {
   }
 
   AICF_DEVICE void send_by_tma(Coordinate origin) {
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    publish_shared_writes();
     __syncwarp();
     if (elect_one_lane()) {
       asm volatile(

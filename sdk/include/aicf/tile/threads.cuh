@@ -1,12 +1,16 @@
-// Who a thread is, in its warpgroup and its cluster, and how those groups meet. Needs sm_90a.
+// Who a thread is, in its warpgroup and its cluster, and how those groups meet. All but the
+// indices within a block need sm_90a.
 #pragma once
 
 #include <aicf/tile/layout.hpp>
 
 namespace aicf::tile {
 
-/// The shuffle tells the compiler that the value is the same across the warp.
-AICF_DEVICE int warp_index() { return __shfl_sync(~0U, threadIdx.x / kWarpSize, 0); }
+/// Tells the compiler that a value is the same across the warp. What follows from it can then live
+/// in uniform registers, and branches on it need no reconvergence.
+AICF_DEVICE int uniform(int value) { return __shfl_sync(~0U, value, 0); }
+
+AICF_DEVICE int warp_index() { return uniform(threadIdx.x / kWarpSize); }
 AICF_DEVICE int warpgroup_index() { return warp_index() / 4; }
 AICF_DEVICE uint32_t lane_index() { return threadIdx.x % kWarpSize; }
 AICF_DEVICE uint32_t index_in_warpgroup() { return threadIdx.x % kWarpgroupSize; }
@@ -25,11 +29,16 @@ AICF_DEVICE bool elect_one_thread() { return warp_index() % 4 == 0 && elect_one_
 /// A producer warpgroup gives up registers so that two or three consumers can take them. The kernel
 /// needs __launch_bounds__(384, 1) or (512, 1), and each role must be one branch of a single
 /// if/else.
-AICF_DEVICE void give_up_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 24;"); }
+template <int Kept = 24>
+AICF_DEVICE void give_up_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Kept));
+}
 
-template <int Consumers = 2>
+/// `Kept` is what the producer keeps.
+template <int Consumers = 2, int Kept = 24>
 AICF_DEVICE void take_more_registers() {
-  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(480 / Consumers));
+  constexpr int kAtLaunch = 512 / (Consumers + 1) / 8 * 8 * (Consumers + 1);
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"((kAtLaunch - Kept) / Consumers / 8 * 8));
 }
 
 /// A block that was launched without a cluster is a cluster of one.
@@ -73,18 +82,20 @@ AICF_DEVICE void sync_threads(int id, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
 }
 
-/// Lets warpgroups 0 and 1 use the tensor cores in turn. It uses barriers 14 and 15. Each `wait`
-/// answers one `pass` by the other warpgroup.
+/// Lets the first `count` warpgroups use the tensor cores in turn. It uses the last `count` of the
+/// 16 barriers. Each `wait` answers one `pass` by the warpgroup before.
 class Turns {
  public:
-  AICF_DEVICE explicit Turns(int warpgroup) : warpgroup_(warpgroup) {}
-  AICF_DEVICE void wait() const { sync_threads(14 + warpgroup_, 2 * kWarpgroupSize); }
+  AICF_DEVICE explicit Turns(int warpgroup, int count = 2)
+      : own_(16 - count + warpgroup), next_(own_ == 15 ? 16 - count : own_ + 1) {}
+  AICF_DEVICE void wait() const { sync_threads(own_, 2 * kWarpgroupSize); }
   AICF_DEVICE void pass() const {
-    asm volatile("bar.arrive %0, %1;" ::"r"(15 - warpgroup_), "n"(2 * kWarpgroupSize) : "memory");
+    asm volatile("bar.arrive %0, %1;" ::"r"(next_), "n"(2 * kWarpgroupSize) : "memory");
   }
 
  private:
-  int warpgroup_;
+  int own_;
+  int next_;
 };
 
 }  // namespace aicf::tile

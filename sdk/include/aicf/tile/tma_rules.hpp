@@ -39,6 +39,20 @@ inline std::string why_no_tma(const sdk::Matrix& matrix, Order order) {
   return "";
 }
 
+/// Why a TensorLoad cannot read a tensor, or "" if it can.
+inline std::string why_no_tensor_load(const TensorDesc& tensor) {
+  if (tensor.ndim < 2 || tensor.ndim > 5) return "its rank is not from 2 to 5";
+  // Each outer dimension has the rules of a batch, and the last two those of a matrix.
+  sdk::Matrix matrix = sdk::Matrix::of(tensor);
+  std::string reason = why_no_tma(matrix, Order::kRowMajor);
+  for (int from_end = 4; from_end <= tensor.ndim && reason.empty(); ++from_end) {
+    matrix.batches = sdk::broadcast_length(tensor, from_end);
+    matrix.batch_stride = sdk::broadcast_stride(tensor, from_end);
+    reason = why_no_tma(matrix, Order::kRowMajor);
+  }
+  return reason;
+}
+
 /// Why TMA cannot store to a matrix, or "" if it can.
 inline std::string why_no_tma_store(const sdk::Matrix& matrix) {
   if (auto reason = why_no_tma(matrix, Order::kRowMajor); !reason.empty()) return reason;

@@ -58,6 +58,7 @@ AICF_DEVICE void wait() {
 }
 
 /// `run<Types, Transposes>(d, a, b, add)` starts d = a × b + (add ? d : 0) on N / 2 registers.
+/// `a` is a descriptor, or four registers of 16-bit elements.
 template <int N>
 struct Instruction {
   static_assert(N == 0, "an accumulator has 8 columns, or a multiple of 16 up to 256");
@@ -116,7 +117,7 @@ AICF_WGMMA_TYPES(__nv_fp8_e5m2, __nv_fp8_e5m2, "k32.f32.e5m2.e5m2")
 #define AICF_WGMMA_ASM(...)
 #endif
 
-#define AICF_WGMMA(N, types, a_descriptor, b_descriptor, adds, transposes) \
+#define AICF_WGMMA(N, types, a_descriptor, b_descriptor, adds, transposes, a1, a2, a3) \
   template <> struct Instruction<N> { \
     template <class Type, class Transpose> \
     static AICF_DEVICE void run(float* d, uint64_t a, uint64_t b, uint32_t add) { \
@@ -126,24 +127,32 @@ AICF_WGMMA_TYPES(__nv_fp8_e5m2, __nv_fp8_e5m2, "k32.f32.e5m2.e5m2")
                : AICF_WGMMA_VALUES_##N \
                : "C"(Type::kText), "l"(a), "l"(b), "r"(add), "C"(Transpose::kText)); \
     } \
+    template <class Type, bool TransposeB> \
+    static AICF_DEVICE void run(float* d, const uint32_t* a, uint64_t b, uint32_t add) { \
+      AICF_WGMMA_ASM("{ .reg .pred p; setp.ne.b32 p, %" #adds ", 0;" \
+               "wgmma.mma_async.sync.aligned.m64n" #N "%" #types " {" AICF_WGMMA_NAMES_##N "}," \
+               "{%" #a_descriptor ", %" #a1 ", %" #a2 ", %" #a3 "}, %" #b_descriptor ", p, 1, 1, %" #transposes "; }" \
+               : AICF_WGMMA_VALUES_##N \
+               : "C"(Type::kText), "r"(a[0]), "l"(b), "r"(add), "n"(int{TransposeB}), "r"(a[1]), "r"(a[2]), "r"(a[3])); \
+    } \
   };
-AICF_WGMMA(8, 4, 5, 6, 7, 8)
-AICF_WGMMA(16, 8, 9, 10, 11, 12)
-AICF_WGMMA(32, 16, 17, 18, 19, 20)
-AICF_WGMMA(48, 24, 25, 26, 27, 28)
-AICF_WGMMA(64, 32, 33, 34, 35, 36)
-AICF_WGMMA(80, 40, 41, 42, 43, 44)
-AICF_WGMMA(96, 48, 49, 50, 51, 52)
-AICF_WGMMA(112, 56, 57, 58, 59, 60)
-AICF_WGMMA(128, 64, 65, 66, 67, 68)
-AICF_WGMMA(144, 72, 73, 74, 75, 76)
-AICF_WGMMA(160, 80, 81, 82, 83, 84)
-AICF_WGMMA(176, 88, 89, 90, 91, 92)
-AICF_WGMMA(192, 96, 97, 98, 99, 100)
-AICF_WGMMA(208, 104, 105, 106, 107, 108)
-AICF_WGMMA(224, 112, 113, 114, 115, 116)
-AICF_WGMMA(240, 120, 121, 122, 123, 124)
-AICF_WGMMA(256, 128, 129, 130, 131, 132)
+AICF_WGMMA(8, 4, 5, 6, 7, 8, 9, 10, 11)
+AICF_WGMMA(16, 8, 9, 10, 11, 12, 13, 14, 15)
+AICF_WGMMA(32, 16, 17, 18, 19, 20, 21, 22, 23)
+AICF_WGMMA(48, 24, 25, 26, 27, 28, 29, 30, 31)
+AICF_WGMMA(64, 32, 33, 34, 35, 36, 37, 38, 39)
+AICF_WGMMA(80, 40, 41, 42, 43, 44, 45, 46, 47)
+AICF_WGMMA(96, 48, 49, 50, 51, 52, 53, 54, 55)
+AICF_WGMMA(112, 56, 57, 58, 59, 60, 61, 62, 63)
+AICF_WGMMA(128, 64, 65, 66, 67, 68, 69, 70, 71)
+AICF_WGMMA(144, 72, 73, 74, 75, 76, 77, 78, 79)
+AICF_WGMMA(160, 80, 81, 82, 83, 84, 85, 86, 87)
+AICF_WGMMA(176, 88, 89, 90, 91, 92, 93, 94, 95)
+AICF_WGMMA(192, 96, 97, 98, 99, 100, 101, 102, 103)
+AICF_WGMMA(208, 104, 105, 106, 107, 108, 109, 110, 111)
+AICF_WGMMA(224, 112, 113, 114, 115, 116, 117, 118, 119)
+AICF_WGMMA(240, 120, 121, 122, 123, 124, 125, 126, 127)
+AICF_WGMMA(256, 128, 129, 130, 131, 132, 133, 134, 135)
 // clang-format on
 
 }  // namespace aicf::tile::wgmma
