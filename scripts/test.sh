@@ -91,7 +91,7 @@ case ${1:-} in
 
     library=(CMake* cmake abi base platform formats loader core)
     host=("${library[@]}" sdk ops harness cli plugins/{bandwidth,cpu,rotary} tests ':!*.cu' ':!*.cuh'
-      ':!tests/'{jit,python,streaming,tensor_core,tile})
+      ':!tests/'{attention,jit,python,streaming,tensor_core,tile})
     if_changed sanitize "${host[@]}" examples/server scripts/demo.sh
     if_changed thread "${library[@]}" tests/live
     if_changed oldest_pytorch python tests/python

@@ -19,7 +19,7 @@ class OldDriver(Sandbox):
 
     def test_every_gpu_variant_is_unavailable_with_the_cure(self) -> None:
         plugins = {plugin["name"]: plugin for plugin in self.json("list")["plugins"]}
-        for name in ("naive", "streaming", "tensor_core", "cublas"):
+        for name in ("attention", "naive", "streaming", "tensor_core", "cublas"):
             self.assertRegex(plugins[name]["reason"], CURE)
         for plugin in plugins.values():
             for variant in plugin["variants"]:

@@ -1,0 +1,17 @@
+// Which problems the kernels take.
+#pragma once
+
+#include <aicf/sdk/call.hpp>
+#include <string>
+
+namespace aicf::attention {
+
+/// Whether each token of a tensor can move in whole pieces of 16 bytes.
+bool has_aligned_tokens(const TensorDesc& tensor);
+
+/// Why no kernel of this plugin takes the call, or "".
+std::string common_obstacle(const sdk::Call& call);
+/// Why TMA and wgmma do not, or "".
+std::string wgmma_obstacle(const sdk::Call& call);
+
+}  // namespace aicf::attention
