@@ -125,6 +125,45 @@ def graphs(model: Any, *shape: int) -> Sides:
     return theirs, ours
 
 
+def padded(model: Any, batch: int, length: int, most: float) -> dict[str, Tensor]:
+    """Prompts with evenly spread left padding, up to that share of their length."""
+    starts = torch.linspace(0, most * length, batch, device=model.device).long()
+    mask = torch.arange(length, device=model.device) >= starts[:, None]
+    return {"input_ids": tokens_for(model, batch, length), "attention_mask": mask}
+
+
+def prefill(model: Any, batch: int, length: int, padding: float = 0) -> Sides:
+    prompts = padded(model, batch, length, padding)
+    return eager(model, lambda each: each(**prompts, logits_to_keep=1, use_cache=False).logits)
+
+
+def decode(model: Any, batch: int, keys: int, padding: float = 0, how: str = "dynamic") -> Sides:
+    """One step onto a cache of random keys, which is dynamic, static, or static and compiled."""
+    config, mask = model.config, padded(model, batch, keys, padding)["attention_mask"]
+    is_dynamic, tokens = how == "dynamic", tokens_for(model, batch, 1)
+    cache = transformers.DynamicCache() if is_dynamic else transformers.StaticCache(config, keys)
+    for layer in range(config.num_hidden_layers):
+        shape = 2, batch, config.num_key_value_heads, keys - 1, config.head_dim
+        cache.update(*torch.randn(shape, device=model.device, dtype=model.dtype), layer)
+
+    def step(each: Any) -> Tensor:
+        logits = each(tokens, attention_mask=mask, past_key_values=cache).logits
+        if is_dynamic:
+            cache.crop(-1)
+        for layer in () if is_dynamic else cache.layers:
+            layer.cumulative_length -= 1
+        return logits
+
+    if how != "compiled":
+        return eager(model, step)
+    torch.compiler.reset()
+    theirs, ours = (
+        captured(functools.partial(step, torch.compile(model, backend=name)))
+        for name in ("inductor", "aicf")
+    )
+    return theirs, ours
+
+
 def on_cpu(dtype: Any) -> Any:
     return llama(8, SMOL_135M, device="cpu", dtype=dtype)
 
@@ -134,6 +173,12 @@ CASES: dict[str, Callable[[], Sides]] = {
     "compile-gpt2": lambda: compiled(gpt2(), 8, 1024),
     "compile-llama": lambda: compiled(llama(4), 1, 2048, logits_to_keep=1),
     "compile-token": lambda: compiled(llama(4), 1, 1),
+    "prefill": lambda: prefill(llama(2), 4, 4096),
+    "prefill-padded": lambda: prefill(llama(2), 4, 4096, padding=0.5),
+    "decode": lambda: decode(llama(4), 32, 4096),
+    "decode-padded": lambda: decode(llama(4), 32, 4096, padding=0.5),
+    "decode-static": lambda: decode(llama(4), 32, 4096, how="static"),
+    "compile-decode": lambda: decode(llama(2), 32, 4096, how="compiled"),
     "lora-train": lambda: train(with_lora(llama(8)), 1, 512),
     "lora-generate": lambda: generate(with_lora(llama(8)), 16),
     "bert-1": lambda: bert(1, 128),

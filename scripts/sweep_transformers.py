@@ -46,7 +46,7 @@ SIZES = {
 }
 
 
-def tiny_model(name: str) -> Any:
+def tiny_model(name: str, attention: str | None) -> Any:
     stored = transformers.AutoConfig.for_model(name).to_dict()
     sizes = {key: size for size, keys in SIZES.items() for key in keys if key in stored}
     config = transformers.AutoConfig.for_model(name, **sizes)
@@ -55,7 +55,7 @@ def tiny_model(name: str) -> Any:
         if maker.from_config(config).num_parameters() > MOST_PARAMETERS:
             raise ValueError("it cannot be made small")
     torch.manual_seed(0)
-    model = maker.from_config(config, dtype=torch.float32).eval()
+    model = maker.from_config(config, dtype=torch.float32, attn_implementation=attention).eval()
     for parameter in model.parameters():
         if parameter.is_floating_point():
             parameter.data += 0.05 * torch.randn_like(parameter)
@@ -63,19 +63,21 @@ def tiny_model(name: str) -> Any:
 
 
 def results_of(model: Any, tokens: torch.Tensor) -> list[torch.Tensor]:
-    """The logits, and all the gradients as one vector."""
+    """The logits without and with padding, and all the gradients as one vector."""
     torch.manual_seed(1)
+    padding = torch.ones_like(tokens)
+    padding[0, :3] = padding[1, -2:] = 0
     with torch.no_grad():
-        logits = model(tokens).logits
+        logits = torch.cat([model(tokens).logits, model(tokens, attention_mask=padding).logits])
     model(tokens).logits.sin().sum().backward()
     return [logits, torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])]
 
 
-def compare(name: str, device: str) -> tuple[str, str]:
+def compare(name: str, device: str, attention: str | None) -> tuple[str, str]:
     """Gives "same", "DIFFERS" or "skipped", and the details."""
     tokens = torch.randint(2, WORDS, (2, 8), generator=torch.Generator().manual_seed(0)).to(device)
     try:
-        plain = tiny_model(name).to(device)
+        plain = tiny_model(name, attention).to(device)
         fast = copy.deepcopy(plain)
         expected = results_of(plain, tokens)
     except Exception as error:  # the plain model's own
@@ -98,6 +100,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="model types, such as llama")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument(
+        "--attention", choices=["sdpa", "eager"], help="by default, the model's own"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(MAKERS):
         parser.error(f"Transformers has no language model of the type {min(unknown)}")
@@ -105,7 +110,7 @@ def main() -> int:
     warnings.simplefilter("ignore")
     counts: collections.Counter[str] = collections.Counter()
     for name in arguments.names or sorted(MAKERS):
-        outcome, details = compare(name, arguments.device)
+        outcome, details = compare(name, arguments.device, arguments.attention)
         counts[outcome] += 1
         print(f"{name:28} {outcome:8} {details}", flush=True)
     print(", ".join(f"{count} {outcome}" for outcome, count in counts.items()))

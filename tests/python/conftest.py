@@ -76,3 +76,44 @@ def python():
         return result.stdout.strip()
 
     return python
+
+
+@pytest.fixture
+def attention_type(device, monkeypatch):
+    """The device and dtype in which aicf takes attention of any size, and reads any mask."""
+    from aicf.torch._eager.attention import masks
+    from aicf.torch._fusion import policy
+
+    monkeypatch.setattr(policy, "CPU_ATTENTION_PRODUCTS", 1 << 40)
+    monkeypatch.setattr(masks, "LEAST_SCORES_TO_READ", 0)
+    return {"device": device, "dtype": torch.bfloat16 if device == "cuda" else torch.float32}
+
+
+@pytest.fixture
+def rewritten():
+    """torch.compile with the pass of the backend "aicf", but without Inductor's slow compiler."""
+    from torch._dynamo.backends.common import aot_autograd
+    from torch._functorch.aot_autograd import make_boxed_func
+    from torch._guards import detect_fake_mode
+    from torch._inductor.decomposition import select_decomp_table
+    from torch._inductor.fx_passes.joint_graph import constant_fold_uniform_value
+    from torch._inductor.fx_passes.post_grad import view_to_reshape
+    from torch._inductor.virtualized import V
+
+    from aicf.torch._compiled.rewriting import rewrite
+
+    def compiler(graph, inputs):
+        with V.set_fake_mode(detect_fake_mode(inputs)):
+            constant_fold_uniform_value(graph)
+        view_to_reshape(graph)
+        rewrite(graph.graph)
+        graph.graph.lint()
+        graph.recompile()
+        return make_boxed_func(graph)
+
+    def rewritten(function, **options):
+        torch.compiler.reset()
+        backend = aot_autograd(fw_compiler=compiler, decompositions=select_decomp_table())
+        return torch.compile(function, backend=backend, fullgraph=True, **options)
+
+    return rewritten

@@ -124,7 +124,12 @@ def test_llama_agrees(where):
         logits = torch.compile(model, backend="aicf", fullgraph=True)(tokens).logits
     assert_near(logits, model(tokens).logits)
     rotations = {"aicf.rope"} if where["device"] == "cpu" else set()
-    assert {problem.split()[0] for problem in problems} == {"gemm", "rms_norm", *rotations}
+    assert {problem.split()[0] for problem in problems} == {
+        "gemm",
+        "rms_norm",
+        "attention",
+        *rotations,
+    }
     assert any("activation=silu" in problem for problem in problems)
 
 

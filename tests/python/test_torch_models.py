@@ -28,7 +28,8 @@ SIZES = {
     "eos_token_id": None,
 }
 DECODER = {"intermediate_size": 96, "num_key_value_heads": 2, "head_dim": 16}
-# Each family's own sizes, and the ops that it should reach besides activations.
+OPTIONAL = {"gelu", "silu", "attention"}
+# Each family's own sizes, and the other ops that it should reach.
 FAMILIES = {
     "gpt2": ({}, {"gemm", "layer_norm"}),
     "llama": (DECODER, {"gemm", "rms_norm", "aicf.rope"}),
@@ -59,7 +60,7 @@ def test_logits_and_greedy_tokens_agree(family, device):
     tokens = torch.randint(1, 101, (2, 7), device=device)
     with aicf.record() as problems:
         torch.testing.assert_close(*(m(tokens).logits for m in models), rtol=1e-4, atol=1e-4)
-    assert {problem.split()[0] for problem in problems} - {"gelu", "silu"} == FAMILIES[family][1]
+    assert {problem.split()[0] for problem in problems} - OPTIONAL == FAMILIES[family][1]
     assert torch.equal(*(m.generate(tokens, max_new_tokens=8, do_sample=False) for m in models))
 
 
@@ -175,7 +176,11 @@ def test_a_part_of_the_sweep_agrees(device, monkeypatch, capsys):
 def test_llama_is_fused_throughout():
     fused = accelerate(models_of("llama")[1]).fused
     assert {name: fused[name] for name in fused if name.startswith("model.layers.1")} == {
-        "model.layers.1.self_attn": ["q_proj + k_proj + v_proj", "apply_rotary_pos_emb"],
+        "model.layers.1.self_attn": [
+            "q_proj + k_proj + v_proj",
+            "apply_rotary_pos_emb",
+            "attention",
+        ],
         "model.layers.1.mlp": ["gate_proj + act_fn + up_proj"],
     }
 
@@ -225,5 +230,5 @@ def test_the_example_runs(device, tmp_path, configure, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [EXAMPLE.name, str(tmp_path), *options])
     assert runpy.run_path(str(EXAMPLE))["main"]() == 0
     printed = capsys.readouterr().out
-    for line in "tuned 6 problems", "the first 6 of 6 are the same", "speedup: ":
+    for line in "tuned 7 problems", "the first 6 of 6 are the same", "speedup: ":
         assert line in printed

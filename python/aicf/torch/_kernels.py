@@ -100,3 +100,54 @@ def norm(
 
 def rope(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> Any:
     return run("aicf.rope", q, k, cos, sin, out=(torch.empty_like(q), torch.empty_like(k)))
+
+
+def empty_heads(q: Tensor, length: int, tokens_first: bool) -> Any:
+    """[batch, heads, tokens, length] like q. Models go on with the heads within the tokens."""
+    batch, heads, tokens, _ = q.shape
+    if not tokens_first:
+        return q.new_empty((batch, heads, tokens, length))
+    strides = tokens * heads * length, length, heads * length, 1
+    return q.new_empty_strided((batch, heads, tokens, length), strides)
+
+
+def with_aligned_rows(x: Tensor) -> Any:
+    """On a GPU, a copy costs far less than the variant that takes any strides."""
+    batch, head, token, element = x.stride()
+    if (element == 1 and not ((batch | head | token) & 7 or x.data_ptr() & 15)) or x.shape[3] & 7:
+        return x
+    return x.clone(memory_format=torch.contiguous_format)
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    k_starts: Tensor | None,
+    k_lengths: Tensor | None,
+    causal: bool,
+    window: int,
+    sinks: Tensor | None,
+    scale: float | None,
+    softcap: float | None = None,
+    *,
+    out: Tensor,
+) -> Any:
+    if q.is_cuda:
+        q, k, v = with_aligned_rows(q), with_aligned_rows(k), with_aligned_rows(v)
+    return run(
+        "attention",
+        q,
+        k,
+        v,
+        mask,
+        k_starts,
+        k_lengths,
+        sinks=sinks,
+        scale=scale,
+        causal=causal,
+        window=window,
+        softcap=softcap,
+        out=out,
+    )

@@ -62,6 +62,34 @@ def rope(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, ...]:
     return rotated(q, cos, sin), rotated(k, cos, sin)
 
 
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    causal: bool,
+    window: int,
+    sinks: Tensor | None,
+    scale: float | None,
+    softcap: float,
+) -> Any:
+    (heads, queries, length), keys = q.shape[1:], k.shape[2]
+    k, v = (x.repeat_interleave(heads // x.shape[1], 1) for x in (k, v))
+    wide = torch.promote_types(q.dtype, torch.float32)
+    bias = q.new_zeros((), dtype=wide)
+    if mask is not None:
+        bias = bias.where(mask, -torch.inf) if mask.dtype == torch.bool else mask.to(wide)
+    if causal:
+        band = q.new_ones(queries, keys, dtype=torch.bool).tril(keys - queries)
+        bias = bias.where(band.triu(keys - queries - window + 1) if window else band, -torch.inf)
+    scores = q.to(wide) @ k.to(wide).mT * (length**-0.5 if scale is None else scale)
+    scores = (softcap * (scores / softcap).tanh() if softcap else scores) + bias
+    if sinks is not None:
+        scores = torch.cat([scores, sinks.view(-1, 1, 1).expand(*scores.shape[:3], 1)], -1)
+    weights = scores.softmax(-1).masked_fill(scores.isneginf().all(-1, keepdim=True), 0)
+    return weights[..., :keys].to(v.dtype) @ v
+
+
 BUILT_IN: dict[str, Any] = {
     "add": torch.add,
     "sub": torch.sub,

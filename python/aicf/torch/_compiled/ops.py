@@ -21,8 +21,9 @@ def define(
     kernel: Callable[..., Any],
     reference: Callable[..., Any],
     empty: Callable[..., Any],
+    layout: Any = torch.Tag.flexible_layout,
 ) -> Any:
-    """`empty` makes the output. The kernels take any strides, so Inductor may choose those."""
+    """`empty` makes the output. Most kernels take any strides, so Inductor may choose those."""
 
     def compute(*arguments: Any) -> Any:
         try:
@@ -33,7 +34,7 @@ def define(
             warnings.warn(f"PyTorch stands in for aicf: {error}", stacklevel=2)
         return empty(*arguments).copy_(reference(*arguments))
 
-    name = library.define(schema, tags=(torch.Tag.flexible_layout,))
+    name = library.define(schema, tags=(layout,))
     for key in "CPU", "CUDA":
         library.impl(name, compute, key)
     torch.library.register_fake(f"aicf::{name}", empty, lib=library)
@@ -46,6 +47,10 @@ def dense_like(x: Tensor, *_: object) -> Tensor:
 
 def reference_norm(x: Tensor, op: str, eps: float, weight: Any, bias: Any) -> Any:
     return getattr(functional, op)(x, x.shape[-1:], weight, *[bias] * (op == "layer_norm"), eps)
+
+
+def empty_attention(q: Tensor, _k: Tensor, v: Tensor, *others: Any) -> Any:
+    return _kernels.empty_heads(q, v.shape[3], tokens_first=others[-1])
 
 
 OPS = {
@@ -61,6 +66,16 @@ OPS = {
         lambda x, op, eps, w, b: _kernels.norm(x, op, eps, w, b, x.shape[-1:]).contiguous(),
         reference_norm,
         dense_like,
+    ),
+    "attention": define(
+        "fused_attention(Tensor q, Tensor k, Tensor v, Tensor? mask, Tensor? k_starts,"
+        " Tensor? k_lengths, bool causal, int window, Tensor? sinks, float? scale, float softcap,"
+        " bool tokens_first) -> Tensor",
+        lambda *given: _kernels.attention(*given[:-1], out=empty_attention(*given)),
+        # The mask still hides the keys that lie outside the starts and the lengths.
+        lambda *given: _references.attention(*given[:4], *given[6:-1]),
+        empty_attention,
+        torch.Tag.needs_fixed_stride_order,
     ),
     "rope": torch.ops.aicf.rope.default,
 }

@@ -8,10 +8,11 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._guards import detect_fake_mode
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch._inductor.pattern_matcher import stable_topological_sort
 
+from aicf.torch._compiled.attention.replacing import replace_attention
+from aicf.torch._compiled.nodes import add_call, erase_unused, typical
 from aicf.torch._compiled.ops import OPS
 from aicf.torch._compiled.reading import graph_of
 from aicf.torch._fusion.patterns import Fusion, fuse
@@ -44,11 +45,6 @@ class Rewrite(CustomGraphPass):  # type: ignore[misc]
 
 def value_of(term: Term) -> Any:
     return term.origin.meta["val"]
-
-
-def typical(length: Any) -> int:
-    """A symbolic length's value in the call that is being compiled. Only speed may depend on it."""
-    return int(length if isinstance(length, int) else length.node.hint or 1 << 20)
 
 
 def is_wanted(fusion: Fusion) -> bool:
@@ -94,13 +90,14 @@ def fits(fusion: Fusion) -> bool:
 
 
 def rewrite(graph: fx.Graph) -> None:
+    replace_attention(graph)
     fusions = fuse(graph_of(graph), is_wanted)
     replaced: dict[fx.Node, fx.Node] = {}
     for fusion in dict.fromkeys(fusions.values()):
         if fusion.kernel == "rope" and len({(x.shape or ())[:1] for x in fusion.results}) > 1:
             continue
         with graph.inserting_before(fusion.results[-1].origin):
-            new = Builder(graph, fusion, replaced).results()
+            new = Builder(fusion, replaced).results()
         for term, node in zip(fusion.results, new, strict=True):
             replaced[term.origin] = node
             term.origin.replace_all_uses_with(node)
@@ -110,16 +107,11 @@ def rewrite(graph: fx.Graph) -> None:
 
 
 class Builder:
-    def __init__(self, graph: fx.Graph, fusion: Fusion, replaced: dict[fx.Node, fx.Node]) -> None:
-        self.graph, self.fusion, self.replaced = graph, fusion, replaced
+    def __init__(self, fusion: Fusion, replaced: dict[fx.Node, fx.Node]) -> None:
+        self.fusion, self.replaced = fusion, replaced
 
     def call(self, target: Any, *arguments: Any) -> fx.Node:
-        node = self.graph.call_function(target, arguments)
-        root = self.fusion.results[0].origin
-        values = fx.map_arg(arguments, lambda each: each.meta["val"])
-        with detect_fake_mode([root.meta["val"]]):
-            node.meta.update(val=target(*values), stack_trace=root.meta.get("stack_trace"))
-        return node
+        return add_call(self.fusion.results[0].origin, target, *arguments)
 
     def node_of(self, value: Any) -> Any:
         return self.replaced.get(value.origin, value.origin) if isinstance(value, Term) else value
@@ -152,17 +144,3 @@ class Builder:
         if leaves_addend(fusion):
             return [self.call(aten.add.Tensor, node, fusion.results[0].origin.args[0])]
         return [self.reshaped(node, fusion.view) if fusion.view else node]
-
-
-def erase_unused(graph: fx.Graph, nodes: list[fx.Node]) -> None:
-    """With what only they needed. The graph's other dead code may be there for its effects."""
-    while nodes:
-        node = nodes.pop()
-        if (
-            not node.users
-            and not node._erased
-            and node.op == "call_function"
-            and not node.is_impure()
-        ):
-            nodes += node.all_input_nodes
-            graph.erase_node(node)

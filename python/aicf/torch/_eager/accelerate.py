@@ -1,6 +1,7 @@
 """Moves a model's modules onto aicf, and back."""
 
 import collections
+import inspect
 import itertools
 from types import FunctionType
 from typing import Any
@@ -9,9 +10,18 @@ from torch import nn
 from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.utils import parametrize
 
+from aicf.torch._eager.attention.routes import Attention, is_called_elsewhere, routes_of
 from aicf.torch._eager.capture import PLAIN
 from aicf.torch._eager.guards import Obstacle
-from aicf.torch._eager.layers import Chain, Host, Layer, in_turn, is_sequential, leading_projections
+from aicf.torch._eager.layers import (
+    Chain,
+    Helper,
+    Host,
+    Layer,
+    in_turn,
+    is_sequential,
+    leading_projections,
+)
 from aicf.torch._eager.programs import Program
 from aicf.torch._eager.reports import Report
 from aicf.torch._eager.subclass import STATE, attach, detach, kept_forwards, original_of
@@ -22,10 +32,11 @@ COPYING = ("__reduce__", "__reduce_ex__", "__copy__", "__deepcopy__")
 
 
 def accelerate(model: nn.Module) -> Report:
-    """Moves a model's linear layers, norms, activations and rotary embeddings onto aicf, in place.
+    """Moves a model's linear layers, norms, activations, rotations and attention onto aicf.
 
-    It computes the same up to rounding, and its parameters and `state_dict` are untouched. Each
-    call checks what it assumes. Where aicf cannot stand in or is no faster, the model's code runs.
+    The model is changed in place, but for its parameters and `state_dict`, and computes the same up
+    to rounding. Each call checks what it assumes. Where aicf cannot stand in or is no faster, the
+    model's code runs.
     """
     modules = modules_of(model)
     for module in modules.values():
@@ -40,6 +51,9 @@ def accelerate(model: nn.Module) -> Report:
     for name, module in reversed(modules.items()):  # what a parent can fuse depends on its children
         if module._modules and not obstacle(module):
             fusions[name] = planner.fuse(module)
+    for name, module in modules.items():
+        if reason := attention_left(module):
+            report.left[name] = reason
     report.fused.update((name, fusions[name]) for name in modules if fusions.get(name))
     return report
 
@@ -74,6 +88,20 @@ def obstacle(module: nn.Module) -> str:
     return ""
 
 
+def attention_left(module: Any) -> str:
+    """Why aicf will not see the module's attention, if it has any."""
+    cls = original_of(type(module))
+    if not isinstance(cls.forward, FunctionType):
+        return ""
+    if not routes_of(inspect.unwrap(cls.forward)):
+        return "it calls attention outside its forward" if is_called_elsewhere(cls) else ""
+    if not routes_of(cls.forward):
+        return "its attention lies within a decorator"
+    kind = getattr(getattr(module, "config", None), "_attn_implementation", None)
+    is_other = isinstance(kind, str) and ("flash" in kind or "flex" in kind)
+    return obstacle(module) or (f"its attention is {kind}" if is_other else "")
+
+
 class Planner:
     """Gives modules their layers. Those of one class share a subclass and their programs."""
 
@@ -95,6 +123,9 @@ class Planner:
         if kind == "NonDynamicallyQuantizableLinear":
             return False, "MultiheadAttention reads its weight and never calls it"
         found = survey_forward(module, type(module).forward)
+        if not found.fusions and (helpers := self.attention(type(module).forward)):
+            attach(module, Host(type(module).forward, helpers, forks=False), self.subclasses)
+            return True, "attention"
         if not found.fusions:
             is_telling = isinstance(found.stop, Obstacle)
             return False, str(found.stop) if is_telling else f"aicf has no op for {kind}"
@@ -112,13 +143,22 @@ class Planner:
         else:
             names = {id(child): name for name, child in module._modules.items()}
             forked = [names.get(id(x.value), "") for x, _ in leading_projections(found.capture)]
-            helpers = rotations_of(function, self.rotations)
-            shared = {name: Layer(self.programs[function, name]) for name in helpers}
-            layer = Host(function, shared, forks=bool(forked))
-            fusions = [" + ".join(forked), *helpers] if forked else helpers
+            rotations = rotations_of(function, self.rotations)
+            helpers = self.attention(function)
+            fusions = (
+                [" + ".join(forked)] * bool(forked) + rotations + ["attention"] * bool(helpers)
+            )
+            helpers |= {name: Layer(self.programs[function, name]) for name in rotations}
+            layer = Host(function, helpers, forks=bool(forked))
         if fusions:
             attach(module, layer, self.subclasses)
         return fusions
+
+    def attention(self, function: FunctionType) -> dict[str, Helper]:
+        """For each global by which the function finds attention."""
+        routes = routes_of(function)
+        helper = Attention(frozenset().union(*routes), self.programs[function, Attention])
+        return {route[0]: helper for route in routes}
 
     def chain(self, module: Any) -> tuple[Chain, list[str]]:
         pairs, fusions = {}, []

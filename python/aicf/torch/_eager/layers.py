@@ -2,9 +2,10 @@
 
 import collections
 import contextlib
+import copy
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from types import FunctionType
 from typing import Any
 
@@ -49,18 +50,29 @@ class Counted:
         return [self]
 
 
-class Layer(Counted):
+class Helper(Counted):
+    """Stands in for a global of a forward."""
+
+    def standing_in(self, value: Any) -> Any:
+        raise NotImplementedError
+
+
+class Layer(Helper):
     """Stands in for a whole function, where a program can."""
 
-    def __init__(self, shared: list[Program]) -> None:
+    def __init__(self, shared: list[Program], write: Any = program_for) -> None:
         super().__init__()
+        self.write = write
         self.shared = shared  # with the layers that are likely to need the same ones
         self.programs: list[Program] = []
         self.program: Program = always_miss  # the last that was used
         self.captures = 0
 
     def __deepcopy__(self, _memo: object) -> "Layer":
-        return Layer(self.shared)
+        return Layer(self.shared, self.write)
+
+    def standing_in(self, value: Any) -> Any:
+        return functools.partial(through, self, value)
 
     def call(self, function: Any, inputs: tuple[Any, ...], named: dict[str, Any]) -> Any:
         result = self.program(function, inputs, named)
@@ -90,7 +102,7 @@ class Layer(Counted):
             if self.captures >= FREE_CAPTURES + calls // CALLS_PER_CAPTURE:
                 return KEEPS_CHANGING
             self.captures += 1
-            program, is_shareable = program_for(*call)
+            program, is_shareable = self.write(*call)
             if is_shareable:
                 self.shared[:] = [program, *self.shared][:MOST_PROGRAMS]
             result = program(*call)
@@ -140,23 +152,23 @@ def is_sequential(function: Any) -> bool:
 class Host(Counted):
     """A module whose own forward runs, with stand-ins for some of what it calls."""
 
-    def __init__(self, function: FunctionType, helpers: dict[str, Layer], forks: bool) -> None:
+    def __init__(self, function: FunctionType, helpers: dict[str, Helper], forks: bool) -> None:
         super().__init__()
         self.function, self.code = function, function.__code__
-        self.helpers = helpers  # by the names of global functions
+        self.helpers = helpers  # by the names of globals
         self.forks = forks  # whether it begins with several linear layers on one input
-        self.twin = with_helpers(function, helpers) if helpers else function
+        stand_ins = {name: helper.standing_in for name, helper in helpers.items()}
+        self.twin = with_helpers(function, stand_ins) if helpers else function
 
-    def __deepcopy__(self, _memo: object) -> "Host":
-        helpers = {name: Layer(layer.shared) for name, layer in self.helpers.items()}
-        return Host(self.function, helpers, self.forks)
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Host":
+        return Host(self.function, copy.deepcopy(self.helpers, memo), self.forks)
 
     def call(self, function: Any, inputs: tuple[Any, ...], named: dict[str, Any]) -> Any:
         twin = self.twin
         if function is not self.function or function.__code__ is not self.code:
             twin = function
-            for layer in self.helpers.values():
-                layer.declined["its forward was replaced"] += 1
+            for helper in set(self.helpers.values()):
+                helper.declined["its forward was replaced"] += 1
         elif twin.__defaults__ is not function.__defaults__ or function.__kwdefaults__:
             twin.__defaults__, twin.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         if self.forks and torch.cuda.is_initialized() and forking.is_capturing():
@@ -166,21 +178,23 @@ class Host(Counted):
         return twin(*inputs, **named)
 
     def parts(self) -> list[Counted]:
-        return [self, *self.helpers.values()]
+        return [self, *(part for x in dict.fromkeys(self.helpers.values()) for part in x.parts())]
 
 
-def with_helpers(function: FunctionType, helpers: dict[str, Layer]) -> FunctionType:
-    """The same code, whose globals are still the live ones but for these."""
+def with_helpers(function: FunctionType, helpers: Mapping[str, Callable[[Any], Any]]) -> FunctionType:
+    """The same code with the live globals, of which the helpers turn some into stand-ins."""
     live = function.__globals__
 
     class Globals(dict[str, Any]):
         def __missing__(self, name: str) -> Any:
             value = live[name]
-            return functools.partial(through, helpers[name], value) if name in helpers else value
+            return helpers[name](value) if name in helpers else value
 
     # The interpreter itself reads these, and does not ask for what is missing.
     fixed = Globals({name: value for name, value in live.items() if name.startswith("__")})
-    return FunctionType(function.__code__, fixed, None, function.__defaults__, function.__closure__)
+    twin = FunctionType(function.__code__, fixed, None, function.__defaults__, function.__closure__)
+    twin.__dict__ = function.__dict__
+    return twin
 
 
 def through(layer: Layer, function: Any, /, *inputs: Any, **named: Any) -> Any:

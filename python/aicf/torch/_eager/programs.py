@@ -73,6 +73,10 @@ def program_for(
         if isinstance(stop, Slower) and (few := few_guards(inputs, stop)):
             guards, is_shareable = few, False
         steps = [f"return {guards.constant(Declined(str(stop)))}"]
+    return program_of(guards, steps), is_shareable
+
+
+def program_of(guards: Guards, steps: list[str]) -> Program:
     lines = [
         "def program(function, inputs, named):",
         " try:",
@@ -83,7 +87,7 @@ def program_for(
     scope = {**guards.constants, "MISS": MISS}
     exec(compile("\n".join(lines), "<aicf program>", "exec"), scope)
     program: Program = scope.pop("program")
-    return program, is_shareable
+    return program
 
 
 def few_guards(inputs: tuple[Any, ...], slower: Slower) -> Guards | None:

@@ -5,6 +5,7 @@ The rules are fixed, and nothing is timed, so a program gives the same bits in e
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -19,6 +20,11 @@ CPU_PRODUCTS = 1 << 18  # of a GEMM, counting at least the rows that packing its
 CPU_PACKING_ROWS = 16
 CPU_ELEMENTS = 1 << 10  # where PyTorch has one kernel, and of a GEMM's activation
 CPU_FORMULA_ELEMENTS = 1 << 15  # where it takes many steps
+CPU_ATTENTION_PRODUCTS = 1 << 15  # where PyTorch has one kernel in f32; else CPU_PRODUCTS
+
+LARGEST_HEAD = 256  # of the GPU's attention kernels, whose rows are multiples of 16 bytes
+FEW_QUERIES = 8  # up to which attention is bound by reading the keys
+LEAST_KEYS_TO_BOUND = 512  # for which it pays to find where a mask's keys start and end
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,34 @@ class Offer:
         is_formula = fusion.results[0].op not in (op, "gelu_tanh") and not is_slow_here
         return (CPU_FORMULA_ELEMENTS if is_formula else CPU_ELEMENTS) // length
 
+    def takes_attention(
+        self,
+        gpu: int,
+        dtype: torch.dtype,
+        q: Sequence[int],
+        keys: int,
+        dv: int,
+        has_mask: bool,
+        is_formula: bool = False,
+    ) -> bool:
+        """`gpu` is -1 for the CPU. A formula is attention that is spelt out in many steps."""
+        device = "cpu" if gpu < 0 else "cuda"
+        if self.is_batch_invariant or ("attention", device) in self.foreign:
+            return True
+        if gpu < 0:
+            is_slow_there = is_formula or dtype.itemsize == 2
+            most = CPU_PRODUCTS if is_slow_there else CPU_ATTENTION_PRODUCTS
+            has_kernel = ("attention", device, "cpu") in self.plugins
+            return has_kernel and math.prod(q[:-1]) * keys * (q[-1] + dv) <= most
+        d = q[-1]
+        if dtype.itemsize != 2 or d % 8 or dv % 8 or max(d, dv) > LARGEST_HEAD:
+            return False
+        if ("attention", device, "attention") not in self.plugins:
+            return False
+        # Off Hopper, ours only ties with PyTorch's flash kernel, which takes no mask.
+        capability = capability_of(gpu)
+        return capability == (9, 0) or (capability >= (8, 0) and (has_mask or is_formula))
+
     def has_own_gemm(self, fusion: Fusion) -> bool:
         """Whether it is a GEMM that the Hopper kernels run."""
         return (
@@ -63,6 +97,11 @@ class Offer:
             and fusion.results[0].dtype.itemsize == 2
             and torch.cuda.get_device_capability() == (9, 0)
         )
+
+
+@functools.cache
+def capability_of(gpu: int) -> tuple[int, ...]:
+    return tuple(torch.cuda.get_device_capability(gpu))
 
 
 def op_of(fusion: Fusion) -> str:
