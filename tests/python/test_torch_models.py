@@ -230,5 +230,5 @@ def test_the_example_runs(device, tmp_path, configure, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [EXAMPLE.name, str(tmp_path), *options])
     assert runpy.run_path(str(EXAMPLE))["main"]() == 0
     printed = capsys.readouterr().out
-    for line in "tuned 7 problems", "the first 6 of 6 are the same", "speedup: ":
+    for line in "tuned 8 problems", "the first 6 of 6 are the same", "speedup: ":
         assert line in printed
