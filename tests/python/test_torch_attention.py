@@ -328,8 +328,12 @@ def test_a_compiled_mask_is_read_from_its_steps_and_no_head_is_repeated(
     q, (k, v) = heads_of(attention_type, 4, 6, 9, 64), heads_of(attention_type, 2, 4, 2, 20, 64)
     for x in (q, k, v) if dynamic else ():
         torch._dynamo.maybe_mark_dynamic(x, 2)
+    compiled = rewritten(function)
     with aicf.record() as problems:
-        assert_right(rewritten(function)(q, k, v), function, q, k, v)
+        assert_right(compiled(q, k, v), function, q, k, v)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        compiled(q, k, v)
+    assert not [x.name for x in profile.events() if "scaled_dot" in x.name or "clone" in x.name]
     (problem,) = problems
     _, _, k_type, v_type, *others = problem.split()
     assert ":4x2x20x64" in k_type and ":4x2x20x64" in v_type

@@ -181,7 +181,9 @@ class Host(Counted):
         return [self, *(part for x in dict.fromkeys(self.helpers.values()) for part in x.parts())]
 
 
-def with_helpers(function: FunctionType, helpers: Mapping[str, Callable[[Any], Any]]) -> FunctionType:
+def with_helpers(
+    function: FunctionType, helpers: Mapping[str, Callable[[Any], Any]]
+) -> FunctionType:
     """The same code with the live globals, of which the helpers turn some into stand-ins."""
     live = function.__globals__
 

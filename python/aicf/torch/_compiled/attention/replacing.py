@@ -24,7 +24,15 @@ def replace_attention(graph: fx.Graph) -> None:
         if found and fits(found) and is_wanted(found):
             with graph.inserting_before(node):
                 node.replace_all_uses_with(Builder(found, made).result())
-            erase_unused(graph, [node, *(x for y in node.all_input_nodes for x in y.users)])
+            erase(graph, node.args[0])
+
+
+def erase(graph: fx.Graph, call: Any) -> None:
+    """PyTorch's kernels count as having effects, for their dropout, which here they have not."""
+    inputs = call.all_input_nodes
+    for node in (*call.users, call):
+        graph.erase_node(node)
+    erase_unused(graph, inputs)
 
 
 def fits(found: Found) -> bool:
@@ -115,10 +123,10 @@ class Builder:
         return node
 
     def bounds(self, seen: fx.Node, q: fx.Node, v: fx.Node) -> tuple[Any, Any]:
-        """Where each sequence's keys start and end, if the mask is the same for all its queries."""
+        """Where each sequence's keys start and end, if all heads share the mask."""
         lengths, keys = shape(seen), shape(v)[2]
         is_long = typical(keys) >= LEAST_KEYS_TO_BOUND or offer().is_batch_invariant
-        if not (is_long and len(lengths) == 4 and same(lengths[1:], (1, 1, keys))):
+        if not (is_long and len(lengths) == 4 and same(lengths[1::2], (1, keys))):
             return None, None
         where = {"dtype": torch.int32, "device": value(q).device}
         live = self.call(aten.expand.default, seen, (self.length(q, 0), -1, -1, -1))
