@@ -1,5 +1,6 @@
 """Finds attention: a call of one of PyTorch's kernels for it, or the formula spelt out."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ KERNELS = {
         "cudnn_attention",
     )
 }
+CUDNN_HIDDEN = -65504.0
 MOST_STEPS = 48  # between the two products of a formula
 
 
@@ -31,6 +33,7 @@ class Found:
     softcap: float = 0.0
     sinks: fx.Node | None = None
     is_formula: bool = False  # and then k is transposed
+    hidden: float = -math.inf  # what PyTorch has made of a bool mask's false
 
 
 def attention_at(node: fx.Node) -> Found | None:
@@ -56,7 +59,8 @@ def kernel_call(result: fx.Node, call: Any) -> Found | None:
     is_flash = step(call)[0] == "_scaled_dot_product_flash_attention"
     if is_causal and (bias or (is_flash and not same(shape(q)[-2], shape(k)[-2]))):
         return None
-    return Found(result, q, k, v, bias, bool(is_causal), given.get("scale"))
+    hidden = CUDNN_HIDDEN if "cudnn" in step(call)[0] else -math.inf
+    return Found(result, q, k, v, bias, bool(is_causal), given.get("scale"), hidden=hidden)
 
 
 def formula(result: fx.Node, product: Any) -> Found | None:

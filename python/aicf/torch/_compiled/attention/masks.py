@@ -4,7 +4,6 @@ A mask is often `key <= query & key > query - window & padding`. The comparisons
 `causal` and `window`, and only the other conditions are still computed.
 """
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,7 +40,8 @@ class Linear:
         return Linear(constant, {axis: slope for axis, slope in slopes.items() if slope})
 
 
-def mask_of(bias: fx.Node, queries: Any, keys: Any, has_sinks: bool) -> Mask:
+def mask_of(bias: fx.Node, queries: Any, keys: Any, has_sinks: bool, false: float) -> Mask:
+    """`false` is the bias that stands for a hidden key of a bool mask, before any rounding."""
     # The mask may have a symbol of its own for a length. This guard holds in every valid call.
     queries, keys = (
         own if not same(own, 1) and own == length else length
@@ -62,7 +62,7 @@ def mask_of(bias: fx.Node, queries: Any, keys: Any, has_sinks: bool) -> Mask:
     # Adding the lowest number hides a key, unless a row holds nothing else to give weight to.
     sees_own_key = not mask.conditions and bool(statically_known_true(queries <= keys))
     is_lowest = hidden <= torch.finfo(value(bias).dtype).min and (has_sinks or sees_own_key)
-    return mask if hidden == -math.inf or is_lowest else Mask(bias=bias)
+    return mask if hidden <= false or is_lowest else Mask(bias=bias)
 
 
 def unpadded(node: Any) -> Any:

@@ -86,7 +86,8 @@ class Builder:
             k = self.call(aten.permute.default, k, (0, 1, 3, 2))
         mask = Mask(causal=found.is_causal)
         if found.bias is not None:
-            mask = mask_of(found.bias, shape(q)[2], shape(v)[2], found.sinks is not None)
+            has_sinks = found.sinks is not None
+            mask = mask_of(found.bias, shape(q)[2], shape(v)[2], has_sinks, found.hidden)
         elif found.is_causal and not same(shape(q)[2], shape(v)[2]):
             k, v = (self.call(aten.slice.Tensor, x, 2, 0, self.length(q, 2)) for x in (k, v))
         seen = mask.bias
