@@ -85,6 +85,8 @@ def attention_type(device, monkeypatch):
     from aicf.torch._fusion import policy
 
     monkeypatch.setattr(policy, "CPU_ATTENTION_PRODUCTS", 1 << 40)
+    monkeypatch.setattr(policy, "FEW_QUERIES", 1 << 40)  # so that it takes any bias
+    monkeypatch.setattr(policy, "capability_of", lambda _gpu: (9, 0))
     monkeypatch.setattr(masks, "LEAST_SCORES_TO_READ", 0)
     return {"device": device, "dtype": torch.bfloat16 if device == "cuda" else torch.float32}
 

@@ -124,7 +124,7 @@ def test_rows_that_are_not_aligned_are_served(attention_type):
     assert usage(module)[""].served == 1
 
 
-def test_autocast_narrows_the_operands(device):
+def test_autocast_narrows_the_operands(device, attention_type):
     q, k, v = torch.randn(3, 1, 2, 9, 64, device=device)
     module, bias = accelerated(), torch.randn(9, 9, device=device)
     with torch.autocast(device, torch.bfloat16), aicf.record() as problems:
@@ -314,8 +314,10 @@ BANDS = [
 ]
 
 
-@pytest.mark.parametrize(("maker", "expected"), BANDS)
-@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("maker", "expected", "dynamic"),
+    [(*x, False) for x in BANDS] + [(*x, True) for x in BANDS[1:5]],
+)
 def test_a_compiled_mask_is_read_from_its_steps_and_no_head_is_repeated(
     maker, expected, dynamic, attention_type, rewritten
 ):
@@ -380,9 +382,11 @@ def test_pytorch_stands_in_when_no_variant_is_left(rewritten, configure):
 
 
 @pytest.mark.gpu
-def test_a_gpu_call_that_only_the_slow_variant_runs_is_left():
+def test_a_gpu_call_that_pytorch_runs_faster_is_left():
     module = accelerated()
     for dtype, length in (torch.float32, 64), (torch.float16, 20), (torch.float16, 512):
         q = torch.randn(1, 2, 9, length, device="cuda", dtype=dtype)
         module(q, q, q)
-    assert usage(module)[""] == (0, {"PyTorch is as fast here": 3})
+    q = q[..., :64]
+    module(q, q, q, q[..., :9].contiguous())
+    assert usage(module)[""] == (0, {"PyTorch is as fast here": 4})

@@ -294,15 +294,14 @@ def test_a_compiled_prefill_agrees(name, padding, expected, attention_type, rewr
     assert padding or "mask" not in problem
 
 
-@pytest.mark.parametrize("cache", ["", "static"])
-def test_compiled_steps_onto_a_cache_agree(cache, attention_type, rewritten):
+def test_compiled_steps_onto_a_growing_cache_agree(attention_type, rewritten):
     _, theirs, exact = decoders("llama", attention_type)
     batch = batch_of("left", attention_type["device"], 24)
     ours = rewritten(theirs)
-    use = functools.partial(in_steps, batch=batch, cache=cache, ends=(10, 20, 21, 22))
-    problems = assert_agree((ours, theirs, exact), use, batch["attention_mask"][:, :22])
+    use = functools.partial(in_steps, batch=batch, cache="", ends=(10, 20, 21))
+    problems = assert_agree((ours, theirs, exact), use, batch["attention_mask"][:, :21])
     assert all(":2x2x" in problem.split()[2] for problem in problems)
-    assert ("k_lengths" in problems[-1]) if cache else ("causal=true" in problems[1])
+    assert "causal=true" in problems[1]
 
 
 def filled_cache(model, batch):

@@ -69,7 +69,7 @@ class Offer:
         q: Sequence[int],
         keys: int,
         dv: int,
-        has_mask: bool,
+        mask: torch.dtype | None,
         is_formula: bool = False,
     ) -> bool:
         """`gpu` is -1 for the CPU. A formula is attention that is spelt out in many steps."""
@@ -86,9 +86,11 @@ class Offer:
             return False
         if ("attention", device, "attention") not in self.plugins:
             return False
+        if mask not in (None, torch.bool) and q[-2] > FEW_QUERIES and not is_formula:
+            return False  # cuDNN adds a bias as fast or faster
         # Off Hopper, ours only ties with PyTorch's flash kernel, which takes no mask.
         capability = capability_of(gpu)
-        return capability == (9, 0) or (capability >= (8, 0) and (has_mask or is_formula))
+        return capability == (9, 0) or (capability >= (8, 0) and (mask is not None or is_formula))
 
     def has_own_gemm(self, fusion: Fusion) -> bool:
         """Whether it is a GEMM that the Hopper kernels run."""

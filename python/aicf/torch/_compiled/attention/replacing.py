@@ -21,9 +21,9 @@ def replace_attention(graph: fx.Graph) -> None:
     made: dict[Any, fx.Node] = {}
     for node in list(graph.nodes):
         found = None if node._erased else attention_at(node)
-        if found and fits(found) and is_wanted(found):
+        if found and fits(found) and is_wanted(found, mask := mask_in(found)):
             with graph.inserting_before(node):
-                node.replace_all_uses_with(Builder(found, made).result())
+                node.replace_all_uses_with(Builder(found, made).result(mask))
             erase(graph, node.args[0])
 
 
@@ -48,11 +48,19 @@ def fits(found: Found) -> bool:
     return q.device.type in ("cpu", "cuda") and is_aligned and has_batch
 
 
-def is_wanted(found: Found) -> bool:
+def mask_in(found: Found) -> Mask:
+    if found.bias is None:
+        return Mask(causal=found.is_causal)
+    queries, keys = shape(found.q)[2], shape(found.v)[2]
+    return mask_of(found.bias, queries, keys, found.sinks is not None, found.hidden)
+
+
+def is_wanted(found: Found, mask: Mask) -> bool:
+    kind = value(mask.bias).dtype if mask.bias else torch.bool if found.bias else None
     q, (keys, dv) = value(found.q), map(typical, shape(found.v)[2:])
     lengths, gpu = tuple(map(typical, q.shape)), q.device.index if q.is_cuda else -1
     return all((*lengths, keys, dv)) and offer().takes_attention(
-        gpu, q.dtype, lengths, keys, dv, found.bias is not None, found.is_formula
+        gpu, q.dtype, lengths, keys, dv, kind, found.is_formula
     )
 
 
@@ -76,7 +84,7 @@ class Builder:
             self.made[key] = self.call(aten.sym_size.int, node, axis)
         return self.made[key]
 
-    def result(self) -> fx.Node:
+    def result(self, mask: Mask) -> fx.Node:
         found = self.found
         q, k, v = found.q, self.unrepeated(found.k, 1), self.unrepeated(found.v, 1)
         if not same(shape(k)[1], shape(v)[1]):
@@ -84,11 +92,7 @@ class Builder:
             k, v = found.k, found.v
         if found.is_formula:
             k = self.call(aten.permute.default, k, (0, 1, 3, 2))
-        mask = Mask(causal=found.is_causal)
-        if found.bias is not None:
-            has_sinks = found.sinks is not None
-            mask = mask_of(found.bias, shape(q)[2], shape(v)[2], has_sinks, found.hidden)
-        elif found.is_causal and not same(shape(q)[2], shape(v)[2]):
+        if found.is_causal and not same(shape(q)[2], shape(v)[2]):
             k, v = (self.call(aten.slice.Tensor, x, 2, 0, self.length(q, 2)) for x in (k, v))
         seen = mask.bias
         if mask.conditions:

@@ -73,8 +73,9 @@ def obstacle(q: Any, k: Any, v: Any, mask: Any, is_formula: bool = False) -> Dec
     keys, dv = v.shape[-2:]
     if not (q.is_cuda or q.is_cpu) or not (q.numel() and v.numel()):
         return UNUSUAL
+    kind = None if mask is None else mask.dtype
     is_worth_it = offer().takes_attention(
-        q.get_device(), dtype_in_use(q), q.shape, keys, dv, mask is not None, is_formula
+        q.get_device(), dtype_in_use(q), q.shape, keys, dv, kind, is_formula
     )
     return None if is_worth_it else SLOWER
 
@@ -120,7 +121,7 @@ def sdpa(
         is_usual = len(shape) == len(k_shape) == v.ndim == 4 and shape[0] == k_shape[0]
         if not is_usual or not (is_grouped or shape[1] == k_shape[1]):
             return broadcasting(q, k, v, mask, is_causal, scale, is_grouped)
-        if layer is None:
+        if layer is None and shape[2] > 1:
             out = like_pytorchs(q, k, v, mask, is_causal, is_grouped)
         else:
             out = _kernels.empty_heads(q, v.shape[3], tokens_first=True)
