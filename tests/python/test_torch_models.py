@@ -230,5 +230,6 @@ def test_the_example_runs(device, tmp_path, configure, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [EXAMPLE.name, str(tmp_path), *options])
     assert runpy.run_path(str(EXAMPLE))["main"]() == 0
     printed = capsys.readouterr().out
-    for line in "tuned 8 problems", "the first 6 of 6 are the same", "speedup: ":
+    count = 8 if device == "cpu" else 6  # a GPU leaves attention in f32 to PyTorch
+    for line in f"tuned {count} problems", "the first 6 of 6 are the same", "speedup: ":
         assert line in printed
