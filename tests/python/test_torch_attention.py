@@ -372,6 +372,33 @@ def test_a_compiled_formula_is_replaced_unless_its_weights_are_needed(attention_
     assert_right(result, lambda *x: spelt_out(*x)[0], *inputs)
 
 
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 1, 3), (2, 0, 1, 3), (1, 0, 2, 3)])
+@pytest.mark.parametrize("is_formula", [False, True])
+def test_a_compiled_result_keeps_its_layout(order, is_formula, attention_type, rewritten):
+    def function(q, k, v, sinks):
+        out = spelt_out(q, k, v, sinks)[0] if is_formula else scaled_dot_product_attention(q, k, v)
+        return out.as_strided((2, 2, 4, 64), out.stride())
+
+    q, k, v = heads_of(attention_type, 3, 2, 2, 9, 64)
+    q = q.permute(order).contiguous().permute(*map(order.index, range(4)))
+    inputs = q, k, v, heads_of(attention_type, 2)
+    with aicf.record() as problems:
+        assert_right(rewritten(function)(*inputs), function, *inputs)
+    assert attention_in(problems)
+
+
+def test_a_compiled_result_is_written_where_its_copy_would_be(attention_type, rewritten):
+    def function(*inputs):
+        return spelt_out(*inputs)[0].transpose(1, 2).contiguous()
+
+    inputs = *heads_of(attention_type, 3, 2, 2, 9, 64), heads_of(attention_type, 2)
+    compiled = rewritten(function)
+    assert_right(compiled(*inputs), function, *inputs)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        assert compiled(*inputs).is_contiguous()
+    assert "aten::clone" not in {event.name for event in profile.events()}
+
+
 def test_pytorch_stands_in_when_no_variant_is_left(rewritten, configure):
     inputs = *torch.randn(3, 2, 2, 9, 8), torch.randn(2)
     compiled = rewritten(lambda *x: spelt_out(*x)[0])

@@ -15,6 +15,7 @@ from aicf.torch._fusion.policy import LEAST_KEYS_TO_BOUND, offer
 from aicf.torch._fusion.terms import FLOATS
 
 aten, prims = torch.ops.aten, torch.ops.prims
+HEADS_FIRST, TOKENS_FIRST = (0, 1, 2, 3), (0, 2, 1, 3)  # orders of the axes in memory
 
 
 def replace_attention(graph: fx.Graph) -> None:
@@ -22,9 +23,35 @@ def replace_attention(graph: fx.Graph) -> None:
     for node in list(graph.nodes):
         found = None if node._erased else attention_at(node)
         if found and fits(found) and is_wanted(found, mask := mask_in(found)):
+            order = TOKENS_FIRST if spare_copy(node) else order_of(node)
             with graph.inserting_before(node):
-                node.replace_all_uses_with(Builder(found, made).result(mask))
+                node.replace_all_uses_with(Builder(found, made).result(mask, order))
             erase(graph, node.args[0])
+
+
+def spare_copy(result: fx.Node) -> bool:
+    """Erases the copy that puts the heads within the tokens, if only that reads the result."""
+    moved = only_user(result)
+    copy = only_user(moved)
+    match step(moved), step(copy):
+        case ("permute", _, [0, 2, 1, 3]), ("clone", _) if order_of(copy) == HEADS_FIRST:
+            moved.meta["val"] = value(copy)
+            copy.replace_all_uses_with(moved)
+            result.graph.erase_node(copy)
+            return True
+    return False
+
+
+def only_user(node: Any) -> Any:
+    return next(iter(node.users)) if node and len(node.users) == 1 else None
+
+
+def order_of(node: fx.Node) -> tuple[int, ...]:
+    """Of its axes in memory, on which later steps and the caller may rely."""
+    strides = tuple(map(typical, value(node).stride()))
+    long = [axis for axis, length in enumerate(shape(node)) if not same(length, 1)]
+    by_stride = iter(sorted(long, key=lambda axis: -strides[axis]))
+    return tuple(next(by_stride) if axis in long else axis for axis in range(4))
 
 
 def erase(graph: fx.Graph, call: Any) -> None:
@@ -84,7 +111,7 @@ class Builder:
             self.made[key] = self.call(aten.sym_size.int, node, axis)
         return self.made[key]
 
-    def result(self, mask: Mask) -> fx.Node:
+    def result(self, mask: Mask, order: tuple[int, ...]) -> fx.Node:
         found = self.found
         q, k, v = found.q, self.unrepeated(found.k, 1), self.unrepeated(found.v, 1)
         if not same(shape(k)[1], shape(v)[1]):
@@ -101,13 +128,17 @@ class Builder:
         starts, ends = self.bounds(seen, q, v) if seen and mask.conditions else (None, None)
         if mask.causal:  # the op would line up the last query with each end
             ends = None
-        _, head, token, _ = map(typical, value(found.result).stride())
-        return add_call(
+        out = add_call(
             found.result,
             OPS["attention"],
             *(q, k, v, seen, starts, ends, mask.causal, mask.window),
-            *(found.sinks, found.scale, found.softcap, found.is_formula or head < token),
+            *(found.sinks, found.scale, found.softcap, order == TOKENS_FIRST),
         )
+        if order in (HEADS_FIRST, TOKENS_FIRST):
+            return out
+        out = self.call(aten.permute.default, out, order)
+        out = self.call(aten.clone.default, out, memory_format=torch.contiguous_format)
+        return self.call(aten.permute.default, out, tuple(map(order.index, range(4))))
 
     def unrepeated(self, node: Any, axis: int) -> Any:
         """Without the steps that repeat each head, which lie along the axis."""
