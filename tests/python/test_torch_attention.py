@@ -97,6 +97,14 @@ def test_random_calls_agree_and_keep_pytorchs_strides(attention_type):
             assert length == 1 or strides[0] == strides[1]
 
 
+def test_a_single_query_with_its_batch_within_its_heads_keeps_pytorchs_strides(attention_type):
+    q = heads_of(attention_type, 3, 2, 1, 64).transpose(0, 1)
+    k = heads_of(attention_type, 2, 3, 5, 64)
+    module = accelerated()
+    assert module(q, k, k).stride()[:2] == scaled_dot_product_attention(q, k, k).stride()[:2]
+    assert usage(module)[""].served == 1
+
+
 def test_random_compiled_calls_agree(attention_type, rewritten):
     rng, served = random.Random(SEED), 0
     for _ in range(25):

@@ -121,7 +121,7 @@ def sdpa(
         is_usual = len(shape) == len(k_shape) == v.ndim == 4 and shape[0] == k_shape[0]
         if not is_usual or not (is_grouped or shape[1] == k_shape[1]):
             return broadcasting(q, k, v, mask, is_causal, scale, is_grouped)
-        if layer is None and shape[2] > 1:
+        if layer is None and (shape[2] > 1 or q.stride(0) < q.stride(1)):
             out = like_pytorchs(q, k, v, mask, is_causal, is_grouped)
         else:
             out = _kernels.empty_heads(q, v.shape[3], tokens_first=True)
