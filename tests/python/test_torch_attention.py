@@ -299,6 +299,16 @@ def test_a_mask_is_read_once_in_a_pass_and_again_after_a_change(monkeypatch):
     assert key not in masks.readings
 
 
+def test_the_reading_of_a_decoding_step_ends_with_its_mask(configure):
+    configure(deterministic="batch_invariant")
+    mask = torch.tensor([[[[True, False, True]]]])
+    visible = masks.visible_through(mask, torch.zeros(1, 1, 1, 8), 3, object(), False)
+    assert torch.equal(visible.mask, mask)
+    key = id(mask)
+    del mask, visible
+    assert key not in masks.readings
+
+
 def causal(i, j, shift):
     return j <= i + shift
 

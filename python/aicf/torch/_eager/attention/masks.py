@@ -83,13 +83,9 @@ def described(
     if can_wait and (insists or is_large):
         return read(mask, batch, queries, has_sinks)
     if mask.dtype is torch.bool and (insists or (is_kept and keys >= LEAST_KEYS_TO_BOUND)):
-        return Visible(mask, *bounds(any_query(mask).expand(batch, -1)))
+        live = mask[:, 0, 0] if mask.shape[2] == 1 else mask[:, 0].any(1)
+        return Visible(mask, *bounds(live.expand(batch, -1)))
     return Visible(mask)
-
-
-def any_query(mask: Tensor) -> Tensor:
-    """[batch, keys]: whether some query sees the key."""
-    return mask[:, 0, 0] if mask.shape[2] == 1 else mask[:, 0].any(1)
 
 
 def bounds(seen: Tensor) -> tuple[Tensor, Tensor]:
@@ -108,7 +104,7 @@ def read(mask: Tensor, batch: int, queries: int, has_sinks: bool) -> Visible:
         facts.append((seen | (mask <= torch.finfo(mask.dtype).min)).all())
         facts += [] if has_sinks else [seen.any(-1).all()]
     seen = seen.expand(-1, -1, queries, -1)
-    live = any_query(seen).expand(batch, -1)
+    live = seen[:, 0].any(1).expand(batch, -1)  # no view, which would keep the mask alive
     starts, ends = bounds(live)
 
     # The narrowest band that holds all that is seen: lowest <= key - query <= highest.
