@@ -218,6 +218,19 @@ def test_calls_are_found_through_functions_and_the_rest_are_reported():
     assert usage(model)["0"].served == 2
 
 
+class ByCompiler(nn.Module):
+    def forward(self, x):
+        named = {"scale": 0.5} if "scale" in scaled_dot_product_attention.__doc__ else {}
+        compiled = torch.compile(scaled_dot_product_attention, backend="eager", fullgraph=True)
+        return compiled(x, x, x, **named)
+
+
+def test_a_forward_may_inspect_and_compile_the_function():
+    x = torch.randn(1, 2, 5, 8)
+    expected = scaled_dot_product_attention(x, x, x, scale=0.5)
+    assert torch.equal(accelerated(ByCompiler())(x), expected)
+
+
 def test_multihead_attention_is_served():
     plain, x = nn.MultiheadAttention(16, 2).eval(), torch.randn(5, 3, 16)
     module, padding = accelerated(copy.deepcopy(plain)), torch.arange(5) > torch.arange(3)[:, None]

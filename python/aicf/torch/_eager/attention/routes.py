@@ -13,6 +13,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
 from aicf.torch._eager.attention import formula, serving, weights
 from aicf.torch._eager.bytecode import instructions_of
@@ -145,12 +146,16 @@ class Router:
         enable_gqa: bool = False,
     ) -> Any:
         call = query, key, value, attn_mask, dropout_p, is_causal
+        if is_dynamo_compiling():  # a forward has handed this on to `torch.compile`
+            return self.decline(*call, scale=scale, enable_gqa=enable_gqa)
         result = serving.sdpa(*call, scale, enable_gqa, self.layer)
         if type(result) is not Declined:
             self.counts.served += 1
             return result
         self.counts.declined[result.reason] += 1
         return self.decline(*call, scale=scale, enable_gqa=enable_gqa)
+
+    sdpa.__doc__ = SDPA.__doc__  # where some models look up which arguments it takes
 
     def decline(self, *call: Any, **named: Any) -> Any:
         return SDPA(*call, **named)
