@@ -231,6 +231,17 @@ def test_a_forward_may_inspect_and_compile_the_function():
     assert torch.equal(accelerated(ByCompiler())(x), expected)
 
 
+class WithClosure(nn.Module):
+    def forward(self, x):
+        x = functional.scaled_dot_product_attention(x, x, x)
+        return torch.cond(x.isfinite().all(), lambda x: torch.sin(x), lambda x: -x, (x,))
+
+
+def test_a_forward_may_give_dynamo_a_closure():
+    x = torch.randn(1, 2, 5, 8)
+    torch.testing.assert_close(accelerated(WithClosure())(x), attend(x).sin())
+
+
 def test_multihead_attention_is_served():
     plain, x = nn.MultiheadAttention(16, 2).eval(), torch.randn(5, 3, 16)
     module, padding = accelerated(copy.deepcopy(plain)), torch.arange(5) > torch.arange(3)[:, None]
