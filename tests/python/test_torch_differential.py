@@ -354,3 +354,17 @@ def test_the_compile_pass_changes_no_result(determinism, configure):
         with aicf.record() as problems:
             assert_agree(rng, [torch.compile(model, backend=backend), model])
         assert problems
+
+
+class RotatingWithClosure(nn.Module):
+    def forward(self, q, angles):
+        q, _ = rotate(q, q, angles.cos(), angles.sin())
+        return torch.cond(q.isfinite().all(), lambda x: torch.sin(x), lambda x: -x, (q,))
+
+
+def test_a_forward_with_a_rotary_embedding_may_give_dynamo_a_closure():
+    module, inputs = RotatingWithClosure(), (torch.randn(1, 2, 5, 8), torch.randn(1, 5, 8))
+    expected = module(*inputs)
+    torch.compiler.reset()
+    aicf.torch.accelerate(module)
+    torch.testing.assert_close(module(*inputs), expected)

@@ -18,6 +18,7 @@ from aicf.torch._fusion.terms import FLOATS, Graph, Term
 
 # With these, code could tell that its globals are not its module's own dict.
 USES_GLOBALS = {"STORE_GLOBAL", "DELETE_GLOBAL", "globals", "eval", "exec"}
+COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 
 @dataclass
@@ -85,7 +86,7 @@ def survey_forward(module: nn.Module, function: FunctionType) -> Survey:
 
 def rotations_of(function: FunctionType, known: dict[int, bool]) -> list[str]:
     """The globals that a function calls and that are rotary embeddings. `known` is by their ids."""
-    if needs_own_globals(function.__code__):
+    if needs_own_globals(function):
         return []
     steps = instructions_of(function.__code__)
     names = [step.argval for step in steps if step.opname == "LOAD_GLOBAL"]
@@ -96,7 +97,18 @@ def rotations_of(function: FunctionType, known: dict[int, bool]) -> list[str]:
     return [name for name, value in values.items() if known.get(id(value))]
 
 
-def needs_own_globals(code: CodeType) -> bool:
-    words = {*code.co_names, *(step.opname for step in instructions_of(code))}
-    nested = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return bool(words & USES_GLOBALS) or any(map(needs_own_globals, nested))
+def needs_own_globals(function: FunctionType) -> bool:
+    """Dynamo finds no global among stand-ins, and `flex_attention` and `cond` give it closures."""
+
+    def needs(code: CodeType, is_closure: bool) -> bool:
+        steps = instructions_of(code)
+        if {*code.co_names, *(step.opname for step in steps)} & USES_GLOBALS:
+            return True
+        loaded = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+        return bool(is_closure and loaded & function.__globals__.keys()) or any(
+            needs(inner, is_closure or inner.co_name not in COMPREHENSIONS)
+            for inner in code.co_consts
+            if isinstance(inner, CodeType)
+        )
+
+    return needs(function.__code__, False)

@@ -9,7 +9,7 @@ Only the accelerated module sees the stand-ins. No library and no configuration 
 
 import functools
 import itertools
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
@@ -23,7 +23,6 @@ from aicf.torch._eager.survey import needs_own_globals
 
 SDPA = torch._C._nn.scaled_dot_product_attention
 MOST_DEPTH = 2  # of functions between a forward and PyTorch's
-COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 
 def is_table(value: Any) -> bool:
@@ -42,19 +41,7 @@ def routes_of(function: FunctionType, depth: int = MOST_DEPTH) -> set[tuple[str,
         goes_on = depth and type(value) is FunctionType and value is not function
         if value is SDPA or is_table(value) or (goes_on and routes_of(value, depth - 1)):
             routes.add(path[:count])
-    if not routes or needs_own_globals(function.__code__):
-        return set()
-    # Dynamo finds no global among stand-ins, and `flex_attention` and `cond` give it closures.
-    return set() if read_by_closures(function.__code__) & function.__globals__.keys() else routes
-
-
-def read_by_closures(code: CodeType, is_closure: bool = False) -> set[str]:
-    """The globals of the functions that the code defines."""
-    names = {path[0] for path in paths_in(code) if is_closure}
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            names |= read_by_closures(inner, is_closure or inner.co_name not in COMPREHENSIONS)
-    return names
+    return set() if routes and needs_own_globals(function) else routes
 
 
 @functools.lru_cache(maxsize=1024)
