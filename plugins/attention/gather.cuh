@@ -9,7 +9,7 @@
 
 namespace aicf::attention {
 
-/// Which tensors have aligned tokens. The others move an element at a time.
+/// Which tensors have aligned tokens. The others move a word or an element at a time.
 struct Alignment {
   Alignment(const sdk::Call& call, const Tiling& tiling)
       : q(has_aligned_tokens(call.input(AICF_ATTENTION_Q))),
@@ -17,10 +17,14 @@ struct Alignment {
               has_aligned_tokens(call.input(AICF_ATTENTION_V))),
         out(has_aligned_tokens(call.output())),
         runs(cache &&
-             (call.optional_input(AICF_ATTENTION_PAGE_TABLE) == nullptr || tiling.key_align > 1)) {}
+             (call.optional_input(AICF_ATTENTION_PAGE_TABLE) == nullptr || tiling.key_align > 1)),
+        words(has_aligned_tokens(call.input(AICF_ATTENTION_Q), 4) &&
+              has_aligned_tokens(call.input(AICF_ATTENTION_K), 4) &&
+              has_aligned_tokens(call.input(AICF_ATTENTION_V), 4)) {}
 
   bool q, cache, out;
-  bool runs;  // no run of a tile crosses a page
+  bool runs;   // no run of a tile crosses a page
+  bool words;  // all inputs are aligned to 4 bytes at least
 };
 
 template <class T>
@@ -89,8 +93,8 @@ class Gather {
   }
 
   template <class Tile>
-  static AICF_DEVICE void copy(Tile& target, const T* line, int length, int64_t stride,
-                               bool is_aligned) {
+  AICF_DEVICE void copy(Tile& target, const T* line, int length, int64_t stride,
+                        bool is_aligned) const {
     if (is_aligned) return tile::gather_async<kThreads>(target, line, length);
     constexpr int kLines = Tile::kRows / 4;
     constexpr int kEach = Tile::kColumns / tile::kWarpSize;
@@ -99,6 +103,16 @@ class Gather {
     for (int owner = 0; owner < kLines; ++owner) {
       const auto* source =
           reinterpret_cast<const T*>(__shfl_sync(~0U, reinterpret_cast<uint64_t>(line), owner));
+      const int row = threadIdx.x / tile::kWarpSize * kLines + owner;
+      if (Tile::kColumns <= 128 && aligned_.words) {  // wider tiles have no registers to spare
+#pragma unroll
+        for (int column = 0; column < Tile::kColumns; column += 2 * tile::kWarpSize) {
+          const int own = column + 2 * lane;
+          tile::copy_piece_async<4>(&target(row, own), source + own,
+                                    source != nullptr && own < length);
+        }
+        continue;
+      }
       T elements[kEach];
 #pragma unroll
       for (int i = 0; i < kEach; ++i) {
@@ -107,8 +121,7 @@ class Gather {
       }
 #pragma unroll
       for (int i = 0; i < kEach; ++i) {
-        target(threadIdx.x / tile::kWarpSize * kLines + owner, lane + i * tile::kWarpSize) =
-            elements[i];
+        target(row, lane + i * tile::kWarpSize) = elements[i];
       }
     }
   }

@@ -9,10 +9,12 @@ namespace aicf::attention {
 /// Positions and counts of jobs are 32-bit, with room for sums of two.
 constexpr int64_t kMostTokens = int64_t{1} << 30;
 
-bool has_aligned_tokens(const TensorDesc& tensor) {
+bool has_aligned_tokens(const TensorDesc& tensor, uint32_t bytes) {
   const sdk::Heads heads = sdk::Heads::of(&tensor);
-  return tensor.alignment >= 16 && heads.element_stride == 1 &&
-         (tensor.shape[3] | heads.batch_stride | heads.head_stride | heads.token_stride) % 8 == 0;
+  return tensor.alignment >= bytes && heads.element_stride == 1 &&
+         (tensor.shape[3] | heads.batch_stride | heads.head_stride | heads.token_stride) %
+                 (bytes / 2) ==
+             0;
 }
 
 std::string common_obstacle(const sdk::Call& call) {

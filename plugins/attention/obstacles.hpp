@@ -6,8 +6,8 @@
 
 namespace aicf::attention {
 
-/// Whether each token of a tensor can move in whole pieces of 16 bytes.
-bool has_aligned_tokens(const TensorDesc& tensor);
+/// Whether each token of a tensor can move in whole, aligned pieces of so many bytes.
+bool has_aligned_tokens(const TensorDesc& tensor, uint32_t bytes = 16);
 
 /// Why no kernel of this plugin takes the call, or "".
 std::string common_obstacle(const sdk::Call& call);

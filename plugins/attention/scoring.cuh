@@ -133,6 +133,11 @@ class Scoring {
       const Element* first = static_cast<const Element*>(mask.data) +
                              mask.offset(job.batch, row.head, row.query) +
                              int64_t{lane_key} * stride;
+      if constexpr (kIsDense) {
+        const int ahead =
+            Scores::kColumns + tile::first_column_of_lane() * (Scores::kColumns / 8 - 1);
+        if (ahead < left) asm volatile("prefetch.global.L1 [%0];" ::"l"(first + ahead));
+      }
       tile::for_each_in_rows(scores, [&](float& score, int slot, int distance) {
         if (slot != chosen) return;
         if constexpr (kIsDense) {

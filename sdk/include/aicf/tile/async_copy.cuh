@@ -119,13 +119,36 @@ AICF_DEVICE void copy_run_async(Tile& tile, const typename Tile::Element* start,
   }
 }
 
+/// One thread starts loading 4 or 16 aligned bytes, or zeros. The source of zeros may be anything.
+template <int Bytes>
+AICF_DEVICE void copy_piece_async(void* target, const void* source, bool is_live) {
+  static_assert(Bytes == 4 || Bytes == 16, "a piece has 4 or 16 bytes");
+#define AICF_COPY_PIECE(level, bytes)                                                           \
+  asm volatile("{ .reg .pred zeros; setp.eq.u32 zeros, %2, 0; cp.async." #level                 \
+               ".shared.global [%0], [%1], " #bytes ", zeros; }" ::"r"(shared_address(target)), \
+               "l"(source), "r"(uint32_t{is_live})                                              \
+               : "memory")
+  if constexpr (Bytes == 4) {
+    AICF_COPY_PIECE(ca, 4);
+  } else {
+    AICF_COPY_PIECE(cg, 16);
+  }
+#undef AICF_COPY_PIECE
+}
+
 /// Closes a group of copies, which may be empty.
 AICF_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
-/// Waits until the whole block's copies have landed, but for the newest `StillRunning` groups.
+/// Waits until this thread's copies have landed, but for the newest `StillRunning` groups.
+template <int StillRunning>
+AICF_DEVICE void wait_for_own_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(StillRunning) : "memory");
+}
+
+/// The same for the whole block's copies.
 template <int StillRunning>
 AICF_DEVICE void wait_for_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(StillRunning) : "memory");
+  wait_for_own_copies<StillRunning>();
   __syncthreads();
 }
 

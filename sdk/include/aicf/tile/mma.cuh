@@ -40,6 +40,25 @@ AICF_DEVICE Fragment load(const Tile& tile, Coordinate corner, Coordinate step) 
   return fragment;
 }
 
+/// Four quarters whose lines of 16 bytes lie anywhere. Lane 8q + i names line i of quarter q.
+AICF_DEVICE Fragment load_lines(const void* line) {
+  Fragment fragment;
+  auto& [q0, q1, q2, q3] = fragment.quarters;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(q0), "=r"(q1), "=r"(q2), "=r"(q3)
+               : "r"(shared_address(line)));
+  return fragment;
+}
+
+/// The other way, on sm_90, with each quarter's columns becoming the lines.
+AICF_DEVICE void store_transposed(void* line, const Fragment& fragment) {
+  const auto& [q0, q1, q2, q3] = fragment.quarters;
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                   shared_address(line)),
+               "r"(q0), "r"(q1), "r"(q2), "r"(q3)
+               : "memory");
+}
+
 /// d (16 × 8) += a × the two quarters at `b`. The last argument only names the element type.
 AICF_DEVICE void add_product(float* d, const uint32_t* a, const uint32_t* b, const __half*) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
