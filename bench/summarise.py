@@ -31,7 +31,12 @@ class Row:
 def read_row(file: Path) -> Row:
     result = json.loads(file.read_text(encoding="utf-8"))
     cases = result["cases"]
-    fastest = [min(case["time_us"], case["baseline_time_us"]) for case in cases]
+    fastest = [
+        case["time_us"]
+        if case["baseline"] == "bandwidth"  # a sweep is nothing that dispatch could choose
+        else min(case["time_us"], case["baseline_time_us"])
+        for case in cases
+    ]
     return Row(
         name=file.stem.removeprefix("gemm_"),
         device=result["device"],
