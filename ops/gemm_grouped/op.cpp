@@ -1,4 +1,5 @@
 // gemm_grouped: each run of rows times the weight of its own expert.
+#include <aicf/sdk/quantized_op.hpp>
 #include <aicf/sdk/readers.hpp>
 
 #include "ops/builtin.hpp"
@@ -83,8 +84,7 @@ struct GemmGrouped {
   /// For timing, the rows are spread evenly. Otherwise some experts are empty, one may take all,
   /// and some rows may be left over.
   void fill(const Call& call, uint32_t input, uint64_t seed) const {
-    if (input == AICF_GEMM_GROUPED_ZEROS)
-      return gemm_quantized::fill_zeros(call.input(input), seed);
+    if (input == AICF_GEMM_GROUPED_ZEROS) return sdk::fill_zeros(call.input(input), seed);
     sdk::Random random(seed);
     const int64_t experts = experts_of(call);
     const int64_t rows = std::min<int64_t>(rows_of(call), INT32_MAX);
@@ -150,7 +150,7 @@ void add_ops(OpList& ops) {
       {.name = "gemm_grouped",
        .description = "activation(a @ weight[i].T + bias[i]) on the rows of each expert i",
        .signature = kSignature,
-       .formats = {gemm_quantized::tiled_format(AICF_GEMM_GROUPED_WEIGHT)},
+       .formats = {sdk::tiled_format(AICF_GEMM_GROUPED_WEIGHT)},
        .samples = {
            "bf16:70x64 bf16:4x48x64 i32:4",
            "f16:9x128 f16:16x24x128 i32:16 bias=f16:16x24 activation=silu",

@@ -1,4 +1,5 @@
 // gemm_quantized: a linear layer whose weights have 4 or 8 bits, with a scale for each group.
+#include <aicf/sdk/quantized_op.hpp>
 #include <aicf/sdk/readers.hpp>
 
 #include "ops/builtin.hpp"
@@ -48,7 +49,7 @@ struct GemmQuantized {
   }
 
   void fill(const sdk::Call& call, uint32_t input, uint64_t seed) const {
-    fill_zeros(call.input(input), seed);
+    sdk::fill_zeros(call.input(input), seed);
   }
 };
 
@@ -60,7 +61,7 @@ void add_ops(OpList& ops) {
       {.name = "gemm_quantized",
        .description = "activation(a @ ((weight - zeros) * scales).T + c + bias), by groups along k",
        .signature = kSignature,
-       .formats = {tiled_format(AICF_GEMM_QUANTIZED_WEIGHT)},
+       .formats = {sdk::tiled_format(AICF_GEMM_QUANTIZED_WEIGHT)},
        .samples = {
            // Four bits: each dtype, short last groups, and groups up to a whole row.
            "bf16:16x256 u4:48x256 bf16:48x2",

@@ -1,6 +1,5 @@
 #include "ops/gemm_quantized/product.hpp"
 
-#include <aicf/sdk/quantized.hpp>
 #include <aicf/sdk/readers.hpp>
 
 namespace aicf::ops::gemm_quantized {
@@ -18,30 +17,6 @@ std::vector<double> row_of(const TensorDesc& tensor, int64_t expert, int64_t row
 double rounded(AicfDtype half, double value) {
   return half == AICF_F16 ? static_cast<double>(sdk::Float16(value))
                           : static_cast<double>(sdk::BFloat16(value));
-}
-
-/// Calls `visit` with each weight's offset in a strided tensor, and in the tiles.
-template <class Visit>
-void for_each_weight(const TensorDesc& strided, const Visit& visit) {
-  const sdk::U4Tiles tiles(sdk::broadcast_length(strided, 2), sdk::broadcast_length(strided, 1));
-  for (int64_t expert = 0; expert < sdk::broadcast_length(strided, 3); ++expert) {
-    for (int64_t row = 0; row < sdk::broadcast_length(strided, 2); ++row) {
-      const int64_t first =
-          expert * sdk::broadcast_stride(strided, 3) + row * sdk::broadcast_stride(strided, 2);
-      const int64_t stride = sdk::broadcast_stride(strided, 1);
-      for (int64_t column = 0, end = sdk::broadcast_length(strided, 1); column < end; ++column) {
-        visit(first + column * stride, tiles.offset(expert, row, column));
-      }
-    }
-  }
-}
-
-uint64_t tiled_size(const TensorDesc& weight) noexcept {
-  if (weight.dtype != AICF_U4 || weight.ndim < 2 || weight.ndim > 3) return 0;
-  const auto experts = static_cast<uint64_t>(sdk::broadcast_length(weight, 3));
-  if (sdk::element_count(weight) >= int64_t{1} << 48) return 0;
-  return experts *
-         sdk::U4Tiles(sdk::broadcast_length(weight, 2), sdk::broadcast_length(weight, 1)).bytes();
 }
 
 }  // namespace
@@ -141,31 +116,6 @@ sdk::Expected Product::at(int64_t row, int64_t expert, int64_t column,
                                roundings);
   }
   return result;
-}
-
-void fill_zeros(const TensorDesc& zeros, uint64_t seed) {
-  sdk::Random random(seed);
-  for (int64_t i = sdk::element_count(zeros); i-- > 0;) sdk::store(zeros, i, random.below(16));
-}
-
-sdk::FormatInfo tiled_format(uint32_t weight) {
-  return {.id = sdk::U4Tiles::kFormat,
-          .name = "u4_tiles",
-          .input = weight,
-          .size = tiled_size,
-          .pack =
-              [](const TensorDesc& strided, void* packed) noexcept {
-                std::memset(packed, 0, tiled_size(strided));
-                for_each_weight(strided, [&](int64_t from, int64_t to) {
-                  base::store_nibble(packed, to, base::load_nibble(strided.data, from));
-                });
-              },
-          .unpack =
-              [](const TensorDesc& strided, const void* packed) noexcept {
-                for_each_weight(strided, [&](int64_t to, int64_t from) {
-                  base::store_nibble(strided.data, to, base::load_nibble(packed, from));
-                });
-              }};
 }
 
 }  // namespace aicf::ops::gemm_quantized

@@ -47,10 +47,4 @@ class Product {
   gemm::LineCache<Line> weights_;
 };
 
-/// Test data for `zeros`.
-void fill_zeros(const TensorDesc& zeros, uint64_t seed);
-
-/// sdk::U4Tiles, for the input `weight`.
-sdk::FormatInfo tiled_format(uint32_t weight);
-
 }  // namespace aicf::ops::gemm_quantized
