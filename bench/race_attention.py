@@ -1,17 +1,17 @@
 #!/usr/bin/env python3
 """Races aicf.attention, untuned, against cuDNN, PyTorch's flash backend and FlashInfer.
 
-All sides run in this process on the same inputs, as CUDA graphs in shuffled rounds, with inputs that
-rotate through several times the L2 cache. Each result is compared with the peer's first.
+All sides run in this process on the same inputs, as CUDA graphs in shuffled rounds, with inputs
+that rotate through several times the L2 cache. Each result is compared with the peer's first.
 """
 
 import argparse
-import random
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
+from graph_race import calls_in_graph, capture, copies_past_cache, race
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
@@ -19,8 +19,6 @@ from torch.nn.functional import scaled_dot_product_attention
 import aicf
 
 PAGE = 16
-ROUNDS = 9
-SECONDS_IN_GRAPH = 2e-3
 
 Inputs = tuple[Tensor, Tensor, Tensor]
 Side = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -99,10 +97,9 @@ def make_inputs(case: Case, paged: bool = False) -> list[Inputs]:
             return noise(case.batch, case.kv_heads, case.keys, case.size)
         return noise(case.batch, case.keys, case.kv_heads, case.size).transpose(1, 2)
 
-    l2_bytes = torch.cuda.get_device_properties().L2_cache_size
     return [
         (noise(case.batch, case.queries, case.heads, case.size).transpose(1, 2), cache(), cache())
-        for _ in range(-(-4 * l2_bytes // case.cache_bytes()))
+        for _ in range(copies_past_cache(case.cache_bytes()))
     ]
 
 
@@ -133,42 +130,12 @@ def flashinfer_paged(case: Case, table: Tensor) -> Side:
     return side
 
 
-def capture(side: Side, inputs: list[Inputs], calls: int) -> torch.cuda.CUDAGraph:
-    graph = torch.cuda.CUDAGraph()
-    graph.capture_begin()
-    for call in range(calls):
-        side(*inputs[call % len(inputs)])
-    graph.capture_end()
-    return graph
-
-
-def race(graphs: list[torch.cuda.CUDAGraph], calls: int) -> list[float]:
-    """Each graph's median microseconds a call."""
-    events: list[list[tuple[torch.cuda.Event, torch.cuda.Event]]] = [[] for _ in graphs]
-    for graph in graphs:
-        graph.replay()
-    for _ in range(ROUNDS):
-        for index in random.sample(range(len(graphs)), len(graphs)):
-            start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-            start.record()
-            graphs[index].replay()
-            end.record()
-            events[index].append((start, end))
-    torch.cuda.synchronize()
-    return [statistics.median(a.elapsed_time(b) for a, b in own) * 1e3 / calls for own in events]
-
-
-def calls_in_graph(case: Case, inputs: list[Inputs]) -> int:
-    seconds = max(case.flops() / 6e14, case.cache_bytes() / 3e12, 1e-5)
-    return len(inputs) * max(1, round(SECONDS_IN_GRAPH / seconds / len(inputs)))
-
-
 def compare(case: Case, inputs: list[Inputs], ours: Side, peer: Side) -> float:
     expected = peer(*inputs[0]).float()
     error = (ours(*inputs[0]).float() - expected).norm() / expected.norm()
     if not error < 1e-2:
         raise SystemExit(f"race_attention: {case} differs from the peer by {error:.3g}")
-    calls = calls_in_graph(case, inputs)
+    calls = calls_in_graph(len(inputs), case.flops(), case.cache_bytes())
     own, other = race([capture(side, inputs, calls) for side in (ours, peer)], calls)
     rate = (
         f"{case.cache_bytes() / own / 1e6:5.2f} TB/s"
