@@ -130,8 +130,11 @@ def torch_function(op: OpDescription) -> str:
     pieces = textwrap.wrap(
         torch_schema(op), WIDTH - 7, drop_whitespace=False, break_on_hyphens=False
     )
-    text = bracketed("@operator(", [f'"{op.name}"', "\n".join(f'"{x}"' for x in pieces)], ")")
-    listed = parameters(op, ["Tensor"] * len(op.inputs), TORCH_TYPES)
+    text = f'@also_packed("{op.name}")\n' if op.formats else ""
+    text += bracketed("@operator(", [f'"{op.name}"', "\n".join(f'"{x}"' for x in pieces)], ")")
+    packed = {each.input for each in op.formats}
+    kinds = ["Tensor | Packed" if x.name in packed else "Tensor" for x in op.inputs]
+    listed = parameters(op, kinds, TORCH_TYPES)
     listed += [OPTIONS[option] for option in options_of(op)]
     text += bracketed(f"def {function_name(op)}(", listed, f") -> {returned(op, 'Tensor')}:")
     return text + docstring(op) + call_of_run(op, [])
@@ -167,8 +170,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from aicf._arrays import Packed
 from aicf._native import run
 from aicf.torch._library import operator
+from aicf.torch._run import also_packed
 
 # mypy: disable-error-code="no-any-return"
 '''

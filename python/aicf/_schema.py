@@ -49,8 +49,8 @@ def inputs_without_default(op: OpDescription) -> tuple[Operand, ...]:
     return op.inputs[: max(needed, default=-1) + 1]
 
 
-def torch_schema(op: OpDescription) -> str:
-    """As torch.library reads it, without the name."""
+def torch_schema(op: OpDescription, extra: tuple[str, ...] = ()) -> str:
+    """As torch.library reads it, without the name. `extra` are further keywords."""
 
     def of_input(index: int, operand: Operand) -> str:
         kind = f"Tensor(a{index}!)" if operand.role == "inout" else "Tensor"
@@ -64,7 +64,7 @@ def torch_schema(op: OpDescription) -> str:
 
     by_position = positional_attributes(op)
     by_keyword = [*map(of_attribute, op.attributes[len(by_position) :])]
-    by_keyword += [OPTIONS[option] for option in options_of(op)]
+    by_keyword += [*(OPTIONS[option] for option in options_of(op)), *extra]
     parameters = [of_input(*each) for each in enumerate(op.inputs)]
     parameters += [*map(of_attribute, by_position), *(["*", *by_keyword] if by_keyword else [])]
     results = ", ".join(["Tensor"] * len(op.outputs))

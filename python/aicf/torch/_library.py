@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from aicf._arrays import LONG_NAMES
 from aicf._description import describe
 from aicf._schema import OPTIONS, parameter_name
+from aicf.torch import _packed
 from aicf.torch._references import BUILT_IN
 from aicf.torch._shapes import Answers, output_types
 
@@ -31,7 +32,8 @@ def register(
 
     def fake(*inputs: Any, **named: Any) -> Any:
         described = describe(op)
-        given = dict(zip(names, inputs, strict=False)) | named
+        arguments = dict(zip(names, inputs, strict=False)) | named
+        given = _packed.joined(arguments)
         tensors, attributes = (
             {
                 x.name: value
@@ -44,9 +46,9 @@ def register(
         if not placed:
             raise TypeError(f"{op}: no tensor says where it runs")
         types = output_types(described, tensors, attributes, {} if answers is None else answers)
+        home = arguments[parameter_name(placed[0])]
         outputs = tuple(
-            tensors[placed[0]].new_empty(shape, dtype=getattr(torch, LONG_NAMES[dtype]))
-            for dtype, shape in types
+            home.new_empty(shape, dtype=getattr(torch, LONG_NAMES[dtype])) for dtype, shape in types
         )
         return outputs[0] if len(outputs) == 1 else outputs or None
 

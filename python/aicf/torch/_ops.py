@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from aicf._arrays import Packed
 from aicf._native import run
 from aicf.torch._library import operator
+from aicf.torch._run import also_packed
 
 # mypy: disable-error-code="no-any-return"
 
@@ -159,6 +161,7 @@ def gemm(
     )
 
 
+@also_packed("gemm_grouped")
 @operator(
     "gemm_grouped",
     "(Tensor a, Tensor weight, Tensor ends, Tensor? scales=None, Tensor? zeros=None, Tensor? "
@@ -168,7 +171,7 @@ def gemm(
 )
 def gemm_grouped(
     a: Tensor,
-    weight: Tensor,
+    weight: Tensor | Packed,
     ends: Tensor,
     scales: Tensor | None = None,
     zeros: Tensor | None = None,
@@ -201,6 +204,7 @@ def gemm_grouped(
     )
 
 
+@also_packed("gemm_quantized")
 @operator(
     "gemm_quantized",
     "(Tensor a, Tensor weight, Tensor scales, Tensor? zeros=None, Tensor? a_scales=None, Tensor? "
@@ -209,7 +213,7 @@ def gemm_grouped(
 )
 def gemm_quantized(
     a: Tensor,
-    weight: Tensor,
+    weight: Tensor | Packed,
     scales: Tensor,
     zeros: Tensor | None = None,
     a_scales: Tensor | None = None,
