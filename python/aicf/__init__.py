@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from aicf import _transformers
 from aicf._arrays import Packed
 from aicf._command import CheckReport, check, prefix
 from aicf._context import Variant, configure, free_unused, reload, variants
@@ -94,6 +95,8 @@ __all__ += [
     "variants",
     "write_workload",
 ]
+
+_transformers.install()
 
 if not _typing.TYPE_CHECKING:  # where it would make every misspelt name valid
 

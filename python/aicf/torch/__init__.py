@@ -5,6 +5,7 @@ from aicf.torch import _gradients  # noqa: F401  (registers them)
 from aicf.torch._distributed import tune
 from aicf.torch._eager.accelerate import accelerate, restore
 from aicf.torch._eager.reports import Calls, Report, Usage, usage
+from aicf.torch._quantized.quantize import quantize
 from aicf.torch._run import run
 
 # isort: split
@@ -48,4 +49,4 @@ __all__ = [
 ]
 # The rest is written by hand.
 
-__all__ += ["Calls", "Report", "Usage", "accelerate", "restore", "run", "tune", "usage"]
+__all__ += ["Calls", "Report", "Usage", "accelerate", "quantize", "restore", "run", "tune", "usage"]

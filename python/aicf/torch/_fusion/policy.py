@@ -11,7 +11,9 @@ from dataclasses import dataclass
 import torch
 
 from aicf import _native
+from aicf._arrays import dtype_name
 from aicf._context import DETERMINISM
+from aicf._tuning import explain
 from aicf.torch._fusion.patterns import Fusion
 
 # On the CPU, PyTorch's kernels are as fast as ours or faster, and two pools of threads would fight
@@ -21,6 +23,7 @@ CPU_PACKING_ROWS = 16
 CPU_ELEMENTS = 1 << 10  # where PyTorch has one kernel, and of a GEMM's activation
 CPU_FORMULA_ELEMENTS = 1 << 15  # where it takes many steps
 CPU_ATTENTION_PRODUCTS = 1 << 15  # where PyTorch has one kernel in f32; else CPU_PRODUCTS
+CPU_GROUPED_PRODUCTS = 1 << 22  # of a product of experts, around which PyTorch takes many steps
 
 LARGEST_HEAD = 256  # of the GPU's attention kernels, whose rows are multiples of 16 bytes
 FEW_QUERIES = 8  # up to which attention is bound by reading the keys
@@ -34,6 +37,11 @@ class Offer:
     is_batch_invariant: bool
     plugins: frozenset[tuple[str, str, str]]  # an op, a kind of device, and a plugin's name
     foreign: frozenset[tuple[str, str]]  # an op and a kind of device
+
+    @functools.cached_property
+    def ops(self) -> frozenset[tuple[str, str]]:
+        """Each with a kind of device on which it has a variant."""
+        return frozenset((op, device) for op, device, _ in self.plugins)
 
     def insists(self, fusion: Fusion, device: str) -> bool:
         """Whether the user has asked for something that only aicf gives."""
@@ -127,3 +135,28 @@ def offer_at(_revision: int) -> Offer:
 
 def offer() -> Offer:
     return offer_at(_native.revision())
+
+
+def takes_grouped(weight: torch.Tensor, rows: int) -> bool:
+    """Whether so many rows are worth multiplying by a stack of matrices [experts, n, k]."""
+    now, gpu = offer(), weight.device.index if weight.is_cuda else None
+    if now.is_batch_invariant or ("gemm_grouped", "cpu" if gpu is None else "cuda") in now.foreign:
+        return True
+    experts, n, k = weight.shape
+    if gpu is None:
+        has_kernel = ("gemm_grouped", "cpu", "cpu") in now.plugins
+        return has_kernel and rows * n * k <= CPU_GROUPED_PRODUCTS
+    stack = f"{experts}x{n}x{k}" if weight.stride(2) == 1 else f"{experts}x{k}x{n}.T"
+    return has_fast_grouped(gpu, dtype_name(weight.dtype), k, stack, experts, _native.revision())
+
+
+@functools.lru_cache(maxsize=256)
+def has_fast_grouped(
+    gpu: int, dtype: str, k: int, stack: str, experts: int, _revision: int
+) -> bool:
+    problem = f"gemm_grouped {dtype}:64x{k} {dtype}:{stack} i32:{experts}"
+    try:
+        variant = explain(problem, device=f"cuda:{gpu}").variant
+    except (ValueError, RuntimeError):
+        return False
+    return variant is not None and not variant.startswith("naive/")

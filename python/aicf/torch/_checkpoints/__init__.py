@@ -1,0 +1,1 @@
+"""Quantised checkpoints, as Transformers loads and saves them."""

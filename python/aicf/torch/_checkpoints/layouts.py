@@ -1,0 +1,193 @@
+"""How each format lays out the tensors of a matrix [n, k]. Nibbles fill an i32 from below."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from aicf.torch._quantized.matrix import FP8, Matrix
+
+Tensors = dict[str, Tensor]
+FLOATS = (torch.float16, torch.bfloat16, torch.float32)
+WORDS = (torch.int32,)
+INDICES = (torch.int32, torch.int64)
+
+
+class Slot(NamedTuple):
+    dtypes: tuple[torch.dtype, ...]
+    shape: tuple[int, ...]
+    is_optional: bool = False
+
+
+def nibbles_of(words: Tensor, count: int) -> Tensor:
+    """The first `count` of each row."""
+    pairs = words.contiguous().flatten().view(torch.uint8).view(len(words), -1)
+    nibbles = pairs.new_empty((*pairs.shape, 2))
+    torch.bitwise_and(pairs, 15, out=nibbles[..., 0])
+    torch.bitwise_right_shift(pairs, 4, out=nibbles[..., 1])
+    return nibbles.flatten(1)[:, :count]
+
+
+def words_of(nibbles: Tensor) -> Tensor:
+    padded = functional.pad(nibbles, (0, -nibbles.shape[1] % 8))
+    pairs = (padded[:, ::2] | padded[:, 1::2] << 4).contiguous()
+    return pairs.flatten().view(torch.int32).view(len(pairs), -1)
+
+
+def groups_of_inputs(matrix: Matrix) -> Tensor:
+    """What the formats call g_idx."""
+    columns = torch.arange(matrix.codes.shape[1], dtype=torch.int32, device=matrix.codes.device)
+    return matrix.in_input_order(columns // matrix.group)
+
+
+def sorted_by_group(matrix: Matrix, g_idx: Tensor | None) -> Matrix:
+    """With the columns of each group side by side."""
+    natural = groups_of_inputs(matrix)
+    if g_idx is None or (g_idx == natural).all():
+        return matrix
+    groups, order = g_idx.sort(stable=True)
+    if (groups != natural).any():
+        raise NotImplementedError(f"its g_idx does not give each group {matrix.group} columns")
+    return replace(matrix, codes=matrix.codes.index_select(1, order), order=order)
+
+
+@dataclass(frozen=True)
+class Layout:
+    group: int | None  # None for a whole row
+
+    def group_of(self, k: int) -> int:
+        return self.group or k
+
+    def groups(self, k: int) -> int:
+        return math.ceil(k / self.group_of(k))
+
+    def slots(self, n: int, k: int) -> dict[str, Slot]:
+        raise NotImplementedError
+
+    def read(self, tensors: Tensors, n: int, k: int) -> Matrix:
+        raise NotImplementedError
+
+    def write(self, matrix: Matrix) -> Tensors:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Gptq(Layout):
+    # What the stored zeros are less by: nothing in version 2, and one in version 1. GPTQModel
+    # subtracts from the whole word, so that a zero of 0 borrows from its neighbour.
+    offset: int = 1
+    borrows: bool = False
+
+    def slots(self, n: int, k: int) -> dict[str, Slot]:
+        return {
+            "qweight": Slot(WORDS, (math.ceil(k / 8), n)),
+            "qzeros": Slot(WORDS, (self.groups(k), math.ceil(n / 8))),
+            "scales": Slot(FLOATS, (self.groups(k), n)),
+            "g_idx": Slot(INDICES, (k,), is_optional=True),
+        }
+
+    def shifted(self, words: Tensor, by: int) -> Tensor:
+        if self.borrows:
+            return (words.long() + by * 0x11111111).int()
+        return words_of((nibbles_of(words, 8 * words.shape[1]) + by % 16) & 15)
+
+    def read(self, tensors: Tensors, n: int, k: int) -> Matrix:
+        codes = nibbles_of(tensors["qweight"].T, k)
+        zeros = nibbles_of(self.shifted(tensors["qzeros"], self.offset), n)
+        matrix = Matrix(codes, tensors["scales"].T, zeros.T, self.group_of(k))
+        return sorted_by_group(matrix, tensors.get("g_idx"))
+
+    def write(self, matrix: Matrix) -> Tensors:
+        return {
+            "qweight": words_of(matrix.in_input_order(matrix.codes)).T,
+            "qzeros": self.shifted(words_of(matrix.all_zeros().T), -self.offset),
+            "scales": matrix.scales.T,
+            "g_idx": groups_of_inputs(matrix),
+        }
+
+
+@dataclass(frozen=True)
+class Awq(Layout):
+    """A word holds rows 0, 2, 4, 6, 1, 3, 5 and 7."""
+
+    def slots(self, n: int, k: int) -> dict[str, Slot]:
+        return {
+            "qweight": Slot(WORDS, (k, math.ceil(n / 8))),
+            "qzeros": Slot(WORDS, (self.groups(k), math.ceil(n / 8))),
+            "scales": Slot(FLOATS, (self.groups(k), n)),
+        }
+
+    def read(self, tensors: Tensors, n: int, k: int) -> Matrix:
+        def rows(words: Tensor) -> Tensor:
+            nibbles = nibbles_of(words, 8 * words.shape[1])
+            return nibbles.unflatten(1, (-1, 2, 4)).permute(1, 3, 2, 0).flatten(0, 2)[:n]
+
+        codes, zeros = rows(tensors["qweight"]), rows(tensors["qzeros"])
+        return Matrix(codes, tensors["scales"].T, zeros, self.group_of(k))
+
+    def write(self, matrix: Matrix) -> Tensors:
+        def words(rows: Tensor) -> Tensor:
+            padded = functional.pad(rows.T, (0, -len(rows) % 8))
+            return words_of(padded.unflatten(1, (-1, 4, 2)).mT.flatten(1))
+
+        qweight, qzeros = words(matrix.codes), words(matrix.all_zeros())
+        return {"qweight": qweight, "qzeros": qzeros, "scales": matrix.scales.T}
+
+
+@dataclass(frozen=True)
+class PackQuantized(Layout):
+    """compressed-tensors' 4 bits. It stores signed codes and zeros plus 8, which are ours."""
+
+    is_symmetric: bool = True
+    has_order: bool = False
+
+    def slots(self, n: int, k: int) -> dict[str, Slot]:
+        slots = {
+            "weight_packed": Slot(WORDS, (n, math.ceil(k / 8))),
+            "weight_scale": Slot(FLOATS, (n, self.groups(k))),
+            "weight_shape": Slot(INDICES, (2,), is_optional=True),
+        }
+        if not self.is_symmetric:
+            slots["weight_zero_point"] = Slot(WORDS, (math.ceil(n / 8), self.groups(k)))
+        if self.has_order:
+            slots["weight_g_idx"] = Slot(INDICES, (k,))
+        return slots
+
+    def read(self, tensors: Tensors, n: int, k: int) -> Matrix:
+        codes, group = nibbles_of(tensors["weight_packed"], k), self.group_of(k)
+        zeros = None if self.is_symmetric else nibbles_of(tensors["weight_zero_point"].T, n).T
+        matrix = Matrix(codes, tensors["weight_scale"], zeros, group)
+        return sorted_by_group(matrix, tensors.get("weight_g_idx"))
+
+    def write(self, matrix: Matrix) -> Tensors:
+        tensors = {
+            "weight_packed": words_of(matrix.in_input_order(matrix.codes)),
+            "weight_scale": matrix.scales,
+            "weight_shape": torch.tensor(matrix.codes.shape),
+        }
+        if not self.is_symmetric:
+            tensors["weight_zero_point"] = words_of(matrix.all_zeros().T).T
+        if self.has_order:
+            tensors["weight_g_idx"] = groups_of_inputs(matrix)
+        return tensors
+
+
+@dataclass(frozen=True)
+class Fp8(Layout):
+    group_rows: int
+    scales: str  # their name; they multiply, whatever it says
+
+    def slots(self, n: int, k: int) -> dict[str, Slot]:
+        blocks = math.ceil(n / self.group_rows), self.groups(k)
+        return {"weight": Slot((FP8,), (n, k)), self.scales: Slot(FLOATS, blocks)}
+
+    def read(self, tensors: Tensors, n: int, k: int) -> Matrix:
+        scales = tensors[self.scales].float()
+        return Matrix(tensors["weight"], scales, None, self.group_of(k), self.group_rows)
+
+    def write(self, matrix: Matrix) -> Tensors:
+        blocks = matrix.regrouped(self.group_rows, matrix.group)
+        return {"weight": blocks.codes, self.scales: blocks.scales}
