@@ -12,6 +12,7 @@ from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch._inductor.pattern_matcher import stable_topological_sort
 
 from aicf.torch._compiled.attention.replacing import replace_attention
+from aicf.torch._compiled.experts import replace_grouped_products
 from aicf.torch._compiled.nodes import add_call, erase_unused, typical
 from aicf.torch._compiled.ops import OPS
 from aicf.torch._compiled.reading import graph_of
@@ -91,6 +92,7 @@ def fits(fusion: Fusion) -> bool:
 
 def rewrite(graph: fx.Graph) -> None:
     replace_attention(graph)
+    replace_grouped_products(graph)
     fusions = fuse(graph_of(graph), is_wanted)
     replaced: dict[fx.Node, fx.Node] = {}
     for fusion in dict.fromkeys(fusions.values()):

@@ -12,6 +12,7 @@ from torch.nn.utils import parametrize
 
 from aicf.torch._eager.attention.routes import Attention, is_called_elsewhere, routes_of
 from aicf.torch._eager.capture import PLAIN
+from aicf.torch._eager.experts import Experts
 from aicf.torch._eager.guards import Obstacle
 from aicf.torch._eager.layers import (
     Chain,
@@ -26,13 +27,15 @@ from aicf.torch._eager.programs import Program
 from aicf.torch._eager.reports import Report
 from aicf.torch._eager.subclass import STATE, attach, detach, kept_forwards, original_of
 from aicf.torch._eager.survey import dtype_of, rotations_of, survey, survey_forward
+from aicf.torch._experts.modules import is_experts
 from aicf.torch._fusion.terms import FLOATS
+from aicf.torch._quantized.layers import QuantizedExperts, QuantizedWeight
 
 COPYING = ("__reduce__", "__reduce_ex__", "__copy__", "__deepcopy__")
 
 
 def accelerate(model: nn.Module) -> Report:
-    """Moves a model's linear layers, norms, activations, rotations and attention onto aicf.
+    """Moves a model's linear layers, experts, norms, activations, rotations and attention to aicf.
 
     The model is changed in place, but for its parameters and `state_dict`, and computes the same up
     to rounding. Each call checks what it assumes. Where aicf cannot stand in or is no faster, the
@@ -43,13 +46,16 @@ def accelerate(model: nn.Module) -> Report:
         detach(module, keeps_class=True)  # which may have been patched
     report, planner, fusions = Report(), Planner(), {}
     for name, module in modules.items():
-        if not module._modules or parametrize.is_parametrized(module):
+        if isinstance(module, QuantizedWeight | QuantizedExperts):
+            report.left[name] = "it is quantised, and so runs on aicf already"
+        elif not module._modules or parametrize.is_parametrized(module) or is_experts(module):
             is_replaced, text = planner.replace(module)
             (report.replaced if is_replaced else report.left)[name] = text
         elif own := [key for key, _ in module.named_parameters(recurse=False)]:
             report.left[name] = f"it uses {', '.join(own)} itself"
     for name, module in reversed(modules.items()):  # what a parent can fuse depends on its children
-        if module._modules and not obstacle(module):
+        is_whole = isinstance(module, QuantizedExperts) or is_experts(module)
+        if module._modules and not is_whole and not obstacle(module):
             fusions[name] = planner.fuse(module)
     for name, module in modules.items():
         if reason := attention_left(module):
@@ -122,6 +128,9 @@ class Planner:
                 return False, f"its parameters are {parameter.dtype}"
         if kind == "NonDynamicallyQuantizableLinear":
             return False, "MultiheadAttention reads its weight and never calls it"
+        if is_experts(module):
+            attach(module, Experts(), self.subclasses)
+            return True, "experts"
         found = survey_forward(module, type(module).forward)
         if not found.fusions and (helpers := self.attention(type(module).forward)):
             attach(module, Host(type(module).forward, helpers, forks=False), self.subclasses)
