@@ -48,7 +48,7 @@ test_oldest_pytorch() {
   make_environment "$PWD/.venv-oldest" tests/python/requirements-oldest.txt
   say "Testing aicf.torch on the oldest PyTorch"
   PYTHONPATH=$PWD/build/python .venv-oldest/bin/python -m pytest -q -p no:cacheprovider \
-    tests/python/test_torch_{accelerate,attention,differential,ops}.py
+    tests/python/test_torch_{accelerate,attention,differential,ops,quantized}.py
 }
 
 # test_windows [CTEST OPTION...]

@@ -345,6 +345,20 @@ def test_a_layer_under_an_unknown_name_is_not_left_random(tmp_path):
         load(tmp_path, **ASK)
 
 
+@pytest.mark.gpu
+def test_loading_peaks_at_the_packed_size_and_one_layer(tmp_path):
+    sizes = {"hidden_size": 512, "intermediate_size": 2048, "num_hidden_layers": 12}
+    model = model_of("llama", **sizes).to("cuda", torch.bfloat16)
+    layer = sum(x.nbytes for x in model.model.layers[0].parameters())
+    quantize(model, "int4")
+    model.save_pretrained(tmp_path)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    load(tmp_path, **ASK, device_map="cuda")
+    packed = (tmp_path / "model.safetensors").stat().st_size
+    assert torch.cuda.max_memory_allocated() - before <= packed + layer
+
+
 def test_offloading_is_refused(tmp_path):
     write(tmp_path, "llama", *FORMATS["awq"])
     with pytest.raises(NotImplementedError, match="device_map offloads"):
@@ -445,6 +459,14 @@ def test_a_quantised_model_saves_for_aicf_and_for_the_formats_own_library(
     theirs = load(tmp_path, quantization_config=config)
     assert not is_ours(theirs)
     assert_agree(model, theirs)
+
+
+def test_layers_that_transformers_would_join_are_saved_apart(tmp_path):
+    config = transformers.AutoConfig.for_model("jina_embeddings_v3", **SIZES, intermediate_size=64)
+    model = transformers.AutoModelForMaskedLM.from_config(config).eval()
+    quantize(model, "int4", 64)
+    model.save_pretrained(tmp_path)
+    assert_agree(type(model).from_pretrained(tmp_path, **ASK), model)
 
 
 def test_a_quantised_model_generates_and_compiles_whole(where):

@@ -126,6 +126,15 @@ def test_accelerate_follows_changes_and_declines_what_it_must(where):
     assert usage(module)[""] == (3, {"a gradient is needed": 1, "its gate was replaced": 1})
 
 
+def test_a_weight_that_an_adapter_computes_keeps_its_gradient(where):
+    module = experts_of("silu", **where).requires_grad_(False)
+    accelerate(module)
+    adapter = torch.nn.Linear(WIDTH, WIDTH, **where)
+    torch.nn.utils.parametrize.register_parametrization(module, "down_proj", adapter)
+    module(*routed(5, **where)).sum().backward()
+    assert adapter.weight.grad.any()
+
+
 def compiled_with_layers_replaced(module, **options):
     backend = EagerAndRecordGraphs()
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 DTYPES = {
+    "F64": torch.float64,
     "F32": torch.float32,
     "F16": torch.float16,
     "BF16": torch.bfloat16,

@@ -6,8 +6,10 @@ size, so that Transformers can place it. Then the matrices are read and repacked
 
 import collections
 import contextlib
+import ctypes
 import math
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +18,7 @@ import torch
 from torch import nn
 
 from aicf.torch._checkpoints.files import Stored, tensors_in
-from aicf.torch._checkpoints.layouts import Layout
+from aicf.torch._checkpoints.layouts import FLOATS, Layout
 from aicf.torch._checkpoints.names import Names
 from aicf.torch._experts.modules import is_experts, projections_of
 from aicf.torch._quantized.layers import QuantizedWeight, convert, is_transposed_linear, obstacle
@@ -70,13 +72,14 @@ def misfit(entry: Entry, layout: Layout, n: int, k: int) -> str:
 
 def is_quantized(entry: Entry, module: nn.Module | None) -> bool:
     own = {*module._parameters, *module._buffers} if module is not None else ()
-    return any(
-        "8" in str(stored.dtype)
-        and name == "weight"
-        or QUANTIZED.fullmatch(name)
-        and name not in own
-        for name, stored in entry.items()
-    )
+    has_narrow_weight = "weight" in entry and entry["weight"].dtype not in (*FLOATS, torch.float64)
+    return has_narrow_weight or any(QUANTIZED.fullmatch(x) and x not in own for x in entry)
+
+
+def return_free_memory() -> None:
+    """glibc keeps the holes between the layers, which would come to as much as the layers."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class Loading:
@@ -196,3 +199,5 @@ class Loading:
             for holder, sources in self.sources.items():
                 device, holder.codes = holder.codes.device, None
                 holder.store([x.read(device, holder.dtype) for x in parts] for parts in sources)
+                if device.type == "cpu":
+                    return_free_memory()

@@ -33,6 +33,11 @@ class Names:
         """Whether Transformers would split, join or permute a tensor of this name."""
         return any(rule.rename_source_key(key)[1] for rule in self.converters)
 
+    def is_converted_back(self, keys: list[str]) -> bool:
+        """The same for saving, of any of these tensors of the model."""
+        rules = [rule.reverse_transform() for rule in self.converters]
+        return any(rule.rename_source_key(key)[1] for rule in rules for key in keys)
+
     def parts_of(self, path: str, projection: str) -> list[str]:
         """The names of the matrices that make up one expert's rows of a projection."""
         for rule in self.converters:

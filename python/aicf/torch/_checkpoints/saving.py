@@ -15,6 +15,9 @@ def state_of(model: Any) -> dict[str, Tensor]:
     """The matrices are on the CPU, so that saving takes no more of a GPU than one of them."""
     state: dict[str, Tensor] = model.state_dict()
     names = Names(model)
+    linears = [path for path, x in names.modules.items() if isinstance(x, QuantizedLinear)]
+    if names.is_converted_back([path + ".weight" for path in linears]):
+        model._weight_conversions = []  # or Transformers would join packed tensors like plain ones
     for path, holder in names.modules.items():
         if not isinstance(holder, QuantizedWeight):
             continue
@@ -38,6 +41,8 @@ def paths_of(names: Names, path: str) -> list[list[str]]:
     if isinstance(holder, QuantizedLinear):
         if holder.is_transposed and isinstance(holder.layout, Fp8):
             raise NotImplementedError(f"{path} was a Conv1D, which no fp8 format lays out")
+        if names.is_converted(path + ".weight"):
+            raise NotImplementedError(f"Transformers would rearrange {path} as it loads it")
         return [[path]]
     experts, _, projection = path.rpartition(".")
     parts = names.parts_of(experts, projection)

@@ -42,9 +42,9 @@ def attempt(function: Any, inputs: tuple[Any, ...], named: dict[str, Any]) -> An
         return "its arguments are not the usual three"
     module, *routed = inputs
     routed += map(named.get, function.__wrapped__.__code__.co_varnames[len(inputs) : 4])
-    if reason := reason_to_decline(module, routed):
-        return reason
     up, down = (projection(module, name) for name in projections_of(module))
+    if reason := reason_to_decline(module, [up.weight.data, down.weight.data, *routed]):
+        return reason
     if not all(takes_grouped(each.weight.data, routed[1].numel()) for each in (up, down)):
         return IS_SLOWER
     try:
@@ -56,21 +56,21 @@ def attempt(function: Any, inputs: tuple[Any, ...], named: dict[str, Any]) -> An
         return "aicf refused the call"
 
 
-def reason_to_decline(module: Any, routed: list[Any]) -> str:
-    x, kind = routed[0], module.config._experts_implementation
-    tensors = [*routed, *(p for p in module._parameters.values() if p is not None)]
+def reason_to_decline(module: Any, tensors: list[Any]) -> str:
+    """`tensors` are the two weights, which a parametrization may compute, and the inputs."""
+    (_, down, x, *_), kind = tensors, module.config._experts_implementation
     if kind not in IMPLEMENTATIONS:
         return f"its experts are {kind}"
     if "_apply_gate" in vars(module):
         return "its gate was replaced"
     if any(type(t) not in PLAIN for t in tensors) or not (x.is_cuda or x.is_cpu):
         return "its tensors are not plain ones on the CPU or a GPU"
-    if torch.is_grad_enabled() and any(t.requires_grad for t in tensors):
+    if torch.is_grad_enabled() and any(t.requires_grad for t in (*tensors, *module.parameters())):
         return NEEDS_GRAD
     if is_watched() or nn.modules.module._global_forward_hooks:
         return "a mode or a global hook has to see its steps"
     is_cast = torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu")
-    return "its dtypes are mixed" if is_cast or x.dtype is not module.down_proj.dtype else ""
+    return "its dtypes are mixed" if is_cast or x.dtype is not down.dtype else ""
 
 
 def projection(module: Any, name: str) -> Projection:

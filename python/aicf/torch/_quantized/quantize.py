@@ -49,7 +49,7 @@ def quantize(
     if group not in GROUPS[kind] or isinstance(group, float):
         sizes = ", ".join(map(str, GROUPS[kind][:-1]))
         raise ValueError(f"the group of {kind} must be {sizes}, or None for a row, not {group!r}")
-    if any(isinstance(module, QuantizedWeight) for module in modules.values()):
+    if any(isinstance(x, QuantizedWeight) or vars(x).get("hf_quantizer") for x in modules.values()):
         raise ValueError("the model is quantised already")
 
     report = Report(left=dict(reasons_to_leave(modules, skip)))

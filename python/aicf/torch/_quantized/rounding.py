@@ -6,9 +6,9 @@ from torch.nn import functional
 
 from aicf.torch._quantized.matrix import FP8, LARGEST_FP8, MIDDLE, Matrix
 
-# The numbers of steps, from zero to a group's largest magnitude, that are tried. Above 7 the
-# largest weights are clipped, and the others gain.
-STEPS = (7.0, 7.5, 8.0, 8.5, 9.0, 9.5)
+# The numbers of steps, from zero to a group's largest magnitude, that are tried. More would lower
+# the squared error, but they clip the largest weights, which raises a model's perplexity.
+STEPS = (7.0, 7.5, 8.0)
 
 
 def blocks_of(weight: Tensor, rows: int, columns: int) -> Tensor:
