@@ -21,7 +21,7 @@ def taken_apart(
             labels.append(f"{name} {x.op} {x.input} {x.format} {x.dtype} {len(x.shape)}")
             lengths += list(x.shape)
     keywords = {key: bytes_of(x) for key, x in named.items()}
-    keywords |= {"packed_labels": labels, "packed_lengths": lengths}
+    keywords["packed_labels"], keywords["packed_lengths"] = labels, lengths
     return tuple(bytes_of(x) for x in inputs), keywords
 
 

@@ -99,7 +99,7 @@ def run(op: str, /, *inputs: Tensor | Packed | None, **named: Any) -> Any:
     kind = PACKED if _packed.is_among(inputs, named) else PLAIN
     name, names, optional = getattr(operator_names, kind + " " + op.replace(".", "/"))
     given = {names[place]: None for place in optional if place >= len(inputs)}
-    given |= {parameter_name(key): value for key, value in named.items() if value is not None}
+    given.update({parameter_name(key): x for key, x in named.items() if x is not None})
     if kind == PACKED:
         inputs, given = _packed.taken_apart(names, inputs, given)
     return getattr(torch.ops.aicf, name).default(*inputs, **given)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from aicf.torch._checkpoints.layouts import Awq, Fp8, Gptq, Layout, PackQuantized
+from aicf.torch._quantized.matrix import require_fp8
 
 Config = dict[str, Any]
 EMPTY: tuple[Any, ...] = (None, False, {}, [])
@@ -116,7 +117,10 @@ READERS = {"gptq": gptq, "awq": awq, "fp8": fp8, "compressed-tensors": compresse
 
 
 def layouts_of(config: Config) -> list[Layout]:
-    return READERS[setting(config, "quant_method", *READERS)](config)
+    layouts = READERS[setting(config, "quant_method", *READERS)](config)
+    if any(isinstance(layout, Fp8) for layout in layouts):
+        require_fp8()
+    return layouts
 
 
 def config_for(layout: Layout, unquantized: list[str]) -> Config:

@@ -12,6 +12,16 @@ LARGEST_FP8 = 448.0
 MIDDLE = 8  # the zero of a symmetric 4-bit group
 
 
+def require_fp8() -> None:
+    """Before any weight is given up for one that no kernel could read."""
+    try:
+        torch.utils.dlpack.to_dlpack(torch.empty(1, dtype=FP8, device="cpu"))
+    except RuntimeError:
+        raise NotImplementedError(
+            f"fp8 weights need a PyTorch that shares them through DLPack, not {torch.__version__}"
+        ) from None
+
+
 @dataclass(frozen=True)
 class Matrix:
     """(codes - zeros) * scales, with a scale and a zero for each block of group_rows by group."""

@@ -23,7 +23,7 @@ from aicf.torch._quantized.layers import (
     obstacle,
     weights_of,
 )
-from aicf.torch._quantized.matrix import Matrix
+from aicf.torch._quantized.matrix import Matrix, require_fp8
 from aicf.torch._quantized.rounding import to_fp8, to_int4
 
 GROUPS = {"int4": (32, 64, 128, None), "fp8": (128, None)}
@@ -49,6 +49,8 @@ def quantize(
     if group not in GROUPS[kind] or isinstance(group, float):
         sizes = ", ".join(map(str, GROUPS[kind][:-1]))
         raise ValueError(f"the group of {kind} must be {sizes}, or None for a row, not {group!r}")
+    if kind == "fp8":
+        require_fp8()
     if any(isinstance(x, QuantizedWeight) or vars(x).get("hf_quantizer") for x in modules.values()):
         raise ValueError("the model is quantised already")
 
