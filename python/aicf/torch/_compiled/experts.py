@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, fx
 from torch.nn import functional
 
-from aicf.torch._compiled.nodes import add_call, same, step, typical, value
+from aicf.torch._compiled.nodes import add_call, same, step, value
 from aicf.torch._experts.computing import standard
 from aicf.torch._fusion.policy import takes_grouped
 from aicf.torch._quantized.ops import Weight, grouped
@@ -89,16 +89,16 @@ def arguments_of(layer: list[fx.Node]) -> tuple[Any, ...] | None:
     experts, hidden, width = down.shape
     if not same((*up.shape, x.shape[1]), (experts, 2 * width, hidden, hidden)):
         return None  # they are transposed
-    if not all(is_worth(w, x, traced(indices).numel()) for w in (up, down)):
+    if not all(is_worth(w, x) for w in (up, down)):
         return None
     parts = (part for w in stacks for part in Weight(w, None, None, list(traced(w).shape)))
     return *tokens, indices, weights, activation, *parts
 
 
-def is_worth(weight: Tensor, x: Tensor, rows: Any) -> bool:
+def is_worth(weight: Tensor, x: Tensor) -> bool:
     is_fixed = all(isinstance(length, int) for length in weight.shape)
     is_plain = weight.dtype == x.dtype and x.dtype.itemsize > 1 and (x.is_cuda or x.is_cpu)
-    return is_fixed and is_plain and takes_grouped(weight, typical(rows))
+    return is_fixed and is_plain and takes_grouped(weight)
 
 
 def replace_grouped_products(graph: fx.Graph) -> None:
@@ -111,7 +111,7 @@ def replace_grouped_products(graph: fx.Graph) -> None:
         if ends is None or any(others) or node.kwargs or value(ends).dtype != torch.int32:
             continue
         ranks = value(x).ndim, value(stack).ndim
-        if ranks != (2, 3) or not is_worth(value(stack).mT, value(x), value(x).shape[0]):
+        if ranks != (2, 3) or not is_worth(value(stack).mT, value(x)):
             continue
         with graph.inserting_before(node):
             matrices = add_call(node, torch.ops.aten.permute.default, stack, [0, 2, 1])

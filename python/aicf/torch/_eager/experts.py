@@ -45,7 +45,7 @@ def attempt(function: Any, inputs: tuple[Any, ...], named: dict[str, Any]) -> An
     up, down = (projection(module, name) for name in projections_of(module))
     if reason := reason_to_decline(module, [up.weight.data, down.weight.data, *routed]):
         return reason
-    if not all(takes_grouped(each.weight.data, routed[1].numel()) for each in (up, down)):
+    if not all(takes_grouped(each.weight.data) for each in (up, down)):
         return IS_SLOWER
     try:
         return compute(module, type(module)._apply_gate, up, down, *routed)

@@ -23,7 +23,7 @@ CPU_PACKING_ROWS = 16
 CPU_ELEMENTS = 1 << 10  # where PyTorch has one kernel, and of a GEMM's activation
 CPU_FORMULA_ELEMENTS = 1 << 15  # where it takes many steps
 CPU_ATTENTION_PRODUCTS = 1 << 15  # where PyTorch has one kernel in f32; else CPU_PRODUCTS
-CPU_GROUPED_PRODUCTS = 1 << 22  # of a product of experts, around which PyTorch takes many steps
+CPU_EXPERT_WEIGHTS = 1 << 16  # of one matrix; packing a larger one for few rows is too slow
 
 LARGEST_HEAD = 256  # of the GPU's attention kernels, whose rows are multiples of 16 bytes
 FEW_QUERIES = 8  # up to which attention is bound by reading the keys
@@ -137,15 +137,15 @@ def offer() -> Offer:
     return offer_at(_native.revision())
 
 
-def takes_grouped(weight: torch.Tensor, rows: int) -> bool:
-    """Whether so many rows are worth multiplying by a stack of matrices [experts, n, k]."""
+def takes_grouped(weight: torch.Tensor) -> bool:
+    """Whether aicf should multiply by a stack of matrices [experts, n, k]."""
     now, gpu = offer(), weight.device.index if weight.is_cuda else None
     if now.is_batch_invariant or ("gemm_grouped", "cpu" if gpu is None else "cuda") in now.foreign:
         return True
     experts, n, k = weight.shape
     if gpu is None:
         has_kernel = ("gemm_grouped", "cpu", "cpu") in now.plugins
-        return has_kernel and rows * n * k <= CPU_GROUPED_PRODUCTS
+        return has_kernel and n * k <= CPU_EXPERT_WEIGHTS
     stack = f"{experts}x{n}x{k}" if weight.stride(2) == 1 else f"{experts}x{k}x{n}.T"
     return has_fast_grouped(gpu, dtype_name(weight.dtype), k, stack, experts, _native.revision())
 
