@@ -314,6 +314,7 @@ WORD = {"dtype": torch.int32}
         ("gptq", {}, {QUERY + "bias": torch.ones(128)}, "has a bias"),
         ("gptq", {}, {EXPERT + "1.w3.qweight": None}, "experts.1.w3: it has no qweight"),
         ("gptq", {}, {EXPERT + "3.w1.scales": torch.ones(1)}, "no such expert"),
+        ("gptq", {}, {EXPERT + "down_proj_shift": torch.ones(1)}, "unknown tensor down_proj_shift"),
         ("awq", {"version": "gemv"}, {}, "version is 'gemv'"),
         ("awq", {"quant_method": "gptq"}, {}, "its qweight is"),
         (
@@ -333,6 +334,17 @@ def test_an_unknown_layout_is_refused_by_name(name, settings, tensors, message, 
     write(tmp_path, "mixtral", *FORMATS[name])
     edit(tmp_path, tensors, **settings)
     with pytest.raises(NotImplementedError, match=message):
+        load(tmp_path, **ASK)
+
+
+def test_stacked_codes_with_unknown_scales_are_not_taken_for_floats(tmp_path):
+    write(tmp_path, "mixtral", *FORMATS["fp8"])
+    tensors = dict.fromkeys(x for x in load_file(tmp_path / "model.safetensors") if EXPERT in x)
+    for name, shape in ("gate_up_proj", (3, 512, 128)), ("down_proj", (3, 128, 256)):
+        tensors[EXPERT + name] = torch.ones(shape).to(torch.float8_e4m3fn)
+        tensors[EXPERT + name + "_scale"] = torch.ones(3)
+    edit(tmp_path, tensors)
+    with pytest.raises(NotImplementedError, match=r"gate_up_proj: .* lacks block scales"):
         load(tmp_path, **ASK)
 
 

@@ -236,6 +236,25 @@ def test_quantised_experts_compile_to_one_graph(form, where):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("kind", [None, "int4", "fp8"])
+@pytest.mark.parametrize("group", [128, None])
+@torch.no_grad()
+def test_a_standard_layer_is_one_call_on_a_gpu(kind, group, monkeypatch):
+    if ("aicf.experts", "cuda") not in policy.offer().ops:
+        pytest.skip("no plugin has aicf.experts")
+    monkeypatch.undo()
+    config = transformers.Qwen3MoeConfig(
+        num_experts=EXPERTS, hidden_size=HIDDEN, moe_intermediate_size=256
+    )
+    module = Qwen3MoeExperts(config).to("cuda", torch.bfloat16)
+    module.gate_up_proj.normal_(), module.down_proj.normal_()
+    quantize(module, kind, group) if kind else accelerate(module)
+    with aicf.record() as problems:
+        module(*routed(16, "cuda", torch.bfloat16))
+    assert ops_in(problems) == {"aicf.experts"}
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("form", ["silu", "gpt_oss"])
 @pytest.mark.parametrize("kind", [None, "int4", "fp8"])
 @torch.no_grad()

@@ -28,7 +28,7 @@ Entry = dict[str, Stored]  # the tensors of one module, by their last names
 
 # Tensors of these names belong to a quantised module, unless the model has them itself.
 QUANTIZED = re.compile(
-    r"qweight|qzeros|scales|g_idx|weight_(packed|scale|zero_point).*|\w+_scale_inv"
+    r"\w*(qweight|qzeros|g_idx|_packed|_zero_point|_scale_inv)|scales|weight_scale"
 )
 OF_EXPERT = re.compile(r"(.+)\.\d+\.\w+")
 
@@ -71,9 +71,13 @@ def misfit(entry: Entry, layout: Layout, n: int, k: int) -> str:
 
 
 def is_quantized(entry: Entry, module: nn.Module | None) -> bool:
-    own = {*module._parameters, *module._buffers} if module is not None else ()
-    has_narrow_weight = "weight" in entry and entry["weight"].dtype not in (*FLOATS, torch.float64)
-    return has_narrow_weight or any(QUANTIZED.fullmatch(x) and x not in own for x in entry)
+    own = {} if module is None else module._parameters | module._buffers
+    weights = ["weight", *(name for name, x in own.items() if x is not None and x.dtype in FLOATS)]
+    return any(
+        (name in weights and stored.dtype not in (*FLOATS, torch.float64))
+        or (name not in own and QUANTIZED.fullmatch(name))
+        for name, stored in entry.items()
+    )
 
 
 def return_free_memory() -> None:
@@ -136,6 +140,9 @@ class Loading:
             inner = (x for x in self.entries if x.startswith(path + "."))
             if unknown := next((x for x in inner if OF_EXPERT.fullmatch(x)), None):
                 raise refusal(unknown, "the model has no such expert or matrix")
+            known = {*module._parameters, *module._buffers, *(x + "_scale_inv" for x in entries)}
+            if others := self.entries.get(path, {}).keys() - known:
+                raise refusal(path, f"it has an unknown tensor {min(others)}")
         else:
             entries = {"": [[(path, self.of_linear(path))]]}
         for name, holder in convert(module).items():

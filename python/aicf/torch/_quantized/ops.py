@@ -84,7 +84,7 @@ def takes_fp8(a: Tensor, weight: Weight) -> bool:
         weight.group_rows == weight.group == FP8_BLOCK
         and a.is_cuda
         and a.shape[0] > FEW_ROWS
-        and a.shape[1] % 16 == 0
+        and a.shape[1] % 16 == a.data_ptr() % 16 == 0
         and a.dtype.itemsize == 2
         and capability_of(a.get_device()) == (9, 0)
         and not offer().is_batch_invariant
