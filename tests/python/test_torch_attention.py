@@ -97,6 +97,14 @@ def test_random_calls_agree_and_keep_pytorchs_strides(attention_type):
             assert length == 1 or strides[0] == strides[1]
 
 
+def test_a_single_query_with_its_batch_within_its_heads_keeps_pytorchs_strides(attention_type):
+    q = heads_of(attention_type, 3, 2, 1, 64).transpose(0, 1)
+    k = heads_of(attention_type, 2, 3, 5, 64)
+    module = accelerated()
+    assert module(q, k, k).stride()[:2] == scaled_dot_product_attention(q, k, k).stride()[:2]
+    assert usage(module)[""].served == 1
+
+
 def test_random_compiled_calls_agree(attention_type, rewritten):
     rng, served = random.Random(SEED), 0
     for _ in range(25):
@@ -210,6 +218,30 @@ def test_calls_are_found_through_functions_and_the_rest_are_reported():
     assert usage(model)["0"].served == 2
 
 
+class ByCompiler(nn.Module):
+    def forward(self, x):
+        named = {"scale": 0.5} if "scale" in scaled_dot_product_attention.__doc__ else {}
+        compiled = torch.compile(scaled_dot_product_attention, backend="eager", fullgraph=True)
+        return compiled(x, x, x, **named)
+
+
+def test_a_forward_may_inspect_and_compile_the_function():
+    x = torch.randn(1, 2, 5, 8)
+    expected = scaled_dot_product_attention(x, x, x, scale=0.5)
+    assert torch.equal(accelerated(ByCompiler())(x), expected)
+
+
+class WithClosure(nn.Module):
+    def forward(self, x):
+        x = functional.scaled_dot_product_attention(x, x, x)
+        return torch.cond(x.isfinite().all(), lambda x: torch.sin(x), lambda x: -x, (x,))
+
+
+def test_a_forward_may_give_dynamo_a_closure():
+    x = torch.randn(1, 2, 5, 8)
+    torch.testing.assert_close(accelerated(WithClosure())(x), attend(x).sin())
+
+
 def test_multihead_attention_is_served():
     plain, x = nn.MultiheadAttention(16, 2).eval(), torch.randn(5, 3, 16)
     module, padding = accelerated(copy.deepcopy(plain)), torch.arange(5) > torch.arange(3)[:, None]
@@ -288,6 +320,16 @@ def test_a_mask_is_read_once_in_a_pass_and_again_after_a_change(monkeypatch):
     assert masks.visible_through(mask, q, 12, three, False).k_starts == 2
     key = id(mask)
     del mask
+    assert key not in masks.readings
+
+
+def test_the_reading_of_a_decoding_step_ends_with_its_mask(configure):
+    configure(deterministic="batch_invariant")
+    mask = torch.tensor([[[[True, False, True]]]])
+    visible = masks.visible_through(mask, torch.zeros(1, 1, 1, 8), 3, object(), False)
+    assert torch.equal(visible.mask, mask)
+    key = id(mask)
+    del mask, visible
     assert key not in masks.readings
 
 
@@ -370,6 +412,33 @@ def test_a_compiled_formula_is_replaced_unless_its_weights_are_needed(attention_
         result = rewritten(lambda *x: spelt_out(*x)[0])(*inputs)
     assert "sinks=" in problems[0] and "softcap=3" in problems[0]
     assert_right(result, lambda *x: spelt_out(*x)[0], *inputs)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 1, 3), (2, 0, 1, 3), (1, 0, 2, 3)])
+@pytest.mark.parametrize("is_formula", [False, True])
+def test_a_compiled_result_keeps_its_layout(order, is_formula, attention_type, rewritten):
+    def function(q, k, v, sinks):
+        out = spelt_out(q, k, v, sinks)[0] if is_formula else scaled_dot_product_attention(q, k, v)
+        return out.as_strided((2, 2, 4, 64), out.stride())
+
+    q, k, v = heads_of(attention_type, 3, 2, 2, 9, 64)
+    q = q.permute(order).contiguous().permute(*map(order.index, range(4)))
+    inputs = q, k, v, heads_of(attention_type, 2)
+    with aicf.record() as problems:
+        assert_right(rewritten(function)(*inputs), function, *inputs)
+    assert attention_in(problems)
+
+
+def test_a_compiled_result_is_written_where_its_copy_would_be(attention_type, rewritten):
+    def function(*inputs):
+        return spelt_out(*inputs)[0].transpose(1, 2).contiguous()
+
+    inputs = *heads_of(attention_type, 3, 2, 2, 9, 64), heads_of(attention_type, 2)
+    compiled = rewritten(function)
+    assert_right(compiled(*inputs), function, *inputs)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        assert compiled(*inputs).is_contiguous()
+    assert "aten::clone" not in {event.name for event in profile.events()}
 
 
 def test_pytorch_stands_in_when_no_variant_is_left(rewritten, configure):
