@@ -312,6 +312,7 @@ WORD = {"dtype": torch.int32}
         ("gptq", {}, {QUERY + "g_idx": torch.full((128,), 9, **WORD)}, "q_proj: its g_idx"),
         ("gptq", {}, {QUERY + "rotation": torch.ones(4)}, "unknown tensor rotation"),
         ("gptq", {}, {QUERY + "bias": torch.ones(128)}, "has a bias"),
+        ("gptq", {}, {EXPERT + "1.w2.bias": torch.ones(128)}, "1.w2: it has a bias"),
         ("gptq", {}, {EXPERT + "1.w3.qweight": None}, "experts.1.w3: it has no qweight"),
         ("gptq", {}, {EXPERT + "3.w1.scales": torch.ones(1)}, "no such expert"),
         ("gptq", {}, {EXPERT + "down_proj_shift": torch.ones(1)}, "unknown tensor down_proj_shift"),
@@ -335,6 +336,13 @@ def test_an_unknown_layout_is_refused_by_name(name, settings, tensors, message, 
     edit(tmp_path, tensors, **settings)
     with pytest.raises(NotImplementedError, match=message):
         load(tmp_path, **ASK)
+
+
+def test_biases_of_zeros_are_passed_over(tmp_path):
+    twin = write(tmp_path, "mixtral", *FORMATS["gptq"])
+    scales = {x: y for x, y in load_file(tmp_path / "model.safetensors").items() if "scales" in x}
+    edit(tmp_path, {x.replace("scales", "bias"): 0 * y[0] for x, y in scales.items()})
+    assert_agree(load(tmp_path, **ASK), twin)
 
 
 def test_stacked_codes_with_unknown_scales_are_not_taken_for_floats(tmp_path):

@@ -80,6 +80,13 @@ def is_quantized(entry: Entry, module: nn.Module | None) -> bool:
     )
 
 
+def without_bias(path: str, entry: Entry, is_loaded: bool = False) -> Entry:
+    """Transformers loads a linear layer's own. AutoGPTQ writes zeros for a matrix that has none."""
+    if "bias" in entry and not is_loaded and entry["bias"].read().any():
+        raise refusal(path, "it has a bias, and the model has no place for it")
+    return {name: stored for name, stored in entry.items() if name != "bias"}
+
+
 def return_free_memory() -> None:
     """glibc keeps the holes between the layers, which would come to as much as the layers."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
@@ -161,15 +168,12 @@ class Loading:
             holder.codes = torch.empty(size, dtype=torch.uint8, device="meta")
 
     def of_linear(self, path: str) -> Entry:
-        module, entry = self.module_at(path), dict(self.entries[path])
+        module, entry = self.module_at(path), self.entries[path]
         if self.names.is_converted(path + ".weight"):
             raise refusal(path, "Transformers rearranges its weight")
         if is_transposed_linear(module) and "qweight" not in entry:
             raise refusal(path, "it is a Conv1D, which only GPTQ and AWQ lay out")
-        bias = entry.pop("bias", None)  # AutoGPTQ writes zeros for a layer that has none
-        if bias is not None and module.bias is None and bias.read().any():
-            raise refusal(path, "it has a bias, and the model's layer has none")
-        return entry
+        return without_bias(path, entry, is_loaded=module.bias is not None)
 
     def of_experts(self, path: str, projection: str) -> list[list[tuple[str, Entry]]]:
         """For each expert, its parts. It takes those out of the entries."""
@@ -178,7 +182,7 @@ class Loading:
         if projection not in own:
             parts = self.names.parts_of(self.names.found(path) or path, projection)
             paths = [[f"{path}.{i}.{part}" for part in parts] for i in range(count)]
-            return [[(x, self.entries.pop(x, {})) for x in each] for each in paths]
+            return [[(x, without_bias(x, self.entries.pop(x, {}))) for x in each] for each in paths]
         path, scales = f"{path}.{projection}", own.get(projection + "_scale_inv")
         if module.is_transposed or self.names.is_converted(path) or scales is None:
             raise refusal(path, "it is stacked, and is transposed or lacks block scales")
