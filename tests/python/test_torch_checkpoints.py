@@ -345,6 +345,16 @@ def test_biases_of_zeros_are_passed_over(tmp_path):
     assert_agree(load(tmp_path, **ASK), twin)
 
 
+def test_a_quantised_head_loads_unless_it_is_tied(tmp_path):
+    twin = write(tmp_path, "llama", *FORMATS["gptq"])
+    tensors, values = gptq()(twin.lm_head.weight)
+    twin.lm_head.weight = nn.Parameter(values)
+    edit(tmp_path, {"lm_head." + x: y.contiguous() for x, y in tensors.items()}, lm_head=True)
+    with pytest.raises(NotImplementedError, match="lm_head: the model ties its weight"):
+        load(tmp_path, **ASK)
+    assert_agree(load(tmp_path, **ASK, tie_word_embeddings=False), twin)
+
+
 def test_stacked_codes_with_unknown_scales_are_not_taken_for_floats(tmp_path):
     write(tmp_path, "mixtral", *FORMATS["fp8"])
     tensors = dict.fromkeys(x for x in load_file(tmp_path / "model.safetensors") if EXPERT in x)

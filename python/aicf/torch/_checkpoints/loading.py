@@ -171,6 +171,9 @@ class Loading:
         module, entry = self.module_at(path), self.entries[path]
         if self.names.is_converted(path + ".weight"):
             raise refusal(path, "Transformers rearranges its weight")
+        tied = self.model.all_tied_weights_keys
+        if f"{self.names.found(path)}.weight" in (*tied, *tied.values()):
+            raise refusal(path, "the model ties its weight; pass tie_word_embeddings=False")
         if is_transposed_linear(module) and "qweight" not in entry:
             raise refusal(path, "it is a Conv1D, which only GPTQ and AWQ lay out")
         return without_bias(path, entry, is_loaded=module.bias is not None)
