@@ -355,6 +355,22 @@ def test_a_quantised_head_loads_unless_it_is_tied(tmp_path):
     assert_agree(load(tmp_path, **ASK, tie_word_embeddings=False), twin)
 
 
+def test_gptq_modules_may_have_groups_of_their_own(tmp_path):
+    def pack(weight):
+        return gptq(group=32 if weight.shape[1] == 256 else GROUP)(weight)
+
+    dynamic = {"+:.*down_proj": {"group_size": 32}, "-:.*head": {}}
+    twin = write(tmp_path, "llama", pack, GPTQ | {"dynamic": dynamic})
+    assert_agree(model := load(tmp_path, **ASK), twin)
+    assert_saves_the_same(model, tmp_path)
+
+
+def test_older_compressed_tensors_call_themselves_frozen(tmp_path):
+    pack, config = compressed("FP8_DYNAMIC")
+    twin = write(tmp_path, "llama", pack, config | {"quantization_status": "frozen"})
+    assert_agree(load(tmp_path, **ASK), twin)
+
+
 def test_stacked_codes_with_unknown_scales_are_not_taken_for_floats(tmp_path):
     write(tmp_path, "mixtral", *FORMATS["fp8"])
     tensors = dict.fromkeys(x for x in load_file(tmp_path / "model.safetensors") if EXPERT in x)

@@ -52,7 +52,9 @@ def gptq(config: Config) -> list[Layout]:
     ]
     offset = 0 if (names[0] or names[1]) == "gptq_v2" else 1
     borrows = "gptqmodel" in str((config.get("meta") or {}).get("quantizer")).lower()
-    return [Gptq(group_of(config, 128), offset, borrows)]
+    # Some modules may have settings of their own. A matrix has the layout that its tensors fit.
+    overrides = [x for x in (config.get("dynamic") or {}).values() if isinstance(x, dict)]
+    return [Gptq(group_of(config | x, 128), offset, borrows) for x in ({}, *overrides)]
 
 
 def awq(config: Config) -> list[Layout]:
@@ -76,7 +78,7 @@ def fp8(config: Config) -> list[Layout]:
 
 def compressed_tensors(config: Config) -> list[Layout]:
     """A matrix has the layout that its tensors fit, so the schemes' targets need no matching."""
-    setting(config, "quantization_status", "compressed")
+    setting(config, "quantization_status", "compressed", "frozen")
     require_none(config, "kv_cache_scheme", "transform_config", "moe_sparsity_config")
     setting(config.get("sparsity_config") or {}, "format", "dense", None)
     schemes = config.get("config_groups")
