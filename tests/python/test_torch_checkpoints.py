@@ -113,10 +113,12 @@ def edit(folder, tensors=None, **settings):
     save_file({x: y for x, y in stored.items() if y is not None}, folder / "model.safetensors")
 
 
-def random_groups(weight, group=GROUP, shuffles=False, least_zero=0):
+def random_groups(weight, group=GROUP, shuffles=False, least_zero=0, is_uneven=False):
     n, k = weight.shape
     g_idx = (torch.randperm(k) if shuffles else torch.arange(k)) // group
     groups = n, int(g_idx.max()) + 1
+    if is_uneven and torch.rand(()) < 0.7:  # beside experts whose groups are even
+        g_idx = torch.randint(groups[1], (k,))
     codes, zeros = torch.randint(16, (n, k)), torch.randint(least_zero, 16, groups)
     scales = (0.004 + 0.006 * torch.rand(groups)).half()
     return codes, zeros, scales, g_idx, (codes - zeros[:, g_idx]) * scales[:, g_idx].float()
@@ -157,6 +159,7 @@ FORMATS = {
     "gptq_g_idx": (gptq(shuffles=True), GPTQ | {"desc_act": True}),
     "gptq_rows": (gptq(group=1024), GPTQ | {"group_size": -1}),
     "gptq_short_group": (gptq(group=96, shuffles=True), GPTQ | {"group_size": 96}),
+    "gptq_uneven": (gptq(group=48, is_uneven=True), GPTQ | {"group_size": 48}),
     "gptq_v2": (gptq(words), GPTQ | {"checkpoint_format": "gptq_v2"}),
     "gptqmodel": (
         gptq(lambda zeros: words(zeros) - 0x11111111),
@@ -168,6 +171,7 @@ FORMATS = {
 CASES = [("llama", name) for name in FORMATS] + [("gpt2", "gptq")]
 CASES += [
     ("mixtral", "gptq_g_idx"),
+    ("mixtral", "gptq_uneven"),
     ("mixtral", "awq"),
     ("qwen3_moe", "gptq"),
     ("qwen3_moe", "fp8"),
@@ -369,6 +373,21 @@ def test_older_compressed_tensors_call_themselves_frozen(tmp_path):
     pack, config = compressed("FP8_DYNAMIC")
     twin = write(tmp_path, "llama", pack, config | {"quantization_status": "frozen"})
     assert_agree(load(tmp_path, **ASK), twin)
+
+
+def test_uneven_groups_compile_and_dequantise(tmp_path):
+    twin = write(tmp_path, "mixtral", *FORMATS["gptq_uneven"])
+    model = load(tmp_path, **ASK)
+    ours, theirs = (x.model.layers[0].mlp.experts for x in (model, twin))
+    assert ours.down_proj.padding and torch.equal(ours.down_proj.dequantize(), theirs.down_proj)
+    assert_agree(torch.compile(model, backend="eager", fullgraph=True), twin)
+
+
+def test_a_g_idx_of_zeros_is_not_taken_for_one_group(tmp_path):
+    write(tmp_path, "mixtral", gptq(group=16), GPTQ | {"group_size": 16})
+    edit(tmp_path, {QUERY + "g_idx": torch.zeros(128, **WORD)})
+    with pytest.raises(NotImplementedError, match="gives 128 columns to a group of 16"):
+        load(tmp_path, **ASK)
 
 
 def test_stacked_codes_with_unknown_scales_are_not_taken_for_floats(tmp_path):

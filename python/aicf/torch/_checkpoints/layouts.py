@@ -43,14 +43,33 @@ def groups_of_inputs(matrix: Matrix) -> Tensor:
     return matrix.in_input_order(columns // matrix.group)
 
 
-def sorted_by_group(matrix: Matrix, g_idx: Tensor | None) -> Matrix:
-    """With the columns of each group side by side."""
-    natural = groups_of_inputs(matrix)
-    if g_idx is None or (g_idx == natural).all():
+def padded_group(g_idx: Tensor, group: int) -> int:
+    """The size to which uneven groups have to be padded, or 0 if they are even."""
+    natural = torch.arange(len(g_idx), device=g_idx.device) // group
+    if (g_idx.sort().values == natural).all():
+        return 0
+    if g_idx.min() < 0 or g_idx.max() > natural[-1]:
+        raise NotImplementedError("its g_idx names a group that has no scales")
+    largest = int(g_idx.bincount().max())
+    if largest > 4 * group:  # which would take more memory than 16 bits
+        raise NotImplementedError(f"its g_idx gives {largest} columns to a group of {group}")
+    return math.ceil(max(largest, group) / 32) * 32  # as the fast kernels need
+
+
+def sorted_by_group(matrix: Matrix, g_idx: Tensor | None, padded: int) -> Matrix:
+    """With the columns of each group side by side. `padded` is what `padded_group` gave."""
+    if g_idx is None and not padded:
         return matrix
-    groups, order = g_idx.sort(stable=True)
-    if (groups != natural).any():
-        raise NotImplementedError(f"its g_idx does not give each group {matrix.group} columns")
+    natural = groups_of_inputs(matrix)
+    g_idx = natural if g_idx is None else g_idx
+    if padded:
+        lacking = padded - g_idx.bincount(minlength=matrix.scales.shape[1])
+        fillers = torch.repeat_interleave(lacking)
+        g_idx, codes = torch.cat([g_idx, fillers]), functional.pad(matrix.codes, (0, len(fillers)))
+        matrix = replace(matrix, codes=codes, group=padded, padding=len(fillers))
+    elif (g_idx == natural).all():
+        return matrix
+    order = g_idx.argsort(stable=True)
     return replace(matrix, codes=matrix.codes.index_select(1, order), order=order)
 
 
@@ -68,6 +87,7 @@ class Layout:
         raise NotImplementedError
 
     def read(self, tensors: Tensors, n: int, k: int) -> Matrix:
+        """It leaves a g_idx to `sorted_by_group`."""
         raise NotImplementedError
 
     def write(self, matrix: Matrix) -> Tensors:
@@ -97,8 +117,7 @@ class Gptq(Layout):
     def read(self, tensors: Tensors, n: int, k: int) -> Matrix:
         codes = nibbles_of(tensors["qweight"].T, k)
         zeros = nibbles_of(self.shifted(tensors["qzeros"], self.offset), n)
-        matrix = Matrix(codes, tensors["scales"].T, zeros.T, self.group_of(k))
-        return sorted_by_group(matrix, tensors.get("g_idx"))
+        return Matrix(codes, tensors["scales"].T, zeros.T, self.group_of(k))
 
     def write(self, matrix: Matrix) -> Tensors:
         return {
@@ -159,14 +178,14 @@ class PackQuantized(Layout):
     def read(self, tensors: Tensors, n: int, k: int) -> Matrix:
         codes, group = nibbles_of(tensors["weight_packed"], k), self.group_of(k)
         zeros = None if self.is_symmetric else nibbles_of(tensors["weight_zero_point"].T, n).T
-        matrix = Matrix(codes, tensors["weight_scale"], zeros, group)
-        return sorted_by_group(matrix, tensors.get("weight_g_idx"))
+        return Matrix(codes, tensors["weight_scale"], zeros, group)
 
     def write(self, matrix: Matrix) -> Tensors:
+        codes = matrix.in_input_order(matrix.codes)
         tensors = {
-            "weight_packed": words_of(matrix.in_input_order(matrix.codes)),
+            "weight_packed": words_of(codes),
             "weight_scale": matrix.scales,
-            "weight_shape": torch.tensor(matrix.codes.shape),
+            "weight_shape": torch.tensor(codes.shape),
         }
         if not self.is_symmetric:
             tensors["weight_zero_point"] = words_of(matrix.all_zeros().T).T

@@ -18,7 +18,7 @@ import torch
 from torch import nn
 
 from aicf.torch._checkpoints.files import Stored, tensors_in
-from aicf.torch._checkpoints.layouts import FLOATS, Layout
+from aicf.torch._checkpoints.layouts import FLOATS, Layout, padded_group, sorted_by_group
 from aicf.torch._checkpoints.names import Names
 from aicf.torch._experts.modules import is_experts, projections_of
 from aicf.torch._quantized.layers import QuantizedWeight, convert, is_transposed_linear, obstacle
@@ -42,12 +42,22 @@ class Source:
     layout: Layout
     shape: tuple[int, int]
 
-    def read(self, device: torch.device, dtype: torch.dtype) -> Matrix:
-        tensors = {name: stored.read().to(device) for name, stored in self.entry.items()}
+    @property
+    def g_idx(self) -> str | None:
+        return next((name for name in self.entry if name.endswith("g_idx")), None)
+
+    def padded_group(self) -> int:
+        if self.g_idx is None:
+            return 0
         try:
-            matrix = self.layout.read(tensors, *self.shape)
+            return padded_group(self.entry[self.g_idx].read(), self.layout.group_of(self.shape[1]))
         except NotImplementedError as error:
             raise refusal(self.path, str(error)) from None
+
+    def read(self, device: torch.device, dtype: torch.dtype, padded: int) -> Matrix:
+        tensors = {name: stored.read().to(device) for name, stored in self.entry.items()}
+        matrix = self.layout.read(tensors, *self.shape)
+        matrix = sorted_by_group(matrix, tensors[self.g_idx] if self.g_idx else None, padded)
         if matrix.codes.dtype != FP8 and matrix.scales.itemsize > dtype.itemsize:
             return replace(matrix, scales=matrix.scales.to(dtype))  # as the fast kernels need
         return matrix
@@ -212,6 +222,9 @@ class Loading:
                 )
             for holder, sources in self.sources.items():
                 device, holder.codes = holder.codes.device, None
-                holder.store([x.read(device, holder.dtype) for x in parts] for parts in sources)
+                padded = max(x.padded_group() for parts in sources for x in parts)
+                holder.store(
+                    [x.read(device, holder.dtype, padded) for x in parts] for parts in sources
+                )
                 if device.type == "cpu":
                     return_free_memory()

@@ -27,7 +27,7 @@ def state_of(model: Any) -> dict[str, Tensor]:
             if len(parts) < len(paths):
                 parts = parts[0].split(len(paths))
             for own, part in zip(paths, parts, strict=True):
-                group = holder.layout.group_of(part.codes.shape[1])
+                group = part.group if part.padding else holder.layout.group_of(holder.shape[-1])
                 if isinstance(holder.layout, PackQuantized) and holder.dtype == torch.float32:
                     part = replace(part, scales=part.scales.float())  # it multiplies in their dtype
                 tensors = holder.layout.write(part.regrouped(part.group_rows, group))

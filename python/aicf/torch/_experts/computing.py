@@ -24,6 +24,10 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
+def padded_to(x: Tensor, length: int) -> Any:
+    return x if x.shape[-1] == length else functional.pad(x, (0, length - x.shape[-1]))
+
+
 class Projection(NamedTuple):
     weight: Weight
     bias: Tensor | None = None
@@ -34,6 +38,7 @@ class Projection(NamedTuple):
         """`experts` has each row's expert."""
         if self.order is None:
             return grouped(x, ends, self.bias, *self.weight)
+        x = padded_to(x, self.order.shape[2])
         orders = self.order[experts.clamp(max=len(ends) - 1)].long().unbind(1)
         wholes = [grouped(x.gather(1, order), ends, self.bias, *self.weight) for order in orders]
         return torch.cat([y.chunk(len(wholes), 1)[i] for i, y in enumerate(wholes)], 1)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from aicf.torch._eager.subclass import detach, kept_forwards, original_of
-from aicf.torch._experts.computing import Projection
+from aicf.torch._experts.computing import Projection, padded_to
 from aicf.torch._experts.modules import bias_of, compute, is_experts, matrices_of, projections_of
 from aicf.torch._quantized.matrix import FP8, MIDDLE, Matrix, joined
 from aicf.torch._quantized.ops import Weight, linear
@@ -24,18 +24,19 @@ class QuantizedWeight(nn.Module):  # type: ignore[misc]
     def reset(self, shape: Sequence[int], dtype: torch.dtype) -> None:
         """To hold nothing yet. `dtype` is that of the weight that it stands for."""
         self.shape, self.dtype = tuple(shape), dtype
-        self.group, self.group_rows, self.parts = shape[-1], 1, 1
+        self.group, self.group_rows, self.parts, self.padding = shape[-1], 1, 1, 0
         self.layout: Any = None  # in which it is saved
         for name in "codes", "scales", "zeros", "order":
             self.register_buffer(name, None)
 
     def store(self, matrices: Iterable[Sequence[Matrix]]) -> None:
         """Takes one matrix at a time. Each comes in parts, such as an expert's gate and up rows."""
-        count, k = self.shape[0] if len(self.shape) == 3 else 1, self.shape[-1]
+        count = self.shape[0] if len(self.shape) == 3 else 1
         stacks: dict[str, Tensor] = {}
         for i, parts in enumerate(matrices):
             matrix = joined(parts)
             self.group, self.group_rows, self.parts = matrix.group, matrix.group_rows, len(parts)
+            self.padding, k = parts[0].padding, matrix.codes.shape[1]
             for name, x in buffers_of(matrix, parts).items():
                 if name not in stacks:
                     stacks[name] = x.new_empty((count, *x.shape))
@@ -53,7 +54,7 @@ class QuantizedWeight(nn.Module):  # type: ignore[misc]
 
     def matrices(self) -> Iterator[list[Matrix]]:
         """What `store` was given."""
-        *experts, n, k = self.shape
+        *experts, n, k = self.held().shape
         for i in range(experts[0]) if experts else [...]:
             zeros, order = (None if x is None else x[i] for x in (self.zeros, self.order))
             if self.codes.dtype == FP8:
@@ -63,7 +64,9 @@ class QuantizedWeight(nn.Module):  # type: ignore[misc]
                 zeros = None if zeros is None else zeros.T
                 whole = Matrix(codes, self.scales[i].T, zeros, self.group)
             yield [
-                part if order is None else replace(part, order=order[j % len(order)])
+                part
+                if order is None
+                else replace(part, order=order[j % len(order)], padding=self.padding)
                 for j, part in enumerate(whole.split(self.parts))
             ]
 
@@ -74,7 +77,8 @@ class QuantizedWeight(nn.Module):  # type: ignore[misc]
 
     def held(self) -> Weight:
         own = self._buffers
-        sizes = self.shape, self.group, self.group_rows
+        shape = (*self.shape[:-1], self.shape[-1] + self.padding) if self.padding else self.shape
+        sizes = shape, self.group, self.group_rows
         return Weight(own["codes"], own["scales"], own["zeros"], *sizes)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
@@ -120,7 +124,7 @@ class QuantizedLinear(QuantizedWeight):
             )
         x, order = autocast(input), self._buffers["order"]
         if order is not None:
-            x = x.index_select(-1, order[0])
+            x = padded_to(x, order.shape[1]).index_select(-1, order[0])
         return linear(x, self._parameters["bias"], *self.held())
 
     @property

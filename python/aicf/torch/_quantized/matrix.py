@@ -32,6 +32,7 @@ class Matrix:
     group: int
     group_rows: int = 1
     order: Tensor | None = None  # column j meets the input's element order[j]
+    padding: int = 0  # the zeros that follow the input, so that `order` can fill uneven groups
 
     def regrouped(self, group_rows: int, group: int) -> "Matrix":
         """The same values, if each new block has a single scale and zero now."""
@@ -41,7 +42,8 @@ class Matrix:
         rows = torch.arange(0, n, group_rows, device=device)[:, None] // self.group_rows
         columns = torch.arange(0, k, group, device=device) // self.group
         zeros = None if self.zeros is None else self.zeros[rows, columns]
-        return Matrix(self.codes, self.scales[rows, columns], zeros, group, group_rows, self.order)
+        scales = self.scales[rows, columns]
+        return replace(self, scales=scales, zeros=zeros, group=group, group_rows=group_rows)
 
     def all_zeros(self) -> Tensor:
         if self.zeros is not None:
@@ -49,7 +51,9 @@ class Matrix:
         return torch.full_like(self.scales, MIDDLE, dtype=torch.uint8)
 
     def in_input_order(self, columns: Tensor) -> Tensor:
-        return columns if self.order is None else columns[..., self.order.argsort()]
+        if self.order is None:
+            return columns
+        return columns[..., self.order.argsort()[: len(self.order) - self.padding]]
 
     def values(self) -> Tensor:
         """In f32."""
