@@ -8,6 +8,7 @@ written from the formats' descriptions, stand beside them.
 
 import copy
 import importlib.util
+import itertools
 import json
 import runpy
 import sys
@@ -524,6 +525,26 @@ def test_a_quantised_model_saves_for_aicf_and_for_the_formats_own_library(
     theirs = load(tmp_path, quantization_config=config)
     assert not is_ours(theirs)
     assert_agree(model, theirs)
+
+
+@pytest.mark.parametrize("last", [0, 2, 11])  # the last of these is amid the experts' second weight
+def test_running_out_of_memory_loses_no_weight(last, tmp_path, monkeypatch):
+    module, calls = sys.modules[quantize.__module__], itertools.count()
+
+    def failing(*arguments, to_int4=module.to_int4):
+        if next(calls) == last:
+            raise torch.OutOfMemoryError
+        return to_int4(*arguments)
+
+    monkeypatch.setattr(module, "to_int4", failing)
+    model = model_of("mixtral")
+    experts = model.model.layers[0].mlp.experts
+    before = copy.deepcopy(experts.state_dict())
+    with pytest.raises(torch.OutOfMemoryError):
+        quantize(model, "int4")
+    torch.testing.assert_close(experts.state_dict(), before, rtol=0, atol=0)
+    model.save_pretrained(tmp_path)
+    assert torch.equal(logits(load(tmp_path, **ASK if last else {})), logits(model))
 
 
 def test_layers_that_transformers_would_join_are_saved_apart(tmp_path):

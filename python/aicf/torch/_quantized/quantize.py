@@ -64,13 +64,20 @@ def quantize(
             require_values(name, weight)
 
     layout = layout_for(kind, group, list(chosen.values()))
-    for name, module in chosen.items():
-        round_module(module, kind, group, layout)
-        report.replaced[name] = kind
-    if _transformers.is_among_its_models(model) and _transformers.is_recent():
-        from aicf.torch._checkpoints.quantizer import mark_quantized
+    try:
+        for name, module in chosen.items():
+            round_module(module, kind, group, layout)
+            report.replaced[name] = kind
+    finally:  # what is done when memory runs out can still be saved
+        if (
+            report.replaced
+            and _transformers.is_among_its_models(model)
+            and _transformers.is_recent()
+        ):
+            from aicf.torch._checkpoints.quantizer import mark_quantized
 
-        mark_quantized(model, config_for(layout, list(report.left)))
+            undone = [name for name in chosen if name not in report.replaced]
+            mark_quantized(model, config_for(layout, [*report.left, *undone]))
     return report
 
 
@@ -152,9 +159,14 @@ def round_module(module: Any, kind: str, group: int | None, layout: Layout) -> N
         columns = group or weight.shape[1]
         return to_int4(weight, columns) if kind == "int4" else to_fp8(weight, group or 1, columns)
 
-    weights = weights_of(module)
-    for name, holder in convert(module).items():
+    done = {}
+    for name, weight in weights_of(module).items():
         parts = 2 if name == "gate_up_proj" and module.is_concatenated else 1
-        matrices = weights[name] if name else [weights[name]]
+        holder = done[name] = QuantizedWeight()
+        holder.reset(weight.shape, weight.dtype)
+        matrices = weight if name else [weight]
         holder.store([rounded(part) for part in matrix.chunk(parts)] for matrix in matrices)
+    for name, holder in convert(module).items():  # last, so that a failure loses no weight
+        for key in *done[name]._buffers, "group", "group_rows", "parts":
+            setattr(holder, key, getattr(done[name], key))
         holder.layout = layout
