@@ -557,6 +557,7 @@ def test_layers_that_transformers_would_join_are_saved_apart(tmp_path):
 
 def test_a_quantised_model_generates_and_compiles_whole(where):
     model = model_of("qwen3_moe").to(where["device_map"], where["dtype"])
+    model.set_attn_implementation("eager")  # compiled sdpa gets a mask, and so another GPU kernel
     quantize(model, "int4")
     expected, tokens = logits(model), TOKENS.to(model.device)
     aicf.torch.accelerate(model)
