@@ -391,6 +391,14 @@ def test_a_g_idx_of_zeros_is_not_taken_for_one_group(tmp_path):
         load(tmp_path, **ASK)
 
 
+def test_settings_from_another_file_can_be_given_with_the_config(tmp_path):
+    twin = write(tmp_path, "llama", *FORMATS["gptq_g_idx"])
+    twin.config.save_pretrained(tmp_path)
+    config = transformers.AutoConfig.from_pretrained(tmp_path)
+    config.quantization_config = GPTQ
+    assert_agree(load(tmp_path, **ASK, config=config), twin)
+
+
 def test_stacked_codes_with_unknown_scales_are_not_taken_for_floats(tmp_path):
     write(tmp_path, "mixtral", *FORMATS["fp8"])
     tensors = dict.fromkeys(x for x in load_file(tmp_path / "model.safetensors") if EXPERT in x)
