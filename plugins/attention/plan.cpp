@@ -105,21 +105,15 @@ bool suits_clusters(const sdk::Call& call, int64_t jobs, int splits) {
 double decode_time(const sdk::Call& call, const Plan& plan, double tiles, int splits) {
   // A block alone on its SM waits for its own arithmetic, not for memory.
   constexpr double kTileAlone = 1.1;
-  constexpr double kLookingUp = 0.4;
   constexpr double kBlock = 0.9;
   constexpr double kSecondKernel = 1.5;
-  constexpr double kEachPart = 0.003;
-  const sdk::Attention attention(call);
-  const int64_t jobs = busy_jobs(attention, plan.tiling);
+  const int64_t jobs = busy_jobs(sdk::Attention(call), plan.tiling);
   const auto blocks = static_cast<double>(jobs * splits);
   const auto sms = static_cast<double>(call.device().sm_count);
-  const double arithmetic =
-      kTileAlone * (1 + plan.row_warps) / 2 + (attention.is_paged() ? kLookingUp : 0);
+  const double arithmetic = kTileAlone * (1 + plan.row_warps) / 2;
   const double each = blocks > sms ? std::max(kTileFromMemory, 0.7 * arithmetic)
                                    : std::max(kTileFromMemory * 1.1 * blocks / sms, arithmetic);
-  const double merging = splits == 1                          ? 0
-                         : suits_clusters(call, jobs, splits) ? 0.3
-                                                              : kSecondKernel + kEachPart * blocks;
+  const double merging = splits == 1 ? 0 : suits_clusters(call, jobs, splits) ? 0.3 : kSecondKernel;
   const double rounds = std::ceil(blocks / sms);
   // An SM that is left with more than the others gets a little more than its share.
   const double busiest = std::max(tiles * static_cast<double>(jobs) / sms,
