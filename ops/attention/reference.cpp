@@ -81,8 +81,8 @@ class Head {
   int64_t head_;
   std::vector<std::pair<int64_t, int64_t>> places_;
   std::vector<double> repeats_;
-  gemm::LineCache<Line> keys_;
-  gemm::LineCache<Line> columns_;
+  sdk::LineCache<Line> keys_;
+  sdk::LineCache<Line> columns_;
 };
 
 /// One query's softmax over its sequence's live keys.

@@ -53,7 +53,7 @@ class Lines {
   size_t k_;
   int64_t k_stride_;
   int64_t line_stride_;
-  LineCache<Line> cache_;
+  sdk::LineCache<Line> cache_;
 };
 
 /// The scale of row or column `number`.

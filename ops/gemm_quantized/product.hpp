@@ -43,8 +43,8 @@ class Product {
   Factors factors_;
   int64_t k_;
   sdk::Arithmetic arithmetic_;
-  gemm::LineCache<Line> rows_;
-  gemm::LineCache<Line> weights_;
+  sdk::LineCache<Line> rows_;
+  sdk::LineCache<Line> weights_;
 };
 
 }  // namespace aicf::ops::gemm_quantized
