@@ -121,10 +121,9 @@ class Decode : public AttentionVariant {
 /// For each size of head: many jobs of several tiles, uneven lengths, and pages.
 std::vector<std::string> samples_for(bool is_decode) {
   std::vector<std::string> samples;
-  bool is_bf16 = false;
   for (const char* size : {"64", "96", "128", "256"}) {
     const auto sample = [&](const char* q, const char* cache, const char* rest) {
-      const char* dtype = (is_bf16 = !is_bf16) ? "bf16:" : "f16:";
+      const char* dtype = samples.size() % 2 == 0 ? "bf16:" : "f16:";
       samples.push_back(base::cat(dtype, q, "x", size, " ", dtype, cache, "x", size, " ", dtype,
                                   cache, "x", size, " ", rest));
     };

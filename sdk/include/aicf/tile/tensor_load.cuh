@@ -36,7 +36,7 @@ struct TensorLoad {
  private:
   AICF_DEVICE void load_box(uint32_t target, const int (&at)[5], Barrier& barrier) const {
 #define AICF_LOAD_BOX(rank, coordinates)                                                         \
-  if constexpr (Rank == rank) {                                                                  \
+  if constexpr (Rank == (rank)) {                                                                \
     asm volatile("cp.async.bulk.tensor." #rank                                                   \
                  "d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, " coordinates \
                  "], [%2];" ::"r"(target),                                                       \
