@@ -28,6 +28,57 @@ def add(
     return run("add", a, b, out=out, variant=variant, constant=constant)
 
 
+def experts(
+    x: A,
+    indices: Array,
+    weights: Array,
+    gate_up: Array | Packed,
+    down: Array | Packed,
+    gate_up_scales: Array | None = None,
+    down_scales: Array | None = None,
+    gate_up_zeros: Array | None = None,
+    down_zeros: Array | None = None,
+    *,
+    group: int = 128,
+    group_rows: int = 1,
+    activation: Literal["silu", "gelu", "gelu_tanh", "relu"] = "silu",
+    out: A | None = None,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> A:
+    """a whole layer of gated experts, once the router has chosen."""
+    return run(
+        "aicf.experts",
+        x,
+        indices,
+        weights,
+        gate_up,
+        down,
+        gate_up_scales,
+        down_scales,
+        gate_up_zeros,
+        down_zeros,
+        group=group,
+        group_rows=group_rows,
+        activation=activation,
+        out=out,
+        variant=variant,
+        constant=constant,
+    )
+
+
+def quantize(
+    x: A,
+    group: int = 128,
+    *,
+    out: tuple[A, A] | None = None,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> tuple[A, A]:
+    """rows in fp8, with a scale for each group of columns."""
+    return run("aicf.quantize", x, group=group, out=out, variant=variant, constant=constant)
+
+
 def rope(
     q: A,
     k: Array,

@@ -50,9 +50,11 @@ class Templates(Desk):
 
     def test_c(self) -> None:
         bodies = self.write_projects("c")
-        self.assertEqual(set(bodies.values()), {"formula", "reference"})
         for name in bodies:
             self.shell(f"{SHARED} {WARNINGS} {name}/{name}.c -o {name}.so -lm")
+        for name in "my_aicf_experts", "my_aicf_quantize":  # C has no type for their results
+            self.assertEqual(bodies.pop(name), "empty")
+        self.assertEqual(set(bodies.values()), {"formula", "reference"})
         # `bench` compares with the reference, at a fraction of what `check` costs.
         files = " ".join(f"{name}/cases.toml" for name in bodies)
         (self.folder / "each.toml").write_text("gate = 'off'\nsearch_paths = ['.']\n")

@@ -13,7 +13,7 @@ if(TARGET blas)
 endif()
 if(AICF_CUDA)
   aicf_add_test(plugins_gpu SOURCES gpu_test.cpp guest_test.cpp LIBRARIES ${libraries}
-                DEPENDS attention cublas naive smem_tiled streaming GPU LONG)
+                DEPENDS attention cublas naive quantized smem_tiled streaming GPU LONG)
   # They watch the free memory of the GPU.
   set_tests_properties(plugins_gpu plugins_gpu_long PROPERTIES RUN_SERIAL ON)
 endif()

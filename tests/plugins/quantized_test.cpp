@@ -25,6 +25,42 @@ TEST_CASE("quantised products take any strides, groups and formats") {
   }
 }
 
+TEST_CASE("packed weights take the widths and groups of real models") {
+  for (const char* line : {
+           "gemm_quantized bf16:3x10944 u4:24x10944%1 f16:86x24.T zeros=u8:86x24.T",
+           "gemm_quantized f16:17x7392 u4:9x7392%1 f16:9x231 group=32",
+           "gemm_quantized bf16:40x576 u4:20x576%1 f16:20x9 group=64",
+           "gemm_quantized f16:1x7392 u4:33x7392%1 bf16:33x1 group=7392",
+       }) {
+    check_variants(line);
+  }
+}
+
+TEST_CASE("experts may be empty, take every row, or end within a tile") {
+  for (const char* ends : {"0,0,70,70", "70,70,70,70", "1,33,33,69", "0,0,0,5"}) {
+    for (const char* operands : {
+             "bf16:70x32 bf16:4x24x32",
+             "f16:70x32 u4:4x24x32%1 scales=f16:4x24x1",
+             "bf16:70x32 f8e4m3:4x24x32 scales=f32:4x1x1 group_rows=128",
+             "f8e4m3:70x32 f8e4m3:4x24x32 scales=f32:4x1x1 a_scales=f32:70x1 group_rows=128",
+         }) {
+      check_variants(
+          Problem(base::cat("gemm_grouped ", operands, " ends=i32:4~", ends)).poison_unread());
+    }
+  }
+}
+
+TEST_CASE("every fp8 weight has its value beside 16-bit rows") {
+  for (const std::string dtype : {"f16", "bf16"}) {
+    Problem problem("gemm_quantized " + dtype + ":1x16 f8e4m3:256x16 f32:256x1");
+    auto* bits = static_cast<uint8_t*>(problem.operand("weight").desc().data);
+    for (int i = 0; i < 256 * 16; ++i) bits[i] = static_cast<uint8_t>(i / 16);
+    Values expected;
+    for (int code = 0; code < 256; ++code) expected.push_back(problem.get("weight")[16 * code]);
+    check_variants_give(problem.set("a", {1.0 / 16}).set("scales", {1}), expected);
+  }
+}
+
 TEST_CASE("every fp8 weight and every zero point has its value") {
   const auto counting = [](int64_t i) { return static_cast<double>(i); };
   Problem fp8("gemm_quantized f32:1x1 f8e4m3:256x1 f32:256x1");

@@ -299,3 +299,27 @@ def test_a_record_keeps_the_first_values_and_the_tuner_the_callers(device, confi
     assert problem.endswith("k_lengths=i32:2~50,7")
     tuned = aicf.tune("attention", q, k, k, k_lengths=indices([60, 3]).to(device), seconds=0.01)
     assert tuned.problem.endswith("~60,3")
+
+
+@pytest.mark.parametrize("rows", [1, 16, 300])
+def test_a_constant_weight_gives_the_same_bits(device, rows):
+    case = Case("constant")
+    weight = aicf.pack("gemm_quantized", "weight", case.integers((96, 2048), 256).to(device))
+    x, scales = torch.randn(rows, 4096).bfloat16(), torch.rand(32, 96).bfloat16().T
+    inputs = x.to(device), weight, scales.to(device)
+    early = aicf.gemm_quantized(*inputs, constant=("weight",))
+    assert torch.equal(early, aicf.gemm_quantized(*inputs))
+
+
+@has_fp8
+def test_quantised_rows_fill_the_range_and_keep_their_faults(device):
+    x = torch.randn(5, 400, generator=Case("rows").generator).bfloat16()
+    x[0, :128], x[1, 7], x[2, 130], x[3, 399] = 0, 3e38, math.inf, math.nan
+    codes, scales = (each.float().cpu() for each in aicf.run("aicf.quantize", x.to(device)))
+    assert scales.isnan().nonzero().tolist() == [[1, 2], [3, 3]]
+    assert codes[1, 7] == 448
+    assert not codes[0, :128].any()
+    largest = F.pad(codes[4].abs(), (0, 112)).view(4, 128).amax(1)
+    assert largest.tolist() == [448] * 4
+    restored = codes[4] * scales[:, 4].repeat_interleave(128)[:400]
+    torch.testing.assert_close(restored, x[4].float(), rtol=2**-4, atol=scales[:, 4].max() * 2**-10)

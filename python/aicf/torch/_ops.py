@@ -26,6 +26,66 @@ def add(
     return run("add", a, b, variant=variant, constant=constant)
 
 
+@also_packed("aicf.experts")
+@operator(
+    "aicf.experts",
+    "(Tensor x, Tensor indices, Tensor weights, Tensor gate_up, Tensor down, Tensor? "
+    "gate_up_scales=None, Tensor? down_scales=None, Tensor? gate_up_zeros=None, Tensor? "
+    "down_zeros=None, *, SymInt group=128, SymInt group_rows=1, str activation='silu', str? "
+    "variant=None, str[]? constant=None) -> Tensor",
+)
+def experts(
+    x: Tensor,
+    indices: Tensor,
+    weights: Tensor,
+    gate_up: Tensor | Packed,
+    down: Tensor | Packed,
+    gate_up_scales: Tensor | None = None,
+    down_scales: Tensor | None = None,
+    gate_up_zeros: Tensor | None = None,
+    down_zeros: Tensor | None = None,
+    *,
+    group: int = 128,
+    group_rows: int = 1,
+    activation: str = "silu",
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> Tensor:
+    """a whole layer of gated experts, once the router has chosen."""
+    return run(
+        "aicf.experts",
+        x,
+        indices,
+        weights,
+        gate_up,
+        down,
+        gate_up_scales,
+        down_scales,
+        gate_up_zeros,
+        down_zeros,
+        group=group,
+        group_rows=group_rows,
+        activation=activation,
+        variant=variant,
+        constant=constant,
+    )
+
+
+@operator(
+    "aicf.quantize",
+    "(Tensor x, SymInt group=128, *, str? variant=None, str[]? constant=None) -> (Tensor, Tensor)",
+)
+def quantize(
+    x: Tensor,
+    group: int = 128,
+    *,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> tuple[Tensor, Tensor]:
+    """rows in fp8, with a scale for each group of columns."""
+    return run("aicf.quantize", x, group=group, variant=variant, constant=constant)
+
+
 @operator(
     "aicf.rope",
     "(Tensor q, Tensor k, Tensor cos, Tensor sin, *, str? variant=None, str[]? constant=None) -> "

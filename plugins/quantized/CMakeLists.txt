@@ -1,0 +1,22 @@
+if(NOT COMMAND aicf_add_plugin)  # built alone, against an installed aicf
+  cmake_minimum_required(VERSION 3.22)
+  project(aicf_quantized LANGUAGES CXX)
+  find_package(aicf REQUIRED)
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    enable_language(CUDA)
+    set(AICF_CUDA ON)
+  endif()
+endif()
+
+aicf_add_plugin(quantized TUNED CUDA_ARCHITECTURES 90a
+  SOURCES experts_op.cpp experts_reference.cpp plugin.cpp quantize_op.cpp)
+if(AICF_CUDA)
+  target_sources(quantized PRIVATE
+    wgmma.cu mma.cu experts.cu quantize.cu gemm_variants.cpp plan.cpp problem.cpp)
+  target_compile_definitions(quantized PRIVATE AICF_QUANTIZED_GPU)
+  # These also serve GPUs without wgmma. Later GPUs run them from PTX, with clusters and overlap.
+  set_source_files_properties(mma.cu experts.cu quantize.cu PROPERTIES COMPILE_OPTIONS
+    "-gencode=arch=compute_80,code=sm_80;-gencode=arch=compute_90,code=compute_90")
+endif()

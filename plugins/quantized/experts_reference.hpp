@@ -1,0 +1,12 @@
+#pragma once
+
+#include <aicf/sdk/op.hpp>
+
+#include "experts.hpp"
+
+namespace aicf::quantized::experts {
+
+/// The reference of aicf.experts. docs/ops.md gives its bound.
+void answer_query(const sdk::Call& call, const sdk::Reference& query);
+
+}  // namespace aicf::quantized::experts

@@ -1,0 +1,248 @@
+// One warp's walk along K in the mma.sync kernel. Codes meet the rows exactly, and each group's sum
+// is scaled in f32, which takes fewer instructions than scaling the weights.
+#pragma once
+
+#include "mma_weights.cuh"
+#include "partial_sums.cuh"
+
+namespace aicf::quantized {
+
+struct MmaArguments {
+  MmaShape shape;
+  Jobs jobs;
+  WeightLines weights;
+  Scales scales;
+  const char* a;
+  int64_t a_stride;  // in bytes
+  int k;
+  int steps;  // of each warp
+  int stage_bytes;
+  int kept_rows;  // that a stage has room for
+  int table_bytes;
+  int early_bytes;   // of each line, which are prefetched before the last kernel has ended
+  bool is_constant;  // no earlier kernel writes the weight
+  Epilogue epilogue;
+};
+
+/// `Groups` is how many scales a row needs in a step, and a tile has 8 × `Octets` rows of a.
+template <class T, Form F, int Groups, int Octets>
+class Walk {
+ public:
+  using Weights = WarpWeights<T, F>;
+  static constexpr int kDepth = MmaShape::depth(F);
+  static constexpr int kStages = MmaShape::stages(F);
+  static constexpr int kPitch = MmaShape::pitch(F);
+  static constexpr int kUnit = MmaShape::kWarpRows;
+  static constexpr int kChunks = kDepth / 8;  // of 16 bytes, in a step of a row
+
+  AICF_DEVICE Walk(const MmaArguments& arguments, const Job& job, int split, char* memory)
+      : arguments_(arguments),
+        shape_(arguments.shape),
+        job_(job),
+        row_warp_(tile::warp_index() & (shape_.row_warps - 1)),
+        k_warp_(tile::warp_index() >> log2_of(shape_.row_warps)),
+        first_step_(split * arguments.steps * shape_.k_warps + k_warp_),
+        end_(min(arguments.k, (split + 1) * arguments.steps * shape_.k_warps * kDepth)),
+        loaded_(first_step_ * kDepth),
+        scales_(arguments.scales.row(job.expert, weight_row(tile::lane_index()))),
+        weights_(arguments.weights, job.expert, {weight_row(0), weight_row(16)},
+                 {present_from(0), present_from(16)}, first_step_),
+        own_weights_(memory + tile::warp_index() * MmaShape::warp_bytes(F)),
+        own_rows_(memory + shape_.warps() * MmaShape::warp_bytes(F) +
+                  k_warp_ * arguments.kept_rows * kPitch),
+        first_row_((row_warp_ * tile::kWarpSize + tile::lane_index()) / kChunks),
+        row_source_(arguments.a + (job.first_row + first_row_) * arguments.a_stride + 2 * chunk()) {
+  }
+
+  /// Starts the scales and the first weights on their way. It needs no wait for earlier kernels.
+  AICF_DEVICE void begin() {
+    if (arguments_.is_constant) start_first_weights();
+    const int64_t along = int64_t{first_step_} * Weights::kStepBytes;
+    const int64_t bytes = min(arguments_.weights.bytes - along, int64_t{arguments_.early_bytes});
+    const unsigned lane = tile::lane_index();
+    if (k_warp_ == 0 && lane % Weights::kLineRows == 0 && bytes > 0) {
+      const unsigned line = weight_row(lane) / unsigned{Weights::kLineRows};
+      tile::prefetch(arguments_.weights.at(job_.expert, line) + along, bytes);
+    }
+    if constexpr (F != Form::kHalf) {
+      // In the best layout a strip's scales lie together, so its 16 lanes take different groups.
+#pragma unroll 1
+      for (int column = loaded_ + lane % 16 / Groups * stride() + lane % Groups * (kDepth / Groups);
+           column < end_; column += 16 / Groups * stride()) {
+        arguments_.scales.prefetch(scales_, arguments_.scales.group_of(column));
+      }
+    }
+  }
+
+  AICF_DEVICE void run() {
+    int column = loaded_;
+    int free = 0;  // this and the next are offsets of stages
+    int full = 0;
+    Scales::Raw raw[Groups];
+    load_scales(column, raw);
+    if (!arguments_.is_constant) start_first_weights();
+#pragma unroll
+    for (int i = 0; i < kStages - 1; ++i, free += arguments_.stage_bytes)
+      start_loading(free, false);
+#pragma unroll 1
+    for (int left = arguments_.steps; left > 0; --left) {
+      tile::wait_for_own_copies<kStages - 2>();
+      shape_.row_warps == 1 ? __syncwarp() : __syncthreads();
+      start_loading(free, true);
+      uint32_t scales[Groups];
+#pragma unroll
+      for (int group = 0; group < Groups; ++group) scales[group] = in_one_word(raw[group]);
+      load_scales(column + stride(), raw);
+      if (column < end_) F == Form::kHalf ? add_group(full, 0, {}, sums_) : multiply(full, scales);
+      column += stride();
+      free = full;
+      full = full == (kStages - 1) * arguments_.stage_bytes ? 0 : full + arguments_.stage_bytes;
+    }
+  }
+
+  AICF_DEVICE void store_sums(const PartialSums& sums) const {
+    const int lane = tile::lane_index();
+    float* target = sums.first + k_warp_ * sums.part_size + row_warp_ * kUnit + lane / 4;
+#pragma unroll
+    for (int i = 0; i < 8 * Octets; ++i) {
+      const int row = i / 8 * 8 + lane % 4 * 2 + i % 2;
+      const int strip = i / 4 % 2;
+      if (row >= job_.rows) continue;
+      target[row * sums.pitch + 16 * strip + i / 2 % 2 * 8] = sums_[strip][i / 8][i % 4];
+    }
+  }
+
+ private:
+  AICF_DEVICE int weight_row(int row) const {
+    return arguments_.epilogue.columns.weight_row(job_.first_column, row_warp_ * kUnit + row,
+                                                  kUnit);
+  }
+  AICF_DEVICE int present_from(int row) const {
+    const Columns& columns = arguments_.epilogue.columns;
+    return columns.n - job_.first_column - columns.column_of(row_warp_ * kUnit + row, kUnit);
+  }
+  /// A block's warps take neighbouring steps, so that together they read long runs.
+  AICF_DEVICE int stride() const { return shape_.k_warps * kDepth; }
+  static AICF_DEVICE unsigned chunk() { return tile::lane_index() % kChunks * 8; }
+
+  AICF_DEVICE void start_first_weights() {
+#pragma unroll
+    for (int i = 0; i < kStages - 1; ++i) {
+      const int columns = end_ - loaded_ - i * stride();
+      if (columns <= 0) break;
+      weights_.start_loading(own_weights_ + i * arguments_.stage_bytes, columns, shape_.k_warps);
+    }
+  }
+
+  AICF_DEVICE void start_loading(int stage, bool with_weights) {
+    if (const int columns = end_ - loaded_; columns > 0) {
+      if (with_weights) weights_.start_loading(own_weights_ + stage, columns, shape_.k_warps);
+      const int rows_at_once = shape_.row_warps * (tile::kWarpSize / kChunks);
+      const char* source = row_source_ + 2U * loaded_;
+      char* target = own_rows_ + first_row_ * kPitch + 2 * chunk() + stage;
+#pragma unroll 1
+      for (int left = job_.rows - first_row_; left > 0; left -= rows_at_once) {
+        tile::copy_piece_async<16>(target, source, chunk() < columns);
+        target += rows_at_once * kPitch;
+        source += rows_at_once * arguments_.a_stride;
+      }
+    }
+    tile::commit_copies();
+    loaded_ += stride();
+  }
+
+  /// Each lane loads those of one row.
+  AICF_DEVICE void load_scales(int column, Scales::Raw (&raw)[Groups]) const {
+    if constexpr (F != Form::kHalf) {
+#pragma unroll
+      for (int i = 0; i < Groups; ++i) {
+        const int group = arguments_.scales.group_of(column + i * (kDepth / Groups));
+        raw[i] = arguments_.scales.template load<F>(scales_, group);
+      }
+    }
+  }
+
+  /// A 16-bit scale leaves the low bits of its f32 free for the zero.
+  AICF_DEVICE uint32_t in_one_word(Scales::Raw raw) const {
+    if constexpr (F == Form::kHalf) return 0;
+    const uint32_t bits = __float_as_uint(arguments_.scales.scale_of(raw));
+    return F == Form::kU4 ? (bits & ~0xFFU) | raw.zero : bits;
+  }
+
+  /// Two instructions' right factors, for 32 columns. Rows past the last repeat it.
+  AICF_DEVICE tile::mma::Fragment load_rows(const char* buffer, int octet, int column) const {
+    const int lane = tile::lane_index();
+    if constexpr (F == Form::kFp8) {
+      const auto* quads = reinterpret_cast<const uint2*>(
+          buffer + min(8 * octet + lane / 4, job_.rows - 1) * kPitch + lane % 4 * 8 + 2 * column);
+      return {quads[0].x, quads[0].y, quads[4].x, quads[4].y};
+    } else {
+      return tile::mma::load_lines(buffer + min(8 * octet + lane % 8, job_.rows - 1) * kPitch +
+                                   lane / 8 * 16 + 2 * column);
+    }
+  }
+
+  AICF_DEVICE void multiply(int stage, const uint32_t (&scales)[Groups]) {
+#pragma unroll
+    for (int group = 0; group < Groups; ++group) {
+      uint32_t words[2][2];
+      Pair<T> zeros[2][2];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const uint32_t word = __shfl_sync(~0U, scales[group], 8 * i + tile::lane_index() / 4);
+        words[i / 2][i % 2] = F == Form::kU4 ? word & ~0xFFU : word;
+        zeros[i / 2][i % 2] = same_bits<Pair<T>>(__byte_perm(word, kCodeBase<T>, 0x5050));
+      }
+      float parts[2][Octets][4] = {};
+      add_group(stage, group, zeros, parts);
+#pragma unroll
+      for (int i = 0; i < 8 * Octets; ++i) {
+        float& sum = sums_[i / 4 % 2][i / 8][i % 4];
+        sum =
+            fmaf(parts[i / 4 % 2][i / 8][i % 4], __uint_as_float(words[i / 4 % 2][i / 2 % 2]), sum);
+      }
+    }
+  }
+
+  AICF_DEVICE void add_group(int stage, int group, const Pair<T> (&zeros)[2][2],
+                             float (&sums)[2][Octets][4]) {
+#pragma unroll
+    for (int column = group * kDepth / Groups; column < (group + 1) * kDepth / Groups;
+         column += 32) {
+      tile::mma::Fragment rows[Octets];
+#pragma unroll
+      for (int octet = 0; octet < Octets; ++octet) {
+        rows[octet] = load_rows(own_rows_ + stage, octet, column);
+      }
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const int strip = i % 2;
+        const tile::mma::Fragment weights =
+            weights_.fragment(own_weights_ + stage, strip, column + i / 2 * 16, zeros[strip]);
+#pragma unroll
+        for (int octet = 0; octet < Octets; ++octet) {
+          tile::mma::add_product(sums[strip][octet], weights.quarters,
+                                 rows[octet].quarters + i / 2 * 2, static_cast<T*>(nullptr));
+        }
+      }
+    }
+  }
+
+  const MmaArguments& arguments_;
+  const MmaShape& shape_;
+  Job job_;
+  int row_warp_;
+  int k_warp_;
+  int first_step_;
+  int end_;     // of the block's columns
+  int loaded_;  // the first column of the next step to load
+  Scales::Row scales_;
+  Weights weights_;
+  char* own_weights_;  // in the first stage
+  char* own_rows_;
+  int first_row_;  // that this lane helps to load
+  const char* row_source_;
+  float sums_[2][Octets][4] = {};  // by strip
+};
+
+}  // namespace aicf::quantized

@@ -1,0 +1,25 @@
+// Which kernel takes a problem, and in what shape.
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "shapes.hpp"
+
+namespace aicf::quantized {
+
+struct Plan {
+  std::variant<MmaShape, WgmmaShape> shape;
+  double microseconds;  // an estimate
+};
+
+/// Every shape that fits the device, the fastest first. The kernel must take the problem.
+std::vector<Plan> plan_mma(const Problem& problem, const AicfDeviceInfo& device);
+std::vector<Plan> plan_wgmma(const Problem& problem, const AicfDeviceInfo& device);
+/// Those of the wgmma kernel that split K. There are none if whole jobs fill the device.
+std::vector<Plan> plan_split(const Problem& problem, const AicfDeviceInfo& device);
+
+/// Maps 1 µs ... 100 s to a place in the tuned band, in steps of 0.2%: the faster, the higher.
+AicfPriority priority_for(double microseconds);
+
+}  // namespace aicf::quantized

@@ -1,0 +1,85 @@
+// The sizes of both kernels' tiles and of their shared memory, for the kernels and for the planner.
+#pragma once
+
+#include "jobs.hpp"
+
+namespace aicf::quantized {
+
+/// How the mma.sync kernel is launched. A block has `row_warps` × `k_warps` warps.
+struct MmaShape {
+  static constexpr int kWarpRows = 32;  // of the weight
+
+  /// The columns that a warp multiplies in one step, and the steps that it keeps in shared memory.
+  static AICF_HOST_DEVICE constexpr int depth(Form form) { return form == Form::kHalf ? 64 : 128; }
+  static AICF_HOST_DEVICE constexpr int stages(Form form) { return form == Form::kU4 ? 4 : 3; }
+  static AICF_HOST_DEVICE constexpr int warp_bytes(Form form) {
+    return form == Form::kU4 ? 2048 : 4096;
+  }
+  /// With 16, a thread has only 128 registers. `groups` is how many scales a row needs in a step.
+  static AICF_HOST_DEVICE constexpr int most_warps(Form form, int tile_rows, int groups) {
+    return form == Form::kHalf || tile_rows * groups > (groups == 1 ? 16 : 32) ? 8 : 16;
+  }
+  /// Of a row of a in a stage. The padding spreads neighbouring rows over the banks.
+  static AICF_HOST_DEVICE constexpr int pitch(Form form) {
+    return 2 * depth(form) + (form == Form::kFp8 ? 32 : 16);
+  }
+
+  int tile_rows = 8;  // of a: 8, 16 or 32
+  int row_warps = 1;  // a power of two
+  int k_warps = 4;
+  int splits = 1;  // blocks of a cluster that share K
+
+  [[nodiscard]] AICF_HOST_DEVICE int warps() const { return row_warps * k_warps; }
+  [[nodiscard]] AICF_HOST_DEVICE int weight_rows() const { return row_warps * kWarpRows; }
+  /// Of a row of partial sums, in floats.
+  [[nodiscard]] AICF_HOST_DEVICE int sums_pitch() const { return weight_rows() + 4; }
+
+  [[nodiscard]] Jobs jobs(const Problem& problem) const {
+    return {problem, tile_rows, weight_rows()};
+  }
+  [[nodiscard]] int steps(const Problem& problem) const {
+    return static_cast<int>(sdk::ceil_div(problem.k(), depth(problem.form()) * k_warps * splits));
+  }
+  [[nodiscard]] int buffers(const Problem& problem) const {
+    return std::min(steps(problem), stages(problem.form()));
+  }
+  [[nodiscard]] int kept_rows(const Problem& problem) const {
+    return static_cast<int>(std::min<int64_t>(tile_rows, problem.m()));
+  }
+  [[nodiscard]] int table_bytes(const Problem& problem) const {
+    return sdk::round_up(jobs(problem).table_bytes(), 128);
+  }
+  /// Each warp's weights, and then each k warp's rows.
+  [[nodiscard]] int stage_bytes(const Problem& problem) const {
+    const Form form = problem.form();
+    return sdk::round_up(warps() * warp_bytes(form) + k_warps * kept_rows(problem) * pitch(form),
+                         128);
+  }
+  [[nodiscard]] int shared_bytes(const Problem& problem) const {
+    const int sums = k_warps * kept_rows(problem) * sums_pitch() * 4;
+    return table_bytes(problem) + std::max(buffers(problem) * stage_bytes(problem), sums);
+  }
+};
+
+/// How the wgmma kernel is launched.
+struct WgmmaShape {
+  static constexpr int kWeightRows = 128;
+  static constexpr int kMostRows = 256;
+
+  static AICF_HOST_DEVICE constexpr int depth(Form form) {
+    return form == Form::kBothFp8 ? 128 : 64;
+  }
+
+  int tile_rows = kMostRows;  // of a: 16 or a multiple of 32, or of 64 if a is fp8
+  int splits = 1;             // blocks of a cluster that share K; above 1, each takes one job
+
+  /// Of each block. Its loop needs two, and those past the edge add zeros.
+  [[nodiscard]] int steps(const Problem& problem) const {
+    return std::max<int>(2, sdk::ceil_div(problem.k(), depth(problem.form()) * splits));
+  }
+  [[nodiscard]] Jobs jobs(const Problem& problem) const {
+    return {problem, tile_rows, kWeightRows};
+  }
+};
+
+}  // namespace aicf::quantized
