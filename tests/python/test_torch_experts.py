@@ -235,6 +235,18 @@ def test_quantised_experts_compile_to_one_graph(form, where):
         out.sum().backward()
 
 
+@torch.no_grad()
+def test_a_compiled_quantised_layer_is_taken_whole_until_its_gate_changes(where, monkeypatch):
+    module, inputs = experts_of("silu", **where), routed(9, **where)
+    quantize(module, "int4", 64)
+    compiled = torch.compile(module, backend=(backend := EagerAndRecordGraphs()), fullgraph=True)
+    assert torch.equal(before := compiled(*inputs), module(*inputs))
+    monkeypatch.setattr(type(module.act_fn), "forward", lambda _, x: x.tanh())
+    assert torch.equal(after := compiled(*inputs), module(*inputs))
+    assert not torch.equal(before, after)
+    assert ["standard_experts" in graph.code for graph in backend.graphs] == [True, False]
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("kind", [None, "int4", "fp8"])
 @pytest.mark.parametrize("group", [128, None])

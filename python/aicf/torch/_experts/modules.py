@@ -48,6 +48,10 @@ def name_of(function: Any) -> str:
     return f"{function.__module__} {function.__qualname__}"
 
 
+# Dynamo misreads `__qualname__`. This is `assume_constant_result`, without the import of Dynamo.
+vars(name_of)["_dynamo_marked_constant"] = True
+
+
 def standard_activation(module: Any, apply_gate: Any) -> str | None:
     """Its name, if the gate is activation(first half) * second half."""
     if not module.has_gate or name_of(apply_gate) != f"{MOE} _default_apply_gate":
