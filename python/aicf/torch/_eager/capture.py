@@ -138,7 +138,7 @@ class Capture:
     def read(self, owner: object, path: str) -> Any:
         return self.load(self.guards.constant(owner) + path)
 
-    def global_of(self, function: types.FunctionType, name: str) -> Any:
+    def global_of(self, function: Any, name: str) -> Any:
         if type(function.__globals__) is not dict:
             raise Stop(f"{function.__qualname__} has no ordinary globals")
         if name in function.__globals__:
