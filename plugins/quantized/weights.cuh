@@ -13,10 +13,11 @@ namespace aicf::quantized {
 template <class T>
 using Pair = std::conditional_t<std::is_same_v<T, __half>, __half2, __nv_bfloat162>;
 
+/// Between a pair and its word.
 template <class To, class From>
-AICF_DEVICE To same_bits(From from) {
+AICF_DEVICE To same_bits(const From& from) {
   To to;
-  memcpy(&to, &from, sizeof to);
+  memcpy(static_cast<void*>(&to), static_cast<const void*>(&from), sizeof to);
   return to;
 }
 
@@ -27,7 +28,7 @@ constexpr uint32_t kCodeBase = std::is_same_v<T, __half> ? 0x6400 : 0x4300;
 /// The codes of a word of U4Tiles that belong in register `index`, less their zero, exactly.
 /// `based_zero` is kCodeBase plus the zero.
 template <class T>
-AICF_DEVICE Pair<T> widen_u4(uint32_t word, int index, Pair<T> based_zero) {
+AICF_DEVICE Pair<T> widen_u4(uint32_t word, int index, const Pair<T>& based_zero) {
   uint32_t based = 0;
   asm("lop3.b32 %0, %1, 0x000F000F, %2, 0xEA;"  // (a & b) | c
       : "=r"(based)

@@ -1,7 +1,8 @@
 // Any count of rows, on Hopper. One block stays on each SM and takes job after job.
 //
 // The weights are wgmma's left factor, and the rows of a its right one. So quantised weights can be
-// widened in registers, and the instruction's width can follow the rows that an expert has.
+// widened in registers, and the instruction's width can follow the rows that an expert has. Only
+// when a is fp8 too is it the other way round.
 //
 //   weights, rows ──TMA──► stages ──widen──► wgmma ──► sums ──turn around──► epilogue
 //   scales ──producer warps──┘

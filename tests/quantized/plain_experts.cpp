@@ -71,9 +71,9 @@ class Plain : public sdk::Variant {
       return sdk::Rows(tensor, 2).read(expert * tensor.shape[1] + row);
     }
     const sdk::U4Tiles tiles(tensor.shape[1], tensor.shape[2]);
-    std::vector<double> codes;
+    std::vector<double> codes(tensor.shape[2]);
     for (int64_t j = 0; j < tensor.shape[2]; ++j) {
-      codes.push_back(base::load_nibble(tensor.data, tiles.offset(expert, row, j)));
+      codes[j] = base::load_nibble(tensor.data, tiles.offset(expert, row, j));
     }
     return codes;
   }
