@@ -15,6 +15,7 @@ namespace {
 using sdk::QuantizedGemm;
 
 constexpr int64_t kCodeDepth = kPanelDepth / 2;
+static_assert(kCodeDepth % sdk::U4Tiles::kColumns == 0);
 
 uint32_t word_at(const void* data, int64_t byte) {
   uint32_t word = 0;
@@ -22,17 +23,25 @@ uint32_t word_at(const void* data, int64_t byte) {
   return word;
 }
 
-/// The eight weights of a row from `offset` on. They lie as pairs in the words of four lanes.
-uint32_t tiled_word(const void* tiles, int64_t offset) {
-  uint32_t word = 0;
-  for (int64_t lane = 0; lane < 4; ++lane) {
-    const uint32_t pair = word_at(tiles, (offset >> 3) * 4 + lane * 16) >> (offset & 7) * 4;
-    word |= ((pair & 15) | (pair >> 12 & 0xF0)) << lane * 8;
+/// Gives a row's 64 weights of one tile as eight words. They lie in the 16 words of four lanes,
+/// from the nibble `offset` on. The loops over a lane's words become vector instructions.
+void read_tile_row(const void* tiles, int64_t offset, uint32_t* words, int64_t step) {
+  uint32_t lanes[4][4];
+  std::memcpy(lanes, static_cast<const char*>(tiles) + offset / 8 * 4, sizeof lanes);
+  const auto shift = static_cast<int>(offset % 8 * 4);
+  uint32_t halves[2][4] = {};  // of each 16 columns
+  for (int lane = 0; lane < 4; ++lane) {
+    for (int i = 0; i < 4; ++i) {
+      const uint32_t own = lanes[lane][i] >> shift & 0x0F0F0F0F;
+      const uint32_t pairs = own | own >> 12;
+      halves[0][i] |= (pairs & 0xFF) << lane * 8;
+      halves[1][i] |= (pairs >> 8 & 0xFF) << lane * 8;
+    }
   }
-  return word;
+  for (int i = 0; i < 8; ++i) words[i * step] = halves[i % 2][i / 2];
 }
 
-/// Copies `depth` weights of a row, from a column that is a multiple of 8, into every `step`th
+/// Copies `depth` weights of a row, from a column that is a multiple of 64, into every `step`th
 /// word.
 template <int Bits>
 void read_words(const QuantizedGemm& gemm, Position at, int64_t depth, uint32_t* words,
@@ -42,8 +51,8 @@ void read_words(const QuantizedGemm& gemm, Position at, int64_t depth, uint32_t*
   int64_t k = 0;
   if (gemm.is_tiled) {
     const sdk::U4Tiles tiles(gemm.n, gemm.k);
-    for (; k < depth; k += kPerWord, words += step) {
-      *words = tiled_word(data, tiles.offset(at.batch, at.row, at.column + k));
+    for (; k < depth; k += sdk::U4Tiles::kColumns, words += 8 * step) {
+      read_tile_row(data, tiles.offset(at.batch, at.row, at.column + k), words, step);
     }
   } else if (const int64_t offset = gemm.weight_offset(at.batch, at.row, at.column);
              gemm.weight.column_stride == 1 && offset % (8 / Bits) == 0) {
