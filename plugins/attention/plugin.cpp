@@ -1,6 +1,6 @@
 // Attention on tensor cores, in f16 and bf16. Each variant has a kernel for each size of head.
 #include <aicf/sdk.hpp>
-#include <cmath>
+#include <aicf/sdk/priority.hpp>
 
 #include "kernels.hpp"
 #include "obstacles.hpp"
@@ -15,18 +15,13 @@ struct Choice {
 
 struct PreparedAttention : sdk::Prepared, Choice {};
 
-/// Maps 1 µs ... 100 s to a place in the tuned band, in steps of 0.2%: the faster, the higher.
-AicfPriority priority_for(const Plan& plan) {
-  return AICF_PRIORITY_TUNED + static_cast<AicfPriority>(std::clamp(
-                                   9900 - 500 * std::log(plan.microseconds), 100.0, 9900.0));
-}
-
 class AttentionVariant : public sdk::Variant {
  public:
   [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
     if (auto reason = common_obstacle(call); !reason.empty()) return sdk::unsupported(reason);
     if (auto reason = obstacle(call); !reason.empty()) return sdk::unsupported(reason);
-    return call.any_batch() ? AICF_PRIORITY_TUNED : priority_for(choose(call).plan);
+    return call.any_batch() ? AICF_PRIORITY_TUNED
+                            : sdk::priority_for(choose(call).plan.microseconds);
   }
 
   [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {

@@ -2,6 +2,7 @@
 //
 //   route ─► scatter the tokens ─► gate and up, with the activation ─► down ─► combine
 #include <aicf/sdk/cuda.hpp>
+#include <aicf/sdk/priority.hpp>
 #include <aicf/tile/describe_global.hpp>
 
 #include "experts.hpp"
@@ -87,7 +88,7 @@ class ExpertsVariant : public sdk::Variant {
       }
       microseconds += plan_(gemm, call.device()).front().microseconds;
     }
-    return call.any_batch() ? AICF_PRIORITY_TUNED : priority_for(microseconds);
+    return call.any_batch() ? AICF_PRIORITY_TUNED : sdk::priority_for(microseconds);
   }
 
   [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {

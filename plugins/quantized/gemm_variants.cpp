@@ -1,4 +1,6 @@
 // gemm_quantized and gemm_grouped by each kernel. A variant's tactics are its best shapes.
+#include <aicf/sdk/priority.hpp>
+
 #include "kernels.hpp"
 #include "plugin.hpp"
 
@@ -23,7 +25,7 @@ class GemmVariant : public sdk::Variant {
     }
     const std::vector<Plan> plans = plan_(problem, call.device());
     if (plans.empty()) return sdk::unsupported("has no shape that suits this problem and device");
-    return call.any_batch() ? AICF_PRIORITY_TUNED : priority_for(plans.front().microseconds);
+    return call.any_batch() ? AICF_PRIORITY_TUNED : sdk::priority_for(plans.front().microseconds);
   }
 
   [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {

@@ -149,9 +149,4 @@ std::vector<Plan> plan_split(const Problem& problem, const AicfDeviceInfo& devic
   return wgmma_plans(problem, device, {2, 3, 4});
 }
 
-AicfPriority priority_for(double microseconds) {
-  return AICF_PRIORITY_TUNED +
-         static_cast<AicfPriority>(std::clamp(9900 - 500 * std::log(microseconds), 100.0, 9900.0));
-}
-
 }  // namespace aicf::quantized

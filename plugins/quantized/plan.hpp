@@ -19,7 +19,4 @@ std::vector<Plan> plan_wgmma(const Problem& problem, const AicfDeviceInfo& devic
 /// Those of the wgmma kernel that split K. There are none if whole jobs fill the device.
 std::vector<Plan> plan_split(const Problem& problem, const AicfDeviceInfo& device);
 
-/// Maps 1 µs ... 100 s to a place in the tuned band, in steps of 0.2%: the faster, the higher.
-AicfPriority priority_for(double microseconds);
-
 }  // namespace aicf::quantized

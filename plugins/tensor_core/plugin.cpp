@@ -1,6 +1,6 @@
 // GEMM on tensor cores. Each compiled kernel is one variant, named after its strategy and tile.
 #include <aicf/sdk.hpp>
-#include <cmath>
+#include <aicf/sdk/priority.hpp>
 
 #include "kernels.hpp"
 #include "tactic.hpp"
@@ -11,11 +11,6 @@ namespace {
 struct PreparedGemm : sdk::Prepared {
   Tactic tactic;
 };
-
-/// Maps 1 µs ... 100 s to a place in a priority band, in steps of 0.2%: the faster, the higher.
-AicfPriority place_in_band(double microseconds) {
-  return static_cast<AicfPriority>(std::clamp(9900 - 500 * std::log(microseconds), 100.0, 9900.0));
-}
 
 class TensorCoreGemm : public sdk::Variant {
  public:
@@ -28,8 +23,8 @@ class TensorCoreGemm : public sdk::Variant {
     const AicfPriority band =
         shape.strategy == Strategy::kMmaSync ? AICF_PRIORITY_GENERIC : AICF_PRIORITY_TUNED;
     if (call.any_batch()) return band + (shape.rows == 128 && shape.columns == 128 ? 9000 : 8000);
-    return band + place_in_band(
-                      choose_tactic(shape, GemmArguments(shape, call), call.device()).microseconds);
+    return sdk::priority_for(
+        choose_tactic(shape, GemmArguments(shape, call), call.device()).microseconds, band);
   }
 
   [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {
