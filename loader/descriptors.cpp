@@ -6,12 +6,10 @@
 #include <span>
 
 #include "formats/attributes.hpp"
-#include "formats/decomposition.hpp"
 #include "formats/error.hpp"
 #include "formats/names.hpp"
 #include "formats/op_facts.hpp"
 #include "formats/text.hpp"
-#include "ops/builtin.hpp"
 
 namespace aicf::loader {
 namespace {
@@ -189,8 +187,6 @@ OpCopy::OpCopy(const AicfOpDesc* original)
     descriptor_.sizes = (size_pointers_ = pointers_to(sizes_)).data();
     copy_formats();
     formats::signature_of(descriptor_);
-    if (descriptor_.decomposition != nullptr)
-      formats::decomposition_of(descriptor_, ops::builtin_ops());
   });
   descriptor_.version = std::max(descriptor_.version, 1U);
   default_to_empty(descriptor_.description);

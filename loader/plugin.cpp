@@ -4,8 +4,10 @@
 #include <array>
 #include <unordered_set>
 
+#include "formats/decomposition.hpp"
 #include "formats/error.hpp"
 #include "loader/host_state.hpp"
+#include "loader/steps.hpp"
 #include "ops/builtin.hpp"
 #include "platform/file.hpp"
 
@@ -151,6 +153,11 @@ void Plugin::adopt_descriptors() {
   for (const OpCopy& op : ops_) {
     const char* op_name = op.descriptor().name;
     if (!names.insert(op_name).second) reject("it defines the op {} twice", op_name);
+  }
+  for (const OpCopy& op : ops_) {
+    if (op.descriptor().decomposition == nullptr) continue;
+    formats::within(fmt::format("op {}", op.descriptor().name),
+                    [&] { formats::decomposition_of(op.descriptor(), ops_for_steps(this)); });
   }
 }
 

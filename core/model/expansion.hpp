@@ -11,8 +11,8 @@ namespace aicf::core {
 
 struct Expansion {
   /// It reads no data. Intermediates are dense. Throws INVALID_ARGUMENT if a step is invalid, or
-  /// gives another dtype or shape than the fused op's output has.
-  Expansion(const AicfOpDesc& fused, const AicfCall& call, const Device& device);
+  /// gives another dtype or shape than the fused op's output has, or if they cannot run in place.
+  Expansion(const Op& fused, const AicfCall& call, const Device& device);
 
   formats::Decomposition decomposition;
   std::vector<std::optional<formats::TensorSpec>> values;  // empty where an input is absent

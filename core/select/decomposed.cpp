@@ -19,6 +19,15 @@ struct Chain {
   uint32_t call_flags = 0;
 };
 
+uint64_t constants_among(const formats::Decomposition::Step& step, const AicfCall& fused) {
+  uint64_t constant = 0;
+  for (size_t slot = 0; slot < step.inputs.size(); ++slot) {
+    if (!step.inputs[slot] || step.inputs[slot]->value >= fused.num_inputs) continue;
+    constant |= (fused.constant_inputs >> step.inputs[slot]->value & 1) << slot;
+  }
+  return constant;
+}
+
 class FusedOps {
  public:
   FusedOps(const loader::LoadResult& loaded, const SelectionPolicy& policy) : policy_(&policy) {
@@ -52,11 +61,14 @@ class FusedOps {
       understands +=
           base::cat(field->name, choices.empty() ? "" : "=", base::join(choices, "|"), " ");
     }
+    for (const AicfFormatDesc* format : std::span(op.formats, op.num_formats)) {
+      understands += base::cat("format=", format->id, " ");
+    }
     for (const AicfDeviceKind kind : {AICF_DEVICE_CPU, AICF_DEVICE_CUDA}) {
       KernelVariant& variant = variants_.emplace_back();
       variant.struct_size = AICF_KERNEL_VARIANT_SIZE;
-      variant.flags =
-          AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_BATCH_INVARIANT | AICF_VARIANT_HOST_INSTANCE;
+      variant.flags = AICF_VARIANT_DETERMINISTIC | AICF_VARIANT_BATCH_INVARIANT |
+                      AICF_VARIANT_IN_PLACE | AICF_VARIANT_HOST_INSTANCE;
       const std::string_view end_of_name =
           std::string_view(op.name).substr(std::max<size_t>(std::strlen(op.name), 59) - 59);
       variant.name =
@@ -79,9 +91,15 @@ class FusedOps {
     }
   }
 
-  static AicfPriority AICF_CALL supported(void* /*self*/, const AicfCall* call) {
+  [[nodiscard]] std::shared_ptr<const Registry> current_registry() const {
+    if (auto current = registry.lock()) return current;
+    throw base::Error(AICF_NOT_IMPLEMENTED, "the plugins of its steps have been replaced");
+  }
+
+  static AicfPriority AICF_CALL supported(void* self, const AicfCall* call) {
     const Status status = base::guarded(call->message, call->message_size, [&] {
-      const Expansion valid(*call->op, *call, Device::cpu());
+      const auto current = static_cast<const FusedOps*>(self)->current_registry();
+      const Expansion valid(*current->op(call->op->name), *call, Device::cpu());
     });
     return status == AICF_OK ? AICF_PRIORITY_GENERIC - 1 : AICF_UNSUPPORTED;
   }
@@ -93,12 +111,12 @@ class FusedOps {
   }
 
   [[nodiscard]] std::unique_ptr<Chain> chain_for(const AicfCall& call) const {
-    const auto current = registry.lock();
+    const auto current = current_registry();
     const Device& device = Device::of(call.device->device);
-    if (current == nullptr || &device.info() != call.device) {
+    if (&device.info() != call.device) {
       throw base::Error(AICF_NOT_IMPLEMENTED, "does not run on a green context");
     }
-    auto chain = std::make_unique<Chain>(Chain{{*call.op, call, device}});
+    auto chain = std::make_unique<Chain>(Chain{{*current->op(call.op->name), call, device}});
     uint64_t offset = 0;
     for (const auto& value :
          std::span(chain->expansion.values).subspan(call.num_inputs + call.num_outputs)) {
@@ -137,6 +155,8 @@ class FusedOps {
         CallFrame frame(chain.expansion.problems[step]);
         chain.expansion.bind(step, data, call->attr, frame, attributes);
         frame.call().flags = chain.call_flags;
+        frame.call().constant_inputs =
+            constants_among(chain.expansion.decomposition.steps[step], *call);
         frame.call().stream = call->stream;
         frame.call().workspace = data.back();
         frame.call().workspace_size = chain.steps[step]->workspace_size();

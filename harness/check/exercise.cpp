@@ -32,7 +32,7 @@ Exercise::Exercise(core::Problem problem, size_t guard, const DataOptions& data,
                    AicfPrecision precision)
     : problem_(std::move(problem)),
       frame_(problem_),
-      layout_(problem_.op().descriptor(), frame_.call(), guard),
+      layout_(problem_.op(), frame_.call(), guard),
       data_(layout_, {.seed = data.seed,
                       .kind = data.kind,
                       .poison_gaps = true,

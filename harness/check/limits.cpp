@@ -258,7 +258,7 @@ std::optional<Finding> check_vast_case(Subject& subject, const core::Problem& pr
     return ranges.back()->data();
   };
   core::CallFrame frame(problem);
-  const Buffers layout(problem.op().descriptor(), frame.call(), 0);
+  const Buffers layout(problem.op(), frame.call(), 0);
   std::vector<std::byte*> bases;
   for (const Buffer& buffer : layout.buffers()) bases.push_back(map_start(buffer.placement.size));
   const Binding binding(layout, bases);

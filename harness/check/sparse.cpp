@@ -115,7 +115,7 @@ TrialResult launch_sparsely(Lab& lab, const core::Problem& whole, const core::Pr
   if (!state || state->workspace_size() > kLargestSparseWorkspace) return {.ran = false};
   const auto exercise = lab.exercise(corner, DataKind::noise, 0);
   const core::CallFrame frame(whole);
-  const Buffers layout(whole.op().descriptor(), frame.call(), 0);
+  const Buffers layout(whole.op(), frame.call(), 0);
   Rig& rig = lab.rig();
   rig.arrange(exercise->layout(), state->workspace_size());
   rig.load(exercise->data());

@@ -18,8 +18,11 @@ bool same_view(const TensorDesc& left, const TensorDesc& right) {
 
 }  // namespace
 
-Buffers::Buffers(const AicfOpDesc& op, const AicfCall& problem, size_t guard)
-    : op_(&op), problem_(problem), slots_(problem.num_inputs + problem.num_outputs) {
+Buffers::Buffers(const core::Op& definition, const AicfCall& problem, size_t guard)
+    : definition_(&definition),
+      problem_(problem),
+      slots_(problem.num_inputs + problem.num_outputs) {
+  const AicfOpDesc& op = definition.descriptor();
   for (uint32_t index = 0, slot = 0; index < op.num_operands; ++index) {
     const AicfOperandDesc& operand = *op.operands[index];
     if (operand.role == AICF_ROLE_OUT) continue;

@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "core/model/op.hpp"
 #include "harness/data/placement.hpp"
 
 namespace aicf::harness {
@@ -29,9 +30,10 @@ struct Buffer {
 class Buffers {
  public:
   /// `guard` bytes stay free on both sides of every tensor.
-  Buffers(const AicfOpDesc& op, const AicfCall& problem, size_t guard);
+  Buffers(const core::Op& definition, const AicfCall& problem, size_t guard);
 
-  [[nodiscard]] const AicfOpDesc& op() const { return *op_; }
+  [[nodiscard]] const AicfOpDesc& op() const { return definition_->descriptor(); }
+  [[nodiscard]] const core::Op& definition() const { return *definition_; }
   [[nodiscard]] const AicfCall& problem() const { return problem_; }
   [[nodiscard]] std::span<const Buffer> buffers() const { return buffers_; }
   /// For each input and then each output, its buffer. Empty where an input is absent.
@@ -40,7 +42,7 @@ class Buffers {
  private:
   size_t place(const AicfOperandDesc& operand, const TensorDesc& tensor, bool shared, size_t guard);
 
-  const AicfOpDesc* op_;
+  const core::Op* definition_;
   AicfCall problem_;
   std::vector<Buffer> buffers_;
   std::vector<std::optional<size_t>> slots_;

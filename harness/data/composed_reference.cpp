@@ -3,14 +3,12 @@
 // each intermediate in turn and computing the later steps again.
 #include "harness/data/composed_reference.hpp"
 
-#include <aicf/base/error.hpp>
 #include <aicf/base/random.hpp>
 #include <aicf/base/tensor.hpp>
 #include <cmath>
-#include <numeric>
 
-#include "core/model/expansion.hpp"
-#include "formats/op_facts.hpp"
+#include "harness/data/expected.hpp"
+#include "harness/data/needed_elements.hpp"
 #include "harness/data/noise.hpp"
 
 namespace aicf::harness {
@@ -21,10 +19,7 @@ constexpr int kTrials = 8;
 /// The largest of so few changes may by chance be this much smaller than a kernel's.
 constexpr double kMargin = 4;
 
-struct Answers {
-  std::vector<double> values;
-  std::vector<double> bounds;
-};
+using Answers = StepReferences::Answers;
 
 double rounded_to(AicfDtype dtype, double value) {
   double stored = 0;
@@ -40,121 +35,126 @@ double spacing(AicfDtype dtype, double value) {
   return std::abs(base::load_element(dtype, &bits, 0) - rounded_to(dtype, value));
 }
 
+/// How far each element may move. It is NaN for one that is left open, or that only the rounding
+/// makes infinite.
+std::vector<double> leeway_of(AicfDtype dtype, const Answers& exact) {
+  std::vector<double> leeway(exact.values.size());
+  for (size_t i = 0; i < leeway.size(); ++i) {
+    const double value = exact.values[i];
+    if (std::isinf(exact.bounds[i]) ||
+        std::isfinite(value) != std::isfinite(rounded_to(dtype, value))) {
+      leeway[i] = NAN;
+    } else if (std::isfinite(value) && is_real(dtype)) {
+      leeway[i] = exact.bounds[i] + spacing(dtype, value);
+    }
+  }
+  return leeway;
+}
+
+std::vector<double> perturbed(std::vector<double> values, std::span<const double> leeway,
+                              size_t step, int trial) {
+  base::Random random(step, trial);
+  for (size_t i = 0; i < values.size(); ++i) {
+    double& value = values[i];
+    if (std::isnan(leeway[i])) {
+      value = std::isnan(value) ? 0 : NAN;
+    } else {
+      value += std::copysign(leeway[i] * (1 + random.fraction()),
+                             trial == 0 || random.one_in(2) ? value : -value);
+    }
+  }
+  return values;
+}
+
 class Composition {
  public:
-  Composition(const AicfOpDesc& op, const AicfCall& call, const AicfReferenceQuery& query)
-      : expansion_(op, call, core::Device::cpu()),
-        attr_(call.attr),
-        query_(&query),
-        storage_(expansion_.values.size()),
-        data_(expansion_.values.size()) {
-    for (size_t input = 0; input < call.num_inputs; ++input) {
-      if (call.inputs[input] != nullptr) data_[input] = call.inputs[input]->data;
+  Composition(const core::Op& op, const AicfCall& call, const AicfReferenceQuery& query,
+              size_t threads)
+      : steps_(op, call, query.precision, threads), precision_(query.precision) {
+    StepReferences::Question last = steps_.source_of(query.operand);
+    last.positions.assign(query.indices, query.indices + query.count);
+    last_ = last.step;
+    const AicfOperandDesc* operand = op.descriptor().operands[query.operand];
+    for (size_t slot = 0; slot < op.operand_count(); ++slot) {
+      if (&op.operand(slot) != operand) continue;
+      dtype_ = (slot < call.num_inputs ? call.inputs[slot] : call.outputs[slot - call.num_inputs])
+                   ->dtype;
     }
-    const auto outputs = formats::outputs_of(op);
-    const size_t wanted =
-        call.num_inputs +
-        (std::ranges::find(outputs, op.operands[query.operand]) - outputs.begin());
-    while (value_of(last_) != wanted) ++last_;
+    needed_ = needed_elements(steps_, std::move(last), 1 + kTrials);
   }
 
-  void answer() {
-    std::vector<Answers> exact;
-    for (size_t step = 0; step < last_; ++step) store(step, exact.emplace_back(ask(step)).values);
+  Answers answer() {
+    for (size_t step = 0; step < last_; ++step) store(step, exact_.emplace_back(ask(step)).values);
     Answers result = ask(last_);
     for (size_t moved = 0; moved < last_; ++moved) {
-      std::vector<double> change(result.values.size());
-      for (int trial = 0; trial < kTrials; ++trial) {
-        store(moved, perturbed(moved, exact[moved], trial));
-        for (size_t step = moved + 1; step < last_; ++step) store(step, ask(step).values);
-        const Answers other = ask(last_);
-        for (size_t i = 0; i < change.size(); ++i) {
-          const double one = result.values[i];
-          const bool same =
-              one == other.values[i] || (std::isnan(one) && std::isnan(other.values[i]));
-          const double distance = std::isinf(other.bounds[i]) ? HUGE_VAL
-                                  : same                      ? 0
-                                                              : std::abs(one - other.values[i]);
-          change[i] = std::isnan(distance) ? HUGE_VAL : std::max(change[i], distance);
-        }
-      }
-      store(moved, exact[moved].values);
-      for (size_t i = 0; i < change.size(); ++i) result.bounds[i] += kMargin * change[i];
+      if (!exact_[moved].values.empty()) widen(result, moved);
     }
-    std::ranges::copy(result.values, query_->values);
-    std::ranges::copy(result.bounds, query_->error_bounds);
+    for (size_t i = 0; i < result.values.size() && !needed_.is_complete; ++i) {
+      if (std::isnan(result.values[i])) result.bounds[i] = HUGE_VAL;
+    }
+    return result;
   }
 
  private:
-  [[nodiscard]] size_t value_of(size_t step) const {
-    return expansion_.decomposition.steps[step].outputs[0];
-  }
-  [[nodiscard]] const formats::TensorSpec& spec_of(size_t step) const {
-    return *expansion_.values[value_of(step)];
+  void widen(Answers& result, size_t moved) {
+    std::vector<size_t> affected{moved};
+    for (size_t step = moved + 1; step < last_; ++step) {
+      const auto is_read = [&](size_t earlier) { return steps_.reads(step, earlier); };
+      if (std::ranges::any_of(affected, is_read)) affected.push_back(step);
+    }
+    const std::vector<double> leeway = leeway_of(steps_.result(moved).dtype, exact_[moved]);
+    std::vector<double> change(result.values.size());
+    for (int trial = 0; trial < kTrials; ++trial) {
+      store(moved, perturbed(exact_[moved].values, leeway, moved, trial));
+      for (const size_t step : std::span(affected).subspan(1)) store(step, ask(step).values);
+      const Answers other = ask(last_);
+      for (size_t i = 0; i < change.size(); ++i) {
+        const double one = result.values[i];
+        const bool same =
+            one == other.values[i] || (std::isnan(one) && std::isnan(other.values[i]));
+        const double distance = std::isinf(other.bounds[i]) ? HUGE_VAL
+                                : same                      ? 0
+                                                            : std::abs(one - other.values[i]);
+        change[i] = std::isnan(distance) ? HUGE_VAL : std::max(change[i], distance);
+      }
+    }
+    for (const size_t step : affected) store(step, exact_[step].values);
+    for (size_t i = 0; i < change.size(); ++i) result.bounds[i] += kMargin * change[i];
   }
 
   Answers ask(size_t step) {
-    core::CallFrame frame(expansion_.problems[step]);
-    formats::Attributes attributes;
-    expansion_.bind(step, data_, attr_, frame, attributes);
-    frame.output(0).data = nullptr;
-    std::vector<int64_t> positions(query_->indices, query_->indices + query_->count);
-    if (step != last_) {
-      positions.resize(static_cast<size_t>(base::element_count(frame.output(0))));
-      std::iota(positions.begin(), positions.end(), 0);
-    }
-    Answers answers{std::vector<double>(positions.size()), std::vector<double>(positions.size())};
-    const AicfOpDesc& op = expansion_.problems[step].op().descriptor();
-    const AicfReferenceQuery query{
-        AICF_REFERENCE_QUERY_SIZE, op.num_operands - 1,   positions.size(), positions.data(),
-        answers.values.data(),     answers.bounds.data(), query_->precision};
-    if (!positions.empty() && op.reference(op.user_data, &frame.call(), &query) != AICF_OK) {
-      throw base::Error(AICF_ERROR, frame.take_message());
+    Answers answers = steps_.ask(needed_.questions[step]);
+    const AicfDtype dtype = step == last_ ? dtype_ : steps_.result(step).dtype;
+    for (size_t i = 0; i < answers.bounds.size(); ++i) {
+      if (answers.bounds[i] >= 0) continue;
+      answers.bounds[i] = default_bound(dtype, answers.values[i], precision_);
     }
     return answers;
   }
 
   void store(size_t step, std::span<const double> values) {
-    const formats::Storage storage = formats::storage_of(spec_of(step));
-    std::vector<std::byte>& bytes = storage_[value_of(step)];
-    bytes.resize(storage.bytes);
-    data_[value_of(step)] = bytes.data() + storage.origin;
-    const TensorDesc tensor = formats::describe(spec_of(step), data_[value_of(step)], {});
-    for (size_t i = 0; i < values.size(); ++i)
-      base::store(tensor, static_cast<int64_t>(i), values[i]);
-  }
-
-  /// An element that is left open, or that only the rounding makes infinite, becomes NaN.
-  [[nodiscard]] std::vector<double> perturbed(size_t step, const Answers& exact, int trial) const {
-    const AicfDtype dtype = spec_of(step).dtype;
-    base::Random random(step, trial);
-    std::vector<double> values = exact.values;
+    const TensorDesc tensor = steps_.result(step);
     for (size_t i = 0; i < values.size(); ++i) {
-      double& value = values[i];
-      if (std::isinf(exact.bounds[i]) ||
-          std::isfinite(value) != std::isfinite(rounded_to(dtype, value))) {
-        value = std::isnan(value) ? 0 : NAN;
-      } else if (std::isfinite(value)) {
-        const double size = (exact.bounds[i] + spacing(dtype, value)) * (1 + random.fraction());
-        value += std::copysign(size, trial == 0 || random.one_in(2) ? value : -value);
-      }
+      base::store_element(tensor.dtype, tensor.data, needed_.questions[step].positions[i],
+                          values[i]);
     }
-    return values;
   }
 
-  core::Expansion expansion_;
-  const void* attr_;
-  const AicfReferenceQuery* query_;
-  size_t last_ = 0;  // the step that is asked about
-  std::vector<std::vector<std::byte>> storage_;
-  std::vector<void*> data_;  // by value
+  StepReferences steps_;
+  AicfPrecision precision_;
+  AicfDtype dtype_ = AICF_DTYPE_NONE;  // of what is asked for
+  size_t last_ = 0;                    // the step that gives it
+  NeededElements needed_;
+  std::vector<Answers> exact_;  // of the steps before that
 };
 
 }  // namespace
 
-void answer_by_decomposition(const AicfOpDesc& op, const AicfCall& call,
-                             const AicfReferenceQuery& query) {
-  Composition(op, call, query).answer();
+void answer_by_decomposition(const core::Op& op, const AicfCall& call,
+                             const AicfReferenceQuery& query, size_t threads) {
+  const Answers answers = Composition(op, call, query, threads).answer();
+  std::ranges::copy(answers.values, query.values);
+  std::ranges::copy(answers.bounds, query.error_bounds);
 }
 
 }  // namespace aicf::harness

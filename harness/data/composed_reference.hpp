@@ -1,13 +1,13 @@
 // The reference of a fused op that has none of its own, from those of the ops that it stands for.
 #pragma once
 
-#include <aicf/abi.h>
+#include "core/model/op.hpp"
 
 namespace aicf::harness {
 
-/// As AicfOpDesc::reference, but it throws. Every step but the one that is asked about is computed
-/// in whole.
-void answer_by_decomposition(const AicfOpDesc& op, const AicfCall& call,
-                             const AicfReferenceQuery& query);
+/// As AicfOpDesc::reference, but it throws. Of the intermediates it computes only what the answers
+/// need.
+void answer_by_decomposition(const core::Op& op, const AicfCall& call,
+                             const AicfReferenceQuery& query, size_t threads);
 
 }  // namespace aicf::harness

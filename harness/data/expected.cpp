@@ -32,7 +32,8 @@ bool holds_exactly(AicfDtype dtype, double value) {
   return value < end && value >= (is_signed ? -end : 0);
 }
 
-/// For an op that gives no bound: 16 roundings, on terms about as large as the result or the noise.
+}  // namespace
+
 double default_bound(AicfDtype dtype, double exact, AicfPrecision precision) {
   if ((!is_real(dtype) && dtype != AICF_F4E2M1) || !std::isfinite(exact)) return 0;
   double unit_roundoff = dtype == AICF_F64 ? 0x1p-53 : 0x1p-24;
@@ -40,8 +41,6 @@ double default_bound(AicfDtype dtype, double exact, AicfPrecision precision) {
   if (precision == AICF_PRECISION_BF16) unit_roundoff = 0x1p-8;
   return 16 * unit_roundoff * (std::abs(exact) + 1);
 }
-
-}  // namespace
 
 bool matches(AicfDtype dtype, double got, double exact, double bound) {
   if (std::isinf(bound)) return true;
@@ -75,11 +74,12 @@ Expected::Expected(const HostData& data, size_t buffer, std::vector<int64_t> pos
                       fmt::format("the op {} has no reference", layout_->op().name));
   }
   if (positions_.empty()) return;
-  if (layout_->op().reference == nullptr) threads = 1;  // each would compute the intermediates
-  const size_t share = base::ceil_div(positions_.size(), threads);
+  // A decomposition shares out the work itself, so that it computes the intermediates once.
+  const bool is_composed = layout_->op().reference == nullptr;
+  const size_t share = base::ceil_div(positions_.size(), is_composed ? 1 : threads);
   platform::parallel_for(base::ceil_div(positions_.size(), share), threads, [&](size_t piece) {
     ask_reference(data, piece * share, std::min(share, positions_.size() - piece * share),
-                  precision);
+                  precision, threads);
   });
   for (size_t i = 0; i < bounds_.size(); ++i) {
     if (!(bounds_[i] >= 0)) bounds_[i] = default_bound(dtype, values_[i], precision);
@@ -87,7 +87,7 @@ Expected::Expected(const HostData& data, size_t buffer, std::vector<int64_t> pos
 }
 
 void Expected::ask_reference(const HostData& data, size_t first, size_t count,
-                             AicfPrecision precision) {
+                             AicfPrecision precision, size_t threads) {
   const AicfOpDesc& op = layout_->op();
   const Binding binding = data.binding();
   Message message;
@@ -99,7 +99,9 @@ void Expected::ask_reference(const HostData& data, size_t first, size_t count,
                                  .values = &values_[first],
                                  .error_bounds = &bounds_[first],
                                  .precision = precision};
-  if (op.reference == nullptr) return answer_by_decomposition(op, call, query);
+  if (op.reference == nullptr) {
+    return answer_by_decomposition(layout_->definition(), call, query, threads);
+  }
   if (op.reference(op.user_data, &call, &query) != AICF_OK) {
     throw base::Error(AICF_ERROR,
                       fmt::format("the reference of {} failed: {}", op.name, message.str()));

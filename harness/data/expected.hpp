@@ -14,6 +14,9 @@ namespace aicf::harness {
 /// NaN matches only NaN. An infinite bound says that the op leaves the value open.
 bool matches(AicfDtype dtype, double got, double exact, double bound);
 
+/// For an op that gives no bound: 16 roundings, on terms about as large as the result or the noise.
+double default_bound(AicfDtype dtype, double exact, AicfPrecision precision);
+
 /// The bytes that are gathered for an element. One of 4 bits comes with its neighbour.
 constexpr size_t gathered_size(AicfDtype dtype) { return std::max(base::dtype_size(dtype), 1); }
 
@@ -58,7 +61,8 @@ class Expected {
 
  private:
   [[nodiscard]] double value_in(std::span<const std::byte> elements, size_t index) const;
-  void ask_reference(const HostData& data, size_t first, size_t count, AicfPrecision precision);
+  void ask_reference(const HostData& data, size_t first, size_t count, AicfPrecision precision,
+                     size_t threads);
 
   const Buffers* layout_;
   size_t buffer_;

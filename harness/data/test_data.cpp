@@ -42,7 +42,7 @@ std::vector<Allocation> allocate(const Buffers& layout, size_t copies, Memory& d
 
 }  // namespace
 
-TestData::TestData(const AicfOpDesc& op, const AicfCall& problem, double flops,
+TestData::TestData(const core::Op& op, const AicfCall& problem, double flops,
                    const Options& options)
     : layout_(op, problem, options.guard),
       flops_(flops),

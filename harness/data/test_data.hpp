@@ -31,7 +31,7 @@ class TestData {
   /// The op and all that `problem` points at must outlive this. Its tensors need no data. `flops`
   /// decides how many elements are sampled. Everything is ready when this returns, with the outputs
   /// poisoned. Throws INVALID_ARGUMENT at once if the operands are too large for memory.
-  TestData(const AicfOpDesc& op, const AicfCall& problem, double flops, const Options& options);
+  TestData(const core::Op& op, const AicfCall& problem, double flops, const Options& options);
   TestData(const TestData&) = delete;
   TestData& operator=(const TestData&) = delete;
 

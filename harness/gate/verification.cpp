@@ -36,7 +36,7 @@ std::optional<Finding> try_large(Lab& lab, const core::Problem& problem, uint32_
   const std::unique_ptr<State> state = State::prepare(lab, problem, call_flags);
   if (state == nullptr) return std::nullopt;
   const core::CallFrame frame(problem);
-  TestData data(problem.op().descriptor(), frame.call(), problem.flops(),
+  TestData data(problem.op(), frame.call(), problem.flops(),
                 {.reference_work = kReferenceWorkForLarge, .guard = kGuardForLarge});
   const std::unique_ptr<Memory> memory = Memory::of(problem.device().id());
   const Allocation workspace = memory->allocate(state->workspace_size() + kGuardForLarge);

@@ -51,7 +51,7 @@ Operands::Operands(const core::Problem& problem, uint64_t seed, size_t copies)
                     : stated.empty() ? nullptr
                                      : stated[given.size()]);
   }
-  data_ = std::make_unique<TestData>(problem.op().descriptor(), frame_.call(), problem.flops(),
+  data_ = std::make_unique<TestData>(problem.op(), frame_.call(), problem.flops(),
                                      TestData::Options{.seed = seed,
                                                        .copies = copies,
                                                        .given = given,

@@ -67,7 +67,7 @@ TEST_CASE("timing uses the stated indices, and costs count live pages alone") {
   CHECK(problem_of("attention", pool + "k_lengths=i32:2").flops() == 2 * problem.flops());
 
   const core::CallFrame frame(problem);
-  const TestData data(problem.op().descriptor(), frame.call(), problem.flops(),
+  const TestData data(problem.op(), frame.call(), problem.flops(),
                       {.given = problem.stated_inputs(), .typical_indices = true});
   const auto inputs = data.operands().inputs();
   CHECK(base::load(*inputs[AICF_ATTENTION_K_LENGTHS], 0) == 4000);
