@@ -1,6 +1,6 @@
 // rms_norm and layer_norm, over the last axis.
 #include <aicf/sdk/readers.hpp>
-#include <aicf/sdk/sum.hpp>
+#include <aicf/sdk/row_scale.hpp>
 #include <cmath>
 #include <optional>
 
@@ -20,8 +20,6 @@ constexpr const char* kLayerNorm = R"(
   rows = count(...); sizes(rows, length); varying(rows); flops = 7 * rows * length)";
 
 constexpr AicfNormAttr kDefaults = AICF_NORM_ATTR_INIT;
-/// For adding eps, and for a fast reciprocal square root.
-constexpr double kRootRoundings = 8;
 
 /// A row's elements become (x - center) * scale.
 struct RowSummary {
@@ -46,35 +44,6 @@ sdk::Expected row_mean(const std::vector<double>& row, const sdk::Arithmetic& ar
                        : sdk::Expected{total.value / count, total.error_bound / count};
 }
 
-/// 1 / sqrt(mean((x - center)^2) + eps).
-sdk::Expected row_scale(const std::vector<double>& row, sdk::Expected center, double eps,
-                        const sdk::Arithmetic& arithmetic) {
-  double squares = 0;
-  bool special = false;
-  for (const double x : row) {
-    squares += (x - center.value) * (x - center.value);
-    special = special || !std::isfinite(x);
-  }
-  const auto count = static_cast<double>(row.size());
-  const double variance = squares / count;
-  const double scale = 1 / std::sqrt(variance + eps);
-  // An infinite mean square scales by 0, but PyTorch's CUDA kernel makes NaN of the row.
-  if (special) return {scale, scale == 0 ? sdk::kUndetermined : 0};
-
-  // A wrong center adds its square to a two-pass variance, and its product with the deviation to a
-  // running one. Merging running variances multiplies by both counts.
-  const double drift = center.error_bound * (center.error_bound + 2 * std::sqrt(variance));
-  const double error = drift + arithmetic.roundoff * sdk::one_sided_roundings(count) * variance +
-                       arithmetic.smallest;
-  if (!(count * count * (variance + error) <= arithmetic.largest) ||
-      std::abs(variance + eps) <= (eps > 0 ? 0 : error) + 4 * arithmetic.smallest) {
-    return {scale, sdk::kUndetermined};
-  }
-  const double share = error / (variance + eps);
-  const double relative = share / 2 + share * share + kRootRoundings * arithmetic.roundoff;
-  return {scale, std::isnan(scale) ? 0 : scale * relative};
-}
-
 struct Norm {
   bool centered;
 
@@ -96,7 +65,7 @@ struct Norm {
       if (std::exchange(current_row, index / rows.length()) != index / rows.length()) {
         row = rows.read(current_row);
         if (centered) summary.center = row_mean(row, arithmetic);
-        summary.scale = row_scale(row, summary.center, eps, arithmetic);
+        summary.scale = sdk::row_scale(row, summary.center, eps, arithmetic);
       }
       const sdk::Expected deviation = arithmetic.add(
           {row[index % rows.length()], 0}, {-summary.center.value, summary.center.error_bound});

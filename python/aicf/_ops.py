@@ -28,6 +28,41 @@ def add(
     return run("add", a, b, out=out, variant=variant, constant=constant)
 
 
+def advance(
+    token: A,
+    table: Array,
+    tokens: Array,
+    positions: Array,
+    lengths: Array,
+    ends: Array | None = None,
+    finished: Array | None = None,
+    seen: Array | None = None,
+    *,
+    pad: int = 0,
+    scale: float = 1.0,
+    out: A | None = None,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> A:
+    """records each row's token, moves the row on, and gives the token's embedding."""
+    return run(
+        "aicf.advance",
+        token,
+        table,
+        tokens,
+        positions,
+        lengths,
+        ends,
+        finished,
+        seen,
+        pad=pad,
+        scale=scale,
+        out=out,
+        variant=variant,
+        constant=constant,
+    )
+
+
 def experts(
     x: A,
     indices: Array,
@@ -67,6 +102,205 @@ def experts(
     )
 
 
+def next_token(
+    logits: A,
+    seen: Array | None = None,
+    noise: Array | None = None,
+    *,
+    penalty: float = 1.0,
+    temperature: float = 1.0,
+    top_k: int = 0,
+    top_p: float = 1.0,
+    out: A | None = None,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> A:
+    """the best token of each row, or with noise a sampled one."""
+    return run(
+        "aicf.next_token",
+        logits,
+        seen,
+        noise,
+        penalty=penalty,
+        temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
+        out=out,
+        variant=variant,
+        constant=constant,
+    )
+
+
+def norm(
+    x: A,
+    gain: Array,
+    residual: Array | None = None,
+    *,
+    eps: float = 1e-05,
+    gain_offset: float = 0.0,
+    out: A | None = None,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> A:
+    """residual + x / sqrt(mean(x^2) + eps) * (gain_offset + gain)."""
+    return run(
+        "aicf.norm",
+        x,
+        gain,
+        residual,
+        eps=eps,
+        gain_offset=gain_offset,
+        out=out,
+        variant=variant,
+        constant=constant,
+    )
+
+
+def norm_gated(
+    x: A,
+    gain: Array,
+    gate: Array | Packed,
+    up: Array | Packed,
+    gate_scales: Array | None = None,
+    up_scales: Array | None = None,
+    gate_zeros: Array | None = None,
+    up_zeros: Array | None = None,
+    *,
+    eps: float = 1e-05,
+    gain_offset: float = 0.0,
+    group: int = 128,
+    group_rows: int = 1,
+    activation: Literal["none", "relu", "gelu", "gelu_tanh", "silu"] = "silu",
+    out: A | None = None,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> A:
+    """activation(norm(x) @ gate.T) * (norm(x) @ up.T)."""
+    return run(
+        "aicf.norm_gated",
+        x,
+        gain,
+        gate,
+        up,
+        gate_scales,
+        up_scales,
+        gate_zeros,
+        up_zeros,
+        eps=eps,
+        gain_offset=gain_offset,
+        group=group,
+        group_rows=group_rows,
+        activation=activation,
+        out=out,
+        variant=variant,
+        constant=constant,
+    )
+
+
+def norm_qkv(
+    x: A,
+    gain: Array,
+    q_weight: Array | Packed,
+    k_weight: Array | Packed,
+    v_weight: Array | Packed,
+    cos: Array,
+    sin: Array,
+    positions: Array,
+    lengths: Array,
+    k_cache: Array,
+    v_cache: Array,
+    q_bias: Array | None = None,
+    k_bias: Array | None = None,
+    v_bias: Array | None = None,
+    q_gain: Array | None = None,
+    k_gain: Array | None = None,
+    q_scales: Array | None = None,
+    k_scales: Array | None = None,
+    v_scales: Array | None = None,
+    q_zeros: Array | None = None,
+    k_zeros: Array | None = None,
+    v_zeros: Array | None = None,
+    *,
+    eps: float = 1e-05,
+    gain_offset: float = 0.0,
+    group: int = 128,
+    group_rows: int = 1,
+    out: A | None = None,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> A:
+    """a norm, the projections to q, k and v, their rotation and the cache write."""
+    return run(
+        "aicf.norm_qkv",
+        x,
+        gain,
+        q_weight,
+        k_weight,
+        v_weight,
+        cos,
+        sin,
+        positions,
+        lengths,
+        k_cache,
+        v_cache,
+        q_bias,
+        k_bias,
+        v_bias,
+        q_gain,
+        k_gain,
+        q_scales,
+        k_scales,
+        v_scales,
+        q_zeros,
+        k_zeros,
+        v_zeros,
+        eps=eps,
+        gain_offset=gain_offset,
+        group=group,
+        group_rows=group_rows,
+        out=out,
+        variant=variant,
+        constant=constant,
+    )
+
+
+def project(
+    x: A,
+    weight: Array | Packed,
+    gain: Array | None = None,
+    residual: Array | None = None,
+    bias: Array | None = None,
+    scales: Array | None = None,
+    zeros: Array | None = None,
+    *,
+    eps: float = 1e-05,
+    gain_offset: float = 0.0,
+    group: int = 128,
+    group_rows: int = 1,
+    out: A | None = None,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> A:
+    """residual + (gain ? norm(x) : x) @ weight.T + bias."""
+    return run(
+        "aicf.project",
+        x,
+        weight,
+        gain,
+        residual,
+        bias,
+        scales,
+        zeros,
+        eps=eps,
+        gain_offset=gain_offset,
+        group=group,
+        group_rows=group_rows,
+        out=out,
+        variant=variant,
+        constant=constant,
+    )
+
+
 def quantize(
     x: A,
     group: int = 128,
@@ -91,6 +325,68 @@ def rope(
 ) -> tuple[A, A]:
     """the rotary position embedding of queries and keys."""
     return run("aicf.rope", q, k, cos, sin, out=out, variant=variant, constant=constant)
+
+
+def route(
+    logits: A,
+    top: int = 1,
+    *,
+    normalize: bool = False,
+    out: tuple[A, A] | None = None,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> tuple[A, A]:
+    """each row's largest logits, and their shares of its softmax."""
+    return run(
+        "aicf.route",
+        logits,
+        top=top,
+        normalize=normalize,
+        out=out,
+        variant=variant,
+        constant=constant,
+    )
+
+
+def store_qkv(
+    q: A,
+    k: Array,
+    v: Array,
+    cos: Array,
+    sin: Array,
+    positions: Array,
+    lengths: Array,
+    k_cache: Array,
+    v_cache: Array,
+    q_gain: Array | None = None,
+    k_gain: Array | None = None,
+    *,
+    eps: float = 1e-05,
+    gain_offset: float = 0.0,
+    out: A | None = None,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> A:
+    """norms and turns the heads of q and k, and writes k and v to their caches."""
+    return run(
+        "aicf.store_qkv",
+        q,
+        k,
+        v,
+        cos,
+        sin,
+        positions,
+        lengths,
+        k_cache,
+        v_cache,
+        q_gain,
+        k_gain,
+        eps=eps,
+        gain_offset=gain_offset,
+        out=out,
+        variant=variant,
+        constant=constant,
+    )
 
 
 def attention(

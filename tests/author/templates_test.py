@@ -54,6 +54,8 @@ class Templates(Desk):
             self.shell(f"{SHARED} {WARNINGS} {name}/{name}.c -o {name}.so -lm")
         for name in "my_aicf_experts", "my_aicf_quantize":  # C has no type for their results
             self.assertEqual(bodies.pop(name), "empty")
+        for name in "norm_qkv", "project", "norm_gated":  # only the host computes their references
+            self.assertEqual(bodies.pop(f"my_aicf_{name}"), "empty")
         self.assertEqual(set(bodies.values()), {"formula", "reference"})
         # `bench` compares with the reference, at a fraction of what `check` costs.
         files = " ".join(f"{name}/cases.toml" for name in bodies)

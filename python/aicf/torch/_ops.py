@@ -26,6 +26,45 @@ def add(
     return run("add", a, b, variant=variant, constant=constant)
 
 
+@operator(
+    "aicf.advance",
+    "(Tensor token, Tensor table, Tensor(a2!) tokens, Tensor(a3!) positions, Tensor(a4!) lengths, "
+    "Tensor? ends, Tensor(a6!)? finished, Tensor(a7!)? seen, *, SymInt pad=0, float scale=1.0, "
+    "str? variant=None, str[]? constant=None) -> Tensor",
+)
+def advance(
+    token: Tensor,
+    table: Tensor,
+    tokens: Tensor,
+    positions: Tensor,
+    lengths: Tensor,
+    ends: Tensor | None = None,
+    finished: Tensor | None = None,
+    seen: Tensor | None = None,
+    *,
+    pad: int = 0,
+    scale: float = 1.0,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> Tensor:
+    """records each row's token, moves the row on, and gives the token's embedding."""
+    return run(
+        "aicf.advance",
+        token,
+        table,
+        tokens,
+        positions,
+        lengths,
+        ends,
+        finished,
+        seen,
+        pad=pad,
+        scale=scale,
+        variant=variant,
+        constant=constant,
+    )
+
+
 @also_packed("aicf.experts")
 @operator(
     "aicf.experts",
@@ -72,6 +111,232 @@ def experts(
 
 
 @operator(
+    "aicf.next_token",
+    "(Tensor logits, Tensor? seen=None, Tensor? noise=None, *, float penalty=1.0, float "
+    "temperature=1.0, SymInt top_k=0, float top_p=1.0, str? variant=None, str[]? constant=None) ->"
+    " Tensor",
+)
+def next_token(
+    logits: Tensor,
+    seen: Tensor | None = None,
+    noise: Tensor | None = None,
+    *,
+    penalty: float = 1.0,
+    temperature: float = 1.0,
+    top_k: int = 0,
+    top_p: float = 1.0,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> Tensor:
+    """the best token of each row, or with noise a sampled one."""
+    return run(
+        "aicf.next_token",
+        logits,
+        seen,
+        noise,
+        penalty=penalty,
+        temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
+        variant=variant,
+        constant=constant,
+    )
+
+
+@operator(
+    "aicf.norm",
+    "(Tensor x, Tensor gain, Tensor? residual=None, *, float eps=1e-05, float gain_offset=0.0, "
+    "str? variant=None, str[]? constant=None) -> Tensor",
+)
+def norm(
+    x: Tensor,
+    gain: Tensor,
+    residual: Tensor | None = None,
+    *,
+    eps: float = 1e-05,
+    gain_offset: float = 0.0,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> Tensor:
+    """residual + x / sqrt(mean(x^2) + eps) * (gain_offset + gain)."""
+    return run(
+        "aicf.norm",
+        x,
+        gain,
+        residual,
+        eps=eps,
+        gain_offset=gain_offset,
+        variant=variant,
+        constant=constant,
+    )
+
+
+@also_packed("aicf.norm_gated")
+@operator(
+    "aicf.norm_gated",
+    "(Tensor x, Tensor gain, Tensor gate, Tensor up, Tensor? gate_scales=None, Tensor? "
+    "up_scales=None, Tensor? gate_zeros=None, Tensor? up_zeros=None, *, float eps=1e-05, float "
+    "gain_offset=0.0, SymInt group=128, SymInt group_rows=1, str activation='silu', str? "
+    "variant=None, str[]? constant=None) -> Tensor",
+)
+def norm_gated(
+    x: Tensor,
+    gain: Tensor,
+    gate: Tensor | Packed,
+    up: Tensor | Packed,
+    gate_scales: Tensor | None = None,
+    up_scales: Tensor | None = None,
+    gate_zeros: Tensor | None = None,
+    up_zeros: Tensor | None = None,
+    *,
+    eps: float = 1e-05,
+    gain_offset: float = 0.0,
+    group: int = 128,
+    group_rows: int = 1,
+    activation: str = "silu",
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> Tensor:
+    """activation(norm(x) @ gate.T) * (norm(x) @ up.T)."""
+    return run(
+        "aicf.norm_gated",
+        x,
+        gain,
+        gate,
+        up,
+        gate_scales,
+        up_scales,
+        gate_zeros,
+        up_zeros,
+        eps=eps,
+        gain_offset=gain_offset,
+        group=group,
+        group_rows=group_rows,
+        activation=activation,
+        variant=variant,
+        constant=constant,
+    )
+
+
+@also_packed("aicf.norm_qkv")
+@operator(
+    "aicf.norm_qkv",
+    "(Tensor x, Tensor gain, Tensor q_weight, Tensor k_weight, Tensor v_weight, Tensor cos, Tensor"
+    " sin, Tensor positions, Tensor lengths, Tensor(a9!) k_cache, Tensor(a10!) v_cache, Tensor? "
+    "q_bias=None, Tensor? k_bias=None, Tensor? v_bias=None, Tensor? q_gain=None, Tensor? "
+    "k_gain=None, Tensor? q_scales=None, Tensor? k_scales=None, Tensor? v_scales=None, Tensor? "
+    "q_zeros=None, Tensor? k_zeros=None, Tensor? v_zeros=None, *, float eps=1e-05, float "
+    "gain_offset=0.0, SymInt group=128, SymInt group_rows=1, str? variant=None, str[]? "
+    "constant=None) -> Tensor",
+)
+def norm_qkv(
+    x: Tensor,
+    gain: Tensor,
+    q_weight: Tensor | Packed,
+    k_weight: Tensor | Packed,
+    v_weight: Tensor | Packed,
+    cos: Tensor,
+    sin: Tensor,
+    positions: Tensor,
+    lengths: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    q_bias: Tensor | None = None,
+    k_bias: Tensor | None = None,
+    v_bias: Tensor | None = None,
+    q_gain: Tensor | None = None,
+    k_gain: Tensor | None = None,
+    q_scales: Tensor | None = None,
+    k_scales: Tensor | None = None,
+    v_scales: Tensor | None = None,
+    q_zeros: Tensor | None = None,
+    k_zeros: Tensor | None = None,
+    v_zeros: Tensor | None = None,
+    *,
+    eps: float = 1e-05,
+    gain_offset: float = 0.0,
+    group: int = 128,
+    group_rows: int = 1,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> Tensor:
+    """a norm, the projections to q, k and v, their rotation and the cache write."""
+    return run(
+        "aicf.norm_qkv",
+        x,
+        gain,
+        q_weight,
+        k_weight,
+        v_weight,
+        cos,
+        sin,
+        positions,
+        lengths,
+        k_cache,
+        v_cache,
+        q_bias,
+        k_bias,
+        v_bias,
+        q_gain,
+        k_gain,
+        q_scales,
+        k_scales,
+        v_scales,
+        q_zeros,
+        k_zeros,
+        v_zeros,
+        eps=eps,
+        gain_offset=gain_offset,
+        group=group,
+        group_rows=group_rows,
+        variant=variant,
+        constant=constant,
+    )
+
+
+@also_packed("aicf.project")
+@operator(
+    "aicf.project",
+    "(Tensor x, Tensor weight, Tensor? gain=None, Tensor? residual=None, Tensor? bias=None, "
+    "Tensor? scales=None, Tensor? zeros=None, *, float eps=1e-05, float gain_offset=0.0, SymInt "
+    "group=128, SymInt group_rows=1, str? variant=None, str[]? constant=None) -> Tensor",
+)
+def project(
+    x: Tensor,
+    weight: Tensor | Packed,
+    gain: Tensor | None = None,
+    residual: Tensor | None = None,
+    bias: Tensor | None = None,
+    scales: Tensor | None = None,
+    zeros: Tensor | None = None,
+    *,
+    eps: float = 1e-05,
+    gain_offset: float = 0.0,
+    group: int = 128,
+    group_rows: int = 1,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> Tensor:
+    """residual + (gain ? norm(x) : x) @ weight.T + bias."""
+    return run(
+        "aicf.project",
+        x,
+        weight,
+        gain,
+        residual,
+        bias,
+        scales,
+        zeros,
+        eps=eps,
+        gain_offset=gain_offset,
+        group=group,
+        group_rows=group_rows,
+        variant=variant,
+        constant=constant,
+    )
+
+
+@operator(
     "aicf.quantize",
     "(Tensor x, SymInt group=128, *, str? variant=None, str[]? constant=None) -> (Tensor, Tensor)",
 )
@@ -102,6 +367,75 @@ def rope(
 ) -> tuple[Tensor, Tensor]:
     """the rotary position embedding of queries and keys."""
     return run("aicf.rope", q, k, cos, sin, variant=variant, constant=constant)
+
+
+@operator(
+    "aicf.route",
+    "(Tensor logits, SymInt top=1, *, bool normalize=False, str? variant=None, str[]? "
+    "constant=None) -> (Tensor, Tensor)",
+)
+def route(
+    logits: Tensor,
+    top: int = 1,
+    *,
+    normalize: bool = False,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> tuple[Tensor, Tensor]:
+    """each row's largest logits, and their shares of its softmax."""
+    return run(
+        "aicf.route",
+        logits,
+        top=top,
+        normalize=normalize,
+        variant=variant,
+        constant=constant,
+    )
+
+
+@operator(
+    "aicf.store_qkv",
+    "(Tensor q, Tensor k, Tensor v, Tensor cos, Tensor sin, Tensor positions, Tensor lengths, "
+    "Tensor(a7!) k_cache, Tensor(a8!) v_cache, Tensor? q_gain=None, Tensor? k_gain=None, *, float "
+    "eps=1e-05, float gain_offset=0.0, str? variant=None, str[]? constant=None) -> Tensor",
+)
+def store_qkv(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    positions: Tensor,
+    lengths: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    q_gain: Tensor | None = None,
+    k_gain: Tensor | None = None,
+    *,
+    eps: float = 1e-05,
+    gain_offset: float = 0.0,
+    variant: str | None = None,
+    constant: Sequence[str] | None = None,
+) -> Tensor:
+    """norms and turns the heads of q and k, and writes k and v to their caches."""
+    return run(
+        "aicf.store_qkv",
+        q,
+        k,
+        v,
+        cos,
+        sin,
+        positions,
+        lengths,
+        k_cache,
+        v_cache,
+        q_gain,
+        k_gain,
+        eps=eps,
+        gain_offset=gain_offset,
+        variant=variant,
+        constant=constant,
+    )
 
 
 @operator(

@@ -1,0 +1,18 @@
+#include "plugin.hpp"
+
+namespace aicf::decode {
+namespace {
+
+void define(sdk::Plugin& plugin) {
+  add_norm(plugin);
+  add_store_qkv(plugin);
+  add_fused_ops(plugin);
+  add_route(plugin);
+  add_next_token(plugin);
+  add_advance(plugin);
+}
+
+}  // namespace
+}  // namespace aicf::decode
+
+AICF_DEFINE_PLUGIN("decode", "The steps of decoding a token", aicf::decode::define)
