@@ -5,13 +5,6 @@
 
 namespace aicf::decode {
 
-template <class T>
-AICF_HOST_DEVICE T& element(const Matrix& matrix, int64_t column, int64_t row = 0) {
-  return row_of<T>(matrix, row)[column * matrix.column_stride];
-}
-
-AICF_HOST_DEVICE bool is_given(const Matrix& matrix) { return matrix.dtype != AICF_DTYPE_NONE; }
-
 /// A row as the call finds it. None of its loads depends on another.
 struct RowState {
   int64_t token;

@@ -10,6 +10,10 @@ void define(sdk::Plugin& plugin) {
   add_route(plugin);
   add_next_token(plugin);
   add_advance(plugin);
+#ifdef AICF_DECODE_GPU
+  add_layer_kernels(plugin);
+  add_next_token_kernels(plugin);
+#endif
 }
 
 }  // namespace
