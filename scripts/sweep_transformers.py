@@ -96,6 +96,29 @@ def compare(name: str, device: str, attention: str | None) -> tuple[str, str]:
     return "same" if is_same else "DIFFERS", f"{errors[0]:.0e} {errors[1]:.0e} {ops}"
 
 
+def compare_generated(name: str, device: str, attention: str | None) -> tuple[str, str]:
+    """Gives "fast" or "ordinary" for the loop by which generate() gave the same, or as above."""
+    tokens = torch.randint(2, WORDS, (2, 8), generator=torch.Generator().manual_seed(0)).to(device)
+    padding = torch.ones_like(tokens)
+    padding[0, :3] = 0
+    options = {"attention_mask": padding, "max_new_tokens": 6, "min_new_tokens": 6}
+    options |= {"do_sample": False, "output_logits": True, "return_dict_in_generate": True}
+    try:
+        model = tiny_model(name, attention).to(device)
+        expected = torch.stack(copy.deepcopy(model).generate(tokens, **options).logits)
+    except Exception as error:  # the plain model's own
+        return "skipped", f"{type(error).__name__}: {error}".strip().partition("\n")[0][:100]
+    try:
+        aicf.torch.accelerate(model)
+        difference = torch.stack(model.generate(tokens, **options).logits) - expected
+    except Exception as error:
+        return "DIFFERS", f"{type(error).__name__}: {error}"
+    share = float(difference.norm() / expected.norm())
+    calls = aicf.torch.usage(model).get("generate()", aicf.torch.Calls(0, {}))
+    outcome = "fast" if calls.served else "ordinary"
+    return outcome if share <= TOLERANCE else "DIFFERS", f"{share:.0e} {', '.join(calls.declined)}"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="model types, such as llama")
@@ -103,18 +126,20 @@ def main() -> int:
     parser.add_argument(
         "--attention", choices=["sdpa", "eager"], help="by default, the model's own"
     )
+    parser.add_argument("--generate", action="store_true", help="compare generate() instead")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(MAKERS):
         parser.error(f"Transformers has no language model of the type {min(unknown)}")
     transformers.logging.set_verbosity_error()
     warnings.simplefilter("ignore")
     counts: collections.Counter[str] = collections.Counter()
+    comparison = compare_generated if arguments.generate else compare
     for name in arguments.names or sorted(MAKERS):
-        outcome, details = compare(name, arguments.device, arguments.attention)
+        outcome, details = comparison(name, arguments.device, arguments.attention)
         counts[outcome] += 1
         print(f"{name:28} {outcome:8} {details}", flush=True)
     print(", ".join(f"{count} {outcome}" for outcome, count in counts.items()))
-    return 0 if counts["same"] and not counts["DIFFERS"] else 1
+    return 0 if counts.total() > counts["skipped"] and not counts["DIFFERS"] else 1
 
 
 if __name__ == "__main__":

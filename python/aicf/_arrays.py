@@ -3,6 +3,7 @@
 The extension asks for a type's framework once. None is imported until one of its arrays is seen.
 """
 
+import contextvars
 import functools
 import sys
 from collections.abc import Callable
@@ -13,6 +14,9 @@ Lengths = tuple[int, ...]
 
 # The bits of a framework's mode, as in `Mode` of native/framework.hpp.
 DETERMINISTIC, WATCHED, RECORDS_GRADIENTS = 1, 2, 4
+
+# Set by a capture that has sent PyTorch's allocations to a pool which outlives its graph.
+in_graph_pool = contextvars.ContextVar("in_graph_pool", default=False)
 
 # From aicf's names to those that the frameworks share.
 LONG_NAMES = {
@@ -200,6 +204,8 @@ def torch_framework() -> Framework:
     # those are. So this looks at where an allocation lands.
     @functools.lru_cache(maxsize=64)
     def graph_owns_allocations(gpu: int, _capture: int) -> bool:
+        if in_graph_pool.get():
+            return True
         if torch.cuda.get_allocator_backend() != "native":
             return False
         address = torch.empty(1, device=torch.device("cuda", gpu)).data_ptr()

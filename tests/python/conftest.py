@@ -119,3 +119,11 @@ def rewritten():
         return torch.compile(function, backend=backend, fullgraph=True, **options)
 
     return rewritten
+
+
+@pytest.fixture
+def little_room(monkeypatch):
+    """generate() has to grow its cache every few steps."""
+    from aicf.torch._generate.cache import Store
+
+    monkeypatch.setattr(Store, "room", lambda _store, _length: 4)

@@ -29,6 +29,7 @@ from aicf.torch._eager.subclass import STATE, attach, detach, kept_forwards, ori
 from aicf.torch._eager.survey import dtype_of, rotations_of, survey, survey_forward
 from aicf.torch._experts.modules import is_experts
 from aicf.torch._fusion.terms import FLOATS
+from aicf.torch._generate.entry import Generation, can_generate
 from aicf.torch._quantized.layers import QuantizedExperts, QuantizedWeight
 
 COPYING = ("__reduce__", "__reduce_ex__", "__copy__", "__deepcopy__")
@@ -61,6 +62,9 @@ def accelerate(model: nn.Module) -> Report:
         if reason := attention_left(module):
             report.left[name] = reason
     report.fused.update((name, fusions[name]) for name in modules if fusions.get(name))
+    for name, module in modules.items():
+        if can_generate(module):
+            report.generate[name] = obstacle(module) or planner.generate(module)
     return report
 
 
@@ -89,7 +93,10 @@ def obstacle(module: nn.Module) -> str:
         return "its forward is no Python function"
     if any(getattr(cls, f, None) is not getattr(nn.Module, f, None) for f in COPYING):
         return "its class copies itself in its own way"
-    if any("__init_subclass__" in vars(base) for base in cls.__mro__[:-1]):
+    hooked = [base for base in cls.__mro__[:-1] if "__init_subclass__" in vars(base)]
+    if can_generate(module):  # Transformers' base class only notes the class of its configuration
+        hooked = [base for base in hooked if base.__module__ != "transformers.modeling_utils"]
+    if hooked:
         return "its class acts on being subclassed"
     return ""
 
@@ -162,6 +169,12 @@ class Planner:
         if fusions:
             attach(module, layer, self.subclasses)
         return fusions
+
+    def generate(self, model: nn.Module) -> str:
+        """Gives a language model the fast loop, and says why it would not take that now."""
+        generation = Generation(vars(model).get(STATE))
+        attach(model, generation, self.subclasses)
+        return generation.survey(model)
 
     def attention(self, function: FunctionType) -> dict[str, Helper]:
         """For each global by which the function finds attention."""

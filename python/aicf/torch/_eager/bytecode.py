@@ -51,6 +51,11 @@ def instructions_of(code: CodeType) -> list[dis.Instruction]:
     return list(dis.get_instructions(code))
 
 
+@functools.lru_cache(maxsize=512)
+def places_of(code: CodeType) -> dict[int, int]:
+    return {instruction.offset: place for place, instruction in enumerate(instructions_of(code))}
+
+
 class Frame:
     def __init__(self, world: World, function: FunctionType) -> None:
         self.world, self.function = world, function
@@ -65,18 +70,25 @@ class Frame:
         if sys.version_info >= (3, 15):
             raise Stop("aicf does not know this Python's bytecode")
         self.bind(inputs, dict(named))
-        resume_at = 0
-        for instruction in instructions_of(self.code):
+        instructions, places, place = instructions_of(self.code), places_of(self.code), 0
+        while place < len(instructions):
+            instruction, place = instructions[place], place + 1
             name = instruction.opname.replace("_BORROW", "")
-            if instruction.offset < resume_at or name in IDLE:
+            if name in IDLE:
                 continue
             if name in ("RETURN_VALUE", "RETURN_CONST"):
                 return self.stack.pop() if name == "RETURN_VALUE" else instruction.argval
-            if "JUMP" in name and instruction.argval > instruction.offset:
-                resume_at = instruction.argval if self.jumps(name) else 0
-            else:
+            if "JUMP" not in name and name != "FOR_ITER":
                 self.step(name, instruction)
+            elif (offset := self.destination(name, instruction)) is not None:
+                place = places[offset]
         raise Stop(f"{self.function.__qualname__} does not return")
+
+    def destination(self, name: str, instruction: dis.Instruction) -> int | None:
+        """The offset at which it goes on, if it jumps."""
+        if instruction.argval <= instruction.offset:
+            raise Stop(f"{self.function.__qualname__} has the instruction {name}")
+        return instruction.argval if self.jumps(name) else None
 
     def bind(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> None:
         code = self.code

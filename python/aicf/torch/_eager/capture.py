@@ -17,7 +17,7 @@ from torch import nn
 
 from aicf.torch._eager.bytecode import Frame
 from aicf.torch._eager.guards import SINGLETONS, Guards, Held, Obstacle, Stop
-from aicf.torch._eager.subclass import STATE, Forward
+from aicf.torch._eager.subclass import STATE, Inherited
 from aicf.torch._eager.tensors import Tensor, Tensors, exactly, size
 from aicf.torch._fusion.terms import FLOATS, Term
 
@@ -56,7 +56,7 @@ class Visit(NamedTuple):
 
 def look_up(cls: type, name: str) -> Any:
     found = (vars(base).get(name, ABSENT) for base in cls.__mro__)
-    return next((x for x in found if x is not ABSENT and type(x) is not Forward), ABSENT)
+    return next((x for x in found if x is not ABSENT and not isinstance(x, Inherited)), ABSENT)
 
 
 def is_constant(value: Any) -> bool:

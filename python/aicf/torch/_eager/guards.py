@@ -46,7 +46,7 @@ def compiled(expression: str) -> types.CodeType:
 
 class Guards:
     def __init__(self, **variables: Any) -> None:
-        self.lines: list[str] = []  # which return MISS unless all is as it was
+        self.lines: dict[str, None] = {}  # which return MISS unless all is as it was
         self.constants: dict[str, Any] = {}  # the lines' globals
         self.scope = dict(variables)
         self.names: dict[object, str] = {}  # by a constant's id, or a variable's expression
@@ -66,12 +66,11 @@ class Guards:
             value = self.evaluate(expression)
             name = self.names[expression] = f"v{len(self.names)}"
             self.scope[name] = value
-            self.lines.append(f"{name} = {expression}")
+            self.lines[f"{name} = {expression}"] = None
         return self.names[expression]
 
     def miss_if(self, condition: str) -> None:
-        if (line := f"if {condition}: return MISS") not in self.lines:
-            self.lines.append(line)
+        self.lines[f"if {condition}: return MISS"] = None
 
     def test(self, expression: str) -> bool:
         holds = bool(self.evaluate(expression))

@@ -8,10 +8,15 @@ from typing import NamedTuple
 from torch import nn
 
 from aicf.torch._eager.subclass import STATE
+from aicf.torch._generate.entry import Generation
 
 
 def pattern_of(name: str) -> str:
     return re.sub(r"\b\d+\b", "*", name) or "(the model)"
+
+
+def generate_of(name: str) -> str:
+    return f"{name}.generate()".removeprefix(".")
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,8 @@ class Report:
     replaced: dict[str, str] = field(default_factory=dict)  # by which op
     fused: dict[str, list[str]] = field(default_factory=dict)  # which calls in its forward
     left: dict[str, str] = field(default_factory=dict)  # why
+    # For each language model, why its generate() takes the ordinary loop, or "".
+    generate: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
         fused = {name: "; ".join(fusions) for name, fusions in self.fused.items()}
@@ -30,6 +37,9 @@ class Report:
             width = max((len(name) for name, _ in rows), default=0)
             lines.append(f"{title} {len(entries)} module{'' if len(entries) == 1 else 's'}")
             lines += [f"  {n:4}  {name:{width}}  {text}" for (name, text), n in rows.items()]
+        for name, reason in self.generate.items():
+            path = f"the ordinary loop: {reason}" if reason else "aicf's decode step"
+            lines.append(f"{generate_of(name)} takes {path}")
         return "\n".join(lines)
 
 
@@ -44,7 +54,7 @@ def total(counts: list[Calls]) -> Calls:
 
 
 class Usage(dict[str, Calls]):
-    """By the names of `named_modules()`."""
+    """By the names of `named_modules()`, and "generate()" for a language model's calls of that."""
 
     def __str__(self) -> str:
         groups = collections.defaultdict(list)
@@ -64,9 +74,11 @@ class Usage(dict[str, Calls]):
 
 def usage(model: nn.Module) -> Usage:
     """For each accelerated module, the calls that aicf has served and declined, and why."""
-    layers = {name: vars(module).get(STATE) for name, module in model.named_modules()}
-    return Usage(
-        (name, total([Calls(part.served, dict(part.declined)) for part in layer.parts()]))
-        for name, layer in layers.items()
-        if layer is not None
-    )
+    counts = Usage()
+    for name, module in model.named_modules():
+        layer = vars(module).get(STATE)
+        if isinstance(layer, Generation):
+            counts[generate_of(name)] = Calls(layer.served, dict(layer.declined))
+        if layer is not None and (parts := layer.parts()):
+            counts[name] = total([Calls(part.served, dict(part.declined)) for part in parts])
+    return counts

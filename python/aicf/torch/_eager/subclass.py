@@ -16,6 +16,8 @@ from torch import nn
 from torch.compiler import is_dynamo_compiling
 
 STATE = "_aicf"  # the attribute that holds a module's layer
+# The methods that Transformers' generate() looks up in a model's class, and why aicf leaves them.
+DECODING = {"_sample": "", "_beam_search": "it has beams", "_assisted_decoding": "it is assisted"}
 frames = torch._C._dynamo.eval_frame
 dynamo_callback = frames.get_eval_frame_callback
 
@@ -45,12 +47,29 @@ def stood_in_for(method: Any) -> Any:
     return function.__wrapped__ if is_ours else function
 
 
-class Forward:
-    base: Any  # the class that holds it
+class Inherited:
+    """Stands for the method of its name that the original class has at the time."""
 
-    def __set_name__(self, owner: type, _name: str) -> None:
-        self.base = owner
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.base: Any = owner  # the class that holds it
+        self.name = name
 
+
+class Decoding(Inherited):
+    def __get__(self, module: Any, cls: Any) -> Any:
+        function = getattr(super(self.base, cls), self.name)
+
+        @functools.wraps(function)
+        def decode(model: Any, /, *inputs: Any, **named: Any) -> Any:
+            layer = vars(model).get(STATE)
+            if is_dynamo_compiling() or not hasattr(layer, "decode"):
+                return function(model, *inputs, **named)
+            return layer.decode(self.name, function, (model, *inputs), named)
+
+        return decode if module is None else MethodType(decode, module)
+
+
+class Forward(Inherited):
     def __get__(self, module: Any, cls: Any) -> Any:
         own = super(self.base, cls if module is None else module).forward  # type: ignore[misc]
         if is_dynamo_compiling() or type(own) is not MethodType or own.__self__ is not module:
@@ -101,6 +120,7 @@ def subclass_of(cls: Any) -> Any:
 
     names = {name: getattr(cls, name) for name in ("__module__", "__qualname__", "__doc__")}
     members = {"forward": Forward(), "__deepcopy__": deep_copy, "__reduce_ex__": reduce}
+    members |= {name: Decoding() for name in DECODING if hasattr(cls, name)}
     members["__prepare_scriptable__"] = getattr(cls, "__prepare_scriptable__", for_scripting)
     # In two steps, so that a patch of the module's own class hides these and does not replace them.
     metaclass: Any = type(cls)

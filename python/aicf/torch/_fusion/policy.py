@@ -5,7 +5,7 @@ The rules are fixed, and nothing is timed, so a program gives the same bits in e
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -24,10 +24,16 @@ CPU_ELEMENTS = 1 << 10  # where PyTorch has one kernel, and of a GEMM's activati
 CPU_FORMULA_ELEMENTS = 1 << 15  # where it takes many steps
 CPU_ATTENTION_PRODUCTS = 1 << 15  # where PyTorch has one kernel in f32; else CPU_PRODUCTS
 CPU_EXPERT_WEIGHTS = 1 << 16  # of one matrix; packing a larger one for few rows is too slow
+CPU_DECODER_BYTES = 1 << 22  # of all the weights of a decode step
 
 LARGEST_HEAD = 256  # of the GPU's attention kernels, whose rows are multiples of 16 bytes
 FEW_QUERIES = 8  # up to which attention is bound by reading the keys
 LEAST_KEYS_TO_BOUND = 512  # for which it pays to find where a mask's keys start and end
+
+DECODING_OPS = (
+    *("aicf.norm", "aicf.store_qkv", "aicf.norm_qkv", "aicf.project", "aicf.norm_gated"),
+    *("aicf.route", "aicf.next_token", "aicf.advance"),
+)
 
 
 @dataclass(frozen=True)
@@ -99,6 +105,21 @@ class Offer:
         # Off Hopper, ours only ties with PyTorch's flash kernel, which takes no mask.
         capability = capability_of(gpu)
         return capability == (9, 0) or (capability >= (8, 0) and (mask is not None or is_formula))
+
+    def takes_decoding(
+        self, gpu: int, dtype: torch.dtype, heads: Iterable[int], weight_bytes: int
+    ) -> bool:
+        """Whole steps of `generate()`, with heads of these sizes. `gpu` is -1 for the CPU."""
+        device = "cpu" if gpu < 0 else "cuda"
+        if dtype == torch.float64 or ("aicf.advance", device) not in self.ops:
+            return False
+        if self.is_batch_invariant or any((op, device) in self.foreign for op in DECODING_OPS):
+            return True
+        if gpu < 0:
+            return weight_bytes <= CPU_DECODER_BYTES
+        has_attention = ("attention", device, "attention") in self.plugins
+        are_usual = all(size % 8 == 0 and size <= LARGEST_HEAD for size in heads)
+        return has_attention and are_usual and capability_of(gpu) >= (8, 0)
 
     def has_own_gemm(self, fusion: Fusion) -> bool:
         """Whether it is a GEMM that the Hopper kernels run."""

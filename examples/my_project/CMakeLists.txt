@@ -1,0 +1,21 @@
+if(NOT COMMAND aicf_add_plugin)  # built alone, against an installed aicf
+  cmake_minimum_required(VERSION 3.22)
+  project(my_project LANGUAGES CXX)
+  find_package(aicf REQUIRED)
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    enable_language(CUDA)
+    set(AICF_CUDA ON)
+  endif()
+endif()
+
+# Two builds of the plugin my_project.
+foreach(lanes 1 32)
+  aicf_add_plugin(my_project_${lanes} SOURCES my_project.cpp)
+  target_compile_definitions(my_project_${lanes} PRIVATE LANES=${lanes})
+  if(AICF_CUDA)
+    target_sources(my_project_${lanes} PRIVATE my_project.cu)
+    target_compile_definitions(my_project_${lanes} PRIVATE WITH_CUDA)
+  endif()
+endforeach()
