@@ -44,11 +44,15 @@ SIZES = {
     1: ["n_group", "topk_group", "pad_token_id", "bos_token_id", "eos_token_id"],
     128: ["max_position_embeddings", "n_positions"],
 }
+# For generate(): settings that count in so few tokens, and states that are quick to update.
+TELLING = {"sliding_window": 5, "attention_chunk_size": 5, "embedding_multiplier": 2.0}
+TELLING |= {"logits_scaling": 2.0, "mamba_d_state": 8, "mamba_chunk_size": 8, "chunk_size": 8}
 
 
-def tiny_model(name: str, attention: str | None) -> Any:
+def tiny_model(name: str, attention: str | None, **own: Any) -> Any:
     stored = transformers.AutoConfig.for_model(name).to_dict()
     sizes = {key: size for size, keys in SIZES.items() for key in keys if key in stored}
+    sizes |= {key: value for key, value in own.items() if key in stored}
     config = transformers.AutoConfig.for_model(name, **sizes)
     maker = getattr(transformers, MAKERS[name])
     with torch.device("meta"):
@@ -104,7 +108,7 @@ def compare_generated(name: str, device: str, attention: str | None) -> tuple[st
     options = {"attention_mask": padding, "max_new_tokens": 6, "min_new_tokens": 6}
     options |= {"do_sample": False, "output_logits": True, "return_dict_in_generate": True}
     try:
-        model = tiny_model(name, attention).to(device)
+        model = tiny_model(name, attention, **TELLING).to(device)
         expected = torch.stack(copy.deepcopy(model).generate(tokens, **options).logits)
     except Exception as error:  # the plain model's own
         return "skipped", f"{type(error).__name__}: {error}".strip().partition("\n")[0][:100]

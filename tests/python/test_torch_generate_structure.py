@@ -9,6 +9,7 @@ import weakref
 
 import peft
 import pytest
+import tokenizers
 import torch
 import transformers
 from accelerate import cpu_offload
@@ -48,7 +49,7 @@ def test_a_renamed_copy_of_a_family_is_recognised(monkeypatch, tmp_path):
     [
         ("granite", {"residual_multiplier": 0.5}, "the end of a block"),
         ("olmo2", {}, "no RMS norm"),
-        ("cohere", {}, ""),
+        ("cohere", {}, "in CohereRotaryEmbedding, its rotary tables"),
         ("helium", {"head_dim": 16}, ""),
         ("gemma3", {"use_bidirectional_attention": True}, ""),
         ("gpt2", {}, ""),
@@ -56,6 +57,42 @@ def test_a_renamed_copy_of_a_family_is_recognised(monkeypatch, tmp_path):
 )
 def test_other_structures_take_the_ordinary_loop(family, settings, reason):
     compare(models_of(family, **settings), reason)
+
+
+def test_the_prompt_may_hold_an_image():
+    text = plain_model("gemma3").config
+    vision = {"hidden_size": 16, "intermediate_size": 16, "image_size": 8, "patch_size": 2}
+    vision |= {"num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.Gemma3Config(
+        text_config=text, vision_config=vision, mm_tokens_per_image=4, image_token_index=2
+    )
+    theirs = transformers.AutoModelForCausalLM.from_config(config).eval()
+    nn.init.normal_(theirs.model.multi_modal_projector.mm_input_projection_weight)
+    ours, prompt = copy.deepcopy(theirs), prompt_of(padding=[0])
+    accelerate(ours)
+    compare((ours, theirs), **prompt)
+    prompt["input_ids"][0, 2:6] = 2
+    image = {"pixel_values": torch.randn(1, 3, 8, 8), "token_type_ids": prompt["input_ids"] == 2}
+    compare((ours, theirs), **prompt, **image)
+
+
+def test_the_prompt_may_be_embeddings():
+    inputs = {"input_ids": None, "inputs_embeds": torch.randn(2, 5, 64)}
+    compare(models_of(), **inputs, repetition_penalty=1.5)
+
+
+def test_a_pipeline_takes_the_fast_loop():
+    words = tokenizers.models.WordLevel({f"w{i}": i for i in range(101)}, "w5")
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizers.Tokenizer(words))
+    models, texts = models_of(), []
+    for model in models:
+        generator = transformers.pipeline(
+            "text-generation", model, tokenizer=tokenizer, device="cpu"
+        )
+        torch.manual_seed(0)
+        texts.append(generator("w7", max_new_tokens=8))
+    assert texts[0] == texts[1]
+    assert usage(models[0])["generate()"] == (1, {})
 
 
 def halve(_tokens, scores):

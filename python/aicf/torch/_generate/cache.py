@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from aicf.torch._fusion.policy import offer
+
 SPARE_SHARE = 0.05  # of the memory of the weights and the cache, which unused slots may take
-LEAST_ROOM, USUAL_ROOM = 16, 512
+LEAST_ROOM, INVARIANT_ROOM, USUAL_ROOM = 16, 64, 256
 
 
 class Buffers(NamedTuple):
@@ -29,6 +31,8 @@ class Store:
 
     def room(self, length: int) -> int:
         """For how many steps to make room. Attention's plan suits a buffer that is nearly full."""
+        if offer().is_batch_invariant:  # where a sliding layer's keys lie may change the bits
+            return INVARIANT_ROOM
         token_bytes = [2 * x.keys[:, :, 0].nbytes for x in self.buffers]
         held = sum(n * (length - x.first) for n, x in zip(token_bytes, self.buffers, strict=True))
         affordable = int(SPARE_SHARE * (self.weight_bytes + held)) // sum(token_bytes)
@@ -36,11 +40,11 @@ class Store:
 
     def grow(self, length: int, room: int, certain: int) -> None:
         """For `room` tokens after the first `length`. It can go back to `certain` of those."""
+        unit = 1 << (room // 8).bit_length()  # so that a new length seldom needs new plans
         for i, layer in enumerate(self.layers):
             keys, values, old = self.buffers[i]
             first = max(old, certain - layer.sliding_window + 1) if layer.is_sliding else 0
-            # So few sizes that a new length seldom needs new plans.
-            slots = -(-(length - first + room) // LEAST_ROOM) * LEAST_ROOM
+            slots = -(-(length - first + room) // unit) * unit
             both = keys.new_empty((2, *keys.shape[:2], slots, keys.shape[3])).unbind()
             for new, x in zip(both, (keys, values), strict=True):
                 new.narrow(2, 0, length - first).copy_(x.narrow(2, first - old, length - first))

@@ -121,8 +121,7 @@ class Loop:
         length, position = cached + count - 1, max(self.request.positions) + count - 1
         if cache.get_seq_length() != length:
             return "its cache and its mask differ in length", 0
-        plain = plain_steps(self.model, self.prompt.shape[1] + count, length)
-        limits = [("it prepares its inputs in its own way", plain)]
+        limits = [plain_steps(self.model, self.inputs, self.prompt.shape[1] + count, length)]
         for own in {each.rotary for each in self.layers.decoder.attentions if each.rotary}:
             until = rotary.steady_until(self.layers.parts[own.module], own.arguments, position)
             limits.append(("its rotary frequencies change", until - position - 1))

@@ -12,7 +12,7 @@ from aicf.torch._eager.guards import Stop
 from aicf.torch._generate.structure.decoder import Decoder
 from aicf.torch._generate.structure.library import is_stock
 
-INPUTS = {"attention_mask", "position_ids", "past_key_values", "use_cache", "logits_to_keep"}
+INPUTS = ("attention_mask", "position_ids", "past_key_values")
 LOOP = ("_prefill", "_update_model_kwargs_for_generation", "_has_unfinished_sequences")
 LEAST_LENGTHS = (generation.MinLengthLogitsProcessor, generation.MinNewTokensLengthLogitsProcessor)
 # In the order in which aicf.next_token applies them, with the attribute that it shares with each.
@@ -49,14 +49,11 @@ def request_of(
     for name in "output_attentions", "output_hidden_states", "prefill_chunk_size", "is_assistant":
         if getattr(config, name):
             raise Stop(f"{name} is set")
-    given = {name for name, value in inputs.items() if value is not None}
-    if given - INPUTS:
-        raise Stop(f"it is given {min(given - INPUTS)}")
     if not inputs["use_cache"] or inputs.get("logits_to_keep", 1) != 1:
         raise Stop(
             "it keeps more logits than the last" if inputs["use_cache"] else "it has no cache"
         )
-    if missing := INPUTS - given - {"logits_to_keep"}:
+    if missing := [name for name in INPUTS if inputs.get(name) is None]:
         raise Stop(f"it has no {min(missing)}")
     for owner in processors, criteria:
         require_stock(owner, ["__call__"])

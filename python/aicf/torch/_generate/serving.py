@@ -15,6 +15,7 @@ from aicf.torch._generate.loop import Loop
 from aicf.torch._generate.request import check_cache, request_of
 from aicf.torch._generate.step import Layers
 from aicf.torch._generate.structure.following import name_of
+from aicf.torch._generate.structure.inputs import plain_steps
 from aicf.torch._generate.structure.reading import Parts, Reading
 
 SAMPLE = "transformers.generation.utils._sample"
@@ -73,6 +74,11 @@ def loop_for(
         raise Stop(IS_SLOWER)
     request = request_of(model, prompt, processors, criteria, config, others)
     check_cache(others["past_key_values"], decoder)
+    reason, steps = plain_steps(
+        model, others, prompt.shape[1] + 1, others["attention_mask"].shape[1]
+    )
+    if not steps:
+        raise Stop(reason)
     words = len(parts[decoder.embedding])
     if len(decoder.head.rows) > words or (len(prompt) > 1 and not 0 <= request.pad < words):
         raise Stop("it may choose a token that has no embedding")

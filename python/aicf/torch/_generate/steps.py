@@ -79,13 +79,14 @@ class Steps:
         output = self.output
         while output.count < count and not output.is_done:
             length = cached + output.count - 1
-            room = min(count - output.count, store.room(length))
+            # The buffers decide attention's bits, so neither `count` nor any timing shapes them.
+            room, certain = store.room(length), max(cached, length - AHEAD)
             output.receive(AHEAD)  # here and below, since the first token must not wait
-            store.grow(length, room, certain=cached + max(len(output.tokens) - 1, 0))
+            store.grow(length, room, certain)
             self.layers.buffers = store.buffers
             output.receive(AHEAD)
             with refusals():
-                step, slots = self.prepare(length, room)
+                step, slots = self.prepare(length, min(room, count - output.count))
             for slot in slots:
                 output.receive(AHEAD - 1)
                 if output.is_done:

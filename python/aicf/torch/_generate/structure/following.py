@@ -20,7 +20,6 @@ from aicf.torch._fusion.terms import Term
 from aicf.torch._generate.structure.frames import LoopingFrame, Super
 from aicf.torch._generate.structure.rows import BATCH, DEVICE, Rows, shape_of
 
-MOST_CALLS = 100_000
 MEMBERS = ("_parameters", "_buffers", "_modules")
 
 
@@ -62,7 +61,7 @@ class Follower(Capture):
     def load_tensor(self, held: Held) -> Tensor:
         shape = tuple(self.guards.equal(f"{held.name}.shape"))
         term = Term("input", (), held.value.dtype, len(shape), shape, held.name)
-        if not shape:
+        if not shape and not self.guards.test(f"{held.name}.is_meta"):
             term.op, term.arguments = "number", (self.guards.equal(f"{held.name}.item()"),)
         self.inputs[held.name] = Tensor(term, type(held.value), is_shared=True)
         return self.inputs[held.name]
@@ -116,9 +115,6 @@ class Follower(Capture):
         if isinstance(function, Method):
             return self.call(function.function, (function.receiver, *inputs), named)
         if isinstance(function, FunctionType):
-            self.depth += 1
-            if self.depth > MOST_CALLS:
-                raise Stop("it makes too many calls")
             return LoopingFrame(self, function).run(inputs, named)
         if isinstance(function, type) and issubclass(function, ModelOutput) and not inputs:
             fields = dict.fromkeys(x.name for x in dataclasses.fields(function)) | named
@@ -157,6 +153,8 @@ class Follower(Capture):
             return [value for value in left.fields.values() if value is not None][right]
         if symbol == "[]" and isinstance(left, Held) and type(left.value) is nn.ModuleList:
             return self.items(left)[right]
+        if symbol == "is" and isinstance(left, Held) and isinstance(right, Held):
+            return self.guards.test(f"{left.name} is {right.name}")
         if symbol == "in" and type(right) is dict:
             return left in right
         if symbol in ("^", "%") and is_constant(operands):

@@ -1,11 +1,13 @@
-"""Up to which length a model's own `prepare_inputs_for_generation` just passes its inputs on."""
+"""For how long a model's `prepare_inputs_for_generation` passes on just the usual inputs."""
 
 import math
 import operator
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from transformers.generation import utils
 
 from aicf.torch._eager.capture import OPERATORS
 from aicf.torch._eager.guards import Guards, Stop
@@ -14,6 +16,7 @@ from aicf.torch._generate.structure.library import given
 from aicf.torch._generate.structure.rows import BATCH
 
 STOCK = "transformers.generation.utils.prepare_inputs_for_generation"
+OWN_WAY = "it prepares its inputs in its own way"
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
@@ -28,14 +31,16 @@ class InputsFollower(Follower):
     def __init__(self, guards: Guards) -> None:
         super().__init__(guards)
         self.steps = math.inf  # for which each comparison so far has the same outcome
-        self.passed: dict[str, Any] = {}
-        self.result = Record("the prepared inputs", {})
+        self.is_prepared = False  # by Transformers' own method
 
     def call(self, function: Any, inputs: Any, named: dict[str, Any]) -> Any:
         if name_of(function) != STOCK:
             return super().call(function, inputs, named)
-        self.passed = dict(zip(function.__code__.co_varnames[1:], inputs[1:], strict=False)) | named
-        return self.result
+        passed = dict(zip(function.__code__.co_varnames[1:], inputs[1:], strict=False)) | named
+        if passed.pop("next_sequence_length", None) != 1 or passed.pop("is_first_iteration", False):
+            raise Stop("it prepares a prompt")
+        self.is_prepared = True
+        return kept_of(passed)
 
     def operate(self, symbol: str, *operands: Any) -> Any:
         match operands:
@@ -48,22 +53,35 @@ class InputsFollower(Follower):
         return super().operate(symbol, *operands)
 
 
-def plain_steps(model: Any, tokens: int, cached: int) -> float:
-    """For how many steps it does, from one with so many tokens, and so many keys in the cache."""
-    if name_of(getattr(model.prepare_inputs_for_generation, "__func__", None)) == STOCK:
-        return math.inf
-    follower = InputsFollower(Guards(model=model))
-    named = {
+def kept_of(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that Transformers' own method passes on to a step."""
+    dropped = (*utils.MULTIMODAL_INPUTS_TO_DROP_OUTSIDE_PREFILL, "inputs_embeds", "tokenizer")
+    return {name: x for name, x in inputs.items() if x is not None and name not in dropped}
+
+
+def plain_steps(
+    model: Any, inputs: Mapping[str, Any], tokens: int, cached: int
+) -> tuple[str, float]:
+    """What would change, and after how many steps. The first has so many tokens and cached keys."""
+    usual = {
         "input_ids": given("tokens", torch.int64, (BATCH, Growing(tokens))),
         "attention_mask": given("the attention mask", torch.int64),
         "position_ids": given("the positions", torch.int64),
         "past_key_values": Record("the cache", {"get_seq_length": Known(lambda: Growing(cached))}),
-        **{"use_cache": True, "logits_to_keep": 1, "next_sequence_length": 1},
+        **{"use_cache": True, "logits_to_keep": 1},
     }
-    try:
-        method = follower.attribute(follower.load("model"), "prepare_inputs_for_generation")
-        result = follower.run(method, (), named)
-    except Stop:
-        return 0
-    passed = {name: value for name, value in follower.passed.items() if value is not None}
-    return follower.steps if result is follower.result and passed == named else 0
+    named = {name: Record(name, {}) for name, x in inputs.items() if x is not None} | usual
+    follower, prepared = InputsFollower(Guards(model=model)), named
+    if name_of(getattr(model.prepare_inputs_for_generation, "__func__", None)) != STOCK:
+        try:
+            method = follower.attribute(follower.load("model"), "prepare_inputs_for_generation")
+            prepared = follower.entries(
+                follower.run(method, (), named | {"next_sequence_length": 1})
+            )
+        except Stop:
+            return OWN_WAY, 0
+        if not follower.is_prepared:
+            return OWN_WAY, 0
+    if others := kept_of(prepared).keys() - usual.keys():
+        return f"its steps are given {min(others)}", 0
+    return OWN_WAY, follower.steps if kept_of(prepared) == usual else 0

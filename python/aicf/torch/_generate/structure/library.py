@@ -10,6 +10,7 @@ model's own code. These add the following ops to those of `rows.py`:
     experts(x, indices, weights, module)
 """
 
+import functools
 import inspect
 from types import FunctionType
 from typing import Any
@@ -59,12 +60,15 @@ class StepFollower(Follower):
         self.padding = given("the attention mask", torch.int64)
         self.cache = Record("the cache", {"update": Known(self.update)})
         self.updated: list[int] = []  # the cache's layers
+        self.place = ""  # the class of the module that is being followed
         self.checked: set[FunctionType] = set()
         self.effects = {
             f"{CALLS}._wrapped_call_impl": self.call_module,
             "transformers.utils.output_capturing.wrapper": self.pass_on,
             "transformers.masking_utils.create_causal_mask": self.mask,
             "transformers.masking_utils.create_sliding_window_causal_mask": self.mask,
+            "transformers.masking_utils.create_masks_for_generate": self.masks,
+            "transformers.configuration_utils.get_text_config": self.text_config,
             "aicf.torch._quantized.layers.forward": self.quantized,
         }
 
@@ -103,11 +107,19 @@ class StepFollower(Follower):
             raise Stop(f"its {cls.__name__} is compiled")
         if name_of(look_up(cls, "_call_impl")) != f"{CALLS}._call_impl":
             raise Stop(f"its {cls.__name__} is called in its own way")
+        outer, self.place = self.place, cls.__name__
+        result = self.call_forward(module, inputs, named)
+        self.place = outer
+        return result
+
+    def call_forward(self, module: Held, inputs: Any, named: dict[str, Any]) -> Any:
         forward = self.attribute(module, "forward")
         if isinstance(forward, Method) and is_experts_forward(forward.function):
             return self.experts(module, *inputs, **named)
         if isinstance(forward, Method) and rotary.is_rotary(module.value, forward.function):
             return self.tables(module, forward.function, *inputs, **named)
+        if isinstance(forward, Method) and rotary.unwrapped(forward.function)[1]:
+            raise Stop("its rotary tables are not just cosines and sines of the positions")
         return self.call(forward, inputs, named)
 
     def pass_on(self, wrapper: Any, model: Held, /, *inputs: Any, **named: Any) -> Any:
@@ -121,6 +133,16 @@ class StepFollower(Follower):
         if not self.call(getattr, (config, "is_causal", True), {}):
             raise Stop("it is not causal")
         return self.call(self.read(wrapper, ".__wrapped__"), (model, *inputs), named)
+
+    def text_config(self, _function: Any, config: Held) -> Any:
+        return self.load(f"{config.name}.get_text_config()")
+
+    def masks(self, function: FunctionType, /, **named: Any) -> Any:
+        """One for each of the types of layer that a configuration lists."""
+        config = named["config"] = self.text_config(None, named["config"])
+        makers = self.global_of(function, "LAYER_PATTERN_TO_MASK_FUNCTION_MAPPING")
+        kinds = dict.fromkeys(self.attribute(config, "layer_types"))
+        return {kind: self.call(self.operate("[]", makers, kind), (), named) for kind in kinds}
 
     def mask(self, function: FunctionType, /, *inputs: Any, **named: Any) -> Tensor:
         self.require_stock(function)
@@ -160,21 +182,22 @@ class StepFollower(Follower):
     def attention_of(self, table: Held, kind: Any, default: Any) -> Known:
         function = self.load(f"{table.name}.get({kind!r})")
         if function is None and kind == "eager":
-            return Known(lambda *inputs, **named: self.spelt_out(default, *inputs, **named))
+            return Known(functools.partial(self.spelt_out, default))
         if name_of(function) != "transformers.integrations.sdpa_attention.sdpa_attention_forward":
             raise Stop(f"its attention is {kind}, and not Transformers' sdpa or eager")
         self.require_stock(function)
         if self.read(torch, ".nn.functional.scaled_dot_product_attention") is not SDPA:
             raise Stop("scaled_dot_product_attention has been replaced")
-        return Known(self.sdpa)
+        return Known(functools.partial(self.sdpa, function))
 
-    def sdpa(self, _module: Held, *tensors: Tensor, **named: Any) -> Any:
-        if named.get("dropout"):
+    def sdpa(self, function: Any, /, *inputs: Any, **named: Any) -> Any:
+        given = inspect.signature(function).bind(*inputs, **named).arguments
+        if given.get("dropout"):
             raise Stop("its dropout is at work")
-        if any(named.get(name) is not None for name in ("position_bias", "s_aux")):
-            raise Stop("its attention has a bias or sinks")
-        q, k, v, mask = plain((*tensors, named.get("attention_mask"))[:4])
-        return self.attended(q, k, v, mask, named.get("scaling"), 0.0), None
+        if given.get("position_bias") is not None:
+            raise Stop("its attention has a bias")
+        q, k, v, mask = plain([given[x] for x in ("query", "key", "value", "attention_mask")])
+        return self.attended(q, k, v, mask, given.get("scaling"), 0.0), None
 
     def spelt_out(self, function: Any, module: Held, /, *tensors: Tensor, **named: Any) -> Any:
         if "attention_mask" in named:

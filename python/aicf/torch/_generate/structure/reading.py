@@ -9,6 +9,7 @@ import torch
 from aicf.torch._eager.guards import Guards, Stop
 from aicf.torch._eager.programs import MISS, program_of, require_stock_kernels
 from aicf.torch._generate.structure.decoder import Decoder, Key
+from aicf.torch._generate.structure.following import Known
 from aicf.torch._generate.structure.library import StepFollower
 from aicf.torch._generate.structure.matching import decoder_of
 
@@ -41,10 +42,15 @@ def follow(guards: Guards) -> Decoder:
         **{"position_ids": follower.positions, "past_key_values": follower.cache},
         **{"use_cache": True, "logits_to_keep": 1, "return_dict": True},
     }
-    output = follower.run(follower.load("function"), (), named)
-    logits = follower.run(getattr, (output, "logits"), {})
+    try:
+        output = follower.run(follower.load("function"), (), named)
+    except Stop as stop:
+        raise Stop(f"in {follower.place}, {stop}" if follower.place else stop) from stop
     require_stock_kernels(follower)
-    decoder = decoder_of(logits.term, follower.tensors.made)
+    match = Known(
+        lambda: decoder_of(follower.attribute(output, "logits").term, follower.tensors.made)
+    )
+    decoder: Decoder = follower.run(match, (), {})  # so that any surprise is a Stop too
     layers = [attention.layer for attention in decoder.attentions]
     if follower.updated != layers or layers != list(range(len(layers))) or not layers:
         raise Stop("its layers do not each have a layer of the cache")

@@ -61,7 +61,9 @@ class Rows(Tensors):
             return len(shape) if name == "dim" else shape[axis]
         if name == "topk":
             return self.top(*plain(inputs), **named)
-        return super().call(function, inputs, named)
+        result = super().call(function, inputs, named)
+        is_copy = name in ("mul", "__mul__", "__rmul__", "div", "__truediv__")  # even times 1
+        return Tensor(result.term) if is_copy else result
 
     def compute(self, name: str, call: Call) -> Any:
         if name in ("view", "reshape", "transpose", "contiguous"):
