@@ -202,6 +202,12 @@ def race(name: str, arguments: argparse.Namespace) -> None:
                 flush=True,
             )
         del chain
+    if "aicf" in sides:
+        with in_turn(arguments.lock):
+            shorter = prompt[:1, : arguments.prompt * 7 // 10 + 1]
+            timed(ours, prompt[:1], 4, **options)
+            new, again = (timed(ours, shorter, 4, **options).whole for _ in range(2))
+        print(f"  a new prompt length: {new - again:+.1f} ms")
     if declined := aicf.torch.usage(ours)["generate()"].declined:
         raise SystemExit(f"{name} took the ordinary loop: {declined}")
 

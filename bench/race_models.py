@@ -169,7 +169,6 @@ def on_cpu(dtype: Any) -> Any:
 
 
 CASES: dict[str, Callable[[], Sides]] = {
-    "generate": lambda: generate(llama(32), 16),
     "compile-gpt2": lambda: compiled(gpt2(), 8, 1024),
     "compile-llama": lambda: compiled(llama(4), 1, 2048, logits_to_keep=1),
     "compile-token": lambda: compiled(llama(4), 1, 1),

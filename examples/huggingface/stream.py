@@ -22,7 +22,8 @@ import aicf.torch
 
 SOURCE = Path(__file__).resolve().parents[1] / "my_project"
 MANIFEST = """
-search_paths = ["plugins"]
+[plugins.my_project]
+path = "my_project.so"
 
 [variants."my_project/*"]
 priority = 1
@@ -69,8 +70,7 @@ def build(lanes: int, folder: Path) -> None:
 
 
 def run(arguments: argparse.Namespace, site: Path) -> None:
-    (site / "plugins").mkdir(mode=0o755)
-    (site / "manifest.toml").write_text(MANIFEST)
+    (site / "manifest.toml").touch()
     aicf.configure(manifest=site / "manifest.toml")
     dtype = torch.bfloat16 if arguments.device == "cuda" else torch.float32
     tokenizer = transformers.AutoTokenizer.from_pretrained(arguments.model)
@@ -84,7 +84,8 @@ def run(arguments: argparse.Namespace, site: Path) -> None:
         if not arguments.built:
             build(lanes, site / "build")
         library = (arguments.built or site / "build") / f"my_project_{lanes}.so"
-        Path(shutil.copyfile(library, site / "plugins/my_project.so")).chmod(0o755)
+        Path(shutil.copyfile(library, site / "my_project.so")).chmod(0o755)
+        (site / "manifest.toml").write_text(MANIFEST)
         aicf.reload()
         answer(f"aicf with {library.name}", model, tokenizer, prompt, arguments.tokens)
         served = [x.id for x in aicf.variants() if x.id.startswith("my_project/") and x.calls]

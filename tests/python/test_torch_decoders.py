@@ -6,7 +6,7 @@ import pytest
 import torch
 import transformers
 
-from aicf.torch import accelerate, usage
+from aicf.torch import accelerate, quantize, usage
 
 WORDS = 101
 SIZES = {
@@ -113,19 +113,26 @@ def test_greedy_tokens_logits_and_caches_equal_the_plain_models(family, device, 
     assert_same_caches(*(output.past_key_values for output in outputs), mask)
 
 
-@pytest.mark.parametrize("family", ["llama", "qwen2", "qwen3_moe", "gemma3", "phi3"])
-@pytest.mark.parametrize("batch", [1, 20])
+@pytest.mark.parametrize(
+    "family, kind, batch",
+    [
+        *(("llama", None, 1), ("qwen2", None, 20), ("qwen3_moe", None, 3), ("gemma3", None, 9)),
+        *(("phi3", None, 70), ("phi3", "int4", 1), ("qwen3_moe", "int4", 5), ("llama", "fp8", 2)),
+    ],
+)
 @torch.no_grad()
-def test_logits_in_bf16_are_as_near_to_f32s_as_eagers(family, batch, device):
+def test_logits_in_bf16_are_as_near_to_f32s_as_eagers(family, kind, batch, device):
     sizes = {"hidden_size": 256, "intermediate_size": 512, "initializer_range": 0.04}
     if family == "qwen3_moe":
         sizes["num_experts_per_tok"] = 4  # all, so that no rounding changes the choice
     ours, eager = models_of(family, device, torch.bfloat16, **sizes)
+    for model in (ours, eager) if kind else ():
+        quantize(model, kind)
     output, _ = generated(ours, **prompt_of(device, [0] * batch), max_new_tokens=16)
     assert usage(ours)["generate()"] == (1, {})
     exact, theirs = (
         model(output.sequences[:, :-1]).logits[:, 8:].float()
-        for model in (copy.deepcopy(eager).float(), eager)
+        for model in (copy.deepcopy(eager).to(torch.float32), eager)
     )
     logits = torch.stack(output.logits[1:], 1)
     assert (logits - exact).norm() <= 1.1 * (theirs - exact).norm()

@@ -8,6 +8,7 @@ import collections
 import contextlib
 import ctypes
 import functools
+import os
 import weakref
 from collections.abc import Callable, Iterator
 from ctypes import byref, c_void_p
@@ -30,6 +31,12 @@ def call(name: str, *arguments: Any) -> None:
         text = ctypes.c_char_p()
         driver().cuGetErrorString(status, byref(text))
         raise RuntimeError(f"{name} failed: {(text.value or b'').decode()}")
+
+
+def has_pools() -> bool:
+    """Whether PyTorch's allocator can keep the memory that a graph uses."""
+    is_caching = os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING", "0") == "0"
+    return is_caching and torch.cuda.get_allocator_backend() == "native"
 
 
 def own_stream(device: torch.device) -> Any:

@@ -11,6 +11,7 @@ from aicf.torch._eager.attention.serving import is_chosen, is_observed
 from aicf.torch._eager.guards import Stop
 from aicf.torch._eager.programs import IS_SLOWER
 from aicf.torch._fusion.policy import offer
+from aicf.torch._generate.graphs import has_pools
 from aicf.torch._generate.loop import Loop
 from aicf.torch._generate.request import check_cache, request_of
 from aicf.torch._generate.step import Layers
@@ -69,6 +70,8 @@ def loop_for(
     tensors = {id(x): x for x in tensors_in(parts)}.values()
     if any(x.device != prompt.device for x in tensors) or not (prompt.is_cuda or prompt.is_cpu):
         raise Stop("its weights and its prompt are not all on one GPU or the CPU")
+    if prompt.is_cuda and not has_pools():
+        raise Stop("PyTorch's caching allocator is not in use")
     heads, size = {each.size for each in decoder.attentions}, sum(x.nbytes for x in tensors)
     if not offer().takes_decoding(prompt.get_device(), decoder.dtype, heads, size):
         raise Stop(IS_SLOWER)

@@ -12,6 +12,7 @@ model's own code. These add the following ops to those of `rows.py`:
 
 import functools
 import inspect
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -62,7 +63,7 @@ class StepFollower(Follower):
         self.updated: list[int] = []  # the cache's layers
         self.place = ""  # the class of the module that is being followed
         self.checked: set[FunctionType] = set()
-        self.effects = {
+        self.effects: dict[str, Callable[..., Any]] = {
             f"{CALLS}._wrapped_call_impl": self.call_module,
             "transformers.utils.output_capturing.wrapper": self.pass_on,
             "transformers.masking_utils.create_causal_mask": self.mask,
