@@ -9,6 +9,7 @@ import re
 import runpy
 import sys
 import types
+import weakref
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,7 @@ from test_torch_decoders import (
 import aicf
 from aicf.torch import accelerate, quantize, restore, usage
 from aicf.torch._generate import loop
+from aicf.torch._generate.cache import Buffer
 
 EXAMPLE = Path(__file__).parents[2] / "examples/huggingface/stream.py"
 SAMPLING = {"do_sample": True, "temperature": 1.5, "top_k": 20, "top_p": 0.9}
@@ -231,9 +233,9 @@ def test_copies_keep_the_fast_loop_and_pickles_do_not():
 
 def test_the_model_goes_on_where_no_variant_runs_a_step(configure, device):
     models = models_of("llama", device)
-    configure('[variants."*attention*"]\nenabled = false')
+    configure('[variants."*qkv*"]\nenabled = false')
     with pytest.warns(UserWarning, match="PyTorch stands in"):
-        compare(models, "attention", **SAMPLING)
+        compare(models, "qkv", **SAMPLING)
 
 
 def test_the_example_swaps_a_kernel(device, build, configure, tmp_path, monkeypatch, capsys):
@@ -248,6 +250,19 @@ def test_the_example_swaps_a_kernel(device, build, configure, tmp_path, monkeypa
     assert re.findall(r"-- with (.*)", printed) == [f"my_project/{device}_{n}" for n in (1, 32)]
     assert printed.count("tokens a second") == 4
     assert printed.endswith("served 6 calls of generate()\n")
+
+
+def test_a_growing_cache_holds_one_buffer_twice_at_most(monkeypatch, little_room):
+    olds, moved = [], Buffer.moved
+
+    def watched(buffer, *where):
+        assert all(old() is None for old in olds)
+        olds.append(weakref.ref(buffer.slots.untyped_storage()))
+        return moved(buffer, *where)
+
+    monkeypatch.setattr(Buffer, "moved", watched)
+    generated(models_of("gemma3")[0])
+    assert len(olds) == 3 * 4
 
 
 @pytest.mark.gpu

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
 from aicf.torch._fusion.policy import offer
@@ -12,14 +11,24 @@ SPARE_SHARE = 0.05  # of the memory of the weights and the cache, which unused s
 LEAST_ROOM, INVARIANT_ROOM, USUAL_ROOM = 16, 64, 256
 
 
-class Buffers(NamedTuple):
-    keys: Tensor
-    values: Tensor
+class Buffer(NamedTuple):
+    slots: Tensor  # [batch, heads, slots, size]
     first: int  # the token in slot 0, since a sliding layer drops the earlier ones
 
+    def tokens(self, start: int, stop: int) -> Any:
+        return self.slots.narrow(2, start - self.first, stop - start)
 
-def buffers_of(layer: Any) -> Buffers:
-    return Buffers(layer.keys, layer.values, layer.get_seq_length() - layer.keys.shape[2])
+    def moved(self, first: int, length: int, room: int) -> "Buffer":
+        batch, heads, _, size = self.slots.shape
+        unit = 1 << (room // 8).bit_length()  # so that a new length seldom needs new plans
+        count = -(-(length - first + room) // unit) * unit
+        new = Buffer(self.slots.new_empty((batch, heads, count, size)), first)
+        new.tokens(first, length).copy_(self.tokens(first, length))
+        return new
+
+    def first_seen(self, layer: Any, length: int) -> int:
+        """The first token that a layer of this length keeps."""
+        return max(self.first, length - layer.sliding_window + 1) if layer.is_sliding else 0
 
 
 class Store:
@@ -27,37 +36,30 @@ class Store:
 
     def __init__(self, layers: Sequence[Any], weight_bytes: int) -> None:
         self.layers, self.weight_bytes = layers, weight_bytes
-        self.buffers = [buffers_of(layer) for layer in layers]
+        self.buffers = [  # the keys and the values of each layer
+            [Buffer(x, layer.get_seq_length() - x.shape[2]) for x in (layer.keys, layer.values)]
+            for layer in layers
+        ]
 
     def room(self, length: int) -> int:
         """For how many steps to make room. Attention's plan suits a buffer that is nearly full."""
         if offer().is_batch_invariant:  # where a sliding layer's keys lie may change the bits
             return INVARIANT_ROOM
-        token_bytes = [2 * x.keys[:, :, 0].nbytes for x in self.buffers]
-        held = sum(n * (length - x.first) for n, x in zip(token_bytes, self.buffers, strict=True))
-        affordable = int(SPARE_SHARE * (self.weight_bytes + held)) // sum(token_bytes)
+        sizes = [(2 * x.nbytes // x.shape[2], length - first) for (x, first), _ in self.buffers]
+        held = self.weight_bytes + sum(size * count for size, count in sizes)
+        affordable = int(SPARE_SHARE * held) // sum(size for size, _ in sizes)
         return max(LEAST_ROOM, min(affordable, max(USUAL_ROOM, length // 4)))
 
     def grow(self, length: int, room: int, certain: int) -> None:
         """For `room` tokens after the first `length`. It can go back to `certain` of those."""
-        unit = 1 << (room // 8).bit_length()  # so that a new length seldom needs new plans
-        for i, layer in enumerate(self.layers):
-            keys, values, old = self.buffers[i]
-            first = max(old, certain - layer.sliding_window + 1) if layer.is_sliding else 0
-            slots = -(-(length - first + room) // unit) * unit
-            both = keys.new_empty((2, *keys.shape[:2], slots, keys.shape[3])).unbind()
-            for new, x in zip(both, (keys, values), strict=True):
-                new.narrow(2, 0, length - first).copy_(x.narrow(2, first - old, length - first))
-            self.buffers[i] = Buffers(both[0], both[1], first)
+        for layer, pair in zip(self.layers, self.buffers, strict=True):
             layer.keys = layer.values = None
+            for i in range(2):  # each old buffer is freed before the next new one is made
+                pair[i] = pair[i].moved(pair[i].first_seen(layer, certain), length, room)
 
     def give_back(self, length: int) -> None:
         """Leaves the cache as Transformers would have after so many tokens."""
-        for layer, (keys, values, first) in zip(self.layers, self.buffers, strict=True):
-            start = first
+        for layer, pair in zip(self.layers, self.buffers, strict=True):
+            layer.keys, layer.values = (x.tokens(x.first_seen(layer, length), length) for x in pair)
             if layer.is_sliding:
-                start = max(first, length - layer.sliding_window + 1)
                 layer.cumulative_length = length
-            layer.keys, layer.values = (
-                torch.narrow(x, 2, start - first, length - start) for x in (keys, values)
-            )

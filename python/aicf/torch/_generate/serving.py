@@ -74,7 +74,7 @@ def loop_for(
         raise Stop("PyTorch's caching allocator is not in use")
     heads, size = {each.size for each in decoder.attentions}, sum(x.nbytes for x in tensors)
     if not offer().takes_decoding(prompt.get_device(), decoder.dtype, heads, size):
-        raise Stop(IS_SLOWER)
+        raise Stop(IS_SLOWER if prompt.is_cpu else "aicf has no fast kernels for its step here")
     request = request_of(model, prompt, processors, criteria, config, others)
     check_cache(others["past_key_values"], decoder)
     reason, steps = plain_steps(

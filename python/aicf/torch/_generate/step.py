@@ -9,7 +9,7 @@ from torch import Tensor
 
 from aicf._native import run
 from aicf.torch._experts.computing import ACTIVATIONS, padded_to
-from aicf.torch._generate.cache import Buffers
+from aicf.torch._generate.cache import Buffer
 from aicf.torch._generate.structure.decoder import (
     Attention,
     Block,
@@ -30,7 +30,7 @@ class Layers:
     def __init__(self, decoder: Decoder, parts: Mapping[str, Any]) -> None:
         self.decoder, self.parts = decoder, parts
         # These are set for each run of steps.
-        self.buffers: Sequence[Buffers] = ()
+        self.buffers: Sequence[Sequence[Buffer]] = ()
         self.tables: dict[Any, Sequence[Tensor]] = {}  # by an attention's rotary and size
         self.positions: Any = None  # in the tables
         self.bounds: dict[int, tuple[Tensor | None, Tensor]] = {}  # by the buffers' first token
@@ -75,7 +75,7 @@ class Layers:
         return y if by.rows is None else y[:, by.rows]
 
     def attention(self, body: Attention, norm: Norm, x: Tensor) -> Any:
-        keys, values, first = self.buffers[body.layer]
+        (keys, first), (values, _) = self.buffers[body.layer]
         starts, lengths = self.bounds[first]
         cos, sin = self.tables[body.rotary, body.size]
         store = {"cos": cos, "sin": sin, "positions": self.positions, "lengths": lengths}

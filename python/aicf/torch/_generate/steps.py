@@ -103,7 +103,7 @@ class Steps:
     def prepare(self, length: int, room: int) -> tuple[Callable[[], None], Sequence[Tensor]]:
         """A step that serves `room` times after `length` keys, and where it puts their tokens."""
         layers, request, batch = self.layers, self.request, len(self.x)
-        firsts = sorted({buffers.first for buffers in layers.buffers})
+        firsts = sorted({keys.first for keys, _ in layers.buffers})
         low, high = min(request.positions), max(request.positions)
         behind = int(self.token is not None)  # the advance that embeds it is still to come
         rows = [[position - low - behind for position in request.positions]]
