@@ -214,6 +214,19 @@ def test_quantised_layers_may_reorder_their_inputs(family, device):
     compare((ours, theirs))
 
 
+@pytest.mark.parametrize("family", ["llama", "phi3"])
+def test_quantised_layers_may_differ_in_their_zeros_and_scales(family, device):
+    theirs = plain_model(family, device)
+    quantize(theirs, "int4", 32)
+    layers = [module for module in theirs.modules() if hasattr(module, "zeros")]
+    for layer in layers[1::2]:
+        layer.zeros = torch.randint_like(layer.scales, 7, 10, dtype=torch.uint8)
+    layers[1].scales = layers[1].scales.to(torch.bfloat16)
+    ours = copy.deepcopy(theirs)
+    accelerate(ours)
+    compare((ours, theirs))
+
+
 def test_the_cpu_leaves_a_large_model_to_pytorch_unless_aicf_is_asked_for(configure):
     models = models_of(intermediate_size=4096)
     compare(models, "PyTorch is as fast")

@@ -50,11 +50,11 @@ class Generation(Counted):
         try:
             if DECODING[method]:
                 raise Stop(DECODING[method])
-            loop, config, streamer = loop_for(self, function, inputs, named)
+            loop = loop_for(self, function, inputs, named)
         except Stop as stop:
             self.declined[str(stop)] += 1
         else:
-            result = loop.run(config, streamer)
+            result = loop.run()
             if loop.reason:
                 self.declined[loop.reason] += 1
             else:

@@ -29,18 +29,21 @@ class Loop:
     request: Request
     prompt: Tensor
     processors: Any
+    config: Any
+    streamer: Any
     inputs: dict[str, Any]  # of the model, beside the tokens
     reason: str = ""  # why the model's own forward took a step
     refusal: str = ""  # why aicf could not launch one
 
-    def run(self, config: Any, streamer: Any) -> Any:
-        wants_logits = config.output_logits or config.output_scores
+    def run(self) -> Any:
+        config, streamer = self.config, self.streamer
+        keeps_logits = config.return_dict_in_generate and (
+            config.output_logits or config.output_scores
+        )
         with lane_on(self.prompt.device) as lane:
-            output = Output(
-                self.request, lane, streamer, config.return_dict_in_generate and wants_logits
-            )
+            output = Output(self.request, lane, streamer, keeps_logits)
             try:
-                self.decode(output, config)
+                self.decode(output)
             finally:
                 output.discard()
         sequences = self.sequences(output)
@@ -62,9 +65,9 @@ class Loop:
             return self.prompt
         return torch.cat([self.prompt, torch.tensor(output.tokens, device=self.prompt.device).T], 1)
 
-    def decode(self, output: Output, config: Any) -> None:
+    def decode(self, output: Output) -> None:
         model, cached = self.model, self.inputs["attention_mask"].shape[1]
-        sequences, result = self.prompt, model._prefill(self.prompt, config, self.inputs)
+        sequences, result = self.prompt, model._prefill(self.prompt, self.config, self.inputs)
         while True:
             before, cache = output.count, result.past_key_values
             self.inputs["past_key_values"] = cache

@@ -15,6 +15,7 @@ from aicf.torch._generate.graphs import has_pools
 from aicf.torch._generate.loop import Loop
 from aicf.torch._generate.request import check_cache, request_of
 from aicf.torch._generate.step import Layers
+from aicf.torch._generate.structure.decoder import Decoder
 from aicf.torch._generate.structure.following import name_of
 from aicf.torch._generate.structure.inputs import plain_steps
 from aicf.torch._generate.structure.reading import Parts, Reading
@@ -50,10 +51,21 @@ def tensors_in(parts: Parts) -> Iterator[Tensor]:
         yield from [part] if isinstance(part, Tensor) else (*part.parameters(), *part.buffers())
 
 
-def loop_for(
-    holder: Any, function: Any, inputs: Any, named: Mapping[str, Any]
-) -> tuple[Loop, Any, Any]:
-    """With the configuration and the streamer. `holder` keeps the model's `reading`."""
+def checked_bytes(decoder: Decoder, parts: Parts, prompt: Tensor) -> int:
+    """The size of the weights, if aicf runs their steps where the prompt is."""
+    tensors = {id(x): x for x in tensors_in(parts)}.values()
+    if any(x.device != prompt.device for x in tensors) or not (prompt.is_cuda or prompt.is_cpu):
+        raise Stop("its weights and its prompt are not all on one GPU or the CPU")
+    if prompt.is_cuda and not has_pools():
+        raise Stop("PyTorch's caching allocator is not in use")
+    heads, size = {each.size for each in decoder.attentions}, sum(x.nbytes for x in tensors)
+    if not offer().takes_decoding(prompt.get_device(), decoder.dtype, heads, size):
+        raise Stop(IS_SLOWER if prompt.is_cpu else "aicf has no fast kernels for its step here")
+    return size
+
+
+def loop_for(holder: Any, function: Any, inputs: Any, named: Mapping[str, Any]) -> Loop:
+    """Raises Stop with the reason if there is none. `holder` keeps the model's `reading`."""
     if name_of(function) != SAMPLE:
         raise Stop("its decoding loop is not Transformers' own")
     call = inspect.signature(function).bind(*inputs, **named)
@@ -67,14 +79,7 @@ def loop_for(
     holder.reading, parts = current(holder.reading, model)
     if (decoder := holder.reading.decoder) is None:
         raise Stop(holder.reading.reason)
-    tensors = {id(x): x for x in tensors_in(parts)}.values()
-    if any(x.device != prompt.device for x in tensors) or not (prompt.is_cuda or prompt.is_cpu):
-        raise Stop("its weights and its prompt are not all on one GPU or the CPU")
-    if prompt.is_cuda and not has_pools():
-        raise Stop("PyTorch's caching allocator is not in use")
-    heads, size = {each.size for each in decoder.attentions}, sum(x.nbytes for x in tensors)
-    if not offer().takes_decoding(prompt.get_device(), decoder.dtype, heads, size):
-        raise Stop(IS_SLOWER if prompt.is_cpu else "aicf has no fast kernels for its step here")
+    size = checked_bytes(decoder, parts, prompt)
     request = request_of(model, prompt, processors, criteria, config, others)
     check_cache(others["past_key_values"], decoder)
     reason, steps = plain_steps(
@@ -85,8 +90,5 @@ def loop_for(
     words = len(parts[decoder.embedding])
     if len(decoder.head.rows) > words or (len(prompt) > 1 and not 0 <= request.pad < words):
         raise Stop("it may choose a token that has no embedding")
-    return (
-        Loop(model, Layers(decoder, parts), size, request, prompt, processors, others),
-        config,
-        streamer,
-    )
+    layers = Layers(decoder, parts)
+    return Loop(model, layers, size, request, prompt, processors, config, streamer, others)

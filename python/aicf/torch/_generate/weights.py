@@ -45,7 +45,10 @@ class Projection(NamedTuple):
 
 def are_alike(projections: Sequence[Projection]) -> bool:
     """Whether one call can take them all."""
-    kinds = {(x.weight.data.dtype, *x.groups.values()) for x in projections}
+    kinds = {
+        (x.weight.data.dtype, getattr(x.weight.scales, "dtype", None), *x.groups.values())
+        for x in projections
+    }
     return len(kinds) == 1 and all(x.is_direct for x in projections)
 
 
