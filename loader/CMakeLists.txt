@@ -1,7 +1,7 @@
 add_library(aicf_loader OBJECT
   change_watch.cpp copy.cpp descriptors.cpp discovery.cpp file_state.cpp host_state.cpp library.cpp
   library_file.cpp loader.cpp locations.cpp manifest.cpp manifest_reader.cpp plugin.cpp
-  private_dependencies.cpp unknown_names.cpp)
+  private_dependencies.cpp source_file.cpp unknown_names.cpp)
 if(WIN32)
   target_sources(aicf_loader PRIVATE held_file_windows.cpp pe_windows.cpp)
 else()

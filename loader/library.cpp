@@ -10,6 +10,7 @@
 #include "loader/descriptors.hpp"
 #include "loader/host_state.hpp"
 #include "loader/linker.hpp"
+#include "loader/source_file.hpp"
 #include "loader/weak_table.hpp"
 #include "platform/environment.hpp"
 
@@ -91,18 +92,26 @@ Library::Library(std::shared_ptr<Handle> handle, const AicfPlugin* descriptor, s
       original_(descriptor),
       descriptor_(copy_plugin(descriptor)),
       path_(std::move(path)),
-      stamp_(stamp) {}
+      stamp_(stamp) {
+  if (!is_source()) return;
+  source_name_ = plugin_name_of(path_);
+  descriptor_.name = source_name_.c_str();
+  descriptor_.description = "";
+  static_cast<void>(content_hash());  // of the text that `init` is about to read
+}
 
 // The system gives the code that is already open for a path, whatever the file now holds. The table
 // mirrors its list, so that such code keeps the stamp and hash of the file that it came from.
 std::shared_ptr<const Library> Library::open(const LibraryFile& file) {
   WeakTable<Library>& open_libraries = WeakTable<Library>::instance();
-  if (auto library = open_libraries.find(file.file_to_open())) return library;
+  if (auto library = open_libraries.find(file.file_to_open()); library && !file.is_source()) {
+    return library;
+  }
 
   const auto handle = std::make_shared<Handle>(file);
   std::shared_ptr<const Library> library(
       new Library(handle, handle->open(), file.path(), file.stamp()));
-  open_libraries.add(file.file_to_open(), library);
+  if (!file.is_source()) open_libraries.add(file.file_to_open(), library);
   return library;
 }
 
@@ -123,6 +132,8 @@ std::shared_ptr<const Library> Library::linked_in(const AicfPlugin* descriptor) 
 bool Library::is_bundled() const { return handle_ != nullptr && handle_->file.is_bundled(); }
 
 bool Library::is_copy() const { return handle_ != nullptr && handle_->file.is_copy(); }
+
+bool Library::is_source() const { return handle_ != nullptr && handle_->file.is_source(); }
 
 const std::string& Library::file_for_child() const {
   return is_linked_in() ? path_ : handle_->file.file_for_child();

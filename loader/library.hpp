@@ -22,7 +22,8 @@ class HostState;
 class Library {
  public:
   /// Opens the file and reads its descriptor. Throws INVALID_ARGUMENT with a reason that follows
-  /// "skipped FILE: ". A file or copy that is already open gives the same Library.
+  /// "skipped FILE: ". A file or copy that is already open gives the same Library,
+  /// unless it is a source file.
   static std::shared_ptr<const Library> open(const LibraryFile& file);
   static std::shared_ptr<const Library> open(const std::string& path);
   static std::shared_ptr<const Library> linked_in(const AicfPlugin* descriptor);
@@ -38,6 +39,7 @@ class Library {
   /// Whether it came with aicf. Another build in the place of such a library did not.
   [[nodiscard]] bool is_bundled() const;
   [[nodiscard]] bool is_copy() const;
+  [[nodiscard]] bool is_source() const;
   /// What a child process should open to get this very build, however much later.
   [[nodiscard]] const std::string& file_for_child() const;
   [[nodiscard]] bool changed_on_disk() const { return FileStamp::of(path_) != stamp_; }
@@ -73,6 +75,7 @@ class Library {
   AicfPlugin descriptor_;
   std::string path_;
   FileStamp stamp_;
+  std::string source_name_;
   mutable std::once_flag hashed_;
   mutable uint64_t hash_ = 0;
 };

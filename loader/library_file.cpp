@@ -8,6 +8,7 @@
 #include "loader/host_state.hpp"
 #include "loader/locations.hpp"
 #include "loader/private_dependencies.hpp"
+#include "loader/source_file.hpp"
 #include "platform/environment.hpp"
 
 namespace aicf::loader {
@@ -71,10 +72,12 @@ bool keeps_to_itself(const os::Linkage& linkage) {
 LibraryFile::LibraryFile(const std::string& path)
     : path_(trusted_file(path)),
       stamp_(FileStamp::of(path_)),
-      is_bundled_(loader::is_bundled(path_)) {}
+      is_bundled_(loader::is_bundled(path_)),
+      reader_(is_source_file(path_) ? trusted_file(reader_of(path_)) : "") {}
 
 LibraryFile LibraryFile::in_place(const std::string& path) {
   LibraryFile file(path);
+  if (file.is_source()) return file;
   file.is_self_contained_ = keeps_to_itself(os::vet_library(BinaryFile(file.path_), kEntryPoint));
   return file;
 }
@@ -82,6 +85,7 @@ LibraryFile LibraryFile::in_place(const std::string& path) {
 LibraryFile LibraryFile::for_serving(const std::string& path, const std::string& cache_folder,
                                      bool live) {
   LibraryFile file(path);
+  if (file.is_source()) return file;
   CopyOrder order{.original = {file.path_, change_mark(file.path_)},
                   .symbol = kEntryPoint,
                   .cache_folder = cache_folder,
@@ -96,7 +100,10 @@ LibraryFile LibraryFile::for_serving(const std::string& path, const std::string&
   return file;
 }
 
-const std::string& LibraryFile::file_to_open() const { return copy_ ? copy_->path() : path_; }
+const std::string& LibraryFile::file_to_open() const {
+  if (is_source()) return reader_;
+  return copy_ ? copy_->path() : path_;
+}
 
 const std::string& LibraryFile::file_for_child() const {
   const bool original_will_do = !copy_ || (!copy_->restore() && FileStamp::of(path_) == stamp_);

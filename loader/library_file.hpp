@@ -33,6 +33,8 @@ class LibraryFile {
   /// The same for a child process, however much later.
   [[nodiscard]] const std::string& file_for_child() const;
   [[nodiscard]] bool is_copy() const { return copy_ != nullptr; }
+  /// Whether a bundled library is opened in its place. It is never copied.
+  [[nodiscard]] bool is_source() const { return !reader_.empty(); }
   /// Null if it is none.
   [[nodiscard]] const Copy* copy() const { return copy_.get(); }
   /// Whether it came with aicf.
@@ -48,6 +50,7 @@ class LibraryFile {
   std::string path_;
   FileStamp stamp_;
   bool is_bundled_;
+  std::string reader_;
   bool is_self_contained_ = false;
   std::shared_ptr<const Copy> copy_;
 };

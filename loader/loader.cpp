@@ -97,13 +97,14 @@ class Loading {
     };
     // For a file that is open in place, the system hands back the earlier build.
     const auto is_outdated = [](const Opened& opened) {
-      return !opened.file.is_copy() && opened.library->changed_on_disk();
+      return !opened.file.is_copy() && !opened.file.is_source() &&
+             opened.library->changed_on_disk();
     };
     Opened opened = through_gate(options_.live);
     if (is_outdated(opened) && !options_.live) opened = through_gate(true);
     constexpr const char* kNoRoom = "neither the cache folder nor memory can hold a copy of it";
     if (is_outdated(opened)) throw base::Error(AICF_ERROR, kNoRoom);
-    if (!opened.file.is_copy() && !opened.file.is_bundled()) {
+    if (!opened.file.is_copy() && !opened.file.is_bundled() && !opened.file.is_source()) {
       warn(fmt::format("do not overwrite {}: {}", candidate.path, kNoRoom));
     }
     return opened;
@@ -135,6 +136,7 @@ class Loading {
   /// By another path, such as a hard link.
   static bool is_same_library(const Library& a, const Library& b) {
     std::error_code error;
+    if (a.is_source() || b.is_source()) return a.path() == b.path();
     return &a.original_descriptor() == &b.original_descriptor() ||
            (b.is_copy() && equivalent(base::to_path(a.path()), base::to_path(b.path()), error));
   }

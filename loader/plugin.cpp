@@ -7,6 +7,8 @@
 #include "formats/decomposition.hpp"
 #include "formats/error.hpp"
 #include "loader/host_state.hpp"
+#include "loader/locations.hpp"
+#include "loader/source_file.hpp"
 #include "loader/steps.hpp"
 #include "ops/builtin.hpp"
 #include "platform/file.hpp"
@@ -68,6 +70,10 @@ Plugin::Plugin(std::shared_ptr<const Library> library, HostSettings settings)
            .log = log,
            .watch_file = watch_file,
            .get_extension = get_extension};
+  if (library_->is_source()) {
+    reader_folder_ = bundled_plugin_folder();
+    source_ = {path().c_str(), reader_folder_.c_str(), &is_sweeping()};
+  }
   start();
   adopt_descriptors();
 }
@@ -104,13 +110,20 @@ void Plugin::quarantine(QuarantinedVariant variant) {
 
 const void* Plugin::get_extension(void* self, const char* name) {
   const std::string_view wanted = name != nullptr ? name : "";
-  if (wanted == kOwnExtension)
-    return static_cast<const Plugin*>(self)->settings_.own_extension.get();
+  const auto& plugin = *static_cast<const Plugin*>(self);
+  if (wanted == kOwnExtension) return plugin.settings_.own_extension.get();
+  if (wanted == base::kSourceFileExtension && plugin.library_->is_source()) return &plugin.source_;
   if (wanted != AICF_EXTENSION_OPS) return nullptr;
   static const AicfBuiltinOps table{AICF_BUILTIN_OPS_SIZE,
                                     static_cast<uint32_t>(ops::builtin_ops().size()),
                                     ops::builtin_ops().data()};
   return &table;
+}
+
+const base::ScriptServices* Plugin::script() const {
+  if (!library_->is_source()) return nullptr;
+  return static_cast<const base::ScriptServices*>(
+      library_->descriptor().get_extension(instance_.get(), base::kScriptExtension));
 }
 
 void Plugin::start() {
@@ -124,6 +137,7 @@ void Plugin::start() {
     instance_.reset(status == AICF_OK ? instance : nullptr);
   });
   if (thrown != AICF_OK) reject("its `init` threw an exception: {}", message.data());
+  if (status != AICF_OK && library_->is_source()) reject("{}", message.data());
   if (status != AICF_OK) {
     reject("its `init` failed: {}", message[0] != '\0' ? message.data() : "it gave no reason");
   }

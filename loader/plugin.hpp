@@ -3,6 +3,7 @@
 
 #include <aicf/abi.h>
 
+#include <aicf/base/source_plugin.hpp>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -71,6 +72,9 @@ class Plugin {
   /// Whether any of those holds something else than it did then.
   [[nodiscard]] bool watched_files_changed() const;
 
+  /// Null unless it is written in Python.
+  [[nodiscard]] const base::ScriptServices* script() const;
+
   /// The instance as the plugin made it, for the checker.
   [[nodiscard]] const AicfInstance& original_instance() const { return *instance_; }
 
@@ -91,6 +95,8 @@ class Plugin {
   std::shared_ptr<const Library> library_;
   HostSettings settings_;
   std::string cache_folder_;
+  std::string reader_folder_;
+  base::SourceFile source_{};
   std::mutex start_mutex_;  // guards the next three while `init` runs, which may use threads
   std::vector<std::string> watched_files_;
   std::vector<uint64_t> watched_hashes_;
