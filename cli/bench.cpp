@@ -35,8 +35,8 @@ class BenchCommand : public Benchmark {
         "bench", "Race the variants against a baseline", arguments_.options(/*or_files=*/true),
         R"(The speedup compares the best variant outside the baseline plugin with the best inside it.
 The default baseline is cublas, cudnn or blas where they fit, and otherwise bandwidth: a plain
-sweep of as many bytes. A variant that is wrong or crashes gets no time, and the exit code is
-then 1.
+sweep of as many bytes. For an op written in Python it is the reference, eager and compiled.
+A variant that is wrong or crashes gets no time, and the exit code is then 1.
 
 Examples:
   aicf bench gemm bf16:4096x4096 bf16:4096x4096.T

@@ -161,7 +161,9 @@ class WatchCommand : public Command {
     const core::WorkerDeath death =
         core::WorkerProcess(core::WorkerRole::kWatch).ask(request, limits, hear).value();
     if (!death.gpu_fault.empty()) return death.gpu_fault;
-    if (death.hung_for == 0 || death.step.empty()) return death.describe();
+    if (death.hung_for == 0 || death.step.empty() || !death.op_work.empty()) {
+      return death.describe();
+    }
     return fmt::format("{} hung for {:.0f} s; see --timeout", death.step, death.hung_for);
   }
 

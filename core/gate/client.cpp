@@ -18,6 +18,7 @@ constexpr double kMostCheckingSteps = 30;
 constexpr double kShareForControl = 0.5;
 
 std::string why_undecided(const WorkerDeath& death) {
+  if (!death.op_work.empty()) return death.describe();
   return death.end.killed_from_outside() ? "the child process was killed, as for lack of memory"
                                          : loader::command_path() + " " + death.how();
 }

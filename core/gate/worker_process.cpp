@@ -20,6 +20,8 @@ constexpr std::string_view kStepTopic = "step";
 constexpr std::string_view kAliveTopic = "alive";
 constexpr std::string_view kIdleTopic = "idle";
 constexpr std::string_view kGpuFaultTopic = "gpu fault";
+constexpr std::string_view kOpWorkTopic = "op work";
+constexpr std::string_view kOpWorkEndTopic = "op work ends";
 // Either of these ends an answer.
 constexpr std::string_view kDoneTopic = "done";
 constexpr std::string_view kErrorTopic = "error";
@@ -27,7 +29,8 @@ constexpr std::string_view kErrorTopic = "error";
 }  // namespace
 
 bool WorkerDeath::is_fault_of_step() const {
-  return !step.empty() && end.kind != EndKind::cancelled && !end.killed_from_outside();
+  return !step.empty() && op_work.empty() && end.kind != EndKind::cancelled &&
+         !end.killed_from_outside();
 }
 
 std::string WorkerDeath::how() const {
@@ -36,6 +39,7 @@ std::string WorkerDeath::how() const {
 }
 
 std::string WorkerDeath::describe() const {
+  if (!op_work.empty()) return op_work + " " + how();
   return (step.empty() ? "the worker process" : step) + " " + how();
 }
 
@@ -68,6 +72,7 @@ std::optional<WorkerDeath> WorkerProcess::ask(const std::string& request,
   }
   death_ = {};
   is_idle_ = false;
+  op_work_.clear();
   child_->write(request + "\n");
   return listen(limits, on_message);
 }
@@ -87,6 +92,7 @@ std::optional<WorkerDeath> WorkerProcess::listen(const WorkerLimits& limits,
     stop();
     death_.end = end;
     if (end.kind == EndKind::timed_out) death_.hung_for = std::min(limits.silence, limits.total);
+    if (end.kind == EndKind::timed_out && !op_work_.empty()) death_.op_work = op_work_.front();
     return death_;
   };
   const Clock::time_point started = Clock::now();
@@ -124,6 +130,10 @@ bool WorkerProcess::take_messages(const OnMessage& on_message) {
       is_idle_ = topic == kIdleTopic;
       death_.step = fields.text();
       death_.details = fields.rest();
+    } else if (topic == kOpWorkTopic) {
+      op_work_.push_back(fields.text());
+    } else if (topic == kOpWorkEndTopic) {
+      if (!op_work_.empty()) op_work_.pop_back();
     } else if (topic == kGpuFaultTopic) {
       death_.gpu_fault = fields.text();
     } else {
@@ -155,6 +165,10 @@ void WorkerChannel::announce(std::string_view step, std::string_view details) {
 }
 
 void WorkerChannel::show_life() { send(kAliveTopic); }
+
+void WorkerChannel::begin_op_work(std::string_view what) { send(kOpWorkTopic, fields_of({what})); }
+
+void WorkerChannel::end_op_work() { send(kOpWorkEndTopic); }
 
 void WorkerChannel::go_idle() { send(kIdleTopic); }
 

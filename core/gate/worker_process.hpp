@@ -32,6 +32,7 @@ struct WorkerDeath {
   std::string details{};    ///< the fields that came with that step
   std::string gpu_fault{};  ///< what ruined its CUDA context, if it ended for that
   double hung_for = 0;      ///< seconds; 0 unless it ran out of time
+  std::string op_work{};    ///< the op's own code that it hung in, such as "the reference of a.b"
 
   /// Whether it crashed, exited or hung within a step, and was not ended from outside.
   [[nodiscard]] bool is_fault_of_step() const;
@@ -82,6 +83,7 @@ class WorkerProcess {
   std::string unread_;
   WorkerDeath death_;  // were it to die now
   bool is_idle_ = false;
+  std::vector<std::string> op_work_;  // that has begun and not ended
 };
 
 /// The worker's side. Any thread may send.
@@ -94,6 +96,9 @@ class WorkerChannel {
   void announce(std::string_view step, std::string_view details = {});
   /// Says that the last step is still under way.
   void show_life();
+  /// Around an op's own code, within a step or beside it.
+  void begin_op_work(std::string_view what);
+  void end_op_work();
   /// Ends the last step, and lifts the limit on silence until the next.
   void go_idle();
   [[noreturn]] void die_of_gpu_fault(std::string_view fault);

@@ -8,6 +8,7 @@
 #include "core/model/gpu_plugin.hpp"
 #include "formats/error.hpp"
 #include "formats/names.hpp"
+#include "formats/op_facts.hpp"
 #include "ops/builtin.hpp"
 
 namespace aicf::core {
@@ -52,7 +53,10 @@ Registry::Registry(loader::Manifest manifest, loader::LoadResult loaded, const L
 void Registry::add_op(const std::shared_ptr<const Op>& op, const Log& log) {
   const auto [place, is_new] = ops_.try_emplace(op->name(), OpEntry{op});
   OpEntry& entry = place->second;
-  if (is_new || entry.op->extends(*op)) return;
+  // Of two that agree, one may lack a reference, as the op of an exported kernel does.
+  const bool judges_more = formats::has_reference(op->descriptor()) &&
+                           !formats::has_reference(entry.op->descriptor()) && op->extends(*entry.op);
+  if (is_new || (entry.op->extends(*op) && !judges_more)) return;
   if (op->extends(*entry.op)) {
     entry.op = op;
     return;

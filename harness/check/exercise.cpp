@@ -5,6 +5,7 @@
 #include "harness/check/error_map.hpp"
 #include "harness/data/elements.hpp"
 #include "harness/data/sampling.hpp"
+#include "harness/data/validator.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -78,7 +79,21 @@ std::optional<Finding> Exercise::judge(const Snapshot& snapshot) const {
                             precision_);
     if (auto finding = judge_values(suspects, snapshot)) return finding;
   }
-  return std::nullopt;
+  return ask_validator(snapshot);
+}
+
+std::optional<Finding> Exercise::ask_validator(const Snapshot& snapshot) const {
+  const std::optional<Validator> validator = Validator::of(problem_.op());
+  if (!validator) return std::nullopt;
+  const std::span<const Buffer> buffers = layout_.buffers();
+  std::vector<TensorDesc> results;
+  for (uint32_t operand = 0; operand < layout_.op().num_operands; ++operand) {
+    const auto buffer = std::ranges::find(buffers, std::optional(operand), &Buffer::result);
+    if (buffer == buffers.end()) continue;
+    results.push_back(tensor_at(*buffer, snapshot.buffers[buffer - buffers.begin()].data()));
+  }
+  const std::optional<std::string> objection = validator->objection(data_, results);
+  return objection ? std::optional(Finding{Rule::values, *objection}) : std::nullopt;
 }
 
 std::optional<Finding> Exercise::judge_memory(size_t index, const Snapshot& snapshot) const {

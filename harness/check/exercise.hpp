@@ -39,6 +39,8 @@ class Exercise {
   [[nodiscard]] std::optional<Finding> judge_values(const Expected& expected,
                                                     const Snapshot& snapshot) const;
 
+  [[nodiscard]] std::optional<Finding> ask_validator(const Snapshot& snapshot) const;
+
   core::Problem problem_;
   core::CallFrame frame_;
   Buffers layout_;

@@ -97,6 +97,7 @@ Json json_of(const VariantReport& variant) {
           {"cases", variant.cases},
           {"failed_cases", variant.failed_cases},
           {"seconds", variant.seconds},
+          {"calibrated", variant.is_calibrated},
           {"coverage",
            {{"claims", array_of(variant.coverage.claims)},
             {"pairs", array_of(variant.coverage.pairs)}}},
@@ -118,6 +119,7 @@ VariantReport variant_from(const Json& json) {
       .seconds = json.at("seconds"),
       .coverage = {vector_from(json.at("coverage").at("claims"), item_from),
                    vector_from(json.at("coverage").at("pairs"), item_from)},
+      .is_calibrated = json.at("calibrated"),
       .isolated_cases = json.value("isolated_cases", decltype(VariantReport::isolated_cases)())};
 }
 

@@ -2,11 +2,15 @@
 
 #include <algorithm>
 
+#include "harness/data/validator.hpp"
+
 namespace aicf::harness {
 namespace {
 
 constexpr double kLargeCostOnCpu = 4e7;
 constexpr double kLargeCostOnGpu = 1.6e8;  // some 400 tiles of 128 x 256: three waves on an H100
+/// For an op whose reference computes every element, however few are asked for.
+constexpr double kLargeCostOfScript = 2e7;
 /// For all launches of all cases. Only a variant that takes nothing small comes near it.
 constexpr double kWholeCost = 9e9;
 /// A way to use a claim is given up after so many problems, unless it was ever accepted.
@@ -65,6 +69,7 @@ Planner::Planner(Subject& subject, std::span<const Base> bases, base::Random& ra
       bases_(bases.begin(), bases.end()),
       random_(&random),
       large_cost_(on_gpu() ? kLargeCostOnGpu : kLargeCostOnCpu) {
+  if (script_of(op()) != nullptr) large_cost_ = kLargeCostOfScript;
   std::map<size_t, std::vector<const Base*>> by_axes;
   for (Base& base : bases_) {
     // A base runs as it is, whatever it costs.
@@ -213,6 +218,8 @@ bool Planner::add_brief(const MaybeProblem& problem, DataKind data) {
 }
 
 bool Planner::add_case(Case trial) {
+  // What a few lines of PyTorch make of a NaN is an accident, and no contract.
+  if (has_non_finite(trial.data) && script_of(op()) != nullptr) trial.data = DataKind::noise;
   const double cost = cost_of(trial.problem);
   const double all_launches = trial.brief ? cost : 3 * cost;
   if (total_cost_ + all_launches > kWholeCost) return false;

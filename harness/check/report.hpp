@@ -125,6 +125,7 @@ struct VariantReport {
   Obstacle obstacle = Obstacle::none;
   double seconds = 0;
   Coverage coverage{};
+  bool is_calibrated = false;  ///< its tolerances come from runs of the op's reference
   /// From the worker: problems that each need a process of their own.
   std::vector<std::pair<Task, std::string>> isolated_cases{};
 

@@ -13,6 +13,7 @@
 #include "harness/check/sanitizer.hpp"
 #include "loader/discovery.hpp"
 #include "loader/image.hpp"
+#include "loader/source_file.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -28,6 +29,7 @@ struct Transcript {
   std::vector<Finding> pending{};  // of the variant that had no verdict yet
   Step last_step{};
   std::optional<Finding> death{};
+  std::string op_hang{};  // in place of that, if the op's own code is at fault
 };
 
 void replace_or_add(std::vector<Finding>& findings, Finding finding) {
@@ -85,7 +87,11 @@ Transcript run_job(const Job& job, const std::function<void(VariantReport)>& on_
   if (!death) death = worker.await_exit(limits);
   if (death) {
     transcript.last_step = last_step_of(*death);
-    transcript.death = finding_of(*death, transcript.last_step);
+    if (death->op_work.empty()) {
+      transcript.death = finding_of(*death, transcript.last_step);
+    } else {
+      transcript.op_hang = death->describe() + ", in the case " + transcript.last_step.problem;
+    }
   }
   return transcript;
 }
@@ -175,6 +181,7 @@ PluginReport list_plugin(const std::string& path, const CheckOptions& options) {
 }
 
 std::vector<Finding> check_lifecycle(const std::string& path, const CheckOptions& options) {
+  if (loader::is_source_file(path)) return {};  // its library is aicf's own
   Transcript transcript = run_job({.task = Task::lifecycle, .path = path, .options = options});
   std::vector<Finding> findings = std::move(transcript.plugin.findings);
   if (transcript.death) findings.push_back(*transcript.death);
@@ -214,7 +221,12 @@ std::vector<Finding> check_variants(const std::string& path, std::span<VariantRe
     std::ranges::move(transcript.plugin.findings, std::back_inserter(findings));
 
     std::optional<Finding>& death = transcript.death;
-    if (!death || variants.empty() || transcript.last_step.is_of_plugin) {
+    if (!transcript.op_hang.empty()) {
+      // Each other variant of the op would wait as long.
+      for (const std::string op = variants.front().op; !variants.empty() && variants[0].op == op;) {
+        conclude({.unchecked_reason = transcript.op_hang});
+      }
+    } else if (!death || variants.empty() || transcript.last_step.is_of_plugin) {
       if (death) findings.push_back(*death);
       while (!variants.empty()) conclude({.unchecked_reason = "the plugin did not start"});
     } else if (variants.size() == job.variants.size() || death->rule == Rule::hang) {

@@ -14,6 +14,7 @@
 #include "harness/check/planner.hpp"
 #include "harness/check/shrink.hpp"
 #include "harness/check/trial.hpp"
+#include "loader/source_file.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -215,15 +216,18 @@ VariantReport sweep_variant(Subject& subject, const CheckOptions& options,
     std::ranges::move(workload_cases(subject, options), std::back_inserter(given));
     is_given_valid = true;
 
+    loader::is_sweeping() = true;
     base::Random random(options.seed);
     const BaseSearch search = options.problem.empty() ? find_bases(subject, random) : BaseSearch{};
     for (const Finding& finding : search.findings) sink(finding);
     planned = plan_cases(subject, search.bases, random, options.quick);
     sweep.run(planned);
+    loader::is_sweeping() = false;
     for (const Case& trial : given) {
       const Allowance allowance(subject, trial);
       sweep.run({&trial, 1});
     }
+    loader::is_sweeping() = true;
     if (!options.quick) sweep.run_past_limits(search.bases, report);
   } catch (const base::Error& error) {
     report.unchecked_reason = error.what();
@@ -232,6 +236,7 @@ VariantReport sweep_variant(Subject& subject, const CheckOptions& options,
       report.obstacle = Obstacle::invalid_case;
     }
   }
+  loader::is_sweeping() = false;
   report.coverage = sweep.coverage();
   report.cases = subject.cases();
   report.failed_cases = sweep.failed_cases();

@@ -12,6 +12,7 @@
 #include "harness/check/sweep.hpp"
 #include "harness/check/targets.hpp"
 #include "harness/check/trial.hpp"
+#include "harness/data/validator.hpp"
 #include "platform/cuda/driver.hpp"
 #include "platform/system.hpp"
 
@@ -89,7 +90,9 @@ class Worker {
     begin("loading");
     const auto library = loader::Library::open(job_.path);
     loader::HostSettings settings = settings_for(library->descriptor().name);
-    settings.log = [](AicfLogLevel level, std::string_view text) {
+    settings.log = [this, is_source = library->is_source()](AicfLogLevel level,
+                                                            std::string_view text) {
+      if (is_source) parent_->show_life();  // it logs while Python starts or compiles
       if (core::Log().wants(level)) core::Log()(level, text);
     };
     begin("init");
@@ -99,6 +102,7 @@ class Worker {
   /// The instance that remains when another has come and gone beside it.
   [[nodiscard]] PluginPointer start_as_survivor() const {
     PluginPointer first = start();
+    if (first->library()->is_source()) return first;
     PluginPointer second = start();
     begin("shutdown");
     first.reset();
@@ -217,6 +221,7 @@ class Worker {
         result = sweep_variant(subject, job_.options, [this](const Finding& finding) {
           send(topic::finding, encode(finding));
         });
+        result.is_calibrated = script_of(subject.op()) != nullptr;
         result.fingerprint = subject.variant().descriptor().fingerprint;
       } catch (const Uncheckable& error) {
         result.unchecked_reason = error.what();

@@ -10,6 +10,7 @@
 #include "formats/op_facts.hpp"
 #include "harness/data/composed_reference.hpp"
 #include "harness/data/elements.hpp"
+#include "harness/data/op_work.hpp"
 #include "platform/parallel.hpp"
 
 namespace aicf::harness {
@@ -55,6 +56,7 @@ bool matches(AicfDtype dtype, double got, double exact, double bound) {
 }
 
 std::string Mismatch::describe() const {
+  if (!objection.empty()) return objection;
   return fmt::format("{}[{}] {}, expected {:.9g} (within {:.2g}); {} of {} compared elements {}",
                      operand, fmt::join(coordinates, ", "),
                      unwritten ? "was never written" : fmt::format("is {:.9g}", got), expected,
@@ -102,10 +104,12 @@ void Expected::ask_reference(const HostData& data, size_t first, size_t count,
   if (op.reference == nullptr) {
     return answer_by_decomposition(layout_->definition(), call, query, threads);
   }
-  if (op.reference(op.user_data, &call, &query) != AICF_OK) {
-    throw base::Error(AICF_ERROR,
-                      fmt::format("the reference of {} failed: {}", op.name, message.str()));
-  }
+  const OpWork work(op, "reference");
+  const Status status = op.reference(op.user_data, &call, &query);
+  if (status == AICF_OK) return;
+  const std::string why = fmt::format("the reference of {} failed: {}", op.name, message.str());
+  if (status == AICF_NOT_IMPLEMENTED) throw NoTestData(AICF_ERROR, why);
+  throw base::Error(AICF_ERROR, why);
 }
 
 std::vector<uint64_t> Expected::offsets() const {

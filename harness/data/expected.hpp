@@ -30,6 +30,7 @@ struct Mismatch {
   bool unwritten = false;  ///< it still holds the poison
   size_t wrong = 0;        ///< of the `compared` elements
   size_t compared = 0;
+  std::string objection{};  ///< of the op's validator, in place of all that
 
   /// "out[3, 5] is 0, expected 1.25 (within 3e-07); 12 of 64 compared elements are wrong"
   [[nodiscard]] std::string describe() const;

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "harness/data/elements.hpp"
+#include "harness/data/op_work.hpp"
 #include "harness/data/special_values.hpp"
 #include "platform/system.hpp"
 
@@ -151,6 +152,7 @@ void HostData::fill_by_op(size_t buffer, const DataOptions& options) {
   Message message;
   AicfCall call = message.attach(so_far.call());
   call.flags = options.typical_indices ? AICF_CALL_TYPICAL_DATA : 0;
+  const OpWork work(op, "input generator");
   if (op.fill(op.user_data, &call, *target.input,
               base::Random(options.seed, *target.input).next()) != AICF_OK) {
     throw NoTestData(AICF_ERROR, fmt::format("{} could not make test data for {}: {}", op.name,

@@ -37,7 +37,7 @@ class HostBytes {
 /// Throws INVALID_ARGUMENT if that many bytes exceed the memory that this machine has free.
 void require_host_memory(double bytes);
 
-/// Thrown when an op's `fill` has no valid inputs for a problem.
+/// Thrown when an op's `fill` has no valid inputs for a problem, or its reference declines that.
 struct NoTestData : base::Error {
   using base::Error::Error;
 };

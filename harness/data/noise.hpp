@@ -45,6 +45,11 @@ constexpr std::array<std::string_view, 18> kDataKindNames{
 /// Whether only a reference whose bounds allow for overflow and underflow can judge such data.
 constexpr bool is_extreme(DataKind kind) { return kind >= DataKind::lowest; }
 
+constexpr bool has_non_finite(DataKind kind) {
+  using enum DataKind;
+  return kind == special || kind == masked || kind == nans || kind == unread || kind == distant;
+}
+
 constexpr std::string_view name_of(DataKind kind) {
   return kDataKindNames[static_cast<size_t>(kind)];
 }

@@ -48,6 +48,7 @@ TestData::TestData(const core::Op& op, const AicfCall& problem, double flops,
       flops_(flops),
       reference_work_(options.reference_work),
       seed_(options.seed),
+      validator_(Validator::of(op)),
       device_memory_(Memory::of(problem.device->device)),
       host_memory_(Memory::of({AICF_DEVICE_CPU, 0})),
       allocations_(allocate(layout_, options.copies, *device_memory_, *host_memory_)),
@@ -128,7 +129,13 @@ std::optional<Mismatch> TestData::verify(size_t copy, AicfPrecision precision, S
     if (!mismatch) mismatch = find_unwritten(copy, buffer, precision, stream);
     if (mismatch) return mismatch;
   }
-  return std::nullopt;
+  if (!validator_) return std::nullopt;
+  const std::vector<HostTensor> results = download(copy, stream);
+  std::vector<TensorDesc> tensors(results.size());
+  std::ranges::transform(results, tensors.begin(), &HostTensor::tensor);
+  const std::optional<std::string> objection = validator_->objection(host_data_, tensors);
+  if (!objection) return std::nullopt;
+  return Mismatch{.operand = {}, .coordinates = {}, .objection = *objection};
 }
 
 // The gaps between elements keep their poison. Any more of it is either an element that was not

@@ -8,6 +8,7 @@
 
 #include "harness/data/expected.hpp"
 #include "harness/data/memory.hpp"
+#include "harness/data/validator.hpp"
 
 namespace aicf::harness {
 
@@ -74,6 +75,7 @@ class TestData {
   double flops_;
   double reference_work_;
   uint64_t seed_;
+  std::optional<Validator> validator_;
   std::unique_ptr<Memory> device_memory_;
   std::unique_ptr<Memory> host_memory_;
   std::vector<Allocation> allocations_;  // by buffer; each holds all its copies

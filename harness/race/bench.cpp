@@ -9,7 +9,9 @@
 
 #include "core/select/decomposed.hpp"
 #include "formats/names.hpp"
+#include "harness/data/validator.hpp"
 #include "harness/race/guarded_race.hpp"
+#include "harness/race/reference_baseline.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -51,13 +53,18 @@ std::optional<core::Problem> sweep_like(const core::Registry& registry,
   return sweep_problem(registry, problem.device(), problem.bytes() - written, written);
 }
 
+bool is_against_reference(const core::Problem& problem, const BenchOptions& options) {
+  return (options.baseline.empty() || options.baseline == kReferenceBaseline) &&
+         script_of(problem.op()) != nullptr;
+}
+
 /// Who races on one problem. The runners point at `sweep`, so this stays where it is made.
 class Lineup {
  public:
   Lineup(const core::Registry& registry, const core::Problem& problem, const BenchOptions& options)
       : registry_(registry), options_(options), fitting_(runners_for(registry, problem)) {
     if (problem.op().name() != kSweepOp) sweep_ = sweep_like(registry, problem);
-    if (!options.baseline.empty()) {
+    if (!options.baseline.empty() || is_against_reference(problem, options)) {
       line_up(options.baseline);
       return;
     }
@@ -116,7 +123,7 @@ CaseResult describe(const core::Problem& problem, Status status = AICF_OK, std::
 
 void validate(const BenchOptions& options, const core::Registry& registry) {
   validate(options.timer);
-  std::vector<std::string> names{std::string(kNoBaseline), std::string(core::kDecomposedPlugin)};
+  std::vector<std::string> names{std::string(kNoBaseline), std::string(kReferenceBaseline), std::string(core::kDecomposedPlugin)};
   for (const auto& plugin : registry.plugins()) names.emplace_back(plugin->name());
   if (!options.baseline.empty() && std::ranges::count(names, options.baseline) == 0) {
     throw base::Error(
@@ -124,7 +131,7 @@ void validate(const BenchOptions& options, const core::Registry& registry) {
         fmt::format("the baseline {} is not a loaded plugin{}", base::quote(options.baseline),
                     base::suggestion(options.baseline, names)));
   }
-  names.erase(names.begin());
+  names.erase(names.begin(), names.begin() + 2);
   for (const auto& variant : registry.variants()) names.push_back(variant->id());
   for (const std::string& pattern : options.only) {
     if (std::ranges::none_of(registry.variants(), [&](auto& v) { return matches(pattern, *v); })) {
@@ -177,6 +184,9 @@ CaseResult bench(const core::Context& context, const core::Problem& problem,
     }
     result = bench_runners(context, problem, lineup.runners, options.timer);
     result.baseline_plugin = lineup.baseline_plugin;
+    if (is_against_reference(problem, options) && result.best() != nullptr) {
+      add_reference_baseline(result, problem, options.timer);
+    }
   }
   const core::Selection selection = context.explain(problem);
   if (!lineup.has(Side::contenders)) {

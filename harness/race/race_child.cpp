@@ -150,6 +150,10 @@ class RaceServer {
 
   RaceResult hold_race(Fields fields) {
     at_work_.clear();
+    // The op's reference may have been edited, though no variant was.
+    std::erase_if(plugins_, [](const auto& known) {
+      return known.second && known.second->script() && known.second->watched_files_changed();
+    });
     settings_.manifest_folder = fields.text();
     settings_.cache_folder = fields.text();
     const core::Device& device = core::Device::parse(fields.text());
@@ -196,6 +200,7 @@ std::variant<RaceResult, RaceCrash> RaceChild::race(const core::Context& context
       [&](std::string_view /*topic*/, Fields fields) { result = read_result(fields, runners); });
   if (!death) return result;
   if (death->end.killed_from_outside()) throw base::Error(AICF_ERROR, "the race " + death->how());
+  if (!death->op_work.empty()) throw base::Error(AICF_ERROR, death->describe());
   RaceCrash crash{death->how(), {}};
   for (Fields details(death->details); !details.rest().empty();) {
     crash.suspects.push_back(details.number<size_t>());
