@@ -126,6 +126,9 @@ class Binder {
   }
 
   static void check_layout(const Operand& operand, const TensorDesc& tensor) {
+    if (operand.has_exact_rank && tensor.ndim != std::ssize(operand.lengths)) {
+      decline("needs ", operand.name, " to have ", operand.lengths.size(), " dimensions");
+    }
     if (operand.layout == Ordering::kContiguous && tensor.contiguous == 0) {
       decline("needs ", operand.name, " to be contiguous");
     }

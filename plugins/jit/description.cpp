@@ -2,6 +2,7 @@
 
 #include <toml++/toml.h>
 
+#include <aicf/base/signature.hpp>
 #include <aicf/sdk/dtype.hpp>
 #include <functional>
 
@@ -135,7 +136,7 @@ class Reader {
       reject("this aicf reads version ", kVersion, ", not ", integer_of(*version));
     }
     const auto words = split(
-        "version op op_version source kernel architecture options dtypes inputs outputs "
+        "version op op_version signature source kernel architecture options dtypes inputs outputs "
         "understands requires arguments grid block shared_memory workspace flags precision "
         "priority samples constants",
         ' ');
@@ -151,6 +152,10 @@ class Reader {
       const int64_t version = integer_of(*node);
       if (version < 1 || version > UINT32_MAX) reject("it must be positive, and fit 32 bits");
       d_.info.op_version = static_cast<uint32_t>(version);
+    }
+    if (const toml::node* node = find("signature")) {
+      if (d_.is_built_in) reject("a built-in op has its own");
+      base::Signature::parse(d_.signature = string_of(*node));
     }
   }
 

@@ -57,6 +57,7 @@ struct Description {
   std::string text;
   sdk::VariantInfo info;  // its name is the file's, less ".toml"
   bool is_built_in = false;
+  std::string signature;  // if it declares its op
   AicfPriority priority = AICF_PRIORITY_GENERIC;
 
   std::string source;  // relative to the description

@@ -4,6 +4,8 @@
 //   supported  linkage.cpp finds the op's names, and binding.cpp matches a problem
 //   prepare    kernel.cpp compiles, or finds the result in the disk cache; variant.cpp loads it
 //   launch     variant.cpp fills in the addresses
+#include <aicf/base/source_plugin.hpp>
+#include <aicf/sdk/op.hpp>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -80,16 +82,29 @@ bool is_description(const Path& path) {
   return names_a_kernel(read_file(path).value_or(""));
 }
 
+/// An op that a description declares. It has no reference.
+struct DeclaredOp {
+  void fill(const sdk::Call& /*call*/, uint32_t /*input*/, uint64_t /*seed*/) const {
+    fail("a description cannot say how to make it");
+  }
+
+  std::shared_ptr<const Family> owner;  // of its texts
+};
+
 /// Turns the folders into variants. A mistake costs only the file that it is in.
 class Catalogue {
  public:
   explicit Catalogue(sdk::Plugin& plugin) : plugin_(plugin), options_(plugin.host()) {}
 
   void fill() {
-    if (options_.kernel_paths.empty()) return;
     const AicfHost& host = plugin_.host();
-    toolchain_.reset(new Toolchain{host, Compiler(options_.nvrtc, to_path(host.plugin_dir)),
+    const auto* source = static_cast<const base::SourceFile*>(
+        host.get_extension(host.self, base::kSourceFileExtension));
+    if (options_.kernel_paths.empty() && source == nullptr) return;
+    const Path own_folder = to_path(source != nullptr ? source->reader_folder : host.plugin_dir);
+    toolchain_.reset(new Toolchain{host, Compiler(options_.nvrtc, own_folder),
                                    DiskCache(to_path(host.cache_dir), options_.cache_mib << 20)});
+    if (source != nullptr) add_named(*source);
     for (const Path& folder : options_.kernel_paths) {
       if (watch(folder)) logging_mistakes([&] { add_folder(folder); });
     }
@@ -130,17 +145,42 @@ class Catalogue {
     }
   }
 
-  void add_description(const Path& path) {
-    watch(path);
+  /// The instance stands for this one file, so a mistake fails it.
+  void add_named(const base::SourceFile& source) {
+    const Path path = to_path(source.path).replace_extension(".toml");
+    if (source.description == nullptr && !is_file(path)) {
+      reject("there is no ", to_utf8(path.filename()), " beside it to describe the kernel; if a .py ",
+             "file does that, name that file");
+    }
+    add_description(path, source.description);
+  }
+
+  void add_op(const std::shared_ptr<const Family>& family) {
+    const Description& description = family->description;
+    const auto& [op, signature] = std::tie(description.info.op, description.signature);
+    const auto [known, is_new] = signatures_.emplace(op, signature);
+    if (known->second != signature) {
+      reject(description.path, ": another description gives ", op, " another signature");
+    }
+    if (!is_new) return;
+    sdk::OpInfo info{
+        .name = op.c_str(), .signature = signature.c_str(), .version = description.info.op_version};
+    for (const std::string& sample : description.info.samples) info.samples.push_back(sample.c_str());
+    plugin_.add_op(sdk::make_op(DeclaredOp{family}, std::move(info)));
+  }
+
+  /// `text` stands in for the file.
+  void add_description(const Path& path, const char* text = nullptr) {
+    if (text == nullptr) watch(path);
     const auto family = std::make_shared<Family>();
     Description& description = family->description;
-    description.path = to_utf8(path);
+    description.path = text == nullptr ? to_utf8(path) : "jit_kernel " + to_utf8(path.stem());
     description.info.name = to_utf8(path.stem());
     if (!is_name(description.info.name)) {
       reject(description.path, ": a kernel's name is up to 64 of a-z, A-Z, 0-9, '_', '-' and '.'");
     }
     try {
-      description.text = read_code(path);
+      description.text = text == nullptr ? read_code(path) : text;
       description.parse(plugin_.builtin_ops());
       family->sources = read_sources(description, path.parent_path());
     } catch (const sdk::Error& error) {
@@ -148,6 +188,7 @@ class Catalogue {
       add_broken_variant(plugin_, description.info, error.what());
       throw;
     }
+    if (!description.signature.empty()) add_op(family);
     for (const Configuration& configuration : description.configurations) {
       claim(configuration.variant_name, description);
       auto kernel = std::make_unique<Kernel>(toolchain_, family, configuration);
@@ -180,6 +221,7 @@ class Catalogue {
   std::set<Path> watched_;
   std::vector<Path> cuda_files_;
   std::map<std::string, std::string> owners_;  // of variants' names
+  std::map<std::string, std::string> signatures_;  // by op
   bool needs_compiler_ = false;
 };
 

@@ -11,11 +11,13 @@ void read_needs(Scanner& scanner, Operand& operand) {
   bool has_layout = false;
   while (!scanner.at_end()) {
     const Names words{"contiguous", "row_major", "column_major", "strided",
-                      "align",      "optional",  "format"};
+                      "align",      "optional",  "format", "exact_rank"};
     const std::string word = scanner.word("a layout, 'align=' or 'optional'");
     const size_t choice = choose(word, words, "word");
     if (word == "optional") {
       operand.optional = true;
+    } else if (word == "exact_rank") {
+      operand.has_exact_rank = true;
     } else if (word == "format") {
       scanner.expect("=");
       operand.format = scanner.read<uint32_t>("a format's id");

@@ -20,6 +20,7 @@ struct Operand {
   int64_t alignment = 1;
   uint32_t format = AICF_FORMAT_STRIDED;
   bool optional = false;
+  bool has_exact_rank = false;
   bool output = false;
   std::string place;  // the start of a message about it
 
