@@ -5,6 +5,7 @@ import typing as _typing
 
 from aicf import _transformers
 from aicf._arrays import Packed
+from aicf._authoring import jit_kernel, kernel, op
 from aicf._command import CheckReport, check, prefix
 from aicf._context import Variant, configure, free_unused, reload, variants
 from aicf._description import OpDescription, TensorType, describe, infer, ops
@@ -103,6 +104,9 @@ __all__ += [
     "free_unused",
     "import_tuning",
     "infer",
+    "jit_kernel",
+    "kernel",
+    "op",
     "ops",
     "pack",
     "prefix",

@@ -1,9 +1,10 @@
 """The plugins that the process has loaded."""
 
 import os
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from aicf import _native
 from aicf._types import StrPath
@@ -12,6 +13,13 @@ DETERMINISM = {False: 0, True: 1, "batch_invariant": 2}
 
 # What makes the `aicf` command load the same plugins as this process.
 command_options: list[str] = []
+# The last arguments of `configure`, and the imported files that declare ops or kernels.
+chosen: dict[str, Any] = {}
+imported: dict[str, int] = {}
+
+# For the plugins that are written in Python, here and in child processes.
+if sys.executable:
+    os.environ["AICF_PYTHON"] = sys.executable
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ def configure(
 ) -> None:
     """Loads the plugins afresh, for all threads. If that fails, the old ones go on serving.
 
-    `plugins` are library files to load besides the manifest's. What is left out takes its default,
+    `plugins` are files to load besides the manifest's. What is left out takes its default,
     as in a process that never calls this: AICF_MANIFEST and AICF_CACHE_DIR apply. With `live`,
     plugins run from private copies, so that their files may be overwritten. `watch` implies it, and
     reloads on each change.
@@ -48,12 +56,29 @@ def configure(
         raise TypeError("plugins must be a list of files, not a str")
     manifest = None if manifest is None else absolute(manifest)
     files = [absolute(file) for file in plugins]
+    cache_dir = None if cache_dir is None else absolute(cache_dir)
+    every_file = [*files, *filter(os.path.exists, imported)]
     _native.configure(
-        manifest, files, cache_dir, DETERMINISM[deterministic], bool(live), bool(watch)
+        manifest, every_file, cache_dir, DETERMINISM[deterministic], bool(live), bool(watch)
     )
-    command_options[:] = [f"--plugin={file}" for file in files]
+    chosen.update(manifest=manifest, plugins=files, cache_dir=cache_dir)
+    chosen.update(deterministic=deterministic, live=live, watch=watch)
+    command_options[:] = [f"--plugin={file}" for file in every_file]
     if manifest is not None:
         command_options.append(f"--manifest={manifest}")
+
+
+def adopt(file: str) -> None:
+    """Loads a file that is being imported as a plugin, unless it has been, as it is now."""
+    written = os.stat(file).st_mtime_ns
+    if imported.get(file) == written:
+        return
+    imported[file] = written
+    try:
+        configure(**chosen)
+    except BaseException:
+        del imported[file]
+        raise
 
 
 def absolute(path: StrPath) -> str:

@@ -1,0 +1,161 @@
+"""An op's reference, input generators and validator, as the checker asks them."""
+
+import math
+import os
+import time
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy
+
+from aicf._authoring import PRECISIONS, Op
+from aicf._script.calibration import UNITS, Arrays, Calibration
+from aicf._script.calls import (
+    IN_OUT,
+    Call,
+    Declined,
+    Failure,
+    Mistake,
+    Operand,
+    arguments_for,
+    as_list,
+    explained,
+    parameters_of,
+)
+from aicf._script.frameworks import framework_of
+
+# A result's exact values in row-major order, and their bound, by its name.
+Outcome = dict[str, tuple[Any, float]]
+
+LARGE = 1 << 20  # elements, from which a GPU's problem is worth a context on that GPU
+KEPT_OUTCOMES = 4
+
+
+class Reference:
+    def __init__(self, op: Op) -> None:
+        self.op = op
+        self.framework = framework_of(op.reference)
+        self.outcomes: dict[int, Outcome] = {}
+        self.too_long = math.inf  # an axis on which the checker's cases would take too long
+
+    def answer(
+        self, task: str, call: Call, request: dict[str, Any], blobs: list[bytes]
+    ) -> tuple[dict[str, Any], list[bytes]]:
+        if task == "fill":
+            target = next(x for x in call.inputs if x.slot == request["input"])
+            inputs = self.load(call.inputs, blobs) | self.load([target], [b""])
+            generated = self.generate(call, target, inputs, request["seed"])
+            return {}, [self.framework.stored(generated, target.dtype)]
+        if task == "validate":
+            self.validate(call, blobs)
+            return {}, []
+        if task == "time":
+            return {"seconds": import_module("aicf._script.timing").seconds(self, call, request)}, []
+
+        positions, *inputs_sent = blobs
+        key = request["key"]
+        if key not in self.outcomes:
+            if len(inputs_sent) < len(call.inputs):
+                return {}, []
+            if len(self.outcomes) == KEPT_OUTCOMES or not call.is_sweeping:
+                self.outcomes.clear()
+            self.outcomes[key] = self.compute(call, inputs_sent, PRECISIONS[request["precision"]])
+        values, bound = self.outcomes[key][call.operands[request["operand"]].name]
+        return {"bound": bound}, [values[numpy.frombuffer(positions, "i8")].tobytes()]
+
+    def load(self, operands: list[Operand], blobs: list[bytes], device: str = "cpu") -> Arrays:
+        pairs = zip(operands, blobs, strict=True)
+        return {x.name: self.framework.load(x, blob, device) for x, blob in pairs}
+
+    def invoke(self, function: Callable[..., Any], call: Call, arrays: Arrays) -> Any:
+        try:
+            return function(**arguments_for(function, arrays | call.values(self.framework.dtype)))
+        except (Exception, SystemExit) as error:
+            if "OutOfMemory" in type(error).__name__ or isinstance(error, MemoryError):
+                raise Declined(f"there is no room for it: {explained(error)}") from error
+            raise Failure(explained(error)) from error
+
+    def checked(self, array: Any, operand: Operand, dtype: Any) -> Any:
+        try:
+            result = self.framework.copy(array, dtype)
+        except (TypeError, ValueError, RuntimeError):
+            raise Failure(f"it returned a {type(array).__name__} for {operand.name}") from None
+        if list(result.shape) != operand.shape:
+            raise Failure(
+                f"it returned the shape {list(result.shape)} for {operand.name}, "
+                f"where the signature gives {operand.shape}"
+            )
+        return result
+
+    def results_of(self, call: Call, inputs: Arrays, device: str, dtype: Any) -> Arrays:
+        """In float64. An in-out operand is what the function has left in it."""
+        own = {name: self.framework.copy(x) for name, x in inputs.items()}
+        with self.framework.computing(device, dtype):
+            returned = as_list(self.invoke(self.op.reference, call, own))
+        if call.outputs and len(returned) != len(call.outputs):
+            raise Failure(f"it returned {len(returned)} values, and the op has {len(call.outputs)}")
+        arrays = own | {x.name: array for x, array in zip(call.outputs, returned, strict=False)}
+        f64 = self.framework.dtype("f64")
+        return {x.name: self.checked(arrays[x.name], x, f64) for x in call.results}
+
+    def compute(self, call: Call, blobs: list[bytes], precision: str) -> Outcome:
+        elements = sum(x.count for x in call.operands)
+        longest = max((n for x in call.operands for n in x.shape), default=1)
+        if call.is_sweeping and longest >= self.too_long:
+            raise Declined("it is too slow for so long an axis")
+        device = "cpu"
+        if self.framework.has_narrow_floats:
+            is_large, torch = elements > LARGE and not call.is_sweeping, self.framework.xp
+            # The checker runs several variants at once.
+            torch.set_num_threads(max(1, len(os.sched_getaffinity(0)) // (1 if is_large else 4)))
+            device = call.device if is_large else "cpu"
+
+        started = time.thread_time()
+        with numpy.errstate(all="ignore"):
+            calibration = Calibration(
+                self.framework,
+                call,
+                self.load(call.inputs, blobs, device),
+                lambda inputs, dtype: self.results_of(call, inputs, device, dtype),
+            )
+            bounds = calibration.bounds(precision)
+        # As for attention, whose scores grow with the square of a length.
+        if longest > 256 and time.thread_time() - started > 0.2 + 2e-7 * elements:
+            self.too_long = min(self.too_long, longest)
+
+        judged = parameters_of(self.op.validate) if self.op.validate else {}
+        outcome = {}
+        for name, exact in calibration.exact.items():
+            values = self.framework.to_numpy(exact).reshape(-1)
+            outcome[name] = values * math.nan if name in judged else values, bounds[name]
+        del calibration
+        if device != "cpu":
+            self.framework.xp.cuda.empty_cache()
+        return outcome
+
+    def generate(self, call: Call, target: Operand, inputs: Arrays, seed: int) -> Any:
+        if target.name not in self.op.inputs:
+            raise Failure(f"give aicf.op a generator for it, as inputs={{{target.name!r}: ...}}")
+        self.framework.seed(seed)
+        generated = self.invoke(self.op.inputs[target.name], call, inputs)
+        return self.checked(generated, target, self.framework.dtype(target.dtype))
+
+    def validate(self, call: Call, blobs: list[bytes]) -> None:
+        """Floats are given in float64, so that the validator's own arithmetic loses nothing."""
+        assert self.op.validate is not None
+        count = len(call.inputs)
+        arrays = self.load(call.inputs, blobs[:count])
+        arrays |= {f"old_{x.name}": arrays[x.name] for x in call.inputs if x.role == IN_OUT}
+        arrays |= self.load(call.results, blobs[count:])
+        for x in call.operands:
+            for name in {x.name, f"old_{x.name}"} & arrays.keys() if x.dtype in UNITS else ():
+                arrays[name] = self.framework.copy(arrays[name], self.framework.dtype("f64"))
+        try:
+            verdict = self.invoke(self.op.validate, call, arrays)
+        except Failure as failure:
+            if isinstance(failure.__cause__, AssertionError):
+                raise Mistake(str(failure)) from None
+            raise
+        if verdict is not None and not self.framework.copy(verdict).all():
+            raise Mistake("it returned False")
