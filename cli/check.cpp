@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "cli/commands.hpp"
+#include "cli/plugin_source.hpp"
 #include "cli/session.hpp"
 #include "cli/terminal.hpp"
 #include "formats/output.hpp"
@@ -20,6 +21,7 @@ the plugin is named or the variant is picked by --only, or if nothing at all was
 
 Examples:
   aicf check
+  aicf check my_op.py kernel.cu
   aicf check ./my_kernel.so --junit report.xml
   aicf check ./my_kernel.so --workload model.toml --sanitize
   aicf check tensor_core --only '*/wgmma_*' --seed 7
@@ -32,7 +34,7 @@ class CheckCommand : public Command {
         "check",
         "Prove plugins right, or show where they are wrong",
         {{"plugins", &options_.plugins, "PLUGIN",
-          "Library files or plugin names (default: every enabled plugin), and workload files"},
+          "Libraries, .py or .cu files, or plugin names (default: every enabled plugin), and workload files"},
          {"--only", &options_.only, "GLOB", "Check only the variants whose ids match"},
          {"--seed", &options_.seed, "N", "Decides the cases and their data (default: 0)"},
          {"--case", &options_.problem, "TEXT", "Run this one case: its operands and attributes"},
@@ -71,6 +73,9 @@ class CheckCommand : public Command {
     const auto is_workload = [](const std::string& word) { return word.ends_with(".toml"); };
     std::ranges::copy_if(options_.plugins, std::back_inserter(options_.workloads), is_workload);
     std::erase_if(options_.plugins, is_workload);
+    for (std::string& word : options_.plugins) {
+      if (is_plugin_source(word)) word = build_plugin(word);
+    }
     options_.manifest = common.manifest;
     options_.extra_files = common.plugins;
     options_.device = common.device;

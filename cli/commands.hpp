@@ -17,6 +17,7 @@ std::unique_ptr<Command> make_cache_show_command();
 std::unique_ptr<Command> make_cache_export_command();
 std::unique_ptr<Command> make_cache_import_command();
 std::unique_ptr<Command> make_cache_clear_command();
+std::unique_ptr<Command> make_export_command();
 std::unique_ptr<Command> make_new_command();
 std::unique_ptr<Command> make_watch_command();
 /// The worker that runs its loop.

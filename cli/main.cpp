@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
 #include "harness/check/protocol.hpp"
+#include "harness/data/op_work.hpp"
 #include "harness/gate/child.hpp"
 #include "harness/race/race_child.hpp"
 
@@ -27,6 +28,7 @@ int run_worker(std::string_view role) try {
   const auto index = static_cast<size_t>(std::ranges::find(names, role) - names.begin());
   if (index == names.size()) throw base::invalid("--worker is for aicf's own use");
   core::WorkerChannel parent;
+  harness::report_op_work_to(parent);
   kServers[index](parent);
   return AICF_OK;
 } catch (const std::exception& error) {
@@ -48,7 +50,7 @@ int main(int argc, char** argv) {
        {make_list_command, make_describe_command, make_run_command, make_explain_command,
         make_check_command, make_bench_command, make_tune_command, make_cache_show_command,
         make_cache_export_command, make_cache_import_command, make_cache_clear_command,
-        make_new_command, make_watch_command}) {
+        make_export_command, make_new_command, make_watch_command}) {
     program.commands.push_back(make());
   }
   return run_program(program, argc, argv);

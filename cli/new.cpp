@@ -1,5 +1,6 @@
 #include <aicf/base/path.hpp>
 #include <algorithm>
+#include <random>
 
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
@@ -31,13 +32,18 @@ op with no starter kernel, the kernel's body is yours to write. No file that exi
 
   cuda   a GPU kernel, built by nvcc and CMake
   jit    a GPU kernel and its description, compiled at run time with no build step
+  triton a Triton kernel and its launcher, in one .py file
   cpp    a CPU kernel on the C++ SDK
   c      a CPU kernel on the plain C ABI
+
+An op vendor.name that no plugin defines is a new one. The project then has its signature and its
+reference too, in Python.
 
 Examples:
   aicf new my_gemm --op gemm
   aicf new kernels/my_softmax --op softmax --lang jit
-  aicf new my_square --op mine.square --plugin build/square.so)";
+  aicf new my_square --op mine.square --lang triton
+  aicf new other_square --op mine.square --plugin my_square/my_square.py)";
 
 /// It names a plugin, a CMake target and files.
 void require_usable(const std::string& name) {
@@ -98,7 +104,8 @@ void bring_plugin(const core::Op& op, Templates& templates) {
   templates.conditions.emplace_back("foreign_op");
   templates.values["manifest"] = " --manifest plugin_manifest.toml";
   templates.values["op_plugin"] = plugin->name();
-  templates.values["op_plugin_path"] = formats::toml_string(plugin->path());
+  templates.values["op_plugin_path"] = formats::toml_string(
+      templates.holds("op_file") ? to_utf8(to_path(plugin->path()).filename()) : plugin->path());
   templates.values["op_plugin_options"] = toml_text(Json::parse(plugin->options_json()));
   if (plugin->options_json() != "{}") templates.conditions.emplace_back("has_options");
 }
@@ -109,12 +116,55 @@ std::string kernel_name(const std::string& op) {
   return base::is_identifier(name) ? name : "op_" + name;
 }
 
+/// The kernel and its launcher, which take those operands. The output is the last.
+void add_triton_code(const std::string& starter, const std::vector<std::string>& operands,
+                     Templates& templates) {
+  std::vector<std::string> pointers;
+  std::vector<std::string> loads;
+  for (const std::string& name : operands) {
+    pointers.push_back(name + "_start");
+    loads.push_back(
+        fmt::format("    {0} = tl.load({0}_start + at, mask=at < n).to(tl.float32)", name));
+  }
+  loads.pop_back();
+  templates.values["names"] = base::join(operands, ", ");
+  templates.values["pointers"] = base::join(pointers, ", ");
+  templates.values["triton_loads"] = base::join(loads, "\n");
+  for (const char* word : {"triton_element", "triton_kernel", "triton_launcher"}) {
+    templates.values[word] = templates.section(starter, word);
+  }
+}
+
+std::string cases_text(std::vector<formats::ProblemSpec> cases, const std::string& op,
+                       const std::string& lines) {
+  for (const std::string_view line : base::split(lines, '\n')) {
+    if (!line.empty()) cases.push_back(formats::parse_sample(op, line));
+  }
+  std::string tables;
+  for (const formats::ProblemSpec& problem : cases) tables += formats::format_case({problem});
+  return tables.substr(0, tables.size() - 1);
+}
+
+/// For a .py file that defines its op, nothing needs to be loaded.
+void add_new_script(Templates& templates) {
+  const std::string op = templates.values["op"];
+  templates.conditions.emplace_back("formula");
+  templates.values["manifest"] = "";
+  templates.values["kernel"] = kernel_name(op);
+  templates.values["cases"] = cases_text({}, op, templates.section("parts/new_starter", "cases"));
+  add_triton_code("triton/new_op", {"x", "out"}, templates);
+}
+
 /// Adds all that depends on the op: its starter kernel if it has one, and the outline around it.
 void add_op(const core::Registry& registry, const core::Op& op, Templates& templates) {
   const bool on_gpu = templates.holds("gpu");
-  const bool has_formula = templates.has_file("starters/" + op.name());
-  const std::string starter = has_formula ? "starters/" + op.name() : "parts/no_formula";
-  if (has_formula) templates.conditions.emplace_back("formula");
+  const std::string formula =
+      templates.holds("new_op") ? "parts/new_starter" : "starters/" + op.name();
+  const bool has_formula = templates.has_file(formula);
+  const std::string starter = has_formula ? formula : "parts/no_formula";
+  const bool has_triton = templates.has_file("triton/" + op.name());
+  if (templates.holds("triton") ? has_triton : has_formula)
+    templates.conditions.emplace_back("formula");
   templates.values["op_version"] = std::to_string(op.version());
   templates.values["kernel"] = kernel_name(op.name());
   if (op.version() != 1) templates.conditions.emplace_back("later_version");
@@ -138,14 +188,14 @@ void add_op(const core::Registry& registry, const core::Op& op, Templates& templ
   read_sections({"element", "constants", "helpers", "bounds", "body", "block", "advice"});
   if (!templates.values["bounds"].empty()) templates.values["bounds"] += ' ';
 
-  std::vector<formats::ProblemSpec> cases = outline.samples;
-  const std::string lines = templates.section(starter, "cases");
-  for (const std::string_view line : base::split(lines, '\n')) {
-    if (!line.empty()) cases.push_back(formats::parse_sample(op.name(), line));
+  templates.values["cases"] =
+      cases_text(outline.samples, op.name(), templates.section(starter, "cases"));
+
+  std::vector<std::string> operands;
+  for (const Outline::Operand& operand : outline.operands) {
+    if (!operand.is_optional()) operands.push_back(operand.name());
   }
-  std::string tables;
-  for (const formats::ProblemSpec& problem : cases) tables += formats::format_case({problem});
-  templates.values["cases"] = tables.substr(0, tables.size() - 1);
+  add_triton_code(has_triton ? "triton/" + op.name() : "parts/triton_empty", operands, templates);
 }
 
 /// Writes all of the files or none.
@@ -177,15 +227,43 @@ void create(const fs::path& folder, const Files& files) {
   }
 }
 
+bool is_new_op(const std::string& op, const core::Registry& registry) {
+  const size_t dot = op.find('.');
+  if (dot == std::string::npos || op.starts_with("aicf.") || registry.find_op(op)) return false;
+  const auto is_allowed = [](char c) { return base::is_word_character(c) || c == '.' || c == '-'; };
+  if (dot == 0 || op.ends_with('.') || op.size() > kLongestName ||
+      !std::ranges::all_of(op, is_allowed)) {
+    reject("{} cannot name an op: write vendor.name, in up to {} letters, digits, '_' and '-'",
+           quote(op), kLongestName);
+  }
+  return true;
+}
+
+/// The outline of a compiled kernel comes from the op's description, so the op's file is loaded.
+void add_op_file(core::ContextOptions options, Templates& templates) {
+  templates.conditions.emplace_back("op_file");
+  const std::string name = templates.values["name"] + "_op.py";
+  const fs::path scratch =
+      fs::temp_directory_path() / fmt::format("aicf-new-{}", std::random_device()());
+  create(scratch, {{name, templates.section("project/NAME_op.py", "op_file")}});
+  const std::shared_ptr<void> remover(nullptr, [&](void*) {
+    std::error_code ignored;
+    fs::remove_all(scratch, ignored);
+  });
+  options.plugin_files.push_back(to_utf8(scratch / name));
+  const core::Context context(options);
+  add_op(*context.registry(), *context.registry()->op(templates.values["op"]), templates);
+}
+
 class NewCommand : public Command {
  public:
   Usage usage() override {
     return {"new",
             "Start a plugin project for an op",
             {{"name", &place_, "NAME", "The plugin's name and folder; it may be a path", true},
-             {"--op", &op_, "OP", "Any op that `aicf describe` lists (default: add)"},
+             {"--op", &op_, "OP", "Any op that `aicf describe` lists, or a new one (default: add)"},
              {"--lang", &language_, "LANG",
-              "cuda, jit, cpp or c (default: cuda if there is a GPU, else cpp)"}},
+              "cuda, jit, triton, cpp or c (default: cuda if there is a GPU, else cpp)"}},
             kNewDetails};
   }
 
@@ -195,7 +273,8 @@ class NewCommand : public Command {
     const std::string name = to_utf8(folder.filename());
     require_usable(name);
     if (language_.empty()) language_ = core::Device::parse(common.device).is_gpu() ? "cuda" : "cpp";
-    const bool on_gpu = base::choose(language_, {"c", "cpp", "cuda", "jit"}, "language") >= 2;
+    const bool on_gpu =
+        base::choose(language_, {"c", "cpp", "cuda", "jit", "triton"}, "language") >= 2;
     Templates templates{.folder = to_path(core::install_prefix()) / "share/aicf/templates",
                         .values = {{"name", name},
                                    {"op", op_},
@@ -213,7 +292,18 @@ class NewCommand : public Command {
             : core::ContextOptions{.ignore_environment = true,
                                    .parsed_manifest = {{.bundled = false}}});
     const auto registry = context.registry();
-    add_op(*registry, *registry->op(op_), templates);
+    const bool is_new = is_new_op(op_, *registry);
+    if (is_new && language_ == "jit") templates.conditions[0] = "script_jit";
+    if (templates.holds("script_jit") || language_ == "triton")
+      templates.conditions.emplace_back("script");
+    if (is_new) templates.conditions.emplace_back("new_op");
+    if (!is_new) {
+      add_op(*registry, *registry->op(op_), templates);
+    } else if (templates.holds("script")) {
+      add_new_script(templates);
+    } else {
+      add_op_file(context_options(common), templates);
+    }
     const Files files = templates.project();
     templates.values["aicf"] =
         core::command_is_on_path() ? "aicf" : formats::shell_word(core::command_path());
@@ -233,8 +323,9 @@ class NewCommand : public Command {
                                                           : "empty"}});
       return AICF_OK;
     }
-    print_line(fmt::format("Wrote a {} kernel for {} to {}:\n  {}\n", language_, op_,
-                           to_utf8(folder), base::join(names, "  ")));
+    print_line(fmt::format("Wrote a {} kernel for {}{} to {}:\n  {}\n", language_,
+                           is_new ? "the new op " : "", op_, to_utf8(folder),
+                           base::join(names, "  ")));
     print_line(templates.part("status") + "Now check it, and race it:");
     print_line("  cd " + formats::shell_word(place_.starts_with('~') ? to_utf8(folder) : place_));
     for (const std::string_view step : base::split(base::trim(steps), '\n')) {
