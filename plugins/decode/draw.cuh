@@ -7,16 +7,20 @@
 // the best of those above it. That takes 1 - log(top_p) tests on average.
 #pragma once
 
-#include "plugin.hpp"
+#include <cfloat>
+
+#include "gpu.cuh"
+#include "radix_select.cuh"
 #include "tally.cuh"
 
 namespace aicf::decode {
 
-/// A group is the tokens that a warp takes at once. Lane l has those at l, l + 32 and so on.
+/// A group is the tokens that a warp takes at once, and each lane has a vector of them.
 constexpr int kPerLane = 8;
 constexpr int kGroup = 32 * kPerLane;
+using Floats = tile::Vector<float, kPerLane>;
 
-/// A mass is exp(score - the group's largest).
+/// Of a group. A mass is exp(score - the group's largest).
 struct Summary {
   uint64_t best;   // the rank of the largest score
   uint64_t drawn;  // that of the largest mass / noise; 0 if no score is finite
@@ -28,74 +32,42 @@ struct Choice {
   float penalty, inverse_penalty, inverse_temperature, top_p;
   uint32_t top_k;
   uint32_t groups;     // in a row
+  uint32_t pitch;      // the tokens of a row, in whole vectors
+  float* scores;       // rows × pitch, padded with -inf; null without top-k and top-p
   Summary* summaries;  // rows × groups
-  float* scores;       // rows × tokens; null without top-k and top-p
 };
 
-/// Adds a lane's tokens of one group, but for those whose score is -inf. The first is token
-/// `first`.
-AICF_DEVICE void add_tokens(Tally& tally, const float (&scores)[kPerLane],
-                            const float (&noise)[kPerLane], uint32_t first, float largest) {
+/// The tokens from some place on, in a stable ascending sort of the scores. None has -inf.
+struct Kept {
+  float score;
+  uint32_t token;
+
+  [[nodiscard]] AICF_DEVICE bool has(float its_score, uint32_t its_token) const {
+    return its_score > score || (its_score == score && its_token >= token);
+  }
+  static AICF_DEVICE Kept from(float least) { return {fmaxf(least, -FLT_MAX), 0}; }
+};
+
+/// The rank of the best draw among a lane's tokens, which start at `first`. 0 if none is kept.
+AICF_DEVICE uint64_t best_draw(const Floats& scores, const Floats& noise, uint32_t first,
+                               float largest, Kept kept) {
+  uint64_t best = 0;
 #pragma unroll
   for (int i = 0; i < kPerLane; ++i) {
-    if (scores[i] == -INFINITY) continue;
-    const float mass = __expf(scores[i] - largest);
-    tally.mass += mass;
-    tally.rank = larger(tally.rank, ranked(__fdividef(mass, noise[i]), first + 32 * i));
+    const float ratio = __fdividef(__expf(scores[i] - largest), noise[i]);
+    if (kept.has(scores[i], first + i)) best = larger(best, ranked(ratio, first + i));
   }
+  return best;
 }
 
-/// Finds the k-th largest of some keys a byte at a time, from the top.
-class RadixSelect {
- public:
-  static constexpr int kBins = 256;
-
-  /// `bins` is zeroed shared memory, with kBins for each byte that will be found.
-  AICF_DEVICE RadixSelect(uint32_t* bins, uint32_t k) : bins_(bins), k_(k) {}
-
-  /// The bytes so far, and then zeros.
-  [[nodiscard]] AICF_DEVICE uint32_t found() const { return found_; }
-
-  AICF_DEVICE void count(uint32_t key) const {
-    if ((key ^ found_) >> shift_ < kBins) atomicAdd(&bins_[key >> shift_ & (kBins - 1)], 1U);
+AICF_DEVICE float kept_mass(const Floats& scores, uint32_t first, float largest, Kept kept) {
+  float mass = 0;
+#pragma unroll
+  for (int i = 0; i < kPerLane; ++i) {
+    mass += kept.has(scores[i], first + i) ? __expf(scores[i] - largest) : 0;
   }
-
-  /// For all threads, once they have counted k keys or more. Each warp works the byte out alone.
-  AICF_DEVICE void find_next_byte() {
-    constexpr int kOwned = kBins / 32;
-    __syncthreads();
-    const unsigned lane = threadIdx.x % 32;
-    const uint32_t* owned = bins_ + lane * kOwned;
-    uint32_t own = 0;
-#pragma unroll
-    for (int i = 0; i < kOwned; ++i) own += owned[i];
-    uint32_t from_here = own;  // up to the last bin
-#pragma unroll
-    for (int distance = 1; distance < 32; distance *= 2) {
-      const uint32_t other = __shfl_down_sync(~0U, from_here, distance);
-      if (lane + distance < 32) from_here += other;
-    }
-    uint32_t above = from_here - own;
-    int bin = kOwned - 1;
-#pragma unroll
-    for (int i = kOwned - 1; i > 0; --i) {
-      if (bin != i || above + owned[i] >= k_) continue;
-      above += owned[i];
-      bin = i - 1;
-    }
-    const int holder = 31 - __clz(__ballot_sync(~0U, from_here >= k_));
-    found_ |= __shfl_sync(~0U, lane * kOwned + bin, holder) << shift_;
-    k_ -= __shfl_sync(~0U, above, holder);
-    shift_ -= 8;
-    bins_ += kBins;
-  }
-
- private:
-  uint32_t* bins_;
-  uint32_t k_;
-  uint32_t found_ = 0;
-  int shift_ = 24;
-};
+  return mass;
+}
 
 class Draw {
  public:
@@ -107,49 +79,35 @@ class Draw {
       : choice_(&choice),
         block_(&block),
         summaries_(choice.summaries + int64_t{blockIdx.x} * choice.groups),
+        scores_(choice.scores + int64_t{blockIdx.x} * choice.pitch),
         largest_(largest) {}
 
   /// `bins` is kBins of zeroed shared memory.
   AICF_DEVICE uint32_t token(uint32_t* bins) const {
-    const Tally all =
-        choice_->top_k != 0 ? draw_from(uint64_t{top_k_key(bins)} << 32) : merged_summaries();
-    uint32_t token = index_in(all.rank);
-    while (choice_->top_p < 1) {
-      const uint64_t next_place = place_of(score_of(token), token) + 1;
-      const float above = mass_from(next_place);
-      if (!(above > 0 && above >= choice_->top_p * all.mass)) break;
-      token = index_in(draw_from(next_place).rank);
+    if (choice_->scores == nullptr) return index_in(best_summary([](uint32_t) { return true; }));
+    Kept kept = Kept::from(choice_->top_k != 0 ? value_of_key(top_k_key(bins)) : -INFINITY);
+    if (choice_->top_p >= 1) return draw(kept);
+    const float limit = choice_->top_p * (choice_->top_k != 0 ? mass(kept) : whole_mass());
+    while (true) {  // fewer are kept each time
+      const uint32_t token = draw(kept);
+      kept = {scores_[token], token + 1};
+      if (const float above = mass(kept); !(above > 0 && above >= limit)) return token;
     }
-    return token;
   }
 
  private:
-  /// In a stable ascending sort.
-  static AICF_DEVICE uint64_t place_of(float score, uint32_t token) {
-    return uint64_t{key_of(score)} << 32 | token;
-  }
-
-  [[nodiscard]] AICF_DEVICE float score_of(uint32_t token) const {
-    const int64_t count = choice_->logits.columns;
-    return token < static_cast<uint32_t>(count) ? choice_->scores[blockIdx.x * count + token]
-                                                : -INFINITY;
-  }
-
-  /// Calls `visit(scores, first token)` in each lane, for the groups with a key of `least` or more.
-  template <class Visit>
-  AICF_DEVICE void for_each_group(uint32_t least, const Visit& visit) const {
+  /// Calls `visit(scores, first token)` in each lane, for the groups whose summaries are wanted.
+  template <class IsWanted, class Visit>
+  AICF_DEVICE void for_each_group(const IsWanted& is_wanted, const Visit& visit) const {
     const unsigned lane = threadIdx.x % 32;
     const unsigned warps = blockDim.x / 32;
     for (uint32_t start = threadIdx.x / 32; start < choice_->groups; start += blockDim.x) {
       const uint32_t own = start + lane * warps;
-      uint32_t live =
-          __ballot_sync(~0U, own < choice_->groups && summaries_[own].best >> 32 >= least);
-      for (; live != 0; live &= live - 1) {
-        const uint32_t first = (start + (__ffs(live) - 1) * warps) * kGroup + lane;
-        float scores[kPerLane];
-#pragma unroll
-        for (int i = 0; i < kPerLane; ++i) scores[i] = score_of(first + 32 * i);
-        visit(scores, first);
+      uint32_t wanted = __ballot_sync(~0U, own < choice_->groups && is_wanted(summaries_[own]));
+#pragma unroll 1
+      for (; wanted != 0; wanted &= wanted - 1) {
+        const uint32_t first = (start + (__ffs(wanted) - 1) * warps) * kGroup + lane * kPerLane;
+        if (first < choice_->pitch) visit(tile::load_aligned<kPerLane>(scores_ + first), first);
       }
     }
   }
@@ -166,60 +124,78 @@ class Draw {
     RadixSelect select(bins + kBytesOfBound * RadixSelect::kBins, choice_->top_k);
 #pragma unroll 1
     for (int byte = 0; byte < 4; ++byte) {
-      const uint32_t least = max(bound.found(), select.found());
-      for_each_group(least, [&](const float (&scores)[kPerLane], uint32_t /*first*/) {
+      const float least = value_of_key(max(max(bound.found(), select.found()), key_of(-INFINITY)));
+      for_each_group([&](const Summary& group) { return value_in(group.best) >= least; },
+                     [&](const Floats& scores, uint32_t /*first*/) {
 #pragma unroll
-        for (const float score : scores) {
-          if (key_of(score) >= least) select.count(key_of(score));
-        }
-      });
+                       for (int i = 0; i < kPerLane; ++i) {
+                         if (scores[i] >= least) select.count(key_of(scores[i]));
+                       }
+                     });
       select.find_next_byte();
     }
     return select.found();
   }
 
-  [[nodiscard]] AICF_DEVICE Tally merged_summaries() const {
-    Tally tally;
-    for (uint32_t group = threadIdx.x; group < choice_->groups; group += blockDim.x) {
-      const Summary summary = summaries_[group];
-      if (summary.drawn == 0) continue;
-      const float scale = __expf(value_in(summary.best) - largest_);
-      tally.mass += summary.mass * scale;
-      tally.rank =
-          larger(tally.rank, ranked(value_in(summary.drawn) * scale, index_in(summary.drawn)));
+  /// What turns a group's masses into the row's.
+  [[nodiscard]] AICF_DEVICE float scale_of(const Summary& group) const {
+    return __expf(value_in(group.best) - largest_);
+  }
+
+  [[nodiscard]] AICF_DEVICE uint64_t draw_of(const Summary& group) const {
+    if (group.drawn == 0) return 0;
+    return ranked(value_in(group.drawn) * scale_of(group), index_in(group.drawn));
+  }
+
+  /// The best of the groups' own draws whose tokens count.
+  template <class Counts>
+  [[nodiscard]] AICF_DEVICE uint64_t best_summary(const Counts& counts) const {
+    uint64_t best = 0;
+    for (uint32_t i = threadIdx.x; i < choice_->groups; i += blockDim.x) {
+      const uint64_t drawn = draw_of(summaries_[i]);
+      if (drawn != 0 && counts(index_in(drawn))) best = larger(best, drawn);
     }
-    return block_->combine(tally);
+    return block_->largest(best);
   }
 
-  [[nodiscard]] AICF_DEVICE float mass_from(uint64_t place) const {
-    float mass = 0;
-    for_each_group(place >> 32, [&](const float (&scores)[kPerLane], uint32_t first) {
-#pragma unroll
-      for (int i = 0; i < kPerLane; ++i) {
-        if (place_of(scores[i], first + 32 * i) >= place) mass += __expf(scores[i] - largest_);
-      }
-    });
-    return block_->combine({0, mass}).mass;
+  /// Only a group whose own draw is not kept, and is better than all that are, may hold a better.
+  [[nodiscard]] AICF_DEVICE uint32_t draw(Kept kept) const {
+    const uint64_t known =
+        best_summary([&](uint32_t token) { return kept.has(scores_[token], token); });
+    uint64_t best = known;
+    for_each_group(
+        [&](const Summary& group) {
+          return value_in(group.best) >= kept.score && draw_of(group) > known;
+        },
+        [&](const Floats& scores, uint32_t first) {
+          const auto noise = tile::load_or_gather<kPerLane>(
+              span_of<const float>(choice_->noise, blockIdx.x), first);
+          best = larger(best, best_draw(scores, noise, first, largest_, kept));
+        });
+    return index_in(block_->largest(best));
   }
 
-  [[nodiscard]] AICF_DEVICE Tally draw_from(uint64_t place) const {
-    Tally tally;
-    for_each_group(place >> 32, [&](float (&scores)[kPerLane], uint32_t first) {
-      float noise[kPerLane];
-#pragma unroll
-      for (int i = 0; i < kPerLane; ++i) {
-        if (place_of(scores[i], first + 32 * i) < place) scores[i] = -INFINITY;
-        noise[i] =
-            scores[i] == -INFINITY ? 1 : element<float>(choice_->noise, first + 32 * i, blockIdx.x);
-      }
-      add_tokens(tally, scores, noise, first, largest_);
-    });
-    return block_->combine(tally);
+  [[nodiscard]] AICF_DEVICE float whole_mass() const {
+    float total = 0;
+    for (uint32_t i = threadIdx.x; i < choice_->groups; i += blockDim.x) {
+      total += summaries_[i].mass * scale_of(summaries_[i]);
+    }
+    return block_->sum(total);
+  }
+
+  [[nodiscard]] AICF_DEVICE float mass(Kept kept) const {
+    float total = 0;
+    for_each_group([&](const Summary& group) { return value_in(group.best) >= kept.score; },
+                   [&](const Floats& scores, uint32_t first) {
+                     total += kept_mass(scores, first, largest_, kept);
+                   });
+    return block_->sum(total);
   }
 
   const Choice* choice_;
   BlockTally* block_;
   const Summary* summaries_;
+  const float* scores_;
   float largest_;
 };
 

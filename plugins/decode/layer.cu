@@ -38,52 +38,65 @@ template <class T>
 __global__ void __launch_bounds__(kMostThreads) route_rows(const __grid_constant__ Route route) {
   const auto experts = static_cast<uint32_t>(route.logits.columns);
   const auto top = static_cast<uint32_t>(route.indices.columns);
-  const auto logit_of = [&](uint32_t expert) {
-    return tile::load_element(&element<const T>(route.logits, expert, blockIdx.x));
+  const auto rank_of = [&](uint32_t expert) {
+    return ranked(tile::load_element(&element<const T>(route.logits, expert, blockIdx.x)), expert);
   };
   tile::let_next_kernel_start();
   tile::wait_for_earlier_kernels();
-  float logits[kHeldLogits];
+  uint64_t held[kHeldLogits];
 #pragma unroll
   for (int i = 0; i < kHeldLogits; ++i) {
-    logits[i] = logit_of(min(threadIdx.x + i * blockDim.x, experts - 1));
+    const uint32_t expert = threadIdx.x + i * blockDim.x;
+    const uint64_t rank = rank_of(min(expert, experts - 1));
+    held[i] = expert < experts ? rank : 0;
   }
   const auto for_each_rank = [&](const auto& visit) {
-    uint32_t expert = threadIdx.x;
 #pragma unroll
-    for (int i = 0; i < kHeldLogits; ++i, expert += blockDim.x) {
-      if (expert < experts) visit(ranked(logits[i], expert));
-    }
+    for (const uint64_t rank : held) visit(rank);
+    if (experts <= kHeldLogits * blockDim.x) return;
 #pragma unroll 1
-    for (; expert < experts; expert += blockDim.x) visit(ranked(logit_of(expert), expert));
+    for (uint32_t i = threadIdx.x + kHeldLogits * blockDim.x; i < experts; i += blockDim.x)
+      visit(rank_of(i));
   };
 
+  // Thread i keeps what round i finds, and so on in batches, so that the rounds do nothing else.
   BlockTally block;
-  uint64_t last = 0;  // which less 1 is above every rank
+  uint64_t ceiling = ~uint64_t{0};
+  uint64_t first_found = 0;
   float largest = 0;
   float total = 0;
-  float own = 0;  // the logit that was found in this thread's first round
-  for (uint32_t round = 0; round < top; ++round) {
-    uint64_t best = 0;
-    for_each_rank([&](uint64_t rank) { best = larger(best, rank <= last - 1 ? rank : 0); });
-    last = block.largest(best);
-    if (round == 0) largest = value_in(last);
-    if (round == threadIdx.x) own = value_in(last);
-    total += __expf(value_in(last) - largest);
-    if ((round & (blockDim.x - 1)) == threadIdx.x) {
-      element<int32_t>(route.indices, round, blockIdx.x) = static_cast<int32_t>(index_in(last));
+  const auto mass_of = [&](uint64_t rank) {
+    return rank != 0 ? __expf(value_in(rank) - largest) : 0;
+  };
+  for (uint32_t first = 0; first < top; first += blockDim.x) {
+    uint64_t found = 0;
+#pragma unroll 1
+    for (uint32_t round = 0; round < min(top - first, blockDim.x); ++round) {
+      uint64_t best = 0;
+      for_each_rank([&](uint64_t rank) { best = rank <= ceiling && rank > best ? rank : best; });
+      best = block.largest(best);
+      if (round == threadIdx.x) found = best;
+      ceiling = best - 1;
     }
+    if (first == 0) {
+      first_found = found;
+      largest = value_in(block.largest(found));
+    }
+    if (found == 0) continue;
+    element<uint32_t>(route.indices, first + threadIdx.x, blockIdx.x) = index_in(found);
+    total += mass_of(found);
   }
   if (!route.normalize) {
     total = 0;
-    for_each_rank([&](uint64_t rank) { total += __expf(value_in(rank) - largest); });
-    total = block.combine({0, total}).mass;
+    for_each_rank([&](uint64_t rank) { total += mass_of(rank); });
   }
+  total = block.sum(total);
 #pragma unroll 1
-  for (uint32_t round = threadIdx.x; round < top; round += blockDim.x) {
-    if (round != threadIdx.x) own = logit_of(element<int32_t>(route.indices, round, blockIdx.x));
-    tile::store_element(&element<T>(route.weights, round, blockIdx.x),
-                        __expf(own - largest) / total);
+  for (uint32_t i = threadIdx.x; i < top; i += blockDim.x) {
+    const uint64_t rank =
+        i == threadIdx.x ? first_found : rank_of(element<uint32_t>(route.indices, i, blockIdx.x));
+    tile::store_element(&element<T>(route.weights, i, blockIdx.x),
+                        __fdividef(mass_of(rank), total));
   }
 }
 
@@ -95,8 +108,7 @@ struct RouteKernels {
   template <class T>
   static void launch(const Call& call) {
     const Route route = Route::of(call);
-    const unsigned threads =
-        std::bit_ceil(threads_for(sdk::ceil_div(route.logits.columns, kHeldLogits)));
+    const unsigned threads = threads_for(sdk::ceil_div(route.logits.columns, kHeldLogits));
     sdk::launch_kernel(
         call, route_rows<T>,
         {.grid = engine::grid_of(route.logits.rows), .block = threads, .overlap = true}, route);

@@ -8,57 +8,67 @@ namespace {
 
 constexpr int kSummaryWarps = 4;
 
+/// A byte for each of a lane's tokens.
+AICF_DEVICE uint64_t load_seen(const Matrix& seen, int64_t row, uint32_t first) {
+  const auto bytes = span_of<const uint8_t>(seen, row);
+  if (tile::is_whole_vector<kPerLane>(bytes, first)) {
+    return *reinterpret_cast<const uint64_t*>(bytes.data + first);
+  }
+  uint64_t word = 0;
+#pragma unroll
+  for (int i = 0; i < kPerLane; ++i) {
+    if (bytes.holds(first + i)) word |= uint64_t{bytes.data[(first + i) * bytes.stride]} << 8 * i;
+  }
+  return word;
+}
+
 template <class T>
 __global__ void __launch_bounds__(32 * kSummaryWarps)
     summarise(const __grid_constant__ Choice choice) {
-  const int64_t index = int64_t{blockIdx.x} * kSummaryWarps + threadIdx.x / 32;
-  const int64_t row = index / choice.groups;
-  const uint32_t first = static_cast<uint32_t>(index % choice.groups) * kGroup + threadIdx.x % 32;
-  const auto count = static_cast<uint32_t>(choice.logits.columns);
+  const uint32_t blocks_in_row = sdk::ceil_div(choice.groups, kSummaryWarps);
+  const int64_t row = blockIdx.x / blocks_in_row;
+  const uint32_t group = blockIdx.x % blocks_in_row * kSummaryWarps + threadIdx.x / 32;
+  const uint32_t first = group * kGroup + threadIdx.x % 32 * kPerLane;
   tile::let_next_kernel_start();
   tile::wait_for_earlier_kernels();
-  if (row >= choice.logits.rows) return;
+  if (group >= choice.groups) return;
 
-  // A lane past the end loads the last token again, so that no load waits for a branch.
-  const auto token_at = [&](int i) { return min(first + 32 * i, count - 1); };
-  float scores[kPerLane];
-  float noise[kPerLane] = {};
-  uint8_t seen[kPerLane] = {};
-#pragma unroll
-  for (int i = 0; i < kPerLane; ++i) {
-    scores[i] = tile::load_element(&element<const T>(choice.logits, token_at(i), row));
-  }
-  if (is_given(choice.seen)) {
-#pragma unroll
-    for (int i = 0; i < kPerLane; ++i) seen[i] = element<uint8_t>(choice.seen, token_at(i), row);
-  }
+  const auto logits = tile::load_or_gather<kPerLane>(span_of<const T>(choice.logits, row), first);
+  const uint64_t seen = is_given(choice.seen) ? load_seen(choice.seen, row, first) : 0;
+  Floats noise{};
   if (is_given(choice.noise)) {
-#pragma unroll
-    for (int i = 0; i < kPerLane; ++i) noise[i] = element<float>(choice.noise, token_at(i), row);
+    noise = tile::load_or_gather<kPerLane>(span_of<const float>(choice.noise, row), first);
   }
-
-  uint64_t best = 0;
-#pragma unroll
-  for (int i = 0; i < kPerLane; ++i) {
-    const uint32_t token = first + 32 * i;
-    if (seen[i] != 0) scores[i] *= scores[i] < 0 ? choice.penalty : choice.inverse_penalty;
+  const Floats scores = Floats::of([&](int i) {
+    float score = logits[i];
+    if ((seen >> 8 * i & 0xFF) != 0) score *= score < 0 ? choice.penalty : choice.inverse_penalty;
     // Never fused with a later subtraction, since the second kernel sees the rounded product.
-    scores[i] = token < count ? __fmul_rn(scores[i], choice.inverse_temperature) : -INFINITY;
-    if (token >= count) continue;
-    best = larger(best, ranked(scores[i], token));
-    if (choice.scores != nullptr) choice.scores[row * count + token] = scores[i];
+    score = __fmul_rn(score, choice.inverse_temperature);
+    return first + i < static_cast<uint32_t>(choice.logits.columns) ? score : -INFINITY;
+  });
+  if (choice.scores != nullptr && first < choice.pitch) {
+    tile::store_aligned(choice.scores + row * choice.pitch + first, scores);
   }
-  best = largest_in_warp(best);
-  Tally tally;
+
+  // The padding comes after every token, so it never wins a tie.
+  const float largest_of_lane = tile::fold(engine::Max(), scores);
+  uint32_t token = first;
+#pragma unroll
+  for (int i = kPerLane - 1; i >= 0; --i) {
+    if (scores[i] == largest_of_lane || isnan(scores[i])) token = first + i;
+  }
+  Summary summary{largest_in_warp(ranked(largest_of_lane, token)), 0, 0};
   if (is_given(choice.noise)) {
-    add_tokens(tally, scores, noise, first, value_in(best));
-    tally = tally_of_warp(tally);
+    const float largest = value_in(summary.best);
+    const Kept all = Kept::from(-INFINITY);
+    summary.drawn = largest_in_warp(best_draw(scores, noise, first, largest, all));
+    summary.mass = sum_of_warp(kept_mass(scores, first, largest, all));
   }
-  if (threadIdx.x % 32 == 0) choice.summaries[index] = {best, tally.rank, tally.mass};
+  if (threadIdx.x % 32 == 0) choice.summaries[row * choice.groups + group] = summary;
 }
 
 __global__ void __launch_bounds__(kMostThreads) choose(const __grid_constant__ Choice choice) {
-  __shared__ uint32_t bins[Draw::kBins];
+  __shared__ alignas(16) uint32_t bins[Draw::kBins];
   tile::let_next_kernel_start();
   if (choice.top_k != 0) {
     for (unsigned bin = threadIdx.x; bin < Draw::kBins; bin += blockDim.x) bins[bin] = 0;
@@ -78,11 +88,21 @@ __global__ void __launch_bounds__(kMostThreads) choose(const __grid_constant__ C
   if (threadIdx.x == 0) element<int64_t>(choice.token, blockIdx.x) = token;
 }
 
-/// By the problem alone, which holds whether each attribute is at its default.
-bool keeps_scores(const Call& call) {
-  const auto attr = call.attr<NextToken::Attr>();
-  return call.optional_input(NextToken::kNoise) != nullptr && (attr.top_k != 0 || attr.top_p != 1);
-}
+/// The workspace holds the scores and then the summaries. It follows from the problem alone, which
+/// holds whether each attribute is at its default.
+struct Layout {
+  int64_t rows, groups, pitch;
+  int64_t scores = 0;
+
+  explicit Layout(const Call& call)
+      : rows(call.input(NextToken::kLogits).shape[0]),
+        groups(sdk::ceil_div(call.input(NextToken::kLogits).shape[1], kGroup)),
+        pitch(sdk::round_up(call.input(NextToken::kLogits).shape[1], kPerLane)) {
+    const auto attr = call.attr<NextToken::Attr>();
+    if (call.optional_input(NextToken::kNoise) == nullptr) return;
+    if (attr.top_k != 0 || attr.top_p != 1) scores = rows * pitch;
+  }
+};
 
 struct NextTokenKernels {
   template <class T>
@@ -94,9 +114,8 @@ struct NextTokenKernels {
   template <class T>
   static void launch(const Call& call) {
     const NextToken view = NextToken::of(call);
-    const int64_t rows = view.logits.rows;
-    const int64_t groups = sdk::ceil_div(view.logits.columns, kGroup);
-    auto* const summaries = static_cast<Summary*>(call.workspace());
+    const Layout layout(call);
+    auto* const workspace = static_cast<float*>(call.workspace());
     // On a GPU, PyTorch divides by a number by multiplying with its inverse.
     const Choice choice{.logits = view.logits,
                         .seen = view.seen,
@@ -107,19 +126,19 @@ struct NextTokenKernels {
                         .inverse_temperature = static_cast<float>(1 / view.attr.temperature),
                         .top_p = static_cast<float>(view.attr.top_p),
                         .top_k = static_cast<uint32_t>(view.attr.top_k),
-                        .groups = static_cast<uint32_t>(groups),
-                        .summaries = summaries,
-                        .scores = keeps_scores(call)
-                                      ? reinterpret_cast<float*>(summaries + rows * groups)
-                                      : nullptr};
-    sdk::launch_kernel(call, summarise<T>,
-                       {.grid = engine::grid_of(sdk::ceil_div(rows * groups, kSummaryWarps)),
-                        .block = 32 * kSummaryWarps,
-                        .overlap = true},
-                       choice);
+                        .groups = static_cast<uint32_t>(layout.groups),
+                        .pitch = static_cast<uint32_t>(layout.pitch),
+                        .scores = layout.scores != 0 ? workspace : nullptr,
+                        .summaries = reinterpret_cast<Summary*>(workspace + layout.scores)};
+    sdk::launch_kernel(
+        call, summarise<T>,
+        {.grid = engine::grid_of(layout.rows * sdk::ceil_div(layout.groups, kSummaryWarps)),
+         .block = 32 * kSummaryWarps,
+         .overlap = true},
+        choice);
     sdk::launch_kernel(call, choose,
-                       {.grid = engine::grid_of(rows),
-                        .block = threads_for(choice.scores != nullptr ? 32 * groups : groups),
+                       {.grid = engine::grid_of(layout.rows),
+                        .block = threads_for(layout.groups * (layout.scores != 0 ? 32 : 1)),
                         .overlap = true},
                        choice);
   }
@@ -127,9 +146,8 @@ struct NextTokenKernels {
 
 struct NextTokenOnGpu : OnGpu<NextTokenKernels> {
   [[nodiscard]] uint64_t query_workspace(const Call& call) const override {
-    const int64_t* shape = call.input(NextToken::kLogits).shape;
-    return shape[0] * (sdk::ceil_div(shape[1], kGroup) * sizeof(Summary) +
-                       (keeps_scores(call) ? shape[1] * sizeof(float) : 0));
+    const Layout layout(call);
+    return layout.scores * sizeof(float) + layout.rows * layout.groups * sizeof(Summary);
   }
 };
 

@@ -2,17 +2,17 @@
 #pragma once
 
 #include <aicf/sdk/portable.hpp>
+#include <cmath>
 #include <cstring>
 
 namespace aicf::decode {
 
 /// No key is 0.
 AICF_HOST_DEVICE uint32_t key_of(float value) {
-  constexpr uint32_t kSign = 1U << 31;
-  uint32_t bits = 0;
-  memcpy(&bits, &value, sizeof bits);
-  if ((bits & ~kSign) > 0x7F800000U) return ~0U;
-  return bits > kSign ? ~bits : bits | kSign;
+  const float unsigned_zero = value + 0.0F;
+  int32_t bits = 0;
+  memcpy(&bits, &unsigned_zero, sizeof bits);
+  return std::isnan(value) ? ~0U : bits ^ (bits >> 31 | INT32_MIN);
 }
 
 AICF_HOST_DEVICE float value_of_key(uint32_t key) {
