@@ -80,7 +80,7 @@ class Composition {
       dtype_ = (slot < call.num_inputs ? call.inputs[slot] : call.outputs[slot - call.num_inputs])
                    ->dtype;
     }
-    needed_ = needed_elements(steps_, std::move(last), 1 + kTrials);
+    needed_ = needed_elements(steps_, last, 1 + kTrials);
   }
 
   Answers answer() {

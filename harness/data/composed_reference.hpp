@@ -6,7 +6,7 @@
 namespace aicf::harness {
 
 /// As AicfOpDesc::reference, but it throws. Of the intermediates it computes only what the answers
-/// need.
+/// need, and where even that is too much, it leaves some answers open.
 void answer_by_decomposition(const core::Op& op, const AicfCall& call,
                              const AicfReferenceQuery& query, size_t threads);
 

@@ -18,6 +18,9 @@ constexpr std::byte kOrdinary{0x3C};
 /// In multiply-adds: what any question costs, and what may be spent rather than leave answers open.
 constexpr double kWorkOfAsking = 0x1p12;
 constexpr double kSmallWork = 0x1p20;
+/// Where the intermediates would take more, they are computed for fewer of the answers.
+constexpr double kMostWork = 0x1p22;
+constexpr size_t kFewestAnswers = 4;
 
 void fill(const TensorDesc& dense, int64_t first, int64_t end, std::byte value) {
   const int64_t size = base::dtype_size(dense.dtype);
@@ -65,9 +68,7 @@ struct Search {
   }
 };
 
-}  // namespace
-
-NeededElements needed_elements(StepReferences& steps, Question last, int repeats) {
+NeededElements needed_for_all(StepReferences& steps, Question last, int repeats) {
   NeededElements needed;
   double whole_work = 0;
   for (size_t step = 0; step < last.step; ++step) {
@@ -98,8 +99,41 @@ NeededElements needed_elements(StepReferences& steps, Question last, int repeats
       }
     }
   }
-  for (size_t step = 0; step + 1 < needed.questions.size(); ++step)
-    fill(steps.result(step), kPoison);
+  return needed;
+}
+
+double work_of(const StepReferences& steps, std::span<const Question> questions) {
+  double work = 0;
+  for (const Question& question : questions) {
+    work += static_cast<double>(question.positions.size()) * steps.work_per_element(question.step);
+  }
+  return work;
+}
+
+/// `count` of them, evenly spread from the first to the last.
+Question thinned(const Question& question, size_t count) {
+  Question fewer{question.step, question.operand};
+  for (size_t i = 0; i < count; ++i) {
+    fewer.positions.push_back(
+        question.positions[i * (question.positions.size() - 1) / (count - 1)]);
+  }
+  return fewer;
+}
+
+}  // namespace
+
+NeededElements needed_elements(StepReferences& steps, const Question& last, int repeats) {
+  NeededElements needed = needed_for_all(steps, last, repeats);
+  for (size_t count = last.positions.size(); count > kFewestAnswers;) {
+    const double work = work_of(steps, std::span(needed.questions).first(last.step));
+    if (work <= kMostWork) break;
+    const double share = std::min(kMostWork / work, 0.5);
+    count = std::max(static_cast<size_t>(static_cast<double>(count) * share), kFewestAnswers);
+    needed = needed_for_all(steps, thinned(last, count), repeats);
+    needed.is_complete = false;
+  }
+  needed.questions.back() = last;  // what was computed for some answers often serves others
+  for (size_t step = 0; step < last.step; ++step) fill(steps.result(step), kPoison);
   return needed;
 }
 

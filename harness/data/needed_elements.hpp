@@ -8,12 +8,14 @@ namespace aicf::harness {
 struct NeededElements {
   /// For each step up to the one that was asked, what to ask of it.
   std::vector<StepReferences::Question> questions;
-  /// If not, some answer is NaN whatever the intermediates hold, so that what it reads is unknown.
+  /// If not, some answers lack what they read, and so will be NaN. That happens only in large
+  /// problems.
   bool is_complete = true;
 };
 
 /// It leaves every intermediate full of NaN. Each needed element is to be computed `repeats` times,
 /// which decides how long a search pays.
-NeededElements needed_elements(StepReferences& steps, StepReferences::Question last, int repeats);
+NeededElements needed_elements(StepReferences& steps, const StepReferences::Question& last,
+                               int repeats);
 
 }  // namespace aicf::harness
