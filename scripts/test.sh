@@ -90,7 +90,7 @@ case ${1:-} in
     PATH=$PWD/.venv-tests/bin:$PATH run_tests release "$@"  # a Python that has Triton
 
     library=(CMake* cmake abi base platform formats loader core)
-    host=("${library[@]}" sdk ops harness cli plugins/{bandwidth,cpu,rotary} tests ':!*.cu' ':!*.cuh'
+    host=("${library[@]}" sdk ops harness cli plugins/{bandwidth,cpu,decode,rotary} tests ':!*.cu' ':!*.cuh'
       ':!tests/'{attention,jit,python,streaming,tensor_core,tile})
     if_changed sanitize "${host[@]}" examples/server scripts/demo.sh
     if_changed thread "${library[@]}" tests/live

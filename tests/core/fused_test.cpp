@@ -77,6 +77,20 @@ TEST_CASE_FIXTURE(Fused,
   CHECK(try_run(kLayer).message == Mentions{"no variant runs relu(f32[1,2])"});
 }
 
+TEST_CASE_FIXTURE(Fused, "a step learns which of its inputs the caller has called constant") {
+  Mock& gemm = add("mock/gemm", AICF_PRIORITY_SPECIALISED);
+  gemm.info.op = "gemm";
+  uint64_t constant = 0;
+  gemm.on_launch = [&](const sdk::Call& call) { constant = call.raw().constant_inputs; };
+  start();
+  std::array<float, 8> data{};
+  const Tensor x(data.data(), AICF_F32, {1, 2});
+  const Tensor weight(&data[2], AICF_F32, {2, 2});
+  const Tensor out(&data[6], AICF_F32, {1, 2});
+  CHECK(try_run("mock.layer", {x, weight}, {out}, {.constant_inputs = 0b11}).message == "");
+  CHECK(constant == 0b10);  // its first factor is an intermediate
+}
+
 TEST_CASE_FIXTURE(Rig, "a tactic serves only where it has won, or is forced") {
   Mock& mock = add("mock/a");
   mock.info.tactics = 3;

@@ -133,6 +133,42 @@ TEST_CASE("a formula gives no negative length, and a length may be named batch")
   CHECK(declare("x: T[batch, n], y: T[..., n] -> out: T[n]")->num_sizes == 2);
 }
 
+TEST_CASE("a decomposition chooses by the inputs that are present") {
+  const auto op = declare("x: T[n], gain?: T[n] -> out: T[n]",
+                          "h = gain ? rms_norm(x, gain) : x; out = gain ? relu(h) : silu(h)");
+  const auto steps = [&](uint64_t absent) {
+    std::string text;
+    for (const auto& step : formats::decomposition_of(*op, ops::builtin_ops(), absent).steps) {
+      text += base::cat(step.op->name, "(", step.inputs[0]->value, ") ");
+    }
+    return text;
+  };
+  CHECK(steps(0) == "rms_norm(0) relu(3) ");
+  CHECK(steps(2) == "silu(0) ");
+}
+
+TEST_CASE("only the last step of a decomposition updates an operand") {
+  struct Step {
+    void reference(const sdk::Call& /*call*/, const sdk::Reference& /*query*/) const {}
+  };
+  constexpr const char* kSignature = "x: T[n], sum: T[n] inout -> out: T[n]";
+  const auto step = sdk::make_op(Step{}, {.name = "test.add-up", .signature = kSignature});
+  const std::pair<const char*, const char*> cases[] = {
+      {"h = relu(sum); out = test.add-up(h, sum)", ""},
+      {"h = test.add-up(x, sum); out = relu(h)", "the last step must do that"},
+      {"h = test.add-up(x, sum); out = test.add-up(h, sum)", "and no other"},
+      {"out = test.add-up(sum, x)", "must therefore be an inout operand"},
+      {"out = test.op(x, sum)", "test.op cannot be a step"}};
+  for (const auto& [decomposition, words] : cases) {
+    const auto op = declare(kSignature, decomposition);
+    std::vector known{step.get(), op.get()};
+    std::ranges::copy(ops::builtin_ops(), std::back_inserter(known));
+    const std::string refusal = refusal_of([&] { formats::decomposition_of(*op, known); });
+    CHECK(refusal == Mentions{words});
+    CHECK(refusal.empty() == (*words == '\0'));
+  }
+}
+
 TEST_CASE("a mistake in a decomposition is named") {
   const std::pair<const char*, const char*> mistakes[] = {
       {"h = rms_norm(x, eps=eps); out = gemm(h, w.T, activation=relu);", ""},
@@ -141,6 +177,8 @@ TEST_CASE("a mistake in a decomposition is named") {
       {"out = add(x, out)", "out is used before"},
       {"out = add(x)", "the input b of add is missing"},
       {"x = relu(x)", "x is given a value twice"},
+      {"out = w ? relu(x) : silu(x)", "w is never absent"},
+      {"out = x", "expected a step that gives the output"},
       {"out = softmax(x, axis=eps)", "eps has another type"},
       {"out = gelu(x, approximate=fast)", "'fast'"}};
   for (const auto& [decomposition, words] : mistakes) {
