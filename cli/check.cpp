@@ -34,7 +34,8 @@ class CheckCommand : public Command {
         "check",
         "Prove plugins right, or show where they are wrong",
         {{"plugins", &options_.plugins, "PLUGIN",
-          "Libraries, .py or .cu files, or plugin names (default: every enabled plugin), and workload files"},
+          "Libraries, .py or .cu files, or plugin names (default: every enabled plugin), and "
+          "workload files"},
          {"--only", &options_.only, "GLOB", "Check only the variants whose ids match"},
          {"--seed", &options_.seed, "N", "Decides the cases and their data (default: 0)"},
          {"--case", &options_.problem, "TEXT", "Run this one case: its operands and attributes"},

@@ -56,9 +56,10 @@ class ExportCommand : public Command {
       return script == nullptr || !script->can_export(&runner.variant->descriptor());
     });
     if (runners.empty()) {
-      throw base::Error(AICF_NOT_IMPLEMENTED,
-                        fmt::format("no Triton kernel of a .py plugin takes {}; `aicf explain` says why",
-                                    problem.describe()));
+      throw base::Error(
+          AICF_NOT_IMPLEMENTED,
+          fmt::format("no Triton kernel of a .py plugin takes {}; `aicf explain` says why",
+                      problem.describe()));
     }
     if (!problem.device().is_present()) return *runners.front().variant;
     const harness::CaseResult race = harness::bench_runners(context, problem, runners, timer_);

@@ -56,8 +56,8 @@ std::string build_plugin(const std::string& source) {
   const bool is_for_hopper =
       platform::read_file(file, kLargestSource).find("<aicf/tile.cuh>") != std::string::npos;
   warn("building " + source);
-  run_cmake({"-S", folder, "-B", folder + "/build", "-DCMAKE_BUILD_TYPE=Release", "-DSOURCE=" + file,
-             "-DCMAKE_PREFIX_PATH=" + core::install_prefix(),
+  run_cmake({"-S", folder, "-B", folder + "/build", "-DCMAKE_BUILD_TYPE=Release",
+             "-DSOURCE=" + file, "-DCMAKE_PREFIX_PATH=" + core::install_prefix(),
              std::string("-DARCHITECTURES=") + (is_for_hopper ? "90a" : "")},
             source);
   run_cmake({"--build", folder + "/build"}, source);

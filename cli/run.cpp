@@ -142,8 +142,7 @@ Examples:
     } else {
       return;
     }
-    context.bar(variant, problem.device(),
-                fmt::format("it {}, in {}", fault, to_string(problem.spec())));
+    context.bar(variant, problem, fmt::format("it {}, in {}", fault, to_string(problem.spec())));
     throw base::Error(AICF_ERROR, variant.id() + " " + fault);
   }
 

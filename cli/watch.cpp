@@ -17,7 +17,7 @@ namespace aicf::cli {
 namespace {
 
 constexpr const char* kWatchDetails =
-    R"(It watches the plugins, the sources of the jit plugin and the manifest, and builds nothing itself.
+    R"(It watches the plugins, their .py and .cu sources and the manifest, and builds nothing itself.
 Each variant that changes is checked in full. If it passes, it races its own last good build, and
 the incumbent: the fastest other variant. Without problems, it races on one of its samples.
 

@@ -57,14 +57,19 @@ def race(case: Case, exported: dict[str, str]) -> None:
     graphs = [graph_race.capture(side, inputs, calls) for side in sides]
     rounds = [graph_race.race(graphs, calls) for _ in range(5)]
     own, cubin, replayed = torch.tensor(rounds).median(0).values.tolist()
-    print(f"{file:18}{own:9.1f} us{cubin / own:10.3f}{replayed / own:10.3f}  {variants[1]}", flush=True)
+    print(
+        f"{file:18}{own:9.1f} us{cubin / own:10.3f}{replayed / own:10.3f}  {variants[1]}",
+        flush=True,
+    )
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "bare.toml").write_text("gate = 'load'\n")
-        (folder / "jit.toml").write_text("gate = 'load'\nplugins.jit.options.kernel_paths = ['kernels']")
+        (folder / "jit.toml").write_text(
+            "gate = 'load'\nplugins.jit.options.kernel_paths = ['kernels']\n"
+        )
         exported = [export(folder, case) for case in CASES]
         aicf.configure(manifest=folder / "jit.toml")
         print(f"{torch.cuda.get_device_name()}: Triton's time, and the others' as shares of it")

@@ -134,9 +134,9 @@ std::string Context::bar_on(const LoadedVariant& variant, const Device& device) 
   return bar ? bar->reason : "";
 }
 
-void Context::bar(const LoadedVariant& variant, const Device& device,
+void Context::bar(const LoadedVariant& variant, const Problem& problem,
                   const std::string& reason) const {
-  trust_->bar(variant, device, reason);
+  trust_->bar(variant, problem, reason);
 }
 
 std::string_view Context::run(const AicfRequest& request) const {

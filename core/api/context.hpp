@@ -93,7 +93,7 @@ class Context : public AicfContext {
   [[nodiscard]] std::string bar_on(const LoadedVariant& variant, const Device& device) const;
   /// Bars this build of the variant on that model of device, in every process that shares the
   /// cache. Only forcing it overrides that.
-  void bar(const LoadedVariant& variant, const Device& device, const std::string& reason) const;
+  void bar(const LoadedVariant& variant, const Problem& problem, const std::string& reason) const;
 
   /// A one-shot call. Returns the id of the variant that served, or "" if the problem is empty.
   /// The id is valid while the registry is.

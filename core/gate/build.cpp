@@ -14,6 +14,7 @@ using base::to_path;
 using base::to_utf8;
 
 constexpr std::string_view kLibraryPrefix = "lib:";
+constexpr std::string_view kOpPrefix = "op:";
 /// It decides which file a dependency is, so it is a source of whatever has dependencies.
 constexpr const char* kSearchPathSource = "$LD_LIBRARY_PATH";
 
@@ -25,6 +26,18 @@ bool is_same_code(const GateVerdict& verdict, const GateVerdict& key) {
   return verdict.level == key.level && verdict.content_hash == key.content_hash &&
          verdict.name == key.name && verdict.options_hash == key.options_hash &&
          verdict.fingerprint == key.fingerprint;
+}
+
+bool is_of_op(const GateSource& source) { return source.path.starts_with(kOpPrefix); }
+
+/// Whether its op's file is as it was. Only the other sources are left in it.
+bool take_op_sources(GateVerdict& verdict) {
+  const bool is_current = std::ranges::all_of(verdict.sources, [](const GateSource& source) {
+    return !is_of_op(source) ||
+           source.hash == loader::hash_contents(source.path.substr(kOpPrefix.size()));
+  });
+  std::erase_if(verdict.sources, is_of_op);
+  return is_current;
 }
 
 }  // namespace
@@ -93,7 +106,14 @@ GateVerdict key_of(const loader::Plugin& plugin, const loader::VariantCopy& vari
           .sources = std::move(sources)};
 }
 
+std::vector<GateSource> op_sources(const Op& op, const loader::Plugin& plugin) {
+  const auto& owner = op.plugin();
+  if (owner == nullptr || owner->script() == nullptr || owner->path() == plugin.path()) return {};
+  return {{std::string(kOpPrefix) + owner->path(), owner->content_hash()}};
+}
+
 GateVerdict decided(GateVerdict key, const GateVerdict& found) {
+  std::ranges::copy_if(found.sources, std::back_inserter(key.sources), is_of_op);
   key.outcome = found.outcome;
   key.reason = found.reason;
   key.hung_for = found.hung_for;
@@ -109,7 +129,7 @@ GateVerdict decided(GateVerdict key, const GateVerdict& found) {
 std::optional<GateVerdict> remembered_bar(const GateVerdict& key, double timeout,
                                           VerdictStore& store) {
   for (GateVerdict& failure : store.failures_of(key.name)) {
-    if (is_same_code(failure, key) && failure.holds_at(timeout) &&
+    if (is_same_code(failure, key) && failure.holds_at(timeout) && take_op_sources(failure) &&
         (failure.device.empty() || failure.device == key.device) &&
         (failure.sources.empty() || failure.sources == key.sources)) {
       return std::move(failure);
@@ -123,7 +143,8 @@ std::optional<GateVerdict> remembered_verdict(const GateVerdict& key, double tim
   if (std::optional<GateVerdict> bar = remembered_bar(key, timeout, store)) return bar;
   for (GateVerdict& verdict : store.about(key.content_hash)) {
     if (is_same_code(verdict, key) && !verdict.is_bar() && verdict.checker == key.checker &&
-        verdict.device == key.device && verdict.sources == key.sources) {
+        verdict.device == key.device && take_op_sources(verdict) &&
+        verdict.sources == key.sources) {
       return std::move(verdict);
     }
   }

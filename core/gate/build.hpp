@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/model/device.hpp"
+#include "core/model/op.hpp"
 #include "core/store/verdict_store.hpp"
 #include "loader/plugin.hpp"
 
@@ -33,7 +34,10 @@ bool is_unchanged(const GateSource& source, const std::string& manifest_folder,
 /// An undecided verdict on a variant.
 GateVerdict key_of(const loader::Plugin& plugin, const loader::VariantCopy& variant,
                    const Device& device, VerdictStore& store);
-/// The key with the outcome that a child found.
+/// What a verdict on a plugin's variant holds besides its key's sources: the .py file that defines
+/// its op, if that is another plugin. Mending a reference then lifts the bars that it caused.
+std::vector<GateSource> op_sources(const Op& op, const loader::Plugin& plugin);
+/// The key with the outcome that a child found, and with the op's sources that it named.
 GateVerdict decided(GateVerdict key, const GateVerdict& found);
 
 /// A failure of that build. No pass, earlier or later, outweighs it.

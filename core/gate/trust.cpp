@@ -86,11 +86,13 @@ std::optional<Trust::Objection> Trust::bar_on(const loader::Manifest& manifest,
   return bar ? std::optional(objection_of(*bar)) : std::nullopt;
 }
 
-void Trust::bar(const LoadedVariant& variant, const Device& device, const std::string& reason) {
-  GateVerdict verdict = record_of(variant, device).key;
-  verdict.outcome = GateVerdict::Outcome::kFailed;
-  verdict.reason = reason;
-  if (!remembered_bar(verdict, HUGE_VAL, store_)) store_.remember({&verdict, 1});
+void Trust::bar(const LoadedVariant& variant, const Problem& problem, const std::string& reason) {
+  const GateVerdict& key = record_of(variant, problem.device()).key;
+  const GateVerdict verdict = decided(key, {.fingerprint = key.fingerprint,
+                                            .sources = op_sources(problem.op(), variant.plugin()),
+                                            .outcome = GateVerdict::Outcome::kFailed,
+                                            .reason = reason});
+  if (!remembered_bar(key, HUGE_VAL, store_)) store_.remember({&verdict, 1});
   take_up_new_bars();
 }
 
@@ -196,6 +198,7 @@ GateVerdict Trust::verify(const loader::Manifest& manifest, Record& record,
   verifier.needed_until =
       is_irreplaceable ? Clock::time_point::max() : Clock::now() + kVerifierIdleTime;
 
+  verdict.sources = op_sources(problem.op(), plugin);
   verdict = decided(record.key, verdict);
   confirm_failure(verdict, request, cancelled);
   if (verdict.is_bar()) {

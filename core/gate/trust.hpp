@@ -48,7 +48,7 @@ class Trust {
   [[nodiscard]] std::optional<Objection> examine(const loader::Manifest& manifest,
                                                  const LoadedVariant& variant,
                                                  const Problem& problem, uint32_t call_flags);
-  void bar(const LoadedVariant& variant, const Device& device, const std::string& reason);
+  void bar(const LoadedVariant& variant, const Problem& problem, const std::string& reason);
 
   void resume_after_fork();
   /// Ends the gate's children, now and from now on.

@@ -55,7 +55,8 @@ void Registry::add_op(const std::shared_ptr<const Op>& op, const Log& log) {
   OpEntry& entry = place->second;
   // Of two that agree, one may lack a reference, as the op of an exported kernel does.
   const bool judges_more = formats::has_reference(op->descriptor()) &&
-                           !formats::has_reference(entry.op->descriptor()) && op->extends(*entry.op);
+                           !formats::has_reference(entry.op->descriptor()) &&
+                           op->extends(*entry.op);
   if (is_new || (entry.op->extends(*op) && !judges_more)) return;
   if (op->extends(*entry.op)) {
     entry.op = op;

@@ -30,5 +30,7 @@ def main(  # noqa: ANN201
         T.copy(total, out[row * 128, column * 256])
 
 
-kernel = tilelang.compile(main, target={"kind": "cuda", "arch": "sm_90a"}, execution_backend="tvm_ffi")
+kernel = tilelang.compile(
+    main, target={"kind": "cuda", "arch": "sm_90a"}, execution_backend="tvm_ffi"
+)
 kernel.export_library(str(Path(__file__).with_name("linear_gelu_tilelang.so")))

@@ -162,6 +162,7 @@ std::string encode(const VariantReport& variant) {
   Json json = json_of(variant);
   json["obstacle"] = variant.obstacle;
   json["isolated_cases"] = variant.isolated_cases;
+  for (const auto& [path, hash] : variant.op_sources) json["op_sources"][path] = hash;
   return dump(json);
 }
 
@@ -177,7 +178,15 @@ std::string encode(const PluginReport& plugin) {
 }
 
 Finding decode_finding(std::string_view text) { return finding_from(Json::parse(text)); }
-VariantReport decode_variant(std::string_view text) { return variant_from(Json::parse(text)); }
+
+VariantReport decode_variant(std::string_view text) {
+  Json json = Json::parse(text);
+  VariantReport variant = variant_from(json);
+  for (const auto& source : json["op_sources"].items()) {
+    variant.op_sources.push_back({source.key(), source.value()});
+  }
+  return variant;
+}
 
 PluginReport decode_plugin(std::string_view text) {
   const Json json = Json::parse(text);

@@ -59,8 +59,9 @@ std::string overview_of(const PluginReport& plugin) {
     text += fmt::format("  {:{}}  {:13}no case had {}\n", "", width, "", base::join(pairs, ", "));
   }
   if (std::ranges::any_of(plugin.variants, &VariantReport::is_calibrated)) {
-    text += "  tolerances are calibrated from the reference, run at the kernel's precision against "
-            "float64\n";
+    text +=
+        "  tolerances are calibrated from the reference, run at the kernel's precision against "
+        "float64\n";
   }
   return text;
 }

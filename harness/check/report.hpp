@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/store/verdict.hpp"
 #include "harness/data/expected.hpp"
 
 namespace aicf::harness {
@@ -126,6 +127,7 @@ struct VariantReport {
   double seconds = 0;
   Coverage coverage{};
   bool is_calibrated = false;  ///< its tolerances come from runs of the op's reference
+  std::vector<core::GateSource> op_sources{};
   /// From the worker: problems that each need a process of their own.
   std::vector<std::pair<Task, std::string>> isolated_cases{};
 

@@ -221,6 +221,7 @@ class Worker {
         result = sweep_variant(subject, job_.options, [this](const Finding& finding) {
           send(topic::finding, encode(finding));
         });
+        result.op_sources = core::op_sources(subject.op(), *plugin);
         result.is_calibrated = script_of(subject.op()) != nullptr;
         result.fingerprint = subject.variant().descriptor().fingerprint;
       } catch (const Uncheckable& error) {

@@ -1,5 +1,5 @@
-// An op's own code that the harness runs, such as its reference. A worker tells its parent of it, so
-// that a hang there is not put down to the kernel under test.
+// An op's own code that the harness runs, such as its reference. A worker tells its parent of it,
+// so that a hang there is not put down to the kernel under test.
 #pragma once
 
 #include <aicf/abi.h>

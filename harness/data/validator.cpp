@@ -28,7 +28,8 @@ std::optional<std::string> Validator::objection(const HostData& inputs,
   const Status status = script_->validate(&op, &call, pointers.data());
   if (status == AICF_OK) return std::nullopt;
   if (status == AICF_INVALID_ARGUMENT) return "the validator refuses its results: " + message.str();
-  throw base::Error(AICF_ERROR, base::cat("the validator of ", op.name, " failed: ", message.str()));
+  throw base::Error(AICF_ERROR,
+                    base::cat("the validator of ", op.name, " failed: ", message.str()));
 }
 
 }  // namespace aicf::harness

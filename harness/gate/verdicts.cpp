@@ -37,7 +37,8 @@ bool is_the_gates_check(const CheckOptions& options) {
 
 core::GateVerdict gate_verdict_on(const VariantReport& variant,
                                   std::span<const Finding> plugin_findings, double timeout) {
-  core::GateVerdict verdict{.name = variant.id, .fingerprint = variant.fingerprint};
+  core::GateVerdict verdict{
+      .name = variant.id, .fingerprint = variant.fingerprint, .sources = variant.op_sources};
   const std::span<const Finding> findings =
       variant.findings.empty() ? plugin_findings : variant.findings;
   auto finding = std::ranges::find_if(findings, [](const Finding& candidate) {

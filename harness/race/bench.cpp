@@ -123,7 +123,8 @@ CaseResult describe(const core::Problem& problem, Status status = AICF_OK, std::
 
 void validate(const BenchOptions& options, const core::Registry& registry) {
   validate(options.timer);
-  std::vector<std::string> names{std::string(kNoBaseline), std::string(kReferenceBaseline), std::string(core::kDecomposedPlugin)};
+  std::vector<std::string> names{std::string(kNoBaseline), std::string(kReferenceBaseline),
+                                 std::string(core::kDecomposedPlugin)};
   for (const auto& plugin : registry.plugins()) names.emplace_back(plugin->name());
   if (!options.baseline.empty() && std::ranges::count(names, options.baseline) == 0) {
     throw base::Error(

@@ -67,7 +67,7 @@ class GuardedRace {
 
   void bar(size_t runner, const std::string& reason) {
     const core::Problem& problem = *runners_[runner].problem;
-    context_.bar(*runners_[runner].variant, problem.device(),
+    context_.bar(*runners_[runner].variant, problem,
                  reason + ", in a race on " + to_string(problem.spec()));
   }
 

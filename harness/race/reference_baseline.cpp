@@ -15,14 +15,15 @@ void add_reference_baseline(CaseResult& result, const core::Problem& problem,
     Message message;
     const AicfCall call = message.attach(frame.call());
     Standing standing{.outcome = Outcome::slower, .rounds = 1};
-    const Status status =
-        script_of(problem.op())
-            ->time_reference(&problem.op().descriptor(), &call, compiled,
-                             Operands::copies_past_cache(problem), timer.seconds, &standing.seconds);
+    const Status status = script_of(problem.op())
+                              ->time_reference(&problem.op().descriptor(), &call, compiled,
+                                               Operands::copies_past_cache(problem), timer.seconds,
+                                               &standing.seconds);
     if (status == AICF_NOT_IMPLEMENTED) continue;  // as for compiling NumPy
     if (status != AICF_OK) standing = {.outcome = Outcome::failed, .reason = message.str()};
-    result.variants.push_back({std::string(kReferenceBaseline) + (compiled ? "/compiled" : "/eager"),
-                               Side::baseline, 0, standing, problem.flops()});
+    result.variants.push_back(
+        {std::string(kReferenceBaseline) + (compiled ? "/compiled" : "/eager"), Side::baseline, 0,
+         standing, problem.flops()});
   }
   std::ranges::stable_sort(result.variants, {}, [](const VariantResult& variant) {
     return std::tuple(variant.standing.seconds == 0, variant.standing.seconds);

@@ -1,7 +1,9 @@
 #include "harness/watch/judge.hpp"
 
 #include <algorithm>
+#include <utility>
 
+#include "core/gate/build.hpp"
 #include "loader/locations.hpp"
 #include "platform/file.hpp"
 
@@ -76,6 +78,12 @@ std::vector<Change> Judge::changes(const core::Registry& registry) {
     Change change{plugin, {}};
     for (const auto& variant : registry.variants()) {
       if (&variant->plugin() != plugin.get() || !variant->settings().enabled) continue;
+      // An edited reference may give another verdict.
+      if (const auto op = registry.find_op(variant->descriptor().op)) {
+        const std::vector<core::GateSource> sources = core::op_sources(*op, *plugin);
+        if (std::exchange(op_sources_[variant->id()], sources) != sources)
+          judged_.erase(variant->id());
+      }
       const auto judged = judged_.find(variant->id());
       if (judged == judged_.end() || !is_same_build(*judged->second, *variant)) {
         change.variants.push_back(variant);

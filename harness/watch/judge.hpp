@@ -65,6 +65,7 @@ class Judge {
   ById judged_;
   std::set<std::string> unproven_;  // of those, the ones that did not pass
   ById last_good_;
+  std::map<std::string, std::vector<core::GateSource>> op_sources_;  // by id, when last seen
 };
 
 /// For each variant, the largest of its own and its op's samples that it accepts.

@@ -149,8 +149,8 @@ class Catalogue {
   void add_named(const base::SourceFile& source) {
     const Path path = to_path(source.path).replace_extension(".toml");
     if (source.description == nullptr && !is_file(path)) {
-      reject("there is no ", to_utf8(path.filename()), " beside it to describe the kernel; if a .py ",
-             "file does that, name that file");
+      reject("there is no ", to_utf8(path.filename()),
+             " beside it to describe the kernel; if a .py ", "file does that, name that file");
     }
     add_description(path, source.description);
   }
@@ -165,7 +165,8 @@ class Catalogue {
     if (!is_new) return;
     sdk::OpInfo info{
         .name = op.c_str(), .signature = signature.c_str(), .version = description.info.op_version};
-    for (const std::string& sample : description.info.samples) info.samples.push_back(sample.c_str());
+    for (const std::string& sample : description.info.samples)
+      info.samples.push_back(sample.c_str());
     plugin_.add_op(sdk::make_op(DeclaredOp{family}, std::move(info)));
   }
 
@@ -220,7 +221,7 @@ class Catalogue {
   std::shared_ptr<Toolchain> toolchain_;
   std::set<Path> watched_;
   std::vector<Path> cuda_files_;
-  std::map<std::string, std::string> owners_;  // of variants' names
+  std::map<std::string, std::string> owners_;      // of variants' names
   std::map<std::string, std::string> signatures_;  // by op
   bool needs_compiler_ = false;
 };

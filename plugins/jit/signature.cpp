@@ -11,7 +11,7 @@ void read_needs(Scanner& scanner, Operand& operand) {
   bool has_layout = false;
   while (!scanner.at_end()) {
     const Names words{"contiguous", "row_major", "column_major", "strided",
-                      "align",      "optional",  "format", "exact_rank"};
+                      "align",      "optional",  "format",       "exact_rank"};
     const std::string word = scanner.word("a layout, 'align=' or 'optional'");
     const size_t choice = choose(word, words, "word");
     if (word == "optional") {

@@ -59,11 +59,13 @@ std::string circumstances() {
   std::error_code error;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view variable = *entry;
-    for (const char* start : {"PYTHON", "LD_", "PATH=", "HOME=", "TORCH", "TRITON", "OMP_", "MKL_"}) {
+    for (const char* start :
+         {"PYTHON", "LD_", "PATH=", "HOME=", "TORCH", "TRITON", "OMP_", "MKL_"}) {
       if (variable.starts_with(start)) facts.emplace(variable);
     }
     if (!variable.starts_with("PYTHONPATH=")) continue;
-    for (const std::string_view folder : base::split(variable.substr(variable.find('=') + 1), ':')) {
+    for (const std::string_view folder :
+         base::split(variable.substr(variable.find('=') + 1), ':')) {
       facts.insert(std::filesystem::absolute(folder, error));
     }
   }
@@ -117,7 +119,8 @@ int connect_to_server() {
       start_server(listener.number);
       return std::exchange(own.number, -1);
     }
-    if (Socket own; connect(own.number, address.get(), address.size) == 0 && is_own_user(own.number)) {
+    if (Socket own;
+        connect(own.number, address.get(), address.size) == 0 && is_own_user(own.number)) {
       return std::exchange(own.number, -1);
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
@@ -182,7 +185,8 @@ size_t Connection::receive(char* buffer, size_t size, const std::function<void()
   pollfd readable{.fd = socket_, .events = POLLIN, .revents = 0};
   for (int seconds = 0; on_wait && poll(&readable, 1, 1000) <= 0; on_wait()) {
     if (++seconds > kMostWaitingSeconds) {
-      throw base::Error(AICF_ERROR, cat("Python gave no answer within ", kMostWaitingSeconds, " s"));
+      throw base::Error(AICF_ERROR,
+                        cat("Python gave no answer within ", kMostWaitingSeconds, " s"));
     }
   }
   for (;;) {

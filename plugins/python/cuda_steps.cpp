@@ -4,9 +4,9 @@
 namespace aicf::script {
 namespace {
 
-constexpr int kStaticSharedBytes = 1;      // CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES
+constexpr int kStaticSharedBytes = 1;       // CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES
 constexpr int kMostDynamicSharedBytes = 8;  // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-constexpr int kPromoteTo128Bytes = 2;      // CU_TENSOR_MAP_L2_PROMOTION_L2_128B
+constexpr int kPromoteTo128Bytes = 2;       // CU_TENSOR_MAP_L2_PROMOTION_L2_128B
 
 struct LaunchAttribute {  // CUlaunchAttribute
   int id;
@@ -32,7 +32,8 @@ struct Driver {
     if (result == 0) return;
     const char* text = nullptr;
     error_text(result, &text);
-    throw base::Error(AICF_ERROR, cat(doing, " failed: ", text != nullptr ? text : "unknown error"));
+    throw base::Error(AICF_ERROR,
+                      cat(doing, " failed: ", text != nullptr ? text : "unknown error"));
   }
 
   void* library = open_library("libcuda.so.1");

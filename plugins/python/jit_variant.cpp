@@ -1,4 +1,5 @@
-// A script's .cu kernel is served by an instance of the jit plugin, of which this plugin is the host.
+// A script's .cu kernel is served by an instance of the jit plugin, of which this plugin is the
+// host.
 #include "variant.hpp"
 
 namespace aicf::script {

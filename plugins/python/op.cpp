@@ -19,7 +19,8 @@ std::vector<std::string> samples_for(const base::Signature& signature) {
     const std::function<base::Value(const base::Expression&)> value_of = [&](const auto& use) {
       const base::Signature::Name& name = signature.names[use.number];
       if (name.value) return name.value->evaluate(value_of);
-      return name.kind == base::Signature::Name::Kind::kLength ? 64 : defaults.name(use.number).value;
+      return name.kind == base::Signature::Name::Kind::kLength ? 64
+                                                               : defaults.name(use.number).value;
     };
     std::vector<std::string> words;
     for (const auto& operand : std::span(signature.operands).first(signature.input_count)) {
@@ -32,7 +33,8 @@ std::vector<std::string> samples_for(const base::Signature& signature) {
       }
       const std::string dtype(base::has_dtype(dtypes, wanted) ? sdk::dtype_name(wanted)
                                                               : base::dtype_names(dtypes).back());
-      words.push_back(cat(operand.name, "=", dtype, ":", shape.empty() ? "scalar" : base::join(shape, "x")));
+      words.push_back(
+          cat(operand.name, "=", dtype, ":", shape.empty() ? "scalar" : base::join(shape, "x")));
     }
     if (std::string sample = base::join(words, " "); std::ranges::count(samples, sample) == 0) {
       samples.push_back(std::move(sample));
@@ -66,7 +68,8 @@ class ScriptOp {
     blobs.insert(blobs.begin(), bytes_of(positions.data(), positions.size()));
 
     const std::scoped_lock lock(*mutex_);
-    Reply reply = script_->ask(request, std::span(blobs).first(size > kSmallInputs ? 1 : blobs.size()));
+    Reply reply =
+        script_->ask(request, std::span(blobs).first(size > kSmallInputs ? 1 : blobs.size()));
     if (reply.blobs.empty()) reply = script_->ask(request, blobs);
     const double bound = reply.fields.at("bound");
     const char* next = reply.blobs[0].data();
@@ -141,7 +144,8 @@ std::shared_ptr<const AicfOpDesc> op_of(const std::shared_ptr<Script>& script,
     std::shared_ptr<const AicfOpDesc> op;
   };
   const auto owner = std::make_shared<Owner>(Owner{declared.at("samples"), nullptr});
-  sdk::OpInfo info{.name = text("name"), .description = text("about"), .signature = text("signature")};
+  sdk::OpInfo info{
+      .name = text("name"), .description = text("about"), .signature = text("signature")};
   try {
     const auto signature = base::Signature::parse(info.signature);
     if (owner->samples.empty()) owner->samples = samples_for(signature);

@@ -25,8 +25,8 @@ const AicfOpDesc* op_named(const std::string& name, std::span<const AicfOpDesc* 
 
 void define(sdk::Plugin& plugin) {
   const AicfHost& host = plugin.host();
-  const auto* source =
-      static_cast<const base::SourceFile*>(host.get_extension(host.self, base::kSourceFileExtension));
+  const auto* source = static_cast<const base::SourceFile*>(
+      host.get_extension(host.self, base::kSourceFileExtension));
   if (source == nullptr) return;
   const auto script = std::make_shared<Script>(host, *source);
   std::vector<const AicfOpDesc*> ops(plugin.builtin_ops().begin(), plugin.builtin_ops().end());
@@ -47,8 +47,8 @@ void define(sdk::Plugin& plugin) {
 }
 
 const void* AICF_CALL get_extension(const AicfInstance* /*instance*/, const char* name) {
-  static constexpr base::ScriptServices kServices{has_validator, validate, time_reference, can_export,
-                                                  export_variant};
+  static constexpr base::ScriptServices kServices{has_validator, validate, time_reference,
+                                                  can_export, export_variant};
   return Bytes(name) == base::kScriptExtension ? &kServices : nullptr;
 }
 

@@ -75,8 +75,9 @@ Script::Running Script::run_file() const {
     Json contents = connection->ask({{"do", "run"}}).fields;
     return {std::move(connection), std::move(contents)};
   }
-  throw base::Error(AICF_ERROR, cat(interpreter(), " cannot import aicf and NumPy; install them, or ",
-                                    "name another interpreter in AICF_PYTHON"));
+  throw base::Error(AICF_ERROR,
+                    cat(interpreter(), " cannot import aicf and NumPy; install them, or ",
+                        "name another interpreter in AICF_PYTHON"));
 }
 
 std::unique_ptr<Connection> Script::run_file_again() const {
@@ -128,10 +129,11 @@ Json Script::describe(const AicfOpDesc& op, const AicfCall& call) const {
                                       value_of(*field, op.default_attr)}));
   }
   const AicfDeviceInfo& device = *call.device;
-  return {{"operands", std::move(operands)},
-          {"attributes", std::move(attributes)},
-          {"device", {device.compute_capability, device.device.index, device.shared_memory_per_block}},
-          {"sweeping", source_.is_sweeping->load()}};
+  return {
+      {"operands", std::move(operands)},
+      {"attributes", std::move(attributes)},
+      {"device", {device.compute_capability, device.device.index, device.shared_memory_per_block}},
+      {"sweeping", source_.is_sweeping->load()}};
 }
 
 Bytes memory_of(const TensorDesc& tensor) {

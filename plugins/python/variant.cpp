@@ -67,7 +67,8 @@ class Launcher : public sdk::Variant {
 
   [[nodiscard]] std::string write_to(const char* folder, const sdk::Call& call) const {
     Json request = request_for("export", call);
-    request.update({{"folder", folder}, {"signature", call.op()->signature ? call.op()->signature : ""}});
+    request.update(
+        {{"folder", folder}, {"signature", call.op()->signature ? call.op()->signature : ""}});
     return script_->ask_apart(std::move(request)).fields.at("description");
   }
 
@@ -84,8 +85,9 @@ class Launcher : public sdk::Variant {
     auto cubin = reply.blobs.begin();
     for (const Json& step : reply.fields.at("steps")) {
       recording.steps.push_back(
-          step.contains("zero")      ? zeroing_step(step, call.device())
-          : step.contains("library") ? ffi_step(step, call.device())
+          step.contains("zero") ? zeroing_step(step, call.device())
+          : step.contains("library")
+              ? ffi_step(step, call.device())
               : kernel_step(step, modules_->function(*cubin++, step.at("kernel"), call.device())));
     }
     return recording;

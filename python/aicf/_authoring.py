@@ -136,7 +136,9 @@ def kernel(
 
     def decorate(launcher: F) -> F:
         name = op if isinstance(op, str) else op.name
-        declare(file, Kernel(name, launcher, device, listed(flags), precision, listed(samples), place))
+        declare(
+            file, Kernel(name, launcher, device, listed(flags), precision, listed(samples), place)
+        )
         return launcher
 
     return decorate

@@ -105,7 +105,9 @@ TEST_CASE("a bar reaches the cached plans of others that share the cache") {
   const pid_t worker = fork();
   if (worker == 0) _exit(comes_true([&] { return server_of(serving, 100) == kSecond; }) ? 0 : 1);
 #endif
-  other.bar(other.registry()->variant(kFirst), core::Device::cpu(), "it lost a race");
+  const core::LoadedVariant& loser = other.registry()->variant(kFirst);
+  const formats::ProblemSpec spec = formats::parse_sample(loser.descriptor().op, "f32:100");
+  other.bar(loser, other.registry()->problem(spec, core::Device::cpu()), "it lost a race");
   CHECK(comes_true([&] { return server_of(serving, 100) == kSecond; }));
 #ifndef _WIN32
   int status = 1;

@@ -34,7 +34,8 @@ LARGEST = """
 def is_a_place(x, places):
     assert torch.equal(x.gather(1, places[:, None])[:, 0], x.amax(1)), "a smaller one"
 
-@aicf.op("mine.largest", "x: f32[m, n] -> values: f32[m], places: i64[m]; n > 0", validate=is_a_place)
+@aicf.op("mine.largest", "x: f32[m, n] -> values: f32[m], places: i64[m]; n > 0",
+         validate=is_a_place)
 def largest(x):
     return torch.max(x, dim=1)
 
@@ -50,7 +51,9 @@ def library(tmp_path_factory):
     source = Path(__file__).with_name("ffi_kernels.c")
     includes = [f"-I{folder}" for folder in tvm_ffi.libinfo.include_paths()]
     linked = tvm_ffi.libinfo.find_libtvm_ffi()
-    subprocess.run(["cc", "-shared", "-fPIC", "-O1", *includes, source, linked, "-o", file], check=True)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-O1", *includes, source, linked, "-o", file], check=True
+    )
     return file
 
 
@@ -90,7 +93,8 @@ def test_importing_a_file_makes_its_op_callable_and_compilable(write, python):
         sys.path.insert(0, sys.argv[1])
         from mine import scale
         x = torch.randn(5, 7)
-        compiled = torch.compile(lambda x: scale(x, factor=3.0) + 1, fullgraph=True, backend="aot_eager")
+        model = lambda x: scale(x, factor=3.0) + 1
+        compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
         torch.testing.assert_close(compiled(x), x * 3 + 1)
         aicf.configure()
         for factor in (0.5, 4.0, 0.5):
@@ -112,13 +116,16 @@ def test_the_manifest_names_a_file_and_discovery_runs_none(write, tmp_path):
 def test_the_reference_is_the_baseline(write):
     file = write(SCALE.replace("torch.mul", "numpy.multiply"))
     report = json.loads(command("bench", "mine.scale", "f32:64x64", "--plugin", file, "--json"))
-    assert report["cases"][0]["baseline_variant"] == "reference/eager" and report["cases"][0]["speedup"] > 0
+    assert (
+        report["cases"][0]["baseline_variant"] == "reference/eager"
+        and report["cases"][0]["speedup"] > 0
+    )
     assert "mine/plain" in command("tune", "mine.scale", "f32:64x64", "--plugin", file)
 
 
 def test_a_validator_takes_any_right_answer_and_no_other(write):
     ties = ["--case", "f32:40x9", "--data", "flat"]
-    strict = write(LARGEST.replace(", validate=is_a_place", ""))
+    strict = write(LARGEST.replace("validate=is_a_place", ""))
     assert "places differs from the reference" in command("check", strict, *ties, status=1)
     command("check", write(LARGEST), *ties)
     wrong = write(LARGEST.replace("places, 0)", "places, 1)"))
@@ -126,12 +133,14 @@ def test_a_validator_takes_any_right_answer_and_no_other(write):
     wrong.write_text(wrong.read_text() + "\n")  # so that it is not barred already
     raced = command("bench", "mine.largest", "f32:40x9", "--plugin", wrong, status=1)
     assert "AssertionError: a smaller one" in raced
+    picky = write(LARGEST.replace("x.amax(1)", "x.amin(1)"))
+    assert "it refuses the reference's own results" in command("check", picky, *ties, status=1)
 
 
 def test_a_generator_makes_the_inputs_that_cannot_be_noise(write):
     file = write("""
         @aicf.op("mine.take", "table: f32[n], ids: i32[m] -> out: f32[m]; n > 0",
-                 inputs={"ids": lambda table, ids: numpy.random.randint(len(table), size=ids.shape)})
+            inputs={"ids": lambda table, ids: numpy.random.randint(len(table), size=ids.shape)})
         def take(table: numpy.ndarray, ids):
             return table[ids]
 
@@ -233,3 +242,14 @@ def test_watch_follows_the_file(write):
             assert any("FAILED mine/plain [values]" in line for line in watch.stdout)
         finally:
             watch.terminate()
+
+
+@pytest.mark.parametrize("finder", ["check --quick", "bench mine.scale f32:9x9 --plugin"])
+def test_mending_a_reference_lifts_the_bars_that_it_caused(write, finder):
+    definition, _, kernel = SCALE.partition("@aicf.kernel(scale,")
+    op = write(definition.replace("mul", "add"), "op.py")
+    file = write(f"@aicf.kernel('mine.scale',{kernel}# {finder}")
+    command(*finder.split(), file, "--plugin", op, status=1)
+    assert "barred" in command("list", "--plugin", file, "--plugin", op)
+    write(definition, op.name)
+    assert "barred" not in command("list", "--plugin", file, "--plugin", op)

@@ -40,7 +40,9 @@ def passes(reference, kernel, shapes, dtype, seed, data=lambda x: x):
 def blocked_product(a, b, accumulator=torch.float32, dropped=0, scale=1.0):
     total = torch.zeros(len(a), b.shape[1], dtype=accumulator)
     for start in range(0, len(b) - dropped, 32):
-        total = (total + a[:, start : start + 32].float() @ b[start : start + 32].float()).to(accumulator)
+        total = (total + a[:, start : start + 32].float() @ b[start : start + 32].float()).to(
+            accumulator
+        )
     return total * scale
 
 

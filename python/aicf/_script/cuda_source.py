@@ -47,7 +47,9 @@ def kernel_in(source: str, wanted: str | None) -> tuple[str, list[tuple[str, str
     name = wanted or next(iter(found), "")
     if name.partition("<")[0] not in found or (wanted is None and len(found) > 1):
         raise Mistake(f"give `kernel`, among those that it has: {', '.join(found) or 'none'}")
-    parameters = (re.fullmatch(r"(.*?)(\w+)", x, re.S) for x in split(found[name.partition("<")[0]], "<>()"))
+    parameters = (
+        re.fullmatch(r"(.*?)(\w+)", x, re.S) for x in split(found[name.partition("<")[0]], "<>()")
+    )
     return name, [(match[1], match[2]) for match in parameters if match]
 
 
@@ -55,7 +57,7 @@ def argument_for(kind: str, name: str, given: dict[str, str]) -> str:
     if name in given:
         return given[name]
     if "Tma" in kind or "TileStore" in kind:
-        raise Mistake(f'give the tile of {name}, as arguments={{"{name}": "tma_load({name}, 128, 64)"}}')
+        raise Mistake(f'give its tile, as in arguments={{"{name}": "tma_load({name}, 128, 64)"}}')
     for word, function in (("Span", "span"), ("GlobalMatrix", "matrix")):
         if word in kind:
             return f"{function}({name})"
@@ -69,7 +71,11 @@ def dtypes_of(word: str, statements: list[str]) -> list[str]:
         if colon and name.strip() == word:
             word = choices
     words = [each.strip() for each in word.split("|")]
-    return [x for each in words for x in ([each] if each in LONG_NAMES else SETS.get(each, SETS["float"]))]
+    return [
+        x
+        for each in words
+        for x in ([each] if each in LONG_NAMES else SETS.get(each, SETS["float"]))
+    ]
 
 
 def description_of(kernel: JitKernel) -> dict[str, Any]:

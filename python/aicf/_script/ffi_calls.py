@@ -54,7 +54,9 @@ def runtime_libraries() -> list[str]:
     """libtvm_ffi, and then those such as TVM's runtime that the file has loaded beside it."""
     mapped = Path("/proc/self/maps").read_text()
     found = re.findall(r" (/.*/lib(tvm_ffi|tvm_runtime|cute_dsl_runtime)\.so[.\d]*)$", mapped, re.M)
-    return list(dict.fromkeys(file for file, name in sorted(found, key=lambda x: x[1] != "tvm_ffi")))
+    return list(
+        dict.fromkeys(file for file, name in sorted(found, key=lambda x: x[1] != "tvm_ffi"))
+    )
 
 
 def private_copy(file: Path, cache: Path) -> Path:

@@ -44,8 +44,8 @@ class NumPy:
 
     def stored(self, array: Any, dtype: str) -> bytes:
         if dtype == "bf16":
-            return (numpy.asarray(array, "f4").view("i4") >> 16).astype("i2").tobytes()
-        return numpy.asarray(array).astype(LONG_NAMES[dtype]).tobytes()
+            array, dtype = numpy.asarray(array, "f4").view("i4") >> 16, "i16"
+        return bytes(numpy.asarray(array).astype(LONG_NAMES[dtype]).tobytes())
 
     def copy(self, array: Any, dtype: Any = None) -> Any:
         return numpy.array(array, dtype, order="C")
@@ -113,7 +113,9 @@ def precision_mode() -> Callable[[Any], Any]:
             super().__init__()
             self.dtype = dtype
 
-        def __torch_function__(self, func: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def __torch_function__(
+            self, func: Any, _types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
             kwargs = kwargs or {}
             if self.dtype is None:
                 return self.narrow(func, args, kwargs)
@@ -132,7 +134,9 @@ def precision_mode() -> Callable[[Any], Any]:
             """Most CPUs are very slow at 16-bit products, which a GPU sums in f32 anyway."""
             tensors = [x for x in args if isinstance(x, torch.Tensor)]
             is_slow = func.__name__ in products and not kwargs and tensors and tensors[0].is_cpu
-            if not is_slow or any(x.dtype != tensors[0].dtype or x.dtype not in halves for x in tensors):
+            if not is_slow or any(
+                x.dtype != tensors[0].dtype or x.dtype not in halves for x in tensors
+            ):
                 return func(*args, **kwargs)
             wide = [x.float() if isinstance(x, torch.Tensor) else x for x in args]
             return func(*wide).to(tensors[0].dtype)
@@ -151,4 +155,5 @@ def framework_of(function: Callable[..., Any]) -> NumPy:
     used |= {"numpy" for hint in function.__annotations__.values() if "array" in str(hint).lower()}
     if "torch" in used:
         return PyTorch()
-    return NumPy() if "numpy" in used or "torch" not in packages(function.__globals__.values()) else PyTorch()
+    is_imported = "torch" in packages(function.__globals__.values())
+    return PyTorch() if is_imported and "numpy" not in used else NumPy()

@@ -16,7 +16,15 @@ from aicf._script.calls import Call, Declined, Mistake, Operand, arguments_for, 
 WORKSPACE = -1
 ALIGNMENT = 256
 LARGEST_OFFSET = 2**31 - 2**24  # Triton's are of 32 bits, and those of a masked tail go further
-FACTORIES = {"empty", "zeros", "empty_strided", "new_empty", "new_zeros", "empty_like", "zeros_like"}
+FACTORIES = {
+    "empty",
+    "zeros",
+    "empty_strided",
+    "new_empty",
+    "new_zeros",
+    "empty_like",
+    "zeros_like",
+}
 
 # The recorder whose launcher is running.
 active: "Recorder | None" = None
@@ -142,7 +150,7 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc,unused-i
                 continue
             if (id(tensor), dim) not in buffer.read_strides and stride != dense:
                 name = buffer.operand.name
-                raise Declined(f"needs {name} to be dense, as it does not read {name}.stride({dim})")
+                raise Declined(f"needs {name} dense, as it does not read {name}.stride({dim})")
             dense = length * stride
         return buffer
 
@@ -150,7 +158,7 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc,unused-i
         """Only its alignment is real."""
         operand = self.passed(tensor, any_layout=True).operand
         start = 2**40 + (operand.alignment % ALIGNMENT if operand else 0)
-        return start + int(tensor.storage_offset()) * tensor.element_size()
+        return start + int(tensor.storage_offset() * tensor.element_size())
 
     def pointer_to(self, tensor: torch.Tensor) -> list[int]:
         buffer = self.passed(tensor, any_layout=True)

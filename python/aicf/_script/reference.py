@@ -10,7 +10,7 @@ from typing import Any
 import numpy
 
 from aicf._authoring import PRECISIONS, Op
-from aicf._script.calibration import UNITS, Arrays, Calibration
+from aicf._script.calibration import UNITS, Arrays, Calibration, Run
 from aicf._script.calls import (
     IN_OUT,
     Call,
@@ -51,7 +51,9 @@ class Reference:
             self.validate(call, blobs)
             return {}, []
         if task == "time":
-            return {"seconds": import_module("aicf._script.timing").seconds(self, call, request)}, []
+            return {
+                "seconds": import_module("aicf._script.timing").seconds(self, call, request)
+            }, []
 
         positions, *inputs_sent = blobs
         key = request["key"]
@@ -74,7 +76,10 @@ class Reference:
         except (Exception, SystemExit) as error:
             if "OutOfMemory" in type(error).__name__ or isinstance(error, MemoryError):
                 raise Declined(f"there is no room for it: {explained(error)}") from error
-            raise Failure(explained(error)) from error
+            if call.is_sweeping and any(x.count == 0 for x in call.inputs):
+                raise Declined(explained(error)) from error  # as for the largest of nothing
+            shapes = ", ".join(f"{x.name}: {x.dtype}{x.shape}" for x in call.inputs)
+            raise Failure(f"{explained(error)} (given {shapes})") from error
 
     def checked(self, array: Any, operand: Operand, dtype: Any) -> Any:
         try:
@@ -99,6 +104,9 @@ class Reference:
         f64 = self.framework.dtype("f64")
         return {x.name: self.checked(arrays[x.name], x, f64) for x in call.results}
 
+    def runner(self, call: Call, device: str) -> Run:
+        return lambda inputs, dtype: self.results_of(call, inputs, device, dtype)
+
     def compute(self, call: Call, blobs: list[bytes], precision: str) -> Outcome:
         elements = sum(x.count for x in call.operands)
         longest = max((n for x in call.operands for n in x.shape), default=1)
@@ -113,12 +121,8 @@ class Reference:
 
         started = time.thread_time()
         with numpy.errstate(all="ignore"):
-            calibration = Calibration(
-                self.framework,
-                call,
-                self.load(call.inputs, blobs, device),
-                lambda inputs, dtype: self.results_of(call, inputs, device, dtype),
-            )
+            inputs = self.load(call.inputs, blobs, device)
+            calibration = Calibration(self.framework, call, inputs, self.runner(call, device))
             bounds = calibration.bounds(precision)
         # As for attention, whose scores grow with the square of a length.
         if longest > 256 and time.thread_time() - started > 0.2 + 2e-7 * elements:
@@ -129,7 +133,7 @@ class Reference:
         for name, exact in calibration.exact.items():
             values = self.framework.to_numpy(exact).reshape(-1)
             outcome[name] = values * math.nan if name in judged else values, bounds[name]
-        del calibration
+        del calibration, inputs
         if device != "cpu":
             self.framework.xp.cuda.empty_cache()
         return outcome
@@ -141,21 +145,29 @@ class Reference:
         generated = self.invoke(self.op.inputs[target.name], call, inputs)
         return self.checked(generated, target, self.framework.dtype(target.dtype))
 
-    def validate(self, call: Call, blobs: list[bytes]) -> None:
+    def objection_to(self, call: Call, inputs: Arrays, results: Arrays) -> str:
         """Floats are given in float64, so that the validator's own arithmetic loses nothing."""
         assert self.op.validate is not None
-        count = len(call.inputs)
-        arrays = self.load(call.inputs, blobs[:count])
-        arrays |= {f"old_{x.name}": arrays[x.name] for x in call.inputs if x.role == IN_OUT}
-        arrays |= self.load(call.results, blobs[count:])
-        for x in call.operands:
-            for name in {x.name, f"old_{x.name}"} & arrays.keys() if x.dtype in UNITS else ():
-                arrays[name] = self.framework.copy(arrays[name], self.framework.dtype("f64"))
+
+        def given(x: Operand, arrays: Arrays) -> Any:
+            dtype = self.framework.dtype("f64" if x.dtype in UNITS else x.dtype)
+            return self.framework.copy(arrays[x.name], dtype)
+
+        arrays = {"old_" * (x.role == IN_OUT) + x.name: given(x, inputs) for x in call.inputs}
+        arrays |= {x.name: given(x, results) for x in call.results}
         try:
             verdict = self.invoke(self.op.validate, call, arrays)
         except Failure as failure:
-            if isinstance(failure.__cause__, AssertionError):
-                raise Mistake(str(failure)) from None
-            raise
-        if verdict is not None and not self.framework.copy(verdict).all():
-            raise Mistake("it returned False")
+            return str(failure)
+        return "" if verdict is None or self.framework.copy(verdict).all() else "it returned False"
+
+    def validate(self, call: Call, blobs: list[bytes]) -> None:
+        count = len(call.inputs)
+        inputs = self.load(call.inputs, blobs[:count])
+        objection = self.objection_to(call, inputs, self.load(call.results, blobs[count:]))
+        if not objection:
+            return
+        exact = Calibration(self.framework, call, inputs, self.runner(call, "cpu")).exact
+        if own := self.objection_to(call, inputs, exact):
+            raise Failure(f"it refuses the reference's own results: {own}")
+        raise Mistake(objection)

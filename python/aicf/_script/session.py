@@ -70,7 +70,10 @@ class Session:
                 raise Mistake("it declares nothing with aicf.op, aicf.kernel or aicf.jit_kernel")
             ops = [self.add_op(item) for item in declared if isinstance(item, Op)]
             kernels = [
-                variant for item in declared if isinstance(item, Kernel) for variant in self.add(item)
+                variant
+                for item in declared
+                if isinstance(item, Kernel)
+                for variant in self.add(item)
             ]
             kernels += [cuda_source.describe(x) for x in declared if isinstance(x, JitKernel)]
         except (Exception, SystemExit) as error:

@@ -92,7 +92,7 @@ def seconds(reference: Reference, call: Call, request: dict[str, Any]) -> float:
     copies = [values | {x.name: placed(x) for x in call.inputs} for _ in range(request["copies"])]
     named = [arguments_for(function, copy) for copy in copies]
     if request["compiled"]:
-        function = framework.xp.compile(function, dynamic=False)
+        function = framework.xp.compile(function, dynamic=False, options={"compile_threads": 1})
 
     def work() -> Any:
         return [function(**arguments) for arguments in named]  # each result in memory of its own

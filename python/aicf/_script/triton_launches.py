@@ -27,6 +27,7 @@ from aicf._script.recorder import Recorder
 # By their values in <cuda.h>.
 COOPERATIVE, CLUSTER_DIMENSION, CLUSTER_SCHEDULING, STREAM_SERIALIZATION = 2, 4, 5, 6
 SPREAD = 1
+FLOATS = {"fp16": torch.half, "bf16": torch.bfloat16, "fp32": torch.float, "fp64": torch.double}
 MOST_BLOCKS = (2**31 - 1, 65535, 65535)
 
 # Triton compiles anew wherever an integer is 1 or a multiple of 16, which over the checker's cases
@@ -75,7 +76,9 @@ class Build:
 
     compiled: dict[tuple[Any, str], Future[Any]] = {}
 
-    def __init__(self, kernel: Any, capability: int, specialises: bool, args: Any, kwargs: Any) -> None:
+    def __init__(
+        self, kernel: Any, capability: int, specialises: bool, args: Any, kwargs: Any
+    ) -> None:
         self.kernel, self.backend, self.kwargs = kernel, backend_for(capability), kwargs
         bind = binder_for(kernel, capability, specialises)
         self.arguments, self.specialisation, self.options = bind(*args, **kwargs)
@@ -87,7 +90,10 @@ class Build:
                 self.backend, self.kwargs, self.arguments, self.specialisation, self.options
             )
             self.compiled[self.key] = compilers().submit(
-                triton.compile, triton.compiler.ASTSource(self.kernel, *source), self.backend.target, vars(options)
+                triton.compile,
+                triton.compiler.ASTSource(self.kernel, *source),
+                self.backend.target,
+                vars(options),
             )
         return self.compiled[self.key]
 
@@ -127,7 +133,9 @@ class Launch:
             return self.exact
         if self.general.key not in first_builds:
             is_early = len(first_builds) < SPECIALISED_BUILDS
-            if not is_early and (len(first_builds) >= MOST_BUILDS or self.general.has_large_constant()):
+            if not is_early and (
+                len(first_builds) >= MOST_BUILDS or self.general.has_large_constant()
+            ):
                 raise Declined("the checker would have to compile too much")
             first_builds[self.general.key] = self.exact if is_early else None
         first = first_builds[self.general.key]
@@ -172,8 +180,8 @@ class Launch:
 
 
 def bits_of(kind: str, value: Any) -> int:
-    if kind in ("fp16", "bf16", "fp32", "fp64"):
-        number = torch.tensor(value, dtype=getattr(torch, kind.replace("fp", "float").replace("bf", "bfloat")))
+    if kind in FLOATS:
+        number = torch.tensor(value, dtype=FLOATS[kind])
         return int.from_bytes(bytes(number.reshape(1).view(torch.uint8).tolist()), "little")
     if not isinstance(value, int):
         raise Declined(f"it passes a {type(value).__name__}, which aicf cannot replay")
@@ -209,7 +217,7 @@ def tensors_in(values: Any) -> Iterator[torch.Tensor]:
             yield value
 
 
-def record_launch(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+def record_launch(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
     tape = recorder.active
     if tape is None or warmup:
         return run_kernel(kernel, *args, grid=grid, warmup=warmup, **kwargs)
@@ -234,7 +242,7 @@ def record_launch(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: An
     return None
 
 
-def run_one_configuration(tuner: Any, *args: Any, **kwargs: Any) -> Any:
+def run_one_configuration(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
     if recorder.active is None:
         return run_tuner(tuner, *args, **kwargs)
     config = tuner.best_config = tuner.configs[recorder.active.configuration % len(tuner.configs)]

@@ -13,9 +13,9 @@ constexpr const char* kSourceFileExtension = "aicf.source_file";
 
 struct SourceFile {
   const char* path;
-  const char* reader_folder;  ///< where the bundled plugins lie
+  const char* reader_folder;             ///< where the bundled plugins lie
   const std::atomic<bool>* is_sweeping;  ///< whether the checker is going through its own cases
-  const char* description = nullptr;  ///< of a kernel, in place of the file beside it
+  const char* description = nullptr;     ///< of a kernel, in place of the file beside it
 };
 
 /// What the `get_extension` of a plugin written in Python returns. Its references compute whole
