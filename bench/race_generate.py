@@ -197,7 +197,7 @@ def race(name: str, arguments: argparse.Namespace) -> None:
                 f"    {side:9}{usual.token:7.3f} ms a token ({usual.steady:.3f} steady),"
                 f" {peer / usual.token:.2f}x the chain, {limit / usual.token:.2f} of the sweep;"
                 f" first token {usual.first:.1f} ms, second {usual.second:.1f};"
-                f" first call +{(firsts[side].whole - usual.whole) / 1e3:.2f} s;"
+                f" first call {(firsts[side].whole - usual.whole) / 1e3:+.2f} s;"
                 f" peak {weights + usual.gigabytes:.2f} GB",
                 flush=True,
             )

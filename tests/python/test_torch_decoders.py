@@ -7,6 +7,7 @@ import torch
 import transformers
 
 from aicf.torch import accelerate, quantize, usage
+from aicf.torch._generate import attention
 
 WORDS = 101
 SIZES = {
@@ -111,6 +112,19 @@ def test_greedy_tokens_logits_and_caches_equal_the_plain_models(family, device, 
     outputs = compare(models_of(family, device), max_new_tokens=14)
     mask = prompt_of(device)["attention_mask"]
     assert_same_caches(*(output.past_key_values for output in outputs), mask)
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma2 with its cap"])
+def test_attention_in_one_op_and_in_steps_agree(family, device, little_room, monkeypatch):
+    """Each device takes the other's way with f32, with NaN in the cache's unused slots."""
+    monkeypatch.setattr(attention, "is_spelt_out", lambda *_: device == "cpu")
+    monkeypatch.setattr(torch.Tensor, "new_empty", poisoned)
+    compare(models_of(family, device), max_new_tokens=14)
+
+
+def poisoned(like, *shape, **named):
+    x = torch._C.TensorBase.new_empty(like, *shape, **named)
+    return x.fill_(torch.nan) if x.is_floating_point() else x
 
 
 @pytest.mark.parametrize(

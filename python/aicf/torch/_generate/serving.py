@@ -1,7 +1,7 @@
 """Decides at each call of `generate()` whether the fast loop serves it."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -46,15 +46,25 @@ def check_surroundings() -> None:
             raise Stop(reason)
 
 
-def tensors_in(parts: Parts) -> Iterator[Tensor]:
-    for part in parts.values():
-        yield from [part] if isinstance(part, Tensor) else (*part.parameters(), *part.buffers())
+def tensors_in(parts: Iterable[Any]) -> list[Tensor]:
+    """Several times as fast as the modules' `parameters()` and `buffers()`."""
+    found, pending = [], list(parts)
+    for part in pending:
+        if isinstance(part, nn.Module):
+            pending += (
+                *part._parameters.values(),
+                *part._buffers.values(),
+                *part._modules.values(),
+            )
+        elif part is not None:
+            found.append(part)
+    return found
 
 
 def checked_bytes(decoder: Decoder, parts: Parts, prompt: Tensor) -> int:
     """The size of the weights, if aicf runs their steps where the prompt is."""
-    tensors = {id(x): x for x in tensors_in(parts)}.values()
-    if any(x.device != prompt.device for x in tensors) or not (prompt.is_cuda or prompt.is_cpu):
+    tensors = {id(x): x for x in tensors_in(parts.values())}.values()
+    if {x.device for x in tensors} != {prompt.device} or not (prompt.is_cuda or prompt.is_cpu):
         raise Stop("its weights and its prompt are not all on one GPU or the CPU")
     if prompt.is_cuda and not has_pools():
         raise Stop("PyTorch's caching allocator is not in use")

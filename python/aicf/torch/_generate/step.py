@@ -9,6 +9,7 @@ from torch import Tensor
 
 from aicf._native import run
 from aicf.torch._experts.computing import ACTIVATIONS, padded_to
+from aicf.torch._generate import attention
 from aicf.torch._generate.cache import Buffer
 from aicf.torch._generate.structure.decoder import (
     Attention,
@@ -29,6 +30,7 @@ class Layers:
 
     def __init__(self, decoder: Decoder, parts: Mapping[str, Any]) -> None:
         self.decoder, self.parts = decoder, parts
+        self.is_spelt_out = attention.is_spelt_out(parts[decoder.embedding], decoder.attentions[0])
         # These are set for each run of steps.
         self.buffers: Sequence[Sequence[Buffer]] = ()
         self.tables: dict[Any, Sequence[Tensor]] = {}  # by an attention's rotary and size
@@ -92,10 +94,8 @@ class Layers:
             q, k, v = (self.project(each, x, norm) for each in projections)
             store |= {"k": k, "v": v, "eps": own.eps, "gain_offset": own.offset}
             q = self.call("aicf.store_qkv", q, constants, None, **store)
-        named = {"k_starts": starts, "k_lengths": lengths, "scale": body.scale}
-        if body.window:
-            named |= {"causal": True, "window": body.window}
-        return run("attention", q, keys, values, softcap=body.softcap, **named).flatten(1)
+        attend = attention.attend_in_steps if self.is_spelt_out else attention.attend
+        return attend(body, q, keys, values, starts, lengths)
 
     def gated(self, body: Gated, norm: Norm, x: Tensor) -> Any:
         gate, up = self.projection(body.gate), self.projection(body.up)

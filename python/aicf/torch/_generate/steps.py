@@ -84,6 +84,8 @@ class Steps:
             output.receive(AHEAD)  # here and below, since the first token must not wait
             store.grow(length, room, certain)
             self.layers.buffers = store.buffers
+            for _, values in store.buffers if self.layers.is_spelt_out else ():
+                values.slots[:, :, length - values.first :].zero_()
             output.receive(AHEAD)
             with refusals():
                 step, slots = self.prepare(length, min(room, count - output.count))

@@ -58,7 +58,8 @@ def projection_of(linear: Linear, parts: Mapping[str, Any]) -> Projection:
     if isinstance(holder, Tensor):
         weight, order = Weight(holder, None, None, holder.shape), None
     else:
-        weight, order = holder.held(), None if holder.order is None else holder.order[0]
+        weight, order = holder.held(), holder._buffers["order"]
+        order = None if order is None else order[0]
     if len(linear.rows) == weight.shape[0]:
         return Projection(weight, bias, order, None)
     if (part := rows_of(weight, rows)) is None:
