@@ -20,7 +20,7 @@ def main(  # noqa: ANN201
         weight_shared = T.alloc_shared((256, 64), "float16")
         total = T.alloc_fragment((128, 256), "float32")
         T.clear(total)
-        for depth in T.Pipelined(T.ceildiv(k, 64), num_stages=4):
+        for depth in T.Pipelined(T.ceildiv(k, 64), num_stages=2):
             T.copy(a[row * 128, depth * 64], a_shared)
             T.copy(weight[column * 256, depth * 64], weight_shared)
             T.gemm(a_shared, weight_shared, total, transpose_B=True)
@@ -30,7 +30,11 @@ def main(  # noqa: ANN201
         T.copy(total, out[row * 128, column * 256])
 
 
+# With TMA, the module would need the whole of `import tilelang`, and not just TVM's runtime.
 kernel = tilelang.compile(
-    main, target={"kind": "cuda", "arch": "sm_90a"}, execution_backend="tvm_ffi"
+    main,
+    target={"kind": "cuda", "arch": "sm_90a"},
+    execution_backend="tvm_ffi",
+    pass_configs={"tl.disable_tma_lower": True, "tl.disable_warp_specialized": True},
 )
 kernel.export_library(str(Path(__file__).with_name("linear_gelu_tilelang.so")))

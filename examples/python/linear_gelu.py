@@ -60,6 +60,7 @@ def linear_gelu_kernel(
 @aicf.kernel(linear_gelu)
 def in_triton(a: Tensor, b: Tensor, bias: Tensor, out: Tensor) -> None:
     m, n = out.shape
+    assert n % 8 == 0, "TMA stores 16 bytes at a time, also past the end of a row"
     tiles = [(a, [128, 64]), (b.T, [256, 64]), (out, [128, 256])]
     a_map, b_map, out_map = (TensorDescriptor.from_tensor(*tile) for tile in tiles)
     grid = (triton.cdiv(m, 128), triton.cdiv(n, 256))

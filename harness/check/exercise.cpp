@@ -47,7 +47,9 @@ void Exercise::consult_reference(double share) const {
   for (size_t index = 0; index < layout_.buffers().size(); ++index) {
     const Buffer& buffer = layout_.buffers()[index];
     if (!buffer.result) continue;
-    const int64_t count = sample_count(buffer, problem_.flops(), share);
+    // A reference in Python has computed every element anyway.
+    const double flops = script_of(problem_.op()) != nullptr ? 0 : problem_.flops();
+    const int64_t count = sample_count(buffer, flops, share);
     expected_.emplace_back(
         data_, index, sample_positions(base::shape_of(buffer.tensor), count, seed_), precision_);
   }

@@ -5,6 +5,7 @@
 #include <cfenv>
 #include <limits>
 
+#include "harness/check/edits.hpp"
 #include "harness/check/streams.hpp"
 
 namespace aicf::harness {
@@ -26,6 +27,12 @@ void require_default_modes(std::string_view function) {
                           (flushes ? "flushing subnormals to zero" : "in another rounding mode"));
 }
 
+/// The problems and rounds with which a trial begins.
+std::vector<std::pair<core::Problem, uint64_t>> exercises_of(const Case& trial) {
+  if (trial.brief) return {{trial.problem, 0}};
+  return {{trial.problem, 0}, {with_other_runtime_values(trial.problem), 1}};
+}
+
 }  // namespace
 
 Lab::Lab(Subject& subject, uint64_t seed, bool without_guards)
@@ -42,6 +49,36 @@ Rig& Lab::rig(size_t index) {
 
 std::unique_ptr<Exercise> Lab::exercise(const core::Problem& problem, DataKind kind, uint64_t round,
                                         std::span<const TensorDesc* const> given) const {
+  std::unique_lock lock(mutex_);
+  auto foreseen = foreseen_.empty() || !given.empty()
+                      ? decltype(foreseen_)::node_type()
+                      : foreseen_.extract({text_of(problem), kind, round});
+  lock.unlock();
+  return foreseen ? foreseen.mapped().get() : new_exercise(problem, kind, round, given);
+}
+
+void Lab::foresee(const Case& trial) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [problem, round] : exercises_of(trial)) {
+    const auto make = [this, problem = problem, kind = trial.data, round = round] {
+      std::unique_ptr<Exercise> made = new_exercise(problem, kind, round);
+      made->consult_reference();
+      return made;
+    };
+    foreseen_[{text_of(problem), trial.data, round}] = std::async(std::launch::async, make);
+  }
+}
+
+void Lab::forget(const Case& trial) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [problem, round] : exercises_of(trial)) {
+    foreseen_.erase({text_of(problem), trial.data, round});
+  }
+}
+
+std::unique_ptr<Exercise> Lab::new_exercise(const core::Problem& problem, DataKind kind,
+                                            uint64_t round,
+                                            std::span<const TensorDesc* const> given) const {
   const DataOptions data{.seed = base::Random(seed_, round).next(),
                          .kind = kind,
                          .given = given.empty() ? problem.stated_inputs() : given};

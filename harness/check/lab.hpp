@@ -2,7 +2,10 @@
 #pragma once
 
 #include <deque>
+#include <future>
+#include <map>
 #include <memory>
+#include <mutex>
 
 #include "harness/check/exercise.hpp"
 #include "harness/check/fence.hpp"
@@ -31,11 +34,22 @@ class Lab {
       const core::Problem& problem, DataKind kind, uint64_t round,
       std::span<const TensorDesc* const> given = {}) const;
 
+  /// Begins on other threads the exercises that a case will ask for, with their references.
+  void foresee(const Case& trial);
+  /// Waits for those of them that were not asked for, and drops them.
+  void forget(const Case& trial);
+
   /// A variant that cannot be captured is told so once, and then has its values checked without.
   [[nodiscard]] bool captures() const { return captures_; }
   void stop_capturing() { captures_ = false; }
 
  private:
+  using ExerciseKey = std::tuple<std::string, DataKind, uint64_t>;
+
+  [[nodiscard]] std::unique_ptr<Exercise> new_exercise(
+      const core::Problem& problem, DataKind kind, uint64_t round,
+      std::span<const TensorDesc* const> given = {}) const;
+
   Subject* subject_;
   core::DeviceScope scope_;
   uint64_t seed_;
@@ -43,6 +57,8 @@ class Lab {
   bool captures_;
   std::deque<Rig> rigs_;
   Fence fence_;
+  mutable std::mutex mutex_;
+  mutable std::map<ExerciseKey, std::future<std::unique_ptr<Exercise>>> foreseen_;
 };
 
 /// Thrown when `prepare` or `query_workspace` breaks a rule.

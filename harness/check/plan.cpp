@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/check/planner.hpp"
+#include "harness/data/validator.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -60,6 +61,7 @@ std::vector<Case> plan_cases(Subject& subject, std::span<const Base> bases, base
   Planner planner(subject, bases, random);
   add_claim_cases(planner);
   add_large_cases(planner);
+  if (script_of(subject.op()) != nullptr) add_long_sum_cases(planner);
   add_data_cases(planner);
   add_layout_cases(planner);
   add_size_cases(planner);

@@ -153,6 +153,25 @@ MaybeProblem large_problem(Planner& planner, const Base& base, unsigned long_axe
 
 void add_size_cases(Planner& planner) { SizePlanner(planner).run(); }
 
+// Under a calibrated tolerance, a sum that is kept in 16 bits shows only if it is long and its
+// terms have one sign. These come first, since a reference that proves slow declines later ones.
+void add_long_sum_cases(Planner& planner) {
+  for (size_t axis = 0; axis < planner.usual_axes(); ++axis) {
+    planner.on_bases(1, [&](const Base& base) {
+      if (base.stretches.size() != planner.usual_axes()) return false;
+      if (base::dtype_bits(first_dtype(base.problem)) > 16) return false;
+      Lengths lengths;
+      for (const Stretch& stretch : base.stretches) {
+        lengths.push_back(
+            stretch.nearest(stretch.axis.is_outer && planner.usual_axes() > 3 ? 1 : 32));
+      }
+      lengths[axis] = base.stretches[axis].nearest(4096);
+      return planner.add_first(planner.sized(base, lengths, planner.large_cost(), axis),
+                               DataKind::unit);
+    });
+  }
+}
+
 // Bases with the usual number of axes get every choice of long ones, and others all of them long.
 void add_large_cases(Planner& planner) {
   constexpr size_t kMostAxes = 3;

@@ -217,7 +217,11 @@ bool Planner::add_brief(const MaybeProblem& problem, DataKind data) {
   return problem && add_case({.problem = *problem, .data = data, .brief = true});
 }
 
-bool Planner::add_case(Case trial) {
+bool Planner::add_first(const MaybeProblem& problem, DataKind data) {
+  return problem && add_case({.problem = *problem, .data = data, .brief = true}, true);
+}
+
+bool Planner::add_case(Case trial, bool is_first) {
   // What a few lines of PyTorch make of a NaN is an accident, and no contract.
   if (has_non_finite(trial.data) && script_of(op()) != nullptr) trial.data = DataKind::noise;
   const double cost = cost_of(trial.problem);
@@ -227,7 +231,7 @@ bool Planner::add_case(Case trial) {
   if (known_.contains({text, trial.data, false})) return false;
   if (!known_.emplace(text, trial.data, trial.brief).second) return false;
   total_cost_ += all_launches;
-  cases_.emplace(cost, std::move(trial));
+  cases_.emplace(is_first ? 0 : cost, std::move(trial));
   return true;
 }
 

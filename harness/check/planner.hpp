@@ -71,11 +71,14 @@ class Planner {
   /// The same, for a case that gets one launch.
   bool add_brief(const MaybeProblem& problem, DataKind data = DataKind::noise);
 
-  /// Cheapest first.
+  /// The same, for a case that runs before all others.
+  bool add_first(const MaybeProblem& problem, DataKind data);
+
+  /// Otherwise cheapest first.
   std::vector<Case> take_cases();
 
  private:
-  bool add_case(Case trial);
+  bool add_case(Case trial, bool is_first = false);
 
   Subject* subject_;
   std::vector<Base> bases_;
@@ -102,6 +105,7 @@ void add_data_cases(Planner& planner);
 void add_layout_cases(Planner& planner);
 void add_size_cases(Planner& planner);
 void add_path_cases(Planner& planner);
+void add_long_sum_cases(Planner& planner);
 void add_large_cases(Planner& planner);
 void add_mixed_cases(Planner& planner);
 

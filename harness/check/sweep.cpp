@@ -5,6 +5,7 @@
 #include <mutex>
 #include <set>
 #include <thread>
+#include <utility>
 
 #include "formats/error.hpp"
 #include "formats/text.hpp"
@@ -14,6 +15,7 @@
 #include "harness/check/planner.hpp"
 #include "harness/check/shrink.hpp"
 #include "harness/check/trial.hpp"
+#include "harness/data/validator.hpp"
 #include "loader/source_file.hpp"
 
 namespace aicf::harness {
@@ -22,7 +24,8 @@ namespace {
 constexpr size_t kMostFindings = 3;
 constexpr size_t kMostFailedCases = 24;
 constexpr size_t kMostOtherCases = 3;
-constexpr size_t kColdStarts = 2;  // since threads may not meet on a busy machine
+constexpr size_t kColdStarts = 2;   // since threads may not meet on a busy machine
+constexpr size_t kCasesAhead = 16;  // whose references in Python run beside the current one
 constexpr size_t kCellsOfTellingMap = 32;
 constexpr double kDearestRepeated = 1e8;  // in the units of cost_of
 
@@ -43,9 +46,16 @@ class Sweep {
 
   /// Goes on after a failure, since other cases may show other faults. The cases must outlive this.
   void run(std::span<const Case> cases) {
+    const bool looks_ahead = script_of(lab_->subject().op()) != nullptr && cases.size() > 1;
+    std::span<const Case> unseen = cases.first(looks_ahead ? cases.size() : 0);
     for (const Case& trial : cases) {
       if (ended_) return;
+      for (; !unseen.empty() && std::cmp_less(unseen.data() - &trial, kCasesAhead);
+           unseen = unseen.subspan(1)) {
+        lab_->foresee(unseen.front());
+      }
       const TrialResult outcome = run_trial(*lab_, trial);
+      if (looks_ahead) lab_->forget(trial);
       if (!outcome.ran) continue;
       lab_->subject().count_case();
       ran_.push_back(&trial.problem);

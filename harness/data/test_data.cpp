@@ -45,7 +45,7 @@ std::vector<Allocation> allocate(const Buffers& layout, size_t copies, Memory& d
 TestData::TestData(const core::Op& op, const AicfCall& problem, double flops,
                    const Options& options)
     : layout_(op, problem, options.guard),
-      flops_(flops),
+      flops_(script_of(op) != nullptr ? 0 : flops),  // Python computes every element anyway
       reference_work_(options.reference_work),
       seed_(options.seed),
       validator_(Validator::of(op)),

@@ -6,9 +6,6 @@
 namespace aicf::script {
 namespace {
 
-/// Larger inputs are sent only if Python no longer has their results.
-constexpr size_t kSmallInputs = 1 << 16;
-
 /// One problem of each common dtype, in which every free length is 64.
 std::vector<std::string> samples_for(const base::Signature& signature) {
   std::vector<std::string> samples;
@@ -43,6 +40,37 @@ std::vector<std::string> samples_for(const base::Signature& signature) {
   return samples;
 }
 
+/// Attention's scores, say, grow with the square of a length, and its operands do not. So once the
+/// reference has been slow on a long axis, the checker's larger cases of that kind are declined.
+class Pace {
+ public:
+  struct Size {
+    explicit Size(const sdk::Call& call) {
+      for (const TensorDesc* input : std::span(call.raw().inputs, call.raw().num_inputs)) {
+        if (input == nullptr) continue;
+        elements += static_cast<double>(sdk::element_count(*input));
+        for (const int64_t length : sdk::shape_of(*input)) longest = std::max(longest, length);
+      }
+    }
+    [[nodiscard]] double work() const {
+      return longest > 256 ? elements * static_cast<double>(longest) : 0;
+    }
+
+    double elements = 0;
+    int64_t longest = 0;
+  };
+
+  [[nodiscard]] bool allows(const Size& size) const { return size.work() <= most_work_; }
+
+  void note(const Size& size, double seconds) {
+    const bool is_slow = seconds > 0.2 + 3e-7 * size.elements;
+    if (is_slow && size.work() > 0 && allows(size)) most_work_ = size.work();
+  }
+
+ private:
+  std::atomic<double> most_work_ = HUGE_VAL;
+};
+
 class ScriptOp {
  public:
   ScriptOp(std::shared_ptr<Script> script, const Json& declared)
@@ -51,14 +79,15 @@ class ScriptOp {
   [[nodiscard]] bool has_validator() const { return declared_->at("has_validator"); }
 
   void reference(const sdk::Call& call, const sdk::Reference& query) const {
+    const bool is_sweeping = *script_->source().is_sweeping;
+    const Pace::Size size(call);
+    if (is_sweeping && !pace_->allows(size)) {
+      throw base::Error(AICF_NOT_IMPLEMENTED, "it is too slow for so long an axis");
+    }
     Json request = request_for("reference", call);
     std::vector<Bytes> blobs = inputs_of(call);
     uint64_t key = hash_of(request.dump(), query.precision());
-    size_t size = 0;
-    for (const Bytes blob : blobs) {
-      key = hash_of(blob, key);
-      size += blob.size();
-    }
+    for (const Bytes blob : blobs) key = hash_of(blob, key);
     request.update({{"key", key}, {"operand", query.operand()}, {"precision", query.precision()}});
     std::vector<int64_t> positions;
     query.answer([&](int64_t position) {
@@ -67,10 +96,8 @@ class ScriptOp {
     });
     blobs.insert(blobs.begin(), bytes_of(positions.data(), positions.size()));
 
-    const std::scoped_lock lock(*mutex_);
-    Reply reply =
-        script_->ask(request, std::span(blobs).first(size > kSmallInputs ? 1 : blobs.size()));
-    if (reply.blobs.empty()) reply = script_->ask(request, blobs);
+    const Reply reply = script_->ask_for_results(key, request, blobs);
+    if (is_sweeping) pace_->note(size, reply.fields.at("seconds"));
     const double bound = reply.fields.at("bound");
     const char* next = reply.blobs[0].data();
     query.answer([&](int64_t /*position*/) {
@@ -125,7 +152,7 @@ class ScriptOp {
 
   std::shared_ptr<Script> script_;
   const Json* declared_;
-  std::unique_ptr<std::mutex> mutex_ = std::make_unique<std::mutex>();
+  std::unique_ptr<Pace> pace_ = std::make_unique<Pace>();
 };
 
 ScriptOp& script_op(const AicfOpDesc& op) {

@@ -4,12 +4,15 @@
 
 #include <aicf/sdk/tensor.hpp>
 #include <filesystem>
+#include <thread>
 
 namespace aicf::script {
 namespace {
 
 /// PROTOCOL in server.py.
 constexpr int kProtocol = 1;
+/// Sending so many bytes costs less than asking whether they are needed.
+constexpr size_t kSmallInputs = 1 << 16;
 
 Reply checked(Reply reply) {
   if (!reply.fields.contains("error")) return reply;
@@ -48,7 +51,7 @@ Script::Script(const AicfHost& host, const base::SourceFile& source)
     host.watch_file(host.self, file.get<std::string>().c_str());
   }
   contents_ = checked({std::move(running.contents), {}}).fields;
-  connection_ = std::move(running.connection);
+  main_.connection = std::move(running.connection);
 }
 
 std::function<void()> Script::waiting() const {
@@ -88,19 +91,32 @@ std::unique_ptr<Connection> Script::run_file_again() const {
   return std::move(running.connection);
 }
 
-Connection& Script::connection() {
-  if (!connection_->is_usable()) connection_ = run_file_again();
-  return *connection_;
+Connection& Script::connection_of(Line& line) const {
+  if (!line.connection || !line.connection->is_usable()) line.connection = run_file_again();
+  return *line.connection;
 }
 
 Reply Script::ask(Json request, std::span<const Bytes> blobs) {
-  const std::scoped_lock lock(mutex_);
-  return checked(connection().ask(std::move(request), blobs));
+  const std::scoped_lock lock(main_.mutex);
+  return checked(connection_of(main_).ask(std::move(request), blobs));
+}
+
+Reply Script::ask_for_results(uint64_t key, const Json& request, std::span<const Bytes> blobs) {
+  const size_t helpers = std::min<size_t>(helpers_.size(), std::thread::hardware_concurrency() / 2);
+  Line& line = helpers > 0 && *source_.is_sweeping ? helpers_[key % helpers] : main_;
+  const std::scoped_lock lock(line.mutex);
+  size_t size = 0;
+  for (const Bytes blob : blobs.subspan(1)) size += blob.size();
+  if (size > kSmallInputs) {
+    Reply reply = checked(connection_of(line).ask(request, blobs.first(1)));
+    if (!reply.blobs.empty()) return reply;
+  }
+  return checked(connection_of(line).ask(request, blobs));
 }
 
 Reply Script::ask_patiently(Json request) {
-  const std::scoped_lock lock(mutex_);
-  return checked(connection().ask(std::move(request), {}, waiting()));
+  const std::scoped_lock lock(main_.mutex);
+  return checked(connection_of(main_).ask(std::move(request), {}, waiting()));
 }
 
 Reply Script::ask_apart(Json request) const {

@@ -3,6 +3,7 @@
 
 #include <aicf/base/source_plugin.hpp>
 #include <aicf/sdk/call.hpp>
+#include <array>
 #include <memory>
 #include <mutex>
 
@@ -26,6 +27,9 @@ class Script {
 
   /// Throws the failure that Python reports.
   Reply ask(Json request, std::span<const Bytes> blobs = {});
+  /// The blobs after the first are inputs, which need not be sent again while Python has the
+  /// results of that key. While the checker sweeps, several processes share the keys.
+  Reply ask_for_results(uint64_t key, const Json& request, std::span<const Bytes> blobs);
   /// For what may take a minute, such as compiling. The host hears that it goes on.
   Reply ask_patiently(Json request);
   /// The same in a process of its own, which may leave any state behind.
@@ -40,16 +44,21 @@ class Script {
     Json contents;
   };
 
+  struct Line {
+    std::mutex mutex;
+    std::unique_ptr<Connection> connection;
+  };
+
   [[nodiscard]] Running run_file() const;
   [[nodiscard]] std::unique_ptr<Connection> run_file_again() const;
-  Connection& connection();
+  Connection& connection_of(Line& line) const;
   [[nodiscard]] std::function<void()> waiting() const;
 
   const AicfHost& host_;
   base::SourceFile source_;
   Json contents_;
-  std::mutex mutex_;
-  std::unique_ptr<Connection> connection_;
+  Line main_;
+  std::array<Line, 8> helpers_;
 };
 
 /// A tensor in host memory, from its lowest byte to its highest.

@@ -50,6 +50,7 @@ class Kernel:
     flags: Sequence[str]
     precision: str
     samples: list[str]
+    takes_f64: bool
     place: str
 
 
@@ -135,9 +136,12 @@ def kernel(
     file, place = caller()
 
     def decorate(launcher: F) -> F:
-        name = op if isinstance(op, str) else op.name
+        name, signature = (op, "") if isinstance(op, str) else (op.name, op.signature)
+        problems = listed(samples)
+        takes_f64 = any("f64" in text for text in (signature, *problems))
         declare(
-            file, Kernel(name, launcher, device, listed(flags), precision, listed(samples), place)
+            file,
+            Kernel(name, launcher, device, listed(flags), precision, problems, takes_f64, place),
         )
         return launcher
 

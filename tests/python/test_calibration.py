@@ -20,7 +20,7 @@ def noise(shape, dtype, generator):
 
 
 def passes(reference, kernel, shapes, dtype, seed, data=lambda x: x):
-    generator = torch.Generator().manual_seed(seed)
+    generator = torch.manual_seed(seed)
     inputs = {name: data(noise(shape, dtype, generator)) for name, shape in shapes.items()}
     got = kernel(*inputs.values()).to(DTYPES[dtype])
     operands = [
@@ -107,3 +107,17 @@ def test_wrong_kernels_fail(reference, kernel, dtype, fault):
     for seed in range(3):
         wrong = lambda *inputs: kernel(*inputs, **{fault: value[fault]})  # noqa: E731
         assert not passes(reference, wrong, shapes, dtype, seed)
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16"])
+def test_positive_data_shows_a_16_bit_accumulator_beside_far_larger_results(dtype):
+    """As the first rows of causal attention are, which average few values."""
+
+    def reference(q, k, v):
+        return torch.cat([v[:8], attention(q, k, v)])
+
+    for accumulator in (torch.float32, DTYPES[dtype]):
+        kernel = lambda q, k, v: torch.cat([v[:8], flash(q, k, v, accumulator)])  # noqa: B023, E731
+        shapes = {"q": (64, 16), "k": (2048, 16), "v": (2048, 64)}
+        is_right = passes(reference, kernel, shapes, dtype, 0, torch.rand_like)
+        assert is_right == (accumulator == torch.float32)

@@ -95,12 +95,13 @@ def description_of(kernel: JitKernel) -> dict[str, Any]:
             if optional and operand not in used:
                 continue
             choices = dtypes_of(dtype.strip(), statements)
-            if len(choices) > 1:
+            is_t = len(choices) > 1 or dtype.strip() == "T"
+            if is_t:
                 table.setdefault("dtypes", choices)
             lengths = [x.lstrip("#") for x in split(shape, "()")] or ["1"]
             lengths = [{"...": "rows" if len(lengths) > 1 else "n"}.get(x, x) for x in lengths]
             words = f"{' optional' * bool(optional)} {layouts.get(operand, '')}".rstrip()
-            element = "T" if len(choices) > 1 else choices[0]
+            element = "T" if is_t else choices[0]
             table[key].append(f"{operand}: {element}[{', '.join(lengths)}]{words}")
     for attribute, kind in ATTRIBUTE.findall(OPERAND.sub("", declaration)):
         if attribute in used or "attributes" in used:

@@ -1,6 +1,7 @@
 """Calls of tvm-ffi functions within a launcher. The plugin loads their module, and repeats them."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import re
@@ -32,7 +33,7 @@ class FfiCall:
     def describe(self, tape: Recorder) -> dict[str, Any]:
         arguments = [described(argument, tape) for argument in self.arguments]
         fields = {"library": self.library, "function": self.function, "arguments": arguments}
-        return fields | {"runtime": runtime_libraries()}
+        return fields | {"runtime": runtime_libraries(self.library)}
 
 
 def described(argument: Any, tape: Recorder) -> Any:
@@ -50,10 +51,13 @@ def described(argument: Any, tape: Recorder) -> Any:
     }
 
 
-def runtime_libraries() -> list[str]:
+@functools.cache
+def runtime_libraries(_module: str) -> list[str]:
     """libtvm_ffi, and then those such as TVM's runtime that the file has loaded beside it."""
     mapped = Path("/proc/self/maps").read_text()
-    found = re.findall(r" (/.*/lib(tvm_ffi|tvm_runtime|cute_dsl_runtime)\.so[.\d]*)$", mapped, re.M)
+    found = re.findall(
+        r" (/.*/lib(tvm_ffi|tvm_runtime|tilelang|cute_dsl_runtime)\.so[.\d]*)$", mapped, re.M
+    )
     return list(
         dict.fromkeys(file for file, name in sorted(found, key=lambda x: x[1] != "tvm_ffi"))
     )

@@ -37,7 +37,6 @@ class Reference:
         self.op = op
         self.framework = framework_of(op.reference)
         self.outcomes: dict[int, Outcome] = {}
-        self.too_long = math.inf  # an axis on which the checker's cases would take too long
 
     def answer(
         self, task: str, call: Call, request: dict[str, Any], blobs: list[bytes]
@@ -56,7 +55,7 @@ class Reference:
             }, []
 
         positions, *inputs_sent = blobs
-        key = request["key"]
+        key, started = request["key"], time.thread_time()
         if key not in self.outcomes:
             if len(inputs_sent) < len(call.inputs):
                 return {}, []
@@ -64,7 +63,8 @@ class Reference:
                 self.outcomes.clear()
             self.outcomes[key] = self.compute(call, inputs_sent, PRECISIONS[request["precision"]])
         values, bound = self.outcomes[key][call.operands[request["operand"]].name]
-        return {"bound": bound}, [values[numpy.frombuffer(positions, "i8")].tobytes()]
+        fields = {"bound": bound, "seconds": time.thread_time() - started}
+        return fields, [values[numpy.frombuffer(positions, "i8")].tobytes()]
 
     def load(self, operands: list[Operand], blobs: list[bytes], device: str = "cpu") -> Arrays:
         pairs = zip(operands, blobs, strict=True)
@@ -109,24 +109,17 @@ class Reference:
 
     def compute(self, call: Call, blobs: list[bytes], precision: str) -> Outcome:
         elements = sum(x.count for x in call.operands)
-        longest = max((n for x in call.operands for n in x.shape), default=1)
-        if call.is_sweeping and longest >= self.too_long:
-            raise Declined("it is too slow for so long an axis")
         device = "cpu"
         if self.framework.has_narrow_floats:
             is_large, torch = elements > LARGE and not call.is_sweeping, self.framework.xp
-            # The checker runs several variants at once.
-            torch.set_num_threads(max(1, len(os.sched_getaffinity(0)) // (1 if is_large else 4)))
+            # The checker runs several references at once.
+            torch.set_num_threads(len(os.sched_getaffinity(0)) if is_large else 1)
             device = call.device if is_large else "cpu"
 
-        started = time.thread_time()
         with numpy.errstate(all="ignore"):
             inputs = self.load(call.inputs, blobs, device)
             calibration = Calibration(self.framework, call, inputs, self.runner(call, device))
             bounds = calibration.bounds(precision)
-        # As for attention, whose scores grow with the square of a length.
-        if longest > 256 and time.thread_time() - started > 0.2 + 2e-7 * elements:
-            self.too_long = min(self.too_long, longest)
 
         judged = parameters_of(self.op.validate) if self.op.validate else {}
         outcome = {}

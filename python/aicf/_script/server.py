@@ -5,6 +5,8 @@ and ends when it has had no session for a while.
 """
 
 import contextlib
+import ctypes
+import gc
 import importlib
 import json
 import os
@@ -24,6 +26,7 @@ from aicf._script.session import Session
 
 PROTOCOL = 1
 IDLE_SECONDS = 20
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # of <malloc.h>
 
 
 class Channel:
@@ -98,6 +101,7 @@ def admit(listener: socket.socket) -> int | None:
         hello, (environment,) = channel.receive()
         connection.settimeout(None)
         import_for(hello["file"])
+        gc.freeze()  # so that a session's collections do not copy every page
         if child := os.fork():
             return child
         try:
@@ -121,6 +125,9 @@ def serve() -> NoReturn:
             with contextlib.suppress(OSError):
                 os.close(int(name))
     os.chdir("/")
+    # Otherwise each large temporary of a reference is mapped, and faulted in, anew.
+    ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 << 20)
+    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 256 << 20)
 
     sessions: list[int] = []
     last_needed = time.monotonic()

@@ -29,6 +29,11 @@ class Variant:
         self.first_builds: dict[Any, Any] = {}
 
     def record(self, tape: Recorder) -> Recorder:
+        # A signature's T allows f64, and few kernels are written with that in mind.
+        if not self.kernel.takes_f64 and any(x.dtype == "f64" for x in tape.call.operands):
+            raise Declined(
+                "f64 is left out, unless its op's signature or one of its samples has it"
+            )
         try:
             tape.record(self.kernel.launcher)
         except SLIPS as error:
