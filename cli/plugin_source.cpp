@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <aicf/base/path.hpp>
+#include <aicf/base/text.hpp>
 
 #include "cli/terminal.hpp"
 #include "core/api/installation.hpp"

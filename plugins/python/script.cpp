@@ -85,7 +85,7 @@ Script::Running Script::run_file() const {
 
 std::unique_ptr<Connection> Script::run_file_again() const {
   Running running = run_file();
-  if (running.contents.value("fingerprint", "") != contents_.at("fingerprint")) {
+  if (running.contents["fingerprint"] != contents_.at("fingerprint")) {
     throw base::Error(AICF_ERROR, cat(source_.path, " has changed since it was loaded"));
   }
   return std::move(running.connection);

@@ -1,5 +1,6 @@
 """Declaring ops and kernels in a Python file, which makes that file a plugin."""
 
+import inspect
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -108,6 +109,8 @@ def op(
     file, place = caller()
 
     def decorate(reference: Function) -> Op:
+        if not inspect.isfunction(reference):
+            raise TypeError("aicf.op goes on a plain Python function")
         made = Op(name, signature, reference, listed(samples), inputs or {}, validate, place)
         declare(file, made)
         return made
@@ -136,6 +139,8 @@ def kernel(
     file, place = caller()
 
     def decorate(launcher: F) -> F:
+        if not inspect.isfunction(launcher):
+            raise TypeError("aicf.kernel goes on the function that launches a kernel")
         name, signature = (op, "") if isinstance(op, str) else (op.name, op.signature)
         problems = listed(samples)
         takes_f64 = any("f64" in text for text in (signature, *problems))

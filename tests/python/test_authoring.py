@@ -189,6 +189,7 @@ def test_a_faulty_reference_is_named_and_the_kernel_is_not_blamed(write, body, c
         ("f32[m, n], factor", "f32[m, n, factor", "mine.py:5: the signature of mine.scale"),
         ("kernel(scale,", "kernel('ad',", "did you mean 'add'"),
         ("plain(x, factor)", "plain(x, facter)", "it takes `facter`, and the op has only"),
+        ("def plain(", "@staticmethod\ndef plain(", "goes on the function that launches"),
         ("zeros_like", "zeros_lik", "mine.py:11: AttributeError"),
         ("return out", "return out + 1", "PyTorch's `add` would compute or copy"),
         ("return out", "return None", "the launcher must take or return out"),

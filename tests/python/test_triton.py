@@ -1,6 +1,7 @@
 """Triton kernels and .cu kernels in .py files. What is recorded and exported needs no GPU."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -17,6 +18,67 @@ pytestmark = pytest.mark.skipif(
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples/python"
 FITTING = ("chosen", "outranked")
+
+# Launchers in the ways that people write them.
+IDIOMS = """
+import aicf, torch, triton, triton.language as tl
+
+@aicf.op("mine.affine", "x: T[..., n], gain?: T[n], shift: float = 1 runtime, "
+         "finish: none|relu = none -> out: T[..., n]; T: f16")
+def affine(x, gain, shift, finish):
+    y = x.float() * (1 if gain is None else gain) + shift
+    return y.relu() if finish == "relu" else y
+
+@triton.heuristics({"EVEN": lambda given: given["n"] % 256 == 0})
+@triton.jit
+def add_rows(x, gain, out, stride, n, shift, FINISH: tl.constexpr, EVEN: tl.constexpr):
+    row, at = tl.program_id(0), tl.program_id(1) * 256 + tl.arange(0, 256)
+    inside = (at < n) | EVEN
+    y = tl.load(x + row * stride + at, inside).to(tl.float32)
+    y = (y if gain is None else y * tl.load(gain + at, inside)) + shift
+    tl.store(out + row * n + at, tl.maximum(y, 0) if FINISH == "relu" else y, inside)
+
+@triton.jit
+def accumulate(pair, count):
+    at = tl.program_id(0) * 256 + tl.arange(0, 256)
+    tl.atomic_add(pair[1] + at, tl.load(pair[0] + at, at < count), at < count)
+
+@triton.jit
+def shift_tiles(x, out, rows, n, shift):
+    source = tl.make_tensor_descriptor(x, [rows, n], [n, 1], [16, 64])
+    target = tl.make_tensor_descriptor(out, [rows, n], [n, 1], [16, 64])
+    at = [tl.program_id(0) * 16, tl.program_id(1) * 64]
+    target.store(at, source.load(at).to(tl.float32) + shift)
+
+class Affine(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, gain, shift, finish):
+        assert x.is_cuda and x.device.type == "cuda"
+        rows = x.reshape(-1, x.size(-1))
+        out = torch.empty(rows.size(0), rows.shape[1], dtype=x.dtype, device="cuda")
+        grid = lambda given: (rows.shape[0], triton.cdiv(given["n"], 256))
+        add_rows[grid](rows, gain, out, rows.stride(0), x.shape[-1], shift, FINISH=finish)
+        context.save_for_backward(x)
+        return out.view(x.shape)
+
+@aicf.kernel(affine)
+def through_autograd(x, gain, shift, finish):
+    return Affine.apply(x, gain, shift, finish)
+
+@aicf.kernel(affine)
+def in_three_steps(x, shift):
+    out = x.new_zeros(x.shape)
+    part = Affine.apply(x.cuda().contiguous(), None, shift, "none")
+    accumulate[(triton.cdiv(x.numel(), 256),)]((part, out), x.numel())
+    return out
+
+@aicf.kernel(affine)
+def by_descriptors(x, shift, out):
+    n = x.shape[-1]
+    assert n % 8 == 0 and x.data_ptr() % 16 == 0 and out.data_ptr() % 16 == 0
+    rows = x.numel() // n
+    shift_tiles[(triton.cdiv(rows, 16), triton.cdiv(n, 64))](x, out, rows, n, shift)
+"""
 
 
 def command(line, *words, status=0):
@@ -82,6 +144,25 @@ def test_an_export_serves_the_problems_for_which_triton_would_compile_the_same(t
         assert list(map(bool, objections(problem, "jit").values())) == [not is_served], problem
 
 
+def test_launchers_are_taken_as_people_write_them(tmp_path, configure):
+    (file := tmp_path / "mine.py").write_text(IDIOMS)
+    configure(plugins=[file])
+    assert list(objections("mine.affine f16:2x3x64 shift=2", "mine").values()) == [""] * 3
+    line = "export mine.affine f16:2x3x512 gain=f16:512 finish=relu --device sm_90 --plugin"
+    command(line, file, "-o", tmp_path / "out")
+    configure("plugins.jit.options.kernel_paths = ['out']")
+    for rest, is_served in (
+        ("f16:9x9x256 gain=f16:256 finish=relu shift=3", True),
+        ("f16:9x9x272 gain=f16:272 finish=relu", False),
+        ("f16:9x9x256 gain=f16:256", False),
+        ("f16:9x9x256 finish=relu", False),
+    ):
+        assert list(map(bool, objections(f"mine.affine {rest}", "jit").values())) == [not is_served]
+    if torch.cuda.is_available():
+        report = aicf.check(file)
+        assert len(report.passed) == 3, report
+
+
 def test_an_export_says_what_it_cannot_hold(tmp_path):
     file = edited(tmp_path, "softmax.py", ("n, scale, block", "n, scale * 1.0, block"))
     line = "export example.softmax f16:8x8 scale=2 --device sm_90 -o"
@@ -126,15 +207,14 @@ def test_a_cu_file_is_a_plugin_if_it_has_a_description(tmp_path):
     assert "there is no add.toml beside it" in command("check", alone, status=1)
 
 
-@pytest.mark.parametrize("op", ["add", "gemm", "softmax", "rms_norm", "mine.square"])
-def test_a_new_triton_project_compiles(tmp_path, op):
+@pytest.mark.parametrize("op", ["add", "relu", "gemm", "softmax", "rms_norm", "mine.square"])
+def test_a_new_triton_project_takes_its_own_cases(tmp_path, op):
     project = tmp_path / "mine"
     body = json.loads(command(f"new --lang triton --json --op {op}", project))["body"]
     assert body == ("empty" if op == "rms_norm" else "formula")
     problem = aicf.read_workload(project / "cases.toml")[-1]
-    command(
-        f"export {problem} --device sm_90 --plugin", project / "mine.py", "-o", tmp_path / "out"
-    )
+    variant = re.search(r"mine/launch\S*", command("list --plugin", project / "mine.py"))[0]
+    command(f"explain {problem} --device sm_90 --variant", variant, "--plugin", project / "mine.py")
     if torch.cuda.is_available():
         command("check", project / "mine.py", status=int(body == "empty"))
 

@@ -94,7 +94,8 @@ class Call:
 
 @functools.cache
 def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(function).parameters
+    every = inspect.signature(function).parameters
+    return {k: x for k, x in every.items() if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)}
 
 
 def arguments_for(function: Callable[..., Any], values: Mapping[str, Any]) -> dict[str, Any]:

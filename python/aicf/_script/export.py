@@ -61,7 +61,7 @@ def description_of(variant: Variant, tape: SymbolicRecorder, launch: Launch) -> 
     facts = compiled.metadata
     own = [buffer for buffer in tape.buffers.values() if buffer.operand is None]
     if facts.num_ctas != 1 or facts.launch_cooperative_grid or facts.global_scratch_size or own[1:]:
-        raise Declined("it needs a cluster, a cooperative grid, or more than one scratch tensor")
+        raise Declined("it needs a cluster, a cooperative grid, descriptors or two scratch tensors")
     kinds, assumed = zip(*launch.exact.specialisation, strict=True)
     pairs = zip(flattened(kinds, assumed), flattened(kinds, launch.values), strict=True)
     arguments = [tape.argument_for(kind, fact, value) for (kind, fact), (_, value) in pairs]

@@ -144,7 +144,7 @@ class SymbolicRecorder(Recorder):
             return f"f{kind[2:]}({value.attribute.name})"
         if kind == "constexpr":
             if isinstance(value, Real | torch.SymInt | torch.SymFloat | torch.SymBool):
-                self.require(value == self.example_of(value))
+                type(self.example_of(value))(value)  # which makes a guard of its value
             return None
         if isinstance(value, torch.Tensor):
             buffer = self.passed(value, any_layout=True)
