@@ -18,7 +18,7 @@ struct Operands {
   Operands(const std::string& op, std::string_view sample, const TestData::Options& options = {})
       : problem(problem_of(op, sample)),
         frame(problem),
-        data(problem.op().descriptor(), frame.call(), problem.flops(), options) {}
+        data(problem.op(), frame.call(), problem.flops(), options) {}
 
   [[nodiscard]] const TensorDesc& input(size_t slot) const {
     return *data.operands().inputs()[slot];

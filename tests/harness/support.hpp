@@ -75,7 +75,7 @@ class ReluData {
         problem_(problem_of("relu", sample, device)),
         frame_(problem_),
         memory_(harness::Memory::of(device.id())),
-        data(problem_.op().descriptor(), frame_.call(), problem_.flops(), {.copies = copies}) {}
+        data(problem_.op(), frame_.call(), problem_.flops(), {.copies = copies}) {}
 
   /// For a dense f32 input and an output with dense rows. It leaves one element as it was.
   void compute(size_t copy, int64_t skipped = -1, float error = 0) {
