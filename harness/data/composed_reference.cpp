@@ -5,6 +5,7 @@
 
 #include <aicf/base/random.hpp>
 #include <aicf/base/tensor.hpp>
+#include <algorithm>
 #include <cmath>
 
 #include "harness/data/expected.hpp"
@@ -18,6 +19,11 @@ namespace {
 constexpr int kTrials = 8;
 /// The largest of so few changes may by chance be this much smaller than a kernel's.
 constexpr double kMargin = 4;
+/// A caller asks for as many elements as it can afford to compute once. The intermediates are
+/// computed in every trial, so they get this many times fewer multiply-adds, within limits.
+constexpr double kThrift = 4;
+constexpr double kLeastBudget = 0x1p17;
+constexpr double kMostBudget = 0x1p22;
 
 using Answers = StepReferences::Answers;
 
@@ -57,7 +63,7 @@ std::vector<double> perturbed(std::vector<double> values, std::span<const double
   for (size_t i = 0; i < values.size(); ++i) {
     double& value = values[i];
     if (std::isnan(leeway[i])) {
-      value = std::isnan(value) ? 0 : NAN;
+      value = trial % 2 == 0 ? NAN : 0;  // one of these changes any result that it reaches
     } else {
       value += std::copysign(leeway[i] * (1 + random.fraction()),
                              trial == 0 || random.one_in(2) ? value : -value);
@@ -75,12 +81,15 @@ class Composition {
     last.positions.assign(query.indices, query.indices + query.count);
     last_ = last.step;
     const AicfOperandDesc* operand = op.descriptor().operands[query.operand];
-    for (size_t slot = 0; slot < op.operand_count(); ++slot) {
-      if (&op.operand(slot) != operand) continue;
-      dtype_ = (slot < call.num_inputs ? call.inputs[slot] : call.outputs[slot - call.num_inputs])
-                   ->dtype;
-    }
-    needed_ = needed_elements(steps_, last, 1 + kTrials);
+    size_t slot = 0;
+    while (&op.operand(slot) != operand) ++slot;
+    const TensorDesc& result =
+        *(slot < call.num_inputs ? call.inputs[slot] : call.outputs[slot - call.num_inputs]);
+    dtype_ = result.dtype;
+    const double share =
+        static_cast<double>(query.count) / static_cast<double>(base::element_count(result));
+    const double budget = std::clamp(share * steps_.work() / kThrift, kLeastBudget, kMostBudget);
+    needed_ = needed_elements(steps_, last, 1 + kTrials, budget);
   }
 
   Answers answer() {

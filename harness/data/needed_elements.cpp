@@ -18,8 +18,6 @@ constexpr std::byte kOrdinary{0x3C};
 /// In multiply-adds: what any question costs, and what may be spent rather than leave answers open.
 constexpr double kWorkOfAsking = 0x1p12;
 constexpr double kSmallWork = 0x1p20;
-/// Where the intermediates would take more, they are computed for fewer of the answers.
-constexpr double kMostWork = 0x1p22;
 constexpr size_t kFewestAnswers = 4;
 
 void fill(const TensorDesc& dense, int64_t first, int64_t end, std::byte value) {
@@ -122,12 +120,13 @@ Question thinned(const Question& question, size_t count) {
 
 }  // namespace
 
-NeededElements needed_elements(StepReferences& steps, const Question& last, int repeats) {
+NeededElements needed_elements(StepReferences& steps, const Question& last, int repeats,
+                               double budget) {
   NeededElements needed = needed_for_all(steps, last, repeats);
   for (size_t count = last.positions.size(); count > kFewestAnswers;) {
     const double work = work_of(steps, std::span(needed.questions).first(last.step));
-    if (work <= kMostWork) break;
-    const double share = std::min(kMostWork / work, 0.5);
+    if (work <= budget) break;
+    const double share = std::min(budget / work, 0.5);
     count = std::max(static_cast<size_t>(static_cast<double>(count) * share), kFewestAnswers);
     needed = needed_for_all(steps, thinned(last, count), repeats);
     needed.is_complete = false;

@@ -14,8 +14,9 @@ struct NeededElements {
 };
 
 /// It leaves every intermediate full of NaN. Each needed element is to be computed `repeats` times,
-/// which decides how long a search pays.
+/// which decides how long a search pays. If they would take more than `budget` multiply-adds each
+/// time, it serves fewer answers.
 NeededElements needed_elements(StepReferences& steps, const StepReferences::Question& last,
-                               int repeats);
+                               int repeats, double budget);
 
 }  // namespace aicf::harness

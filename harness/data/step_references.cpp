@@ -88,6 +88,12 @@ double StepReferences::work_per_element(size_t step) const {
   return kLeastWorkPerElement + expansion_.problems[step].flops() / 2 / elements;
 }
 
+double StepReferences::work() const {
+  double flops = 0;
+  for (const core::Problem& problem : expansion_.problems) flops += problem.flops();
+  return flops / 2;
+}
+
 StepReferences::Answers StepReferences::ask(const Question& question) const {
   const size_t count = question.positions.size();
   Answers answers{std::vector<double>(count), std::vector<double>(count, -1)};

@@ -33,6 +33,8 @@ class StepReferences {
   [[nodiscard]] TensorDesc result(size_t step);
   /// The multiply-adds that one element of it takes.
   [[nodiscard]] double work_per_element(size_t step) const;
+  /// Those of all the steps.
+  [[nodiscard]] double work() const;
 
   [[nodiscard]] Answers ask(const Question& question) const;
 

@@ -12,6 +12,7 @@ import unittest
 from pathlib import Path
 
 BUILD = Path(sys.argv[1])
+PLAIN = BUILD / "tests/plugins/decode/plain_layers.so"
 
 
 def aicf(words):
@@ -27,8 +28,7 @@ def aicf(words):
 
 class Ops(unittest.TestCase):
     def assert_only_wrong_ones_fail(self, problem):
-        plugin = BUILD / "tests/plugins/decode/plain_layers.so"
-        report = aicf(["bench", *problem.split(), "--plugin", plugin, "--seconds", "0.001"])
+        report = aicf(["bench", *problem.split(), "--plugin", PLAIN, "--seconds", "0.001"])
         fates = {each["id"]: each["fate"] for each in report["cases"][0]["candidates"]}
         right = {name for name in fates if name.startswith("decomposed") or "right" in name}
         self.assertEqual(len(right), 3)
@@ -52,6 +52,14 @@ class Ops(unittest.TestCase):
             "aicf.norm_qkv bf16:33x128 bf16:128 bf16:512x128 bf16:64x128 bf16:64x128 bf16:9x32 "
             "bf16:9x32 i32:33 i32:33 bf16:33x1x8x64 bf16:33x1x8x64 k_gain=bf16:64 gain_offset=1"
         )
+
+    def test_an_intermediate_that_overflows_only_when_rounded_leaves_its_results_open(self):
+        case = (
+            "f16:1x1 f16:1 u4:18x1 u4:18x1 u4:18x1 f16:1x18 f16:1x18 i32:1 i32:1 f16:1x1x1x18 "
+            "f16:1x1x1x18 q_scales=f16:18x1 k_scales=f16:18x1 v_scales=f16:18x1"
+        )
+        report = aicf(["check", PLAIN, "--only", "*qkv_right*", "--case", case, "--data", "large"])
+        self.assertEqual(report["passed"], 2)
 
     def test_the_variants_for_the_cpu_agree_with_their_references(self):
         self.assertEqual(aicf(["check", "decode", "--quick", "--only", "*_cpu"])["passed"], 5)
