@@ -21,7 +21,7 @@ constexpr int kTrials = 8;
 constexpr double kMargin = 4;
 /// A caller asks for as many elements as it can afford to compute once. The intermediates are
 /// computed in every trial, so they get this many times fewer multiply-adds, within limits.
-constexpr double kThrift = 4;
+constexpr double kThrift = 8;
 constexpr double kLeastBudget = 0x1p17;
 constexpr double kMostBudget = 0x1p22;
 

@@ -18,7 +18,10 @@ constexpr std::byte kOrdinary{0x3C};
 /// In multiply-adds: what any question costs, and what may be spent rather than leave answers open.
 constexpr double kWorkOfAsking = 0x1p12;
 constexpr double kSmallWork = 0x1p20;
+constexpr double kAskingsInSearch = 8;
 constexpr size_t kFewestAnswers = 4;
+/// From one search to the next. The first answers may happen to need nothing.
+constexpr double kMostGrowth = 16;
 
 void fill(const TensorDesc& dense, int64_t first, int64_t end, std::byte value) {
   const int64_t size = base::dtype_size(dense.dtype);
@@ -51,14 +54,29 @@ struct Search {
     for (int64_t position = first; position < end; ++position) found->push_back(position);
   }
 
-  void within(int64_t first, int64_t end, const Question& question) const {
-    fill(intermediate, first, end, kPoison);
-    const Question readers = part_of(*steps, question, true);
-    fill(intermediate, first, end, kOrdinary);
-    if (readers.positions.empty()) return;
-    const double asking = kWorkOfAsking + static_cast<double>(readers.positions.size()) *
+  /// Whether computing so many elements costs no more than asking a question so many times.
+  [[nodiscard]] bool is_cheaper(int64_t elements, const Question& question, double times) const {
+    const double asking = kWorkOfAsking + static_cast<double>(question.positions.size()) *
                                               steps->work_per_element(question.step);
-    if (end - first <= 1 || static_cast<double>(end - first) * work_per_element <= 4 * asking) {
+    return static_cast<double>(elements) * work_per_element <= times * asking;
+  }
+
+  [[nodiscard]] Question readers_of(int64_t first, int64_t end, const Question& question) const {
+    fill(intermediate, first, end, kPoison);
+    Question readers = part_of(*steps, question, true);
+    fill(intermediate, first, end, kOrdinary);
+    return readers;
+  }
+
+  void within(int64_t first, int64_t end, const Question& question) const {
+    const Question readers = readers_of(first, end, question);
+    if (readers.positions.empty()) return;
+    if (end - first <= 1 || is_cheaper(end - first, readers, kAskingsInSearch))
+      return take(first, end);
+    // Answers that all read some arbitrary element likely read the rest too, as of a row.
+    if (const int64_t any = first + (end - first) / 3;
+        readers.positions.size() == question.positions.size() &&
+        readers_of(any, any + 1, readers).positions.size() == readers.positions.size()) {
       return take(first, end);
     }
     within(first, first + (end - first) / 2, readers);
@@ -68,12 +86,9 @@ struct Search {
 
 NeededElements needed_for_all(StepReferences& steps, Question last, int repeats) {
   NeededElements needed;
-  double whole_work = 0;
   for (size_t step = 0; step < last.step; ++step) {
     needed.questions.push_back(steps.output_of(step));
-    const TensorDesc result = steps.result(step);
-    fill(result, kOrdinary);
-    whole_work += static_cast<double>(base::element_count(result)) * steps.work_per_element(step);
+    fill(steps.result(step), kOrdinary);
   }
   needed.questions.push_back(std::move(last));
 
@@ -84,12 +99,17 @@ NeededElements needed_for_all(StepReferences& steps, Question last, int repeats)
     std::optional<Question> telling;  // of the step's answers, those that a NaN would change
     for (size_t earlier = 0; earlier < step && !positions.empty(); ++earlier) {
       if (!steps.reads(step, earlier)) continue;
-      if (!telling) telling = part_of(steps, needed.questions[step], false);
-      const bool tells_all = telling->positions.size() == positions.size();
       const Search search{&steps, steps.result(earlier), repeats * steps.work_per_element(earlier),
                           &needed.questions[earlier].positions};
       const int64_t count = base::element_count(search.intermediate);
-      if (!is_real(search.intermediate.dtype) || (!tells_all && whole_work <= kSmallWork)) {
+      if (!is_real(search.intermediate.dtype) ||
+          search.is_cheaper(count, needed.questions[step], 1)) {
+        search.take(0, count);
+        continue;
+      }
+      if (!telling) telling = part_of(steps, needed.questions[step], false);
+      const bool tells_all = telling->positions.size() == positions.size();
+      if (!tells_all && steps.work() <= kSmallWork) {
         search.take(0, count);
       } else {
         search.within(0, count, *telling);
@@ -122,14 +142,18 @@ Question thinned(const Question& question, size_t count) {
 
 NeededElements needed_elements(StepReferences& steps, const Question& last, int repeats,
                                double budget) {
-  NeededElements needed = needed_for_all(steps, last, repeats);
-  for (size_t count = last.positions.size(); count > kFewestAnswers;) {
-    const double work = work_of(steps, std::span(needed.questions).first(last.step));
-    if (work <= budget) break;
-    const double share = std::min(budget / work, 0.5);
-    count = std::max(static_cast<size_t>(static_cast<double>(count) * share), kFewestAnswers);
+  const size_t all = last.positions.size();
+  NeededElements needed;
+  for (size_t count = steps.work() <= budget ? all : kFewestAnswers;;) {
+    if (count >= all) {
+      needed = needed_for_all(steps, last, repeats);
+      break;
+    }
     needed = needed_for_all(steps, thinned(last, count), repeats);
     needed.is_complete = false;
+    const double work = work_of(steps, std::span(needed.questions).first(last.step));
+    if (2 * work > budget) break;
+    count *= static_cast<size_t>(std::clamp(budget / (work + 1), 2.0, kMostGrowth));
   }
   needed.questions.back() = last;  // what was computed for some answers often serves others
   for (size_t step = 0; step < last.step; ++step) fill(steps.result(step), kPoison);

@@ -27,6 +27,10 @@ core::Expansion expansion_of(const core::Op& op, AicfCall call) {
   return {op, call, core::Device::cpu()};
 }
 
+double elements_of(const formats::TensorSpec& spec) {
+  return static_cast<double>(base::element_count(formats::describe(spec, nullptr, {})));
+}
+
 uint32_t index_of(const AicfOperandDesc* operand, std::span<const AicfOperandDesc* const> list) {
   return static_cast<uint32_t>(std::ranges::find(list, operand) - list.begin());
 }
@@ -83,15 +87,16 @@ TensorDesc StepReferences::result(size_t step) {
 }
 
 double StepReferences::work_per_element(size_t step) const {
-  const TensorDesc tensor = formats::describe(*expansion_.values[value_of(step)], nullptr, {});
-  const auto elements = static_cast<double>(std::max<int64_t>(base::element_count(tensor), 1));
+  const double elements = std::max(elements_of(*expansion_.values[value_of(step)]), 1.0);
   return kLeastWorkPerElement + expansion_.problems[step].flops() / 2 / elements;
 }
 
 double StepReferences::work() const {
-  double flops = 0;
-  for (const core::Problem& problem : expansion_.problems) flops += problem.flops();
-  return flops / 2;
+  double work = 0;
+  for (size_t step = 0; step < expansion_.problems.size(); ++step) {
+    work += elements_of(*expansion_.values[value_of(step)]) * work_per_element(step);
+  }
+  return work;
 }
 
 StepReferences::Answers StepReferences::ask(const Question& question) const {
