@@ -133,9 +133,8 @@ void add_next_token(sdk::Plugin& plugin) {
        .samples = {"bf16:3x5000", "f16:8x1001 seen=bool:8x1001 penalty=1.3",
                    "bf16:9x2048 noise=f32:9x2048 temperature=0.25",
                    "bf16:16x9000 noise=f32:16x9000 top_k=20",
-                   "f32:12x777 noise=f32:12x777 top_p=0.4",
-                   "bf16:16x3072 seen=bool:16x3072 noise=f32:16x3072 penalty=1.1 temperature=0.7 "
-                   "top_k=50 top_p=0.6"}}));
+                   "f32:12x777 seen=bool:12x777 noise=f32:12x777 penalty=1.1 top_p=0.4",
+                   "bf16:9x3072 noise=f32:9x3072 temperature=0.7 top_k=50 top_p=0.6"}}));
   plugin.add<NextTokenOnCpu>({.name = "next_token_cpu",
                               .op = NextToken::kOp,
                               .flags = kFlags,
