@@ -10,6 +10,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,8 @@ def main() -> None:
         (folder / "jit.toml").write_text(
             "gate = 'load'\nplugins.jit.options.kernel_paths = ['kernels']\n"
         )
-        exported = [export(folder, case) for case in CASES]
+        with ThreadPoolExecutor() as threads:
+            exported = list(threads.map(functools.partial(export, folder), CASES))
         aicf.configure(manifest=folder / "jit.toml")
         print(f"{torch.cuda.get_device_name()}: Triton's time, and the others' as shares of it")
         print(f"{'':18}{'Triton':>12}{'exported':>10}{'.py':>10}")

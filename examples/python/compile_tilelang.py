@@ -19,6 +19,9 @@ def main(  # noqa: ANN201
         a_shared = T.alloc_shared((128, 64), "float16")
         weight_shared = T.alloc_shared((256, 64), "float16")
         total = T.alloc_fragment((128, 256), "float32")
+        T.assume(m % 128 == 0)  # as the launcher asserts; then it loads 16 bytes at a time
+        T.assume(n % 256 == 0)
+        T.assume(k % 64 == 0)
         T.clear(total)
         for depth in T.Pipelined(T.ceildiv(k, 64), num_stages=2):
             T.copy(a[row * 128, depth * 64], a_shared)

@@ -165,9 +165,12 @@ void add_long_sum_cases(Planner& planner) {
         lengths.push_back(
             stretch.nearest(stretch.axis.is_outer && planner.usual_axes() > 3 ? 1 : 32));
       }
-      lengths[axis] = base.stretches[axis].nearest(4096);
-      return planner.add_first(planner.sized(base, lengths, planner.large_cost(), axis),
-                               DataKind::unit);
+      for (const int64_t length : {4096, 2048, 1024}) {
+        lengths[axis] = base.stretches[axis].nearest(length);
+        const MaybeProblem problem = planner.sized(base, lengths, 4 * planner.large_cost(), axis);
+        if (problem) return planner.add_first(problem, DataKind::unit);
+      }
+      return false;
     });
   }
 }
