@@ -6,7 +6,7 @@
 // merge within a cluster, or in a second kernel.
 //
 //   cache ──cp.async──► stage ring ──mma.sync──► a warp's part ─► a block's part ─► output
-#include <aicf/sdk/cuda.hpp>
+#include <aicf/sdk/placement.hpp>
 #include <bit>
 
 #include "decode_merge.cuh"
@@ -36,22 +36,22 @@ __global__ void __launch_bounds__(kDecodeThreads, 2)
 bool needs_second_kernel(const Plan& plan) { return plan.splits > 1 && !plan.in_cluster; }
 
 template <class Config>
-sdk::LaunchShape shape_of(const Plan& plan, uint32_t jobs) {
-  return {jobs * plan.splits, kDecodeThreads, Config::kSharedBytes,
-          plan.in_cluster ? unsigned(plan.splits) : 1, /*overlap=*/true};
+sdk::LaunchShape shape_of(const sdk::Call& call, const Plan& plan, uint32_t jobs) {
+  const unsigned blocks = jobs * plan.splits;
+  const unsigned cluster = plan.in_cluster ? plan.splits : 1;
+  // Larger clusters do not reach every SM, and so need to share some.
+  return {blocks, kDecodeThreads,
+          cluster > 2 ? Config::kSharedBytes
+                      : sdk::shared_bytes_to_spread(call.device(), blocks, Config::kSharedBytes),
+          cluster, /*overlap=*/true};
 }
 
 template <class Config>
 void load_as(const sdk::Call& call, Plan& plan) {
-  sdk::load_kernel(decode<Config>, Config::kSharedBytes);
+  sdk::load_kernel(decode<Config>, call.device().shared_memory_per_block);
   sdk::load_kernel(merge<Config>);
-  plan.in_cluster = plan.in_cluster && sdk::is_compiled_for_sm_90(decode<Config>, call.device());
-  if (!plan.in_cluster) return;
-  try {
-    sdk::resident_clusters(decode<Config>, shape_of<Config>(plan, 1));
-  } catch (const sdk::Error&) {
-    plan.in_cluster = false;  // a green context may have no room for one
-  }
+  plan.in_cluster = plan.in_cluster && sdk::is_compiled_for_sm_90(decode<Config>, call.device()) &&
+                    sdk::fits_cluster(decode<Config>, shape_of<Config>(call, plan, 1));
 }
 
 template <class Config>
@@ -71,7 +71,7 @@ void launch_as(const sdk::Call& call, const Plan& plan) {
       .rotates = plan.rotates,
       .parts = needs_second_kernel(plan) ? call.workspace() : nullptr,
       .early_blocks = can_guess ? unsigned(2 * call.device().sm_count) : 0};
-  sdk::launch_kernel(call, decode<Config>, shape_of<Config>(plan, jobs.count()), arguments);
+  sdk::launch_kernel(call, decode<Config>, shape_of<Config>(call, plan, jobs.count()), arguments);
   if (!needs_second_kernel(plan)) return;
   const unsigned results =
       plan.tiling.heads * plan.tiling.queries * Config::CacheTile::kColumns / 4;
