@@ -16,39 +16,68 @@ struct TensorLoad {
 
   /// One thread starts loading the box whose first element is `origin`, into the tile's rows from
   /// `first_row`, a multiple of 8. What lies outside the tensor becomes zero, and counts toward the
-  /// barrier too.
-  template <class Tile>
+  /// barrier too. With `Blocks` above 1, so many blocks of the cluster get it, each at its barrier.
+  template <Reuse How = Reuse::kNormal, int Blocks = 1, class Tile>
   AICF_DEVICE void load(Tile& tile, const int (&origin)[Rank], Barrier& barrier,
                         int first_row = 0) const {
     constexpr TileLayout kLayout = Tile::layout();
-    int at[5] = {};  // innermost first
+    const uint32_t start = shared_address(&tile) + first_row * kLayout.swizzle_bytes();
+    for_each_panel<Tile>(origin, [&](int panel, const int (&at)[5]) {
+#define AICF_LOAD_BOX(rank, coordinates, options, operands)                                       \
+  asm volatile("cp.async.bulk.tensor." #rank                                                      \
+               "d.shared::cluster.global.mbarrier::complete_tx::bytes" options                    \
+               " [%0], [%1, " coordinates "], [%2]" operands                                      \
+               ";" ::"r"(start + panel * kLayout.panel_bytes()),                                  \
+               "l"(&map), "r"(barrier.address()), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), \
+               "r"(at[4]), "h"(uint16_t{(1 << Blocks) - 1}), "l"(static_cast<uint64_t>(How))      \
+               : "memory")
+#define AICF_LOAD_RANK(rank, coordinates)                                               \
+  if constexpr (Rank == (rank) && Blocks > 1) {                                         \
+    AICF_LOAD_BOX(rank, coordinates, ".multicast::cluster.L2::cache_hint", ", %8, %9"); \
+  } else if constexpr (Rank == (rank)) {                                                \
+    AICF_LOAD_BOX(rank, coordinates, ".L2::cache_hint", ", %9");                        \
+  }
+      AICF_LOAD_RANK(2, "{%3, %4}")
+      AICF_LOAD_RANK(3, "{%3, %4, %5}")
+      AICF_LOAD_RANK(4, "{%3, %4, %5, %6}")
+      AICF_LOAD_RANK(5, "{%3, %4, %5, %6, %7}")
+#undef AICF_LOAD_RANK
+#undef AICF_LOAD_BOX
+    });
+  }
+
+  /// One thread starts bringing that box into L2, which may come before the wait for earlier
+  /// kernels.
+  template <class Tile>
+  AICF_DEVICE void prefetch(const int (&origin)[Rank]) const {
+    for_each_panel<Tile>(origin, [&](int /*panel*/, const int (&at)[5]) {
+#define AICF_PREFETCH_RANK(rank, coordinates)                                           \
+  if constexpr (Rank == (rank)) {                                                       \
+    asm volatile("cp.async.bulk.prefetch.tensor." #rank "d.L2.global [%0, " coordinates \
+                 "];" ::"l"(&map),                                                      \
+                 "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]));           \
+  }
+      AICF_PREFETCH_RANK(2, "{%1, %2}")
+      AICF_PREFETCH_RANK(3, "{%1, %2, %3}")
+      AICF_PREFETCH_RANK(4, "{%1, %2, %3, %4}")
+      AICF_PREFETCH_RANK(5, "{%1, %2, %3, %4, %5}")
+#undef AICF_PREFETCH_RANK
+    });
+  }
+
+ private:
+  /// The visitor gets a panel's coordinates, the innermost first.
+  template <class Tile, class Visitor>
+  AICF_DEVICE void for_each_panel(const int (&origin)[Rank], Visitor&& visit) const {
+    constexpr TileLayout kLayout = Tile::layout();
+    int at[5] = {};
 #pragma unroll
     for (int dim = 0; dim < Rank - 1; ++dim) at[Rank - 1 - dim] = origin[dim] * steps[dim];
 #pragma unroll
     for (int panel = 0; panel < kLayout.panels(); ++panel) {
       at[0] = origin[Rank - 1] + panel * kLayout.swizzle_bytes() / kLayout.element_bytes;
-      load_box(shared_address(&tile) + panel * kLayout.panel_bytes() +
-                   first_row * kLayout.swizzle_bytes(),
-               at, barrier);
+      visit(panel, at);
     }
-  }
-
- private:
-  AICF_DEVICE void load_box(uint32_t target, const int (&at)[5], Barrier& barrier) const {
-#define AICF_LOAD_BOX(rank, coordinates)                                                         \
-  if constexpr (Rank == (rank)) {                                                                \
-    asm volatile("cp.async.bulk.tensor." #rank                                                   \
-                 "d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, " coordinates \
-                 "], [%2];" ::"r"(target),                                                       \
-                 "l"(&map), "r"(barrier.address()), "r"(at[0]), "r"(at[1]), "r"(at[2]),          \
-                 "r"(at[3]), "r"(at[4])                                                          \
-                 : "memory");                                                                    \
-  }
-    AICF_LOAD_BOX(2, "{%3, %4}")
-    AICF_LOAD_BOX(3, "{%3, %4, %5}")
-    AICF_LOAD_BOX(4, "{%3, %4, %5, %6}")
-    AICF_LOAD_BOX(5, "{%3, %4, %5, %6, %7}")
-#undef AICF_LOAD_BOX
   }
 };
 
