@@ -14,9 +14,11 @@ aicf_add_plugin(quantized TUNED CUDA_ARCHITECTURES 90a
   SOURCES experts_op.cpp experts_reference.cpp plugin.cpp quantize_op.cpp)
 if(AICF_CUDA)
   target_sources(quantized PRIVATE
-    wgmma.cu mma.cu experts.cu quantize.cu gemm_variants.cpp plan.cpp problem.cpp)
+    wgmma.cu mma.cu resident.cu streamed.cu decode_variants.cu experts.cu quantize.cu gemm_variants.cpp plan.cpp problem.cpp)
   target_compile_definitions(quantized PRIVATE AICF_QUANTIZED_GPU)
   # These also serve GPUs without wgmma. Later GPUs run them from PTX, with clusters and overlap.
-  set_source_files_properties(mma.cu experts.cu quantize.cu PROPERTIES COMPILE_OPTIONS
+  set_source_files_properties(mma.cu decode_variants.cu experts.cu quantize.cu PROPERTIES COMPILE_OPTIONS
     "-gencode=arch=compute_80,code=sm_80;-gencode=arch=compute_90,code=compute_90")
+  set_source_files_properties(resident.cu streamed.cu PROPERTIES COMPILE_OPTIONS
+    "-gencode=arch=compute_90,code=compute_90")
 endif()

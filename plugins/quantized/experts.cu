@@ -9,34 +9,22 @@
 #include "kernels.hpp"
 #include "plugin.hpp"
 #include "routing.cuh"
+#include "workspace.hpp"
 
 namespace aicf::quantized::experts {
 namespace {
 
 /// A call as two GEMMs, whose operands between them lie in the workspace.
 struct Layer {
-  Layer(const sdk::Call& call, void* workspace) {
-    const auto input = [&](uint32_t index) {
-      const TensorDesc* tensor = call.optional_input(index);
-      return tensor != nullptr ? sdk::Matrix::of(*tensor) : sdk::Matrix{};
-    };
-    const auto take = [&](AicfDtype dtype, int64_t rows, int64_t columns) {
-      const sdk::Matrix matrix{
-          .data = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(workspace) + bytes),
-          .dtype = dtype,
-          .rows = rows,
-          .columns = columns,
-          .row_stride = columns,
-          .column_stride = 1};
-      bytes += sdk::round_up(rows * columns * sdk::dtype_size(dtype), AICF_MAX_ALIGNMENT);
-      return matrix;
-    };
+  Layer(const sdk::Call& call, void* memory) : workspace(memory) {
+    const auto input = [&](uint32_t index) { return sdk::decode::matrix_of(call, index); };
     const AicfDtype dtype = call.input(kX).dtype;
     const int64_t* shape = call.input(kDown).shape;
     const int64_t pairs = sdk::element_count(call.input(kIndices));
-    const sdk::Matrix ends = take(AICF_I32, 1, shape[0]);
-    places = take(AICF_I32, 1, pairs);
-    const sdk::Matrix between[] = {take(dtype, pairs, shape[1]), take(dtype, pairs, shape[2])};
+    const sdk::Matrix ends = workspace.take(AICF_I32, 1, shape[0]);
+    places = workspace.take(AICF_I32, 1, pairs);
+    const sdk::Matrix between[] = {workspace.take(dtype, pairs, shape[1]),
+                                   workspace.take(dtype, pairs, shape[2])};
     const auto attr = call.attr<Attr>();
     for (const uint32_t layer : {0, 1}) {
       const sdk::Matrix weight = input(kGateUp + layer);
@@ -54,9 +42,9 @@ struct Layer {
     }
   }
 
+  Workspace workspace;
   Problem gemms[2];
   sdk::Matrix places;
-  uint64_t bytes = 0;
 };
 
 struct PreparedLayer : sdk::Prepared {
@@ -102,7 +90,7 @@ class ExpertsVariant : public sdk::Variant {
   }
 
   [[nodiscard]] uint64_t query_workspace(const sdk::Call& call) const override {
-    return Layer(call, nullptr).bytes;
+    return Layer(call, nullptr).workspace.bytes();
   }
 
   void launch(const sdk::Call& call) const override {

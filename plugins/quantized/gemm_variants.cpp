@@ -7,11 +7,6 @@
 namespace aicf::quantized {
 namespace {
 
-struct PreparedGemm : sdk::Prepared {
-  explicit PreparedGemm(Plan chosen) : plan(chosen) {}
-  Plan plan;
-};
-
 class GemmVariant : public sdk::Variant {
  public:
   GemmVariant(decltype(Problem::of_grouped)* read, decltype(mma_obstacle)* obstacle,
@@ -30,14 +25,11 @@ class GemmVariant : public sdk::Variant {
 
   [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {
     const Problem problem = read_(call);
-    const std::vector<Plan> plans = plan_(problem, call.device());
-    return std::make_unique<PreparedGemm>(
-        load_first(call, problem,
-                   std::span(plans).subspan(std::min<size_t>(call.tactic(), plans.size() - 1))));
+    return prepare_tactic(call, problem, plan_(problem, call.device()));
   }
 
   void launch(const sdk::Call& call) const override {
-    quantized::launch(call, read_(call), call.prepared<PreparedGemm>().plan);
+    quantized::launch(call, read_(call), call.prepared<PreparedPlan>().plan);
   }
 
  private:
@@ -85,6 +77,19 @@ void add_gpu_gemms(sdk::Plugin& plugin) {
   static const std::string grouped = base::cat(kCommon, " scales");
   // wgmma never splits K, so a row's result does not depend on the other rows.
   constexpr uint32_t kInvariant = kFlags | AICF_VARIANT_BATCH_INVARIANT;
+  plugin.add<GemmVariant>(
+      {.name = "resident",
+       .op = "gemm_quantized",
+       .device = AICF_DEVICE_CUDA,
+       .flags = kFlags | AICF_VARIANT_IN_PLACE,
+       .understands = quantized.c_str(),
+       .samples = {"bf16:1x8448 u4:2304x8448%1 bf16:66x2304.T",
+                   "f16:8x1696 u4:208x1696%1 f16:14x208.T zeros=u8:14x208.T bias=f16:208",
+                   "bf16:5x2336 u4:144x2336%1 f16:73x144.T zeros=u8:73x144.T group=32 c=bf16:5x144 "
+                   "activation=silu",
+                   "bf16:3x1152 f8e4m3:280x1152 f32:3x9 group_rows=128",
+                   "f16:2x512 f8e4m3:96x512 f32:96x1 group=512"}},
+      Problem::of_quantized, resident_obstacle, plan_resident);
   plugin.add<GemmVariant>({.name = "mma",
                            .op = "gemm_quantized",
                            .device = AICF_DEVICE_CUDA,

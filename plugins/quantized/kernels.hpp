@@ -1,6 +1,7 @@
 // What each GEMM kernel's file gives to the plugin.
 #pragma once
 
+#include <aicf/sdk.hpp>
 #include <span>
 
 #include "plan.hpp"
@@ -8,9 +9,13 @@
 namespace aicf::quantized {
 
 /// False if the device cannot run the shape's clusters.
+bool load_kernel(const sdk::Call& call, const Problem& problem, const ResidentShape& shape);
+bool load_kernel(const sdk::Call& call, const Problem& problem, const StreamedShape& shape);
 bool load_kernel(const sdk::Call& call, const Problem& problem, const MmaShape& shape);
 bool load_kernel(const sdk::Call& call, const Problem& problem, const WgmmaShape& shape);
 
+void launch(const sdk::Call& call, const Problem& problem, const ResidentShape& shape);
+void launch(const sdk::Call& call, const Problem& problem, const StreamedShape& shape);
 void launch(const sdk::Call& call, const Problem& problem, const MmaShape& shape);
 void launch(const sdk::Call& call, const Problem& problem, const WgmmaShape& shape);
 
@@ -21,6 +26,18 @@ inline Plan load_first(const sdk::Call& call, const Problem& problem, std::span<
     if (std::visit(load, plan.shape)) return plan;
   }
   throw sdk::Error(AICF_NOT_IMPLEMENTED, "the device has no room for this tactic's clusters");
+}
+
+struct PreparedPlan : sdk::Prepared {
+  explicit PreparedPlan(Plan chosen) : plan(chosen) {}
+  Plan plan;
+};
+
+/// A variant's tactics are its best plans.
+inline std::unique_ptr<sdk::Prepared> prepare_tactic(const sdk::Call& call, const Problem& problem,
+                                                     std::span<const Plan> plans) {
+  return std::make_unique<PreparedPlan>(
+      load_first(call, problem, plans.subspan(std::min<size_t>(call.tactic(), plans.size() - 1))));
 }
 
 inline void launch(const sdk::Call& call, const Problem& problem, const Plan& plan) {

@@ -5,7 +5,7 @@
 // cluster.
 //
 //   weights, rows ──cp.async──► a warp's ring ──widen──► mma.sync ──scale──► sums ─► epilogue
-#include <aicf/sdk/cuda.hpp>
+#include <aicf/sdk/placement.hpp>
 
 #include "kernels.hpp"
 #include "mma_walk.cuh"
@@ -17,7 +17,9 @@ namespace {
 template <class T, Form F, int Groups, int Octets>
 __global__ void __launch_bounds__(MmaShape::most_warps(F, 8 * Octets, Groups) * tile::kWarpSize, 1)
     few_rows(const __grid_constant__ MmaArguments arguments) {
-  char* memory = tile::SharedMemory().take<char>();
+  // By way of a shuffle, or the compiler would work the address out anew in each step.
+  auto* memory = static_cast<char*>(__cvta_shared_to_generic(
+      tile::uniform(tile::shared_address(tile::SharedMemory().take<char>()))));
   auto* table = reinterpret_cast<RunStart*>(memory);
   memory += arguments.table_bytes;
   const int splits = arguments.shape.splits;
@@ -69,10 +71,18 @@ Kernel kernel_for(const Problem& problem, const MmaShape& shape) {
                                       : kernel_for<__half>(problem, shape.tile_rows);
 }
 
-sdk::LaunchShape launch_shape(const Problem& problem, const MmaShape& shape) {
+int blocks_of(const Problem& problem, const MmaShape& shape) {
   const Jobs jobs = shape.jobs(problem);
-  return {unsigned(jobs.most_tiles * jobs.blocks * shape.splits),
-          unsigned(shape.warps() * tile::kWarpSize), size_t(shape.shared_bytes(problem)),
+  return jobs.most_tiles * jobs.blocks * shape.splits;
+}
+
+sdk::LaunchShape launch_shape(const sdk::Call& call, const Problem& problem,
+                              const MmaShape& shape) {
+  const int blocks = blocks_of(problem, shape);
+  const int spread_over =
+      shape.splits > 2 ? blocks * 10 / 9 : blocks;  // as such clusters leave SMs unused
+  return {unsigned(blocks), unsigned(shape.warps() * tile::kWarpSize),
+          sdk::shared_bytes_to_spread(call.device(), spread_over, shape.shared_bytes(problem)),
           unsigned(shape.splits), /*overlap=*/true};
 }
 
@@ -81,7 +91,7 @@ int early_bytes(const Problem& problem, const MmaShape& shape) {
   constexpr int64_t kInAll = 4 << 20;
   if (problem.experts() != 0) return 0;  // the weights are not known before the wait
   const int64_t step_bytes = problem.is_tiled ? 1024 : 128;
-  const int64_t lines = int64_t{launch_shape(problem, shape).grid.x} * shape.weight_rows() /
+  const int64_t lines = int64_t{blocks_of(problem, shape)} * shape.weight_rows() /
                         (problem.is_tiled ? sdk::U4Tiles::kRows : 1);
   return static_cast<int>(step_bytes *
                           std::min<int64_t>(shape.steps(problem) * shape.k_warps,
@@ -94,25 +104,26 @@ bool load_kernel(const sdk::Call& call, const Problem& problem, const MmaShape& 
   const Kernel kernel = kernel_for(problem, shape);
   sdk::load_kernel(kernel, call.device().shared_memory_per_block);
   return shape.splits == 1 || (sdk::is_compiled_for_sm_90(kernel, call.device()) &&
-                               fits_cluster(kernel, launch_shape(problem, shape)));
+                               sdk::fits_cluster(kernel, launch_shape(call, problem, shape)));
 }
 
 void launch(const sdk::Call& call, const Problem& problem, const MmaShape& shape) {
-  const sdk::LaunchShape grid = launch_shape(problem, shape);
-  const MmaArguments arguments{.shape = shape,
-                               .jobs = shape.jobs(problem),
-                               .weights = WeightLines(problem),
-                               .scales = Scales(problem),
-                               .a = static_cast<const char*>(problem.a.data),
-                               .a_stride = 2 * problem.a.row_stride,
-                               .k = static_cast<int>(problem.k()),
-                               .steps = shape.steps(problem),
-                               .stage_bytes = shape.stage_bytes(problem),
-                               .kept_rows = shape.kept_rows(problem),
-                               .table_bytes = shape.table_bytes(problem),
-                               .early_bytes = early_bytes(problem, shape),
-                               .is_constant = problem.is_constant,
-                               .epilogue = Epilogue(problem)};
+  const sdk::LaunchShape grid = launch_shape(call, problem, shape);
+  const MmaArguments arguments{
+      .shape = shape,
+      .jobs = shape.jobs(problem),
+      .weights = WeightLines(problem),
+      .scales = {Scales(problem, 0), Scales(problem, 1), Scales(problem, 2)},
+      .a = static_cast<const char*>(problem.a.data),
+      .a_stride = 2 * problem.a.row_stride,
+      .k = static_cast<int>(problem.k()),
+      .steps = shape.steps(problem),
+      .stage_bytes = shape.stage_bytes(problem),
+      .kept_rows = shape.kept_rows(problem),
+      .table_bytes = shape.table_bytes(problem),
+      .early_bytes = early_bytes(problem, shape),
+      .is_constant = problem.is_constant,
+      .epilogue = Epilogue(problem)};
   sdk::launch_kernel(call, kernel_for(problem, shape), grid, arguments);
 }
 

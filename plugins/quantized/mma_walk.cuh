@@ -11,11 +11,11 @@ struct MmaArguments {
   MmaShape shape;
   Jobs jobs;
   WeightLines weights;
-  Scales scales;
+  Scales scales[kMostParts];
   const char* a;
   int64_t a_stride;  // in bytes
   int k;
-  int steps;  // of each warp
+  int steps;  // of each warp, at most
   int stage_bytes;
   int kept_rows;  // that a stage has room for
   int table_bytes;
@@ -33,18 +33,19 @@ class Walk {
   static constexpr int kStages = MmaShape::stages(F);
   static constexpr int kPitch = MmaShape::pitch(F);
   static constexpr int kUnit = MmaShape::kWarpRows;
+  static constexpr int kInlineRows = 2;       // of those that a lane helps to load
   static constexpr int kChunks = kDepth / 8;  // of 16 bytes, in a step of a row
 
   AICF_DEVICE Walk(const MmaArguments& arguments, const Job& job, int split, char* memory)
       : arguments_(arguments),
         shape_(arguments.shape),
         job_(job),
-        row_warp_(tile::warp_index() & (shape_.row_warps - 1)),
-        k_warp_(tile::warp_index() >> log2_of(shape_.row_warps)),
+        k_warp_(tile::uniform(tile::quotient(threadIdx.x / tile::kWarpSize, shape_.row_warps))),
+        row_warp_(tile::warp_index() - k_warp_ * shape_.row_warps),
         first_step_(split * arguments.steps * shape_.k_warps + k_warp_),
         end_(min(arguments.k, (split + 1) * arguments.steps * shape_.k_warps * kDepth)),
         loaded_(first_step_ * kDepth),
-        scales_(arguments.scales.row(job.expert, weight_row(tile::lane_index()))),
+        scales_(own_scales()),
         weights_(arguments.weights, job.expert, {weight_row(0), weight_row(16)},
                  {present_from(0), present_from(16)}, first_step_),
         own_weights_(memory + tile::warp_index() * MmaShape::warp_bytes(F)),
@@ -61,15 +62,15 @@ class Walk {
     const int64_t bytes = min(arguments_.weights.bytes - along, int64_t{arguments_.early_bytes});
     const unsigned lane = tile::lane_index();
     if (k_warp_ == 0 && lane % Weights::kLineRows == 0 && bytes > 0) {
-      const unsigned line = weight_row(lane) / unsigned{Weights::kLineRows};
-      tile::prefetch(arguments_.weights.at(job_.expert, line) + along, bytes);
+      tile::prefetch(
+          arguments_.weights.at<Weights::kLineRows>(job_.expert, weight_row(lane)) + along, bytes);
     }
     if constexpr (F != Form::kHalf) {
       // In the best layout a strip's scales lie together, so its 16 lanes take different groups.
 #pragma unroll 1
       for (int column = loaded_ + lane % 16 / Groups * stride() + lane % Groups * (kDepth / Groups);
            column < end_; column += 16 / Groups * stride()) {
-        arguments_.scales.prefetch(scales_, arguments_.scales.group_of(column));
+        arguments_.scales[0].prefetch(scales_, arguments_.scales[0].group_of(column));
       }
     }
   }
@@ -81,20 +82,25 @@ class Walk {
     Scales::Raw raw[Groups];
     load_scales(column, raw);
     if (!arguments_.is_constant) start_first_weights();
-#pragma unroll
-    for (int i = 0; i < kStages - 1; ++i, free += arguments_.stage_bytes)
-      start_loading(free, false);
 #pragma unroll 1
-    for (int left = arguments_.steps; left > 0; --left) {
+    for (int i = 0; i < kStages - 1; ++i, free += arguments_.stage_bytes) {
+      end_step(free, 0);
+    }
+    // Without a branch in its way, the compiler spreads the loads among the products.
+#pragma unroll 1
+    for (; column < end_; column += stride()) {
       tile::wait_for_own_copies<kStages - 2>();
-      shape_.row_warps == 1 ? __syncwarp() : __syncthreads();
-      start_loading(free, true);
+      shape_.row_warps == 1 ? __syncwarp()
+                            : tile::sync_threads(1 + k_warp_, shape_.row_warps * tile::kWarpSize);
       uint32_t scales[Groups];
 #pragma unroll
       for (int group = 0; group < Groups; ++group) scales[group] = in_one_word(raw[group]);
       load_scales(column + stride(), raw);
-      if (column < end_) F == Form::kHalf ? add_group(full, 0, {}, sums_) : multiply(full, scales);
-      column += stride();
+      weights_.start_loading(own_weights_ + free, end_ - loaded_, shape_.k_warps);
+#pragma unroll
+      for (int turn = 0; turn < kInlineRows; ++turn) start_row(free, turn);
+      F == Form::kHalf ? add_group(full, 0, {}, sums_) : multiply(full, scales);
+      end_step(free, kInlineRows);
       free = full;
       full = full == (kStages - 1) * arguments_.stage_bytes ? 0 : full + arguments_.stage_bytes;
     }
@@ -117,6 +123,12 @@ class Walk {
     return arguments_.epilogue.columns.weight_row(job_.first_column, row_warp_ * kUnit + row,
                                                   kUnit);
   }
+  AICF_DEVICE Scales::Row own_scales() const {
+    const int row = weight_row(tile::lane_index());
+    const PartStarts& starts = arguments_.weights.starts;
+    return arguments_.scales[starts.part_of(row)].row(job_.expert,
+                                                      row - starts.of(starts.part_of(row)));
+  }
   AICF_DEVICE int present_from(int row) const {
     const Columns& columns = arguments_.epilogue.columns;
     return columns.n - job_.first_column - columns.column_of(row_warp_ * kUnit + row, kUnit);
@@ -128,25 +140,26 @@ class Walk {
   AICF_DEVICE void start_first_weights() {
 #pragma unroll
     for (int i = 0; i < kStages - 1; ++i) {
-      const int columns = end_ - loaded_ - i * stride();
-      if (columns <= 0) break;
-      weights_.start_loading(own_weights_ + i * arguments_.stage_bytes, columns, shape_.k_warps);
+      weights_.start_loading(own_weights_ + i * arguments_.stage_bytes,
+                             end_ - loaded_ - i * stride(), shape_.k_warps);
     }
   }
 
-  AICF_DEVICE void start_loading(int stage, bool with_weights) {
-    if (const int columns = end_ - loaded_; columns > 0) {
-      if (with_weights) weights_.start_loading(own_weights_ + stage, columns, shape_.k_warps);
-      const int rows_at_once = shape_.row_warps * (tile::kWarpSize / kChunks);
-      const char* source = row_source_ + 2U * loaded_;
-      char* target = own_rows_ + first_row_ * kPitch + 2 * chunk() + stage;
-#pragma unroll 1
-      for (int left = job_.rows - first_row_; left > 0; left -= rows_at_once) {
-        tile::copy_piece_async<16>(target, source, chunk() < columns);
-        target += rows_at_once * kPitch;
-        source += rows_at_once * arguments_.a_stride;
-      }
+  AICF_DEVICE int rows_at_once() const { return shape_.row_warps * (tile::kWarpSize / kChunks); }
+
+  AICF_DEVICE void start_row(int stage, int turn) const {
+    const int below = turn * rows_at_once();
+    if (loaded_ < end_ && first_row_ + below < job_.rows) {
+      tile::copy_piece_async<16>(own_rows_ + (first_row_ + below) * kPitch + 2 * chunk() + stage,
+                                 row_source_ + below * arguments_.a_stride + 2U * loaded_,
+                                 loaded_ + static_cast<int>(chunk()) < end_);
     }
+  }
+
+  /// Loads the rows from a turn on.
+  AICF_DEVICE void end_step(int stage, int turn) {
+#pragma unroll 1
+    for (; turn * rows_at_once() < job_.rows; ++turn) start_row(stage, turn);
     tile::commit_copies();
     loaded_ += stride();
   }
@@ -156,8 +169,8 @@ class Walk {
     if constexpr (F != Form::kHalf) {
 #pragma unroll
       for (int i = 0; i < Groups; ++i) {
-        const int group = arguments_.scales.group_of(column + i * (kDepth / Groups));
-        raw[i] = arguments_.scales.template load<F>(scales_, group);
+        const int group = arguments_.scales[0].group_of(column + i * (kDepth / Groups));
+        raw[i] = arguments_.scales[0].template load<F>(scales_, group);
       }
     }
   }
@@ -165,21 +178,8 @@ class Walk {
   /// A 16-bit scale leaves the low bits of its f32 free for the zero.
   AICF_DEVICE uint32_t in_one_word(Scales::Raw raw) const {
     if constexpr (F == Form::kHalf) return 0;
-    const uint32_t bits = __float_as_uint(arguments_.scales.scale_of(raw));
+    const uint32_t bits = __float_as_uint(arguments_.scales[0].scale_of(raw));
     return F == Form::kU4 ? (bits & ~0xFFU) | raw.zero : bits;
-  }
-
-  /// Two instructions' right factors, for 32 columns. Rows past the last repeat it.
-  AICF_DEVICE tile::mma::Fragment load_rows(const char* buffer, int octet, int column) const {
-    const int lane = tile::lane_index();
-    if constexpr (F == Form::kFp8) {
-      const auto* quads = reinterpret_cast<const uint2*>(
-          buffer + min(8 * octet + lane / 4, job_.rows - 1) * kPitch + lane % 4 * 8 + 2 * column);
-      return {quads[0].x, quads[0].y, quads[4].x, quads[4].y};
-    } else {
-      return tile::mma::load_lines(buffer + min(8 * octet + lane % 8, job_.rows - 1) * kPitch +
-                                   lane / 8 * 16 + 2 * column);
-    }
   }
 
   AICF_DEVICE void multiply(int stage, const uint32_t (&scales)[Groups]) {
@@ -191,7 +191,7 @@ class Walk {
       for (int i = 0; i < 4; ++i) {
         const uint32_t word = __shfl_sync(~0U, scales[group], 8 * i + tile::lane_index() / 4);
         words[i / 2][i % 2] = F == Form::kU4 ? word & ~0xFFU : word;
-        zeros[i / 2][i % 2] = same_bits<Pair<T>>(__byte_perm(word, kCodeBase<T>, 0x5050));
+        zeros[i / 2][i % 2] = based_zero<T>(word);
       }
       float parts[2][Octets][4] = {};
       add_group(stage, group, zeros, parts);
@@ -212,13 +212,15 @@ class Walk {
       tile::mma::Fragment rows[Octets];
 #pragma unroll
       for (int octet = 0; octet < Octets; ++octet) {
-        rows[octet] = load_rows(own_rows_ + stage, octet, column);
+        rows[octet] = load_rows<F>(own_rows_ + stage + 2 * column +
+                                   offset_in_rows<F>(8 * octet, job_.rows, kPitch));
       }
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const int strip = i % 2;
         const tile::mma::Fragment weights =
-            weights_.fragment(own_weights_ + stage, strip, column + i / 2 * 16, zeros[strip]);
+            readers_[strip].fragment(own_weights_ + stage + strip * (MmaShape::warp_bytes(F) / 2),
+                                     column + i / 2 * 16, zeros[strip]);
 #pragma unroll
         for (int octet = 0; octet < Octets; ++octet) {
           tile::mma::add_product(sums[strip][octet], weights.quarters,
@@ -231,13 +233,14 @@ class Walk {
   const MmaArguments& arguments_;
   const MmaShape& shape_;
   Job job_;
-  int row_warp_;
   int k_warp_;
+  int row_warp_;
   int first_step_;
   int end_;     // of the block's columns
   int loaded_;  // the first column of the next step to load
   Scales::Row scales_;
   Weights weights_;
+  StripReader<T, F> readers_[2];
   char* own_weights_;  // in the first stage
   char* own_rows_;
   int first_row_;  // that this lane helps to load

@@ -2,23 +2,12 @@
 // they share K. They are added in a fixed order.
 #pragma once
 
-#include <aicf/sdk/cuda.hpp>
 #include <aicf/tile/shared.cuh>
 #include <aicf/tile/threads.cuh>
 
 #include "epilogue.cuh"
 
 namespace aicf::quantized {
-
-/// A green context may have no room for a cluster.
-template <class Arguments>
-bool fits_cluster(void (*kernel)(Arguments), const sdk::LaunchShape& shape) {
-  try {
-    return sdk::resident_clusters(kernel, shape) > 0;
-  } catch (const sdk::Error&) {
-    return false;
-  }
-}
 
 AICF_DEVICE int log2_of(int power_of_two) { return 31 - __clz(power_of_two); }
 
@@ -40,12 +29,13 @@ struct PartialSums {
   AICF_DEVICE void finish(const Epilogue& epilogue, const Jobs& jobs, const Job& job, int split,
                           int threads) const {
     meet_cluster(/*with_writes=*/true);
-    const int shift = log2_of(jobs.block_columns / 4);
-    const int count = job.rows << shift;
+    const int quads = jobs.block_columns / 4;  // of a row
+    const int count = job.rows * quads;
     const int stride = threads * splits;
-    const auto column_of = [&](int quad) { return (quad & ((1 << shift) - 1)) * 4; };
+    const auto row_of = [&](int quad) { return static_cast<int>(tile::quotient(quad, quads)); };
+    const auto column_of = [&](int quad) { return (quad - row_of(quad) * quads) * 4; };
     const auto offset_of = [&](int quad) {
-      return (quad >> shift) * pitch + epilogue.columns.local_of(column_of(quad), unit);
+      return row_of(quad) * pitch + epilogue.columns.local_of(column_of(quad), unit);
     };
 #pragma unroll 1
     for (int quad = threadIdx.x + split * threads; quad < count;) {
@@ -60,8 +50,8 @@ struct PartialSums {
         if (epilogue.columns.is_gated) add({offset_of(quad) + unit / 2}, partners);
         const int column = job.first_column + column_of(quad);
         if (column < epilogue.columns.n) {
-          epilogue.finish(job.expert, jobs.has_weights(job), job.first_row + (quad >> shift),
-                          column, totals[0], partners[0]);
+          epilogue.finish(job.expert, jobs.has_weights(job), job.first_row + row_of(quad), column,
+                          totals[0], partners[0]);
         }
 #pragma unroll
         for (int later = 1; later < AtOnce; ++later) totals[later - 1] = totals[later];

@@ -5,15 +5,18 @@
 #include <vector>
 
 #include "shapes.hpp"
+#include "units.hpp"
 
 namespace aicf::quantized {
 
 struct Plan {
-  std::variant<MmaShape, WgmmaShape> shape;
+  std::variant<ResidentShape, StreamedShape, MmaShape, WgmmaShape> shape;
   double microseconds;  // an estimate
 };
 
 /// Every shape that fits the device, the fastest first. The kernel must take the problem.
+std::vector<Plan> plan_resident(const Problem& problem, const AicfDeviceInfo& device);
+std::vector<Plan> plan_streamed(const Problem& problem, const AicfDeviceInfo& device);
 std::vector<Plan> plan_mma(const Problem& problem, const AicfDeviceInfo& device);
 std::vector<Plan> plan_wgmma(const Problem& problem, const AicfDeviceInfo& device);
 /// Those of the wgmma kernel that split K. There are none if whole jobs fill the device.

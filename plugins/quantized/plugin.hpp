@@ -11,6 +11,7 @@ void add_experts_op(sdk::Plugin& plugin);
 void add_gpu_gemms(sdk::Plugin& plugin);
 void add_gpu_quantize(sdk::Plugin& plugin);
 void add_gpu_experts(sdk::Plugin& plugin);
+void add_gpu_decode_steps(sdk::Plugin& plugin);
 
 constexpr uint32_t kFlags = AICF_VARIANT_DETERMINISTIC | sdk::kNoDeviceState;
 

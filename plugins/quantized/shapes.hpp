@@ -25,9 +25,9 @@ struct MmaShape {
   }
 
   int tile_rows = 8;  // of a: 8, 16 or 32
-  int row_warps = 1;  // a power of two
-  int k_warps = 4;
-  int splits = 1;  // blocks of a cluster that share K
+  int row_warps = 1;
+  int k_warps = 4;  // a power of two
+  int splits = 1;   // blocks of a cluster that share K
 
   [[nodiscard]] AICF_HOST_DEVICE int warps() const { return row_warps * k_warps; }
   [[nodiscard]] AICF_HOST_DEVICE int weight_rows() const { return row_warps * kWarpRows; }
@@ -70,15 +70,27 @@ struct WgmmaShape {
     return form == Form::kBothFp8 ? 128 : 64;
   }
 
+  /// The loads that bring a stage's weights: one for each consumer, or one that they share.
+  static AICF_HOST_DEVICE constexpr int weight_boxes(Form form) {
+    return form == Form::kBothFp8 ? 1 : 2;
+  }
+
   int tile_rows = kMostRows;  // of a: 16 or a multiple of 32, or of 64 if a is fp8
   int splits = 1;             // blocks of a cluster that share K; above 1, each takes one job
+  int sharers = 1;  // or 2 blocks side by side, each of which loads half the rows of a for both
+  int weight_rows = kWeightRows;  // of a block; with up to 128 rows in fp8, also 32 or 64
 
-  /// Of each block. Its loop needs two, and those past the edge add zeros.
+  [[nodiscard]] int cluster_size() const { return splits * sharers; }
+
+  /// Of each block. Its loop needs two, or an even count if a is fp8. Those past the edge add
+  /// zeros.
   [[nodiscard]] int steps(const Problem& problem) const {
-    return std::max<int>(2, sdk::ceil_div(problem.k(), depth(problem.form()) * splits));
+    const auto needed =
+        static_cast<int>(sdk::ceil_div(problem.k(), depth(problem.form()) * splits));
+    return problem.form() == Form::kBothFp8 ? sdk::round_up(needed, 2) : std::max(needed, 2);
   }
   [[nodiscard]] Jobs jobs(const Problem& problem) const {
-    return {problem, tile_rows, kWeightRows};
+    return {problem, tile_rows, weight_rows * sharers};
   }
 };
 

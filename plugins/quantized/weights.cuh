@@ -45,8 +45,17 @@ class Scales {
  public:
   /// Where those of one row start.
   struct Row {
+    AICF_DEVICE const char* scale_at(int group) const {
+      return scales + int64_t{group} * scale_stride;
+    }
+    AICF_DEVICE const char* zero_at(int group) const {
+      return zeros + int64_t{group} * zero_stride;
+    }
+
     const char* scales;
-    const char* zeros;
+    const char* zeros;  // null if there are none
+    int scale_stride;
+    int zero_stride;
   };
   /// As loaded. Nothing waits for the loads until it is used.
   struct Raw {
@@ -62,8 +71,9 @@ class Scales {
         last_group_(scales.columns - 1),
         group_rows_(group_rows) {}
 
-  explicit Scales(const Problem& problem)
-      : Scales(problem.scales, problem.zeros, problem.group, problem.group_rows) {}
+  explicit Scales(const Problem& problem, int part = 0)
+      : Scales(problem.part(part).scales, problem.part(part).zeros, problem.group,
+               problem.group_rows) {}
 
   /// For a multiple of 32. Columns past the edge count as the last group's.
   AICF_DEVICE int group_of(int column) const {
@@ -72,30 +82,32 @@ class Scales {
 
   AICF_DEVICE Row row(int expert, int weight_row) const {
     const int row = group_rows_ == 1 ? weight_row : tile::quotient(weight_row, group_rows_);
-    return {scales_.at(expert, row), zeros_.at(expert, row)};
+    return {scales_.at(expert, row), zeros_.at(expert, row), scales_.group_stride,
+            zeros_.group_stride};
   }
 
   template <Form F>
   AICF_DEVICE Raw load(const Row& row, int group) const {
-    const char* scale = scales_.in(row.scales, group);
+    const char* scale = row.scale_at(group);
     if (F != Form::kU4 && type_ == tile::FloatType::kF32) return {*as<uint32_t>(scale), 0};
-    const bool has_zero = F == Form::kU4 && zeros_.data != nullptr;
-    return {*as<uint16_t>(scale), has_zero ? *as<uint8_t>(zeros_.in(row.zeros, group)) : 8U};
+    const bool has_zero = F == Form::kU4 && row.zeros != nullptr;
+    return {*as<uint16_t>(scale), has_zero ? *as<uint8_t>(row.zero_at(group)) : 8U};
   }
 
   AICF_DEVICE float scale_of(Raw raw) const {
-    if (type_ == tile::FloatType::kF16) return tile::Format<__half>::widen(raw.scale);
-    return __uint_as_float(type_ == tile::FloatType::kF32 ? raw.scale : raw.scale << 16);
+    return type_ == tile::FloatType::kF32 ? __uint_as_float(raw.scale) : half_scale_of(raw.scale);
+  }
+  AICF_DEVICE float half_scale_of(uint16_t bits) const {
+    return type_ == tile::FloatType::kF16 ? tile::Format<__half>::widen(bits)
+                                          : tile::Format<__nv_bfloat16>::widen(bits);
   }
 
-  /// For scales that are known to be f32, and to have no experts.
-  AICF_DEVICE const float* floats(int row, int group) const {
-    return as<float>(scales_.in(scales_.at(0, row), group));
-  }
+  AICF_DEVICE int64_t bytes_between_rows() const { return scales_.row_stride; }
+  [[nodiscard]] AICF_HOST_DEVICE bool has_zeros() const { return zeros_.data != nullptr; }
 
   AICF_DEVICE void prefetch(const Row& row, int group) const {
-    tile::prefetch(scales_.in(row.scales, group));
-    if (zeros_.data != nullptr) tile::prefetch(zeros_.in(row.zeros, group));
+    tile::prefetch(row.scale_at(group));
+    if (row.zeros != nullptr) tile::prefetch(row.zero_at(group));
   }
 
  private:
@@ -109,9 +121,6 @@ class Scales {
 
     AICF_DEVICE const char* at(int expert, int row) const {
       return data + expert * expert_stride + int64_t{row} * row_stride;
-    }
-    AICF_DEVICE const char* in(const char* row, int group) const {
-      return row + int64_t{group} * group_stride;
     }
 
     const char* data;

@@ -4,6 +4,7 @@
 
 #include <aicf/tile/accumulator.cuh>
 
+#include "job_queue.cuh"
 #include "wgmma_codes.cuh"
 #include "wgmma_store.cuh"
 
@@ -19,14 +20,12 @@ class Consumer {
 
   AICF_DEVICE void run(const RunStart* table, Turnaround* turnarounds) {
     Store<T> store(arguments_, turnarounds[unit_], unit_);
-    for (int index = tile::cluster_index(); index < arguments_.jobs.count(table);
-         index += tile::cluster_count()) {
-      const Job job = arguments_.jobs.at(index, table);
+    for_each_job(arguments_, table, [&](const Job& job) {
       Sums sums = {};
       const int rows = tile::uniform(arguments_.jobs.has_weights(job) ? job.rows : 0);
       if (rows > 0) multiply<16, 32, 64, 96, 128, 160, 192, 224, 256>(rows, sums);
       arguments_.splits > 1 ? store.add_to_others(job, sums, ring_.memory()) : store(job, sums);
-    }
+    });
   }
 
  private:
@@ -49,29 +48,29 @@ class Consumer {
   AICF_DEVICE void add_as_loaded(Accumulator& c) {
 #pragma unroll 1
     for (int step = 0; step < arguments_.steps; ++step) {
-      tile::Barrier* before = ring_.newest();
+      StageBarriers* before = ring_.newest();
       Contents& stage = ring_.take();
-      c.add_product(stage.weights[unit_], stage.rows.transposed());
+      c.add_product(stage.weights[unit_], stage.rows(arguments_).transposed());
       c.wait_for_all_but_newest();
-      release(before, step > 0);
+      ring_.release(before, step > 0);
     }
     c.wait();
-    release(ring_.newest());
+    ring_.release(ring_.newest());
   }
 
   /// Each instruction's weights are widened while the tensor cores run the ones before. In most
   /// other forms of this loop, ptxas serialises the instructions.
   template <class Accumulator>
   AICF_DEVICE void add_widened(Accumulator& c) {
-    tile::Barrier* before = nullptr;
+    StageBarriers* before = nullptr;
     const auto step = [&](bool is_first) {
       Contents& stage = ring_.take();
       const Codes<T, F> codes(stage, unit_);
-      const uint64_t rows = tile::wgmma::descriptor(stage.rows, 0, 0);
+      const uint64_t rows = tile::wgmma::descriptor(stage.rows(arguments_), 0, 0);
 #pragma unroll
       for (int index = 0; index < 4; ++index) {
         if (!is_first && index % 2 == 0) tile::wgmma::wait<2>();  // frees two factors' registers
-        if (!is_first && index == 2) release(before);
+        if (!is_first && index == 2) ring_.release(before);
         const tile::mma::Fragment factor = codes.widen(index);
         tile::wgmma::fence();
         tile::wgmma::Instruction<Accumulator::kColumns>::template run<tile::wgmma::Types<T, T>,
@@ -90,7 +89,7 @@ class Consumer {
       step(false);
     } while (--left > 0);
     c.wait();
-    release(before);
+    ring_.release(before);
   }
 
   const WgmmaArguments& arguments_;

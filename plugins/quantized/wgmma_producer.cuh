@@ -1,8 +1,9 @@
 // The wgmma kernel's producers. Their warps fill stages in turn, so that the scales of four stages
-// are on their way at once, in whatever layout and dtype they have.
+// are on their way at once, in whatever layout and dtype they have. Each stage belongs to one warp.
 #pragma once
 
-#include "wgmma_stages.cuh"
+#include "copies.cuh"
+#include "job_queue.cuh"
 
 namespace aicf::quantized {
 
@@ -15,29 +16,29 @@ class Producer {
       : arguments_(arguments), place_(arguments, stages, barriers, warp()) {}
 
   AICF_DEVICE void run(const RunStart* table) {
-    const int first = tile::rank_in_cluster() * arguments_.steps;
+    const int first = arguments_.is_paired ? 0 : tile::rank_in_cluster() * arguments_.steps;
     int step = first + warp();
-    for (int index = tile::cluster_index(); index < arguments_.jobs.count(table);
-         index += tile::cluster_count()) {
-      job_ = arguments_.jobs.at(index, table);
-      if (!arguments_.jobs.has_weights(job_)) continue;
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        scale_rows_[i] = arguments_.scales.row(
-            job_.expert, arguments_.epilogue.columns.weight_row(job_.first_column,
-                                                                4 * tile::lane_index() + i, kUnit));
+    for_each_job(arguments_, table, [&](const Job& job) {
+      if (!arguments_.jobs.has_weights(job)) return;
+      begin(job);
+      if constexpr (F != Form::kHalf) {
+        arguments_.scales.prefetch(scale_rows_[0],
+                                   group_at(step + (F == Form::kBothFp8 ? tile::lane_index() : 0)));
       }
+      tile::wait_for_earlier_kernels();
 #pragma unroll 1
-      for (; step < first + arguments_.steps; step += kProducerWarps) {
+      while (step < first + arguments_.steps) {
         if constexpr (F == Form::kHalf) start_loading(step);
         if constexpr (F == Form::kU4 || F == Form::kFp8) load_with_weight_scales(step);
         if constexpr (F == Form::kBothFp8) load_with_row_scales(step);
-        __syncwarp();
-        place_.barriers().full.arrive(tile::lane_index() == 0);
-        place_.advance(kProducerWarps);
+        if constexpr (F != Form::kHalf) place_.barriers().full.arrive();
+        const int distance = place_.distance_to_next_own();
+        place_.advance(distance);
+        step += distance;
       }
       step -= arguments_.steps;
-    }
+    });
+    if constexpr (F == Form::kBothFp8) finish_copies();
   }
 
  private:
@@ -49,26 +50,54 @@ class Producer {
     return arguments_.scales.group_of(step * Contents::kDepth + column);
   }
 
+  AICF_DEVICE void begin(const Job& job) {
+    job_ = job;
+    bytes_ = arguments_.weight_bytes +
+             tile::quotient(job.rows + arguments_.box_rows - 1, arguments_.box_rows) *
+                 arguments_.a.bytes;
+    if constexpr (F == Form::kBothFp8) {
+      scale_rows_[0] = arguments_.scales.row(
+          job.expert, min(job.first_column, arguments_.epilogue.columns.n - 1));
+      end_of_blocks_ = 0;
+      scale_rows_[1] = arguments_.a_scales.row(0, job.first_row + tile::lane_index());
+    } else {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        scale_rows_[i] = arguments_.scales.row(
+            job.expert, arguments_.epilogue.columns.weight_row(job.first_column,
+                                                               4 * tile::lane_index() + i, kUnit));
+      }
+    }
+  }
+
   AICF_DEVICE void start_loading(int step) const {
     place_.wait_until_empty();
     if (!tile::elect_one_lane()) return;
     Contents& stage = place_.stage();
     tile::Barrier& full = place_.barriers().full;
-    const int boxes = tile::quotient(job_.rows + arguments_.box_rows - 1, arguments_.box_rows);
-    full.arrive_and_expect(sizeof stage.weights + boxes * arguments_.a.bytes);
+    full.arrive_and_expect(bytes_);
     const int along = step * Contents::kDepth;
 #pragma unroll
-    for (int unit = 0; unit < kConsumers; ++unit) {
-      const int row = job_.first_column + unit * (arguments_.jobs.block_columns / kConsumers);
+    for (int box = 0; box < WgmmaShape::weight_boxes(F); ++box) {
+      const int row = job_.first_column + box * (arguments_.own_columns / kConsumers);
       if constexpr (F == Form::kU4) {
-        arguments_.weights.load(stage.weights[unit], {job_.expert, 0, row / 16, 4 * step, 0}, full);
+        arguments_.weights.load(stage.weights[box], {job_.expert, 0, row / 16, 4 * step, 0}, full);
       } else {
-        arguments_.weights.load(stage.weights[unit], {job_.expert, 0, row, 0, along}, full);
+        arguments_.weights.load(stage.weights[box], {job_.expert, 0, row, 0, along}, full);
       }
     }
+    arguments_.is_paired ? load_rows<2>(along) : load_rows<1>(along);
+  }
+
+  /// The sharers take boxes in turn.
+  template <int Sharers>
+  AICF_DEVICE void load_rows(int along) const {
+    const int first = Sharers > 1 ? tile::rank_in_cluster() * arguments_.box_rows : 0;
 #pragma unroll 1
-    for (int row = 0; row < job_.rows; row += arguments_.box_rows) {
-      arguments_.a.load(stage.rows, {job_.first_row + row, along}, full, row);
+    for (int row = first; row < job_.rows; row += Sharers * arguments_.box_rows) {
+      arguments_.a.template load<tile::Reuse::kNormal, Sharers>(place_.stage().rows(arguments_),
+                                                                {job_.first_row + row, along},
+                                                                place_.barriers().full, row);
     }
   }
 
@@ -106,31 +135,36 @@ class Producer {
     target[1] = {words[0][2], words[1][2], words[0][3], words[1][3]};
   }
 
-  /// All of a job's weights share one scale in a step, so each row of a gets the product of the
-  /// two.
-  AICF_DEVICE void load_with_row_scales(int step) const {
-    constexpr int kEach = WgmmaShape::kMostRows / tile::kWarpSize;
-    const int group = group_at(step);
-    const Scales::Raw raw = arguments_.scales.template load<F>(scale_rows_[0], group);
-    float own[kEach];
-#pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      const int row = i * tile::kWarpSize + tile::lane_index();
-      own[i] = row < job_.rows ? *arguments_.a_scales.floats(job_.first_row + row, group) : 0;
+  /// All of a job's weights share one scale in a step, and each lane fetches that of one of the
+  /// next 32 steps. The rows' scales are f32, and are copied as they are.
+  AICF_DEVICE void load_with_row_scales(int step) {
+    const int lane = tile::lane_index();
+    if (step >= end_of_blocks_) {
+      block_scale_ = arguments_.scales.template load<F>(scale_rows_[0], group_at(step + lane));
+      end_of_blocks_ = step + tile::kWarpSize;
     }
     start_loading(step);
-    const int spread = min(static_cast<int>(tile::lane_index()) * kEach, job_.rows - 1);
-    tile::prefetch(arguments_.a_scales.floats(job_.first_row + spread, group_at(step + kAhead)));
-    const float scale = arguments_.scales.scale_of(raw);
-    uint32_t* target = place_.stage().scales + tile::lane_index();
+    const char* source = scale_rows_[1].scale_at(group_at(step));
+    const int64_t apart = arguments_.a_scales.bytes_between_rows() * tile::kWarpSize;
+    uint32_t* target = place_.stage().scales + lane;
 #pragma unroll
-    for (int i = 0; i < kEach; ++i) target[i * tile::kWarpSize] = __float_as_uint(own[i] * scale);
+    for (int row = 0; row < WgmmaShape::kMostRows; row += tile::kWarpSize, source += apart) {
+      if (row == 128 && job_.rows <= row) break;
+      if (row + lane < job_.rows) tile::copy_piece_async<4>(target + row, source, true);
+    }
+    arrive_after_copies(place_.barriers().full);
+    if (step + tile::kWarpSize == end_of_blocks_ + lane) {
+      place_.barriers().block_scale = arguments_.scales.scale_of(block_scale_);
+    }
   }
 
   const WgmmaArguments& arguments_;
   StagePlace<Contents> place_;
   Job job_;
+  uint32_t bytes_;  // that TMA brings in each of its steps
   Scales::Row scale_rows_[4];
+  Scales::Raw block_scale_;
+  int end_of_blocks_;  // the step after those whose scales the lanes hold
 };
 
 }  // namespace aicf::quantized

@@ -25,7 +25,11 @@ struct WgmmaArguments {
   Scales a_scales;
   int steps;
   int splits;
-  int box_rows;  // that one load of a brings
+  bool is_paired;
+  int own_columns;  // of the output
+  int weight_rows;
+  int weight_bytes;  // in a stage
+  int box_rows;      // that one load of a brings
   int stages;
   int stage_bytes;
   bool is_plain;  // the sums are only rounded, and go out 16 bytes at a time
@@ -35,24 +39,40 @@ struct WgmmaArguments {
 template <class T, Form F>
 struct Stage {
   static constexpr int kDepth = WgmmaShape::depth(F);
+  static constexpr bool kHasScales = F != Form::kHalf;
   using Byte = __nv_fp8_e4m3;
   using Rows = tile::SharedTile<std::conditional_t<F == Form::kBothFp8, Byte, T>,
                                 WgmmaShape::kMostRows, kDepth>;
   /// A tile of U4Tiles takes four lines.
   using Weights = std::conditional_t<
       F == Form::kU4, tile::SharedTile<Byte, kUnit / 4, 128>,
-      tile::SharedTile<std::conditional_t<F == Form::kHalf, T, Byte>, kUnit, kDepth>>;
+      tile::SharedTile<std::conditional_t<F == Form::kHalf, T, Byte>,
+                       WgmmaShape::kWeightRows / WgmmaShape::weight_boxes(F), kDepth>>;
 
-  Weights weights[kConsumers];
+  /// They follow the weights, and only the tile's rows of them exist.
+  AICF_DEVICE Rows& rows(const WgmmaArguments& arguments) {
+    const int offset = F == Form::kBothFp8 ? arguments.weight_bytes : sizeof weights;
+    return *reinterpret_cast<Rows*>(reinterpret_cast<char*>(weights) + offset);
+  }
+
   /// Two for each weight row, one for each 32 columns: with u4, the scale in T over the based zero,
   /// and with fp8 an f32. If a is fp8, one for each of its rows.
   alignas(1024) uint32_t scales[256];
-  Rows rows;  // only the tile's rows of it exist
+  Weights weights[WgmmaShape::weight_boxes(F)];
 };
 
+/// Lanes that touch a stage's scales arrive one by one. racecheck would not see that one lane's
+/// arrival orders its whole warp.
 struct StageBarriers {
+  AICF_DEVICE void initialise(Form form, bool is_paired) {
+    const int lanes = form == Form::kHalf ? 0 : tile::kWarpSize;
+    full.initialise(1 + (form == Form::kBothFp8 ? 2 : 1) * lanes);
+    empty.initialise(4 * kConsumers * (max(lanes, 1) + (is_paired ? 1 : 0)));
+  }
+
   tile::Barrier full;   // the loads, and the scales
-  tile::Barrier empty;  // each consumer warp
+  tile::Barrier empty;  // the consumers, and each of the other block's consumer warps
+  float block_scale;    // of the weights, if a is fp8
 };
 
 /// Two buffers through which a consumer turns its sums around: 16 rows in f32, or 32 in 16 bits.
@@ -77,6 +97,13 @@ class StagePlace {
   AICF_DEVICE void wait_until_full() const { barriers().full.wait(parity_); }
   AICF_DEVICE void wait_until_empty() const { barriers().empty.wait(parity_ ^ 1); }
 
+  /// To the next of every `kProducerWarps`th stage, counted anew in each lap.
+  AICF_DEVICE int distance_to_next_own() const {
+    return index_ + kProducerWarps < arguments_.stages
+               ? kProducerWarps
+               : arguments_.stages - index_ + index_ % kProducerWarps;
+  }
+
   /// By at most a lap.
   AICF_DEVICE void advance(int count) {
     index_ += count;
@@ -85,8 +112,10 @@ class StagePlace {
     parity_ ^= 1;
   }
 
- private:
+ protected:
   const WgmmaArguments& arguments_;
+
+ private:
   char* stages_;
   StageBarriers* barriers_;
   int index_;
@@ -105,23 +134,29 @@ class StageReader : StagePlace<Contents> {
   AICF_DEVICE Contents& take() {
     this->wait_until_full();
     Contents& stage = this->stage();
-    newest_ = &this->barriers().empty;
+    newest_ = &this->barriers();
     this->advance(1);
     return stage;
   }
 
   /// What `release` needs to give back the stage that was taken last.
-  AICF_DEVICE tile::Barrier* newest() const { return newest_; }
+  AICF_DEVICE StageBarriers* newest() const { return newest_; }
+
+  /// A whole warp gives back a stage.
+  AICF_DEVICE void release(StageBarriers* stage, bool condition = true) const {
+    __syncwarp();
+    stage->empty.arrive(condition && (Contents::kHasScales || tile::lane_index() == 0));
+    // With a branch here, ptxas serialises the wgmma instructions around it.
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared::cluster.b64 _, [%0]; }" ::
+            "r"(tile::address_in_block(stage->empty.address(), tile::rank_in_cluster() ^ 1)),
+        "r"(uint32_t{condition && this->arguments_.is_paired && tile::lane_index() == 0})
+        : "memory");
+  }
 
  private:
-  tile::Barrier* newest_ = nullptr;
+  StageBarriers* newest_ = nullptr;
 };
-
-/// A whole warp gives back a stage.
-AICF_DEVICE void release(tile::Barrier* empty, bool condition = true) {
-  __syncwarp();
-  empty->arrive(condition && tile::lane_index() == 0);
-}
 
 /// Both consumers end a job that the blocks of a cluster share. It is their only one, so the stages
 /// are free, and `write` puts this block's sums there.

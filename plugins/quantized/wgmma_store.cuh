@@ -17,7 +17,7 @@ class Store {
       : arguments_(arguments), memory_(memory), unit_(unit) {}
 
   AICF_DEVICE void operator()(const Job& job, const Sums& sums) {
-    const int column = job.first_column + unit_ * (arguments_.jobs.block_columns / kConsumers);
+    const int column = job.first_column + unit_ * (arguments_.own_columns / kConsumers);
     arguments_.is_plain ? store_plain(job, column, sums) : store_by_quads(job, column, sums);
   }
 
@@ -48,6 +48,17 @@ class Store {
     const uint32_t written =
         kLayout.offset(lane % 8 + lane / 16 * 8, 16 * strip() + lane / 8 % 2 * 8);
     const uint32_t read = kLayout.offset(own_row, lane % 8 * 8);
+    // Each round stores what the round before has read, and so never waits for a read.
+    uint4 pieces[2] = {};
+    int pending = 0;  // rows from the first piece's to the edge
+    const auto store_pieces = [&] {
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        if (16 * i >= pending) continue;
+        *reinterpret_cast<uint4*>(target) = pieces[i];
+        target += 16 * out.row_stride;
+      }
+    };
 #pragma unroll
     for (int first = 0; first < WgmmaShape::kMostRows; first += 32) {
       if (first >= job.rows) break;
@@ -61,14 +72,15 @@ class Store {
         tile::mma::store_transposed(buffer + written + row * 128,
                                     {word(0), word(1), word(2), word(3)});
       }
+      store_pieces();
       meet();
 #pragma unroll
-      for (int row = 0; row < 32; row += 16) {
-        const uint4 piece = *reinterpret_cast<const uint4*>(buffer + read + row * 128);
-        if (first + row < rows_left) *reinterpret_cast<uint4*>(target) = piece;
-        target += 16 * out.row_stride;
+      for (int i = 0; i < 2; ++i) {
+        pieces[i] = *reinterpret_cast<const uint4*>(buffer + read + i * 16 * 128);
       }
+      pending = rows_left - first;
     }
+    store_pieces();
   }
 
   AICF_DEVICE void store_by_quads(const Job& job, int first_column, const Sums& sums) {

@@ -36,6 +36,19 @@ TEST_CASE("packed weights take the widths and groups of real models") {
   }
 }
 
+TEST_CASE("block-scaled rows take narrow tiles, odd counts of steps, and pairs of blocks") {
+  for (const char* line : {
+           "gemm_quantized f8e4m3:100x640 f8e4m3:328x640 bf16:3x5 a_scales=f32:100x5 "
+           "group_rows=128",
+           "gemm_quantized f8e4m3:33x4480 f8e4m3:160x4480 f32:2x35 a_scales=f32:35x33.T "
+           "group_rows=128",
+           "gemm_quantized f8e4m3:2100x128 f8e4m3:4232x128 f32:34x1 a_scales=f32:2100x1 "
+           "group_rows=128",
+       }) {
+    check_variants(line);
+  }
+}
+
 TEST_CASE("experts may be empty, take every row, or end within a tile") {
   for (const char* ends : {"0,0,70,70", "70,70,70,70", "1,33,33,69", "0,0,0,5"}) {
     for (const char* operands : {

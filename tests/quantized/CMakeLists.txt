@@ -1,6 +1,7 @@
 # The plugin's host code needs no CUDA, so these run on any machine.
 set(plugin ${PROJECT_SOURCE_DIR}/plugins/quantized)
-aicf_add_test(quantized SOURCES jobs_test.cpp plan_test.cpp ${plugin}/plan.cpp ${plugin}/problem.cpp)
+aicf_add_test(quantized
+  SOURCES jobs_test.cpp plan_test.cpp units_test.cpp ${plugin}/plan.cpp ${plugin}/problem.cpp)
 
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins/quantized)
 aicf_add_plugin(plain_experts SOURCES plain_experts.cpp)

@@ -53,6 +53,36 @@ TEST_CASE("few rows go to mma.sync, one wave splits K, and many rows do not") {
   CHECK(fastest(layer(8192, 4096, 4096)) == "wgmma");
 }
 
+TEST_CASE("rows stay in shared memory while they fit, and else pass through the ring") {
+  const auto half = [](int64_t m, int64_t k) { return layer(m, 4096, k, AICF_BF16); };
+  CHECK(plan_resident(half(1, 4096), kHopper).front().microseconds <
+        plan_streamed(half(1, 4096), kHopper).front().microseconds);
+  CHECK(plan_resident(layer(1, 28672, 4096), kHopper).front().microseconds <
+        plan_mma(layer(1, 28672, 4096), kHopper).front().microseconds);
+  CHECK(plan_resident(half(8, 14336), kHopper).empty());
+  CHECK(plan_streamed(half(32, 14336), kHopper).front().microseconds <
+        plan_mma(half(32, 14336), kHopper).front().microseconds);
+}
+
+TEST_CASE("the rings fit in shared memory, and each SM gets at most one block") {
+  base::Random random(4);
+  for (int round = 0; round < 300; ++round) {
+    const int64_t n = 2 + random.below(200000);
+    const int64_t k = 64 * (1 + random.below(400));
+    const Problem few = layer(1 + random.below(8), n, k, round % 2 == 0 ? AICF_U4 : AICF_BF16);
+    for (const Plan& plan : plan_resident(few, kHopper)) {
+      const auto shape = std::get<ResidentShape>(plan.shape);
+      CHECK(shape.shared_bytes(few) <= kHopper.shared_memory_per_block);
+      CHECK(shape.stages % ResidentShape::kCrews == 0);
+      CHECK(shape.blocks(few) <= kHopper.sm_count);
+    }
+    const Problem more = layer(1 + random.below(32), n, k, AICF_BF16);
+    const auto shape = std::get<StreamedShape>(plan_streamed(more, kHopper).at(0).shape);
+    CHECK(shape.shared_bytes(more) <= kHopper.shared_memory_per_block);
+    CHECK(shape.units_each * kHopper.sm_count >= shape.units(more).count);
+  }
+}
+
 TEST_CASE("a GPU with little shared memory and no clusters has a plan for every problem") {
   base::Random random(3);
   for (int round = 0; round < 300; ++round) {
