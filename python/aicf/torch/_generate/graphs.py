@@ -72,6 +72,12 @@ class Lane:
             return x.to("cpu", non_blocking=True), self.copying.record_event()
 
     def capture(self, step: Callable[[], None]) -> Graph:
+        with contextlib.suppress(torch.OutOfMemoryError):
+            return self.capture_once(step)
+        torch.cuda.empty_cache()  # as PyTorch would have, but not while it allocates from a pool
+        return self.capture_once(step)
+
+    def capture_once(self, step: Callable[[], None]) -> Graph:
         stream, captured = c_void_p(self.capturing.cuda_stream), c_void_p()
         main = c_void_p(torch.cuda.current_stream().cuda_stream)
         with contextlib.ExitStack() as stack:
