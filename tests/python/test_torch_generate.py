@@ -31,6 +31,7 @@ import aicf
 from aicf.torch import accelerate, quantize, restore, usage
 from aicf.torch._generate import loop
 from aicf.torch._generate.cache import Buffer
+from aicf.torch._generate.graphs import lane_on
 
 EXAMPLE = Path(__file__).parents[2] / "examples/huggingface/stream.py"
 SAMPLING = {"do_sample": True, "temperature": 1.5, "top_k": 20, "top_p": 0.9}
@@ -89,6 +90,8 @@ def early_ends(model, **options):
         SAMPLING | {"repetition_penalty": 1.3, "num_return_sequences": 2},
         {"max_new_tokens": 1},
         {"max_new_tokens": 2},
+        {"max_new_tokens": 3.5},
+        {"max_new_tokens": torch.inf, "eos_token_id": [20, 32, 37, *range(60, 80)]},
     ],
     ids=str,
 )
@@ -147,6 +150,49 @@ def test_a_returned_cache_can_be_passed_back(family, device):
         assert results[-1][0].past_key_values is own
     assert_same(*results)
     assert usage(models[0])["generate()"] == (2, {})
+
+
+@pytest.mark.parametrize("is_passed", [False, True])
+def test_a_cache_that_the_caller_sees_is_dense(is_passed, device):
+    model, cache = models_of("llama", device)[0], transformers.DynamicCache()
+    options = {"past_key_values": cache} if is_passed else {"return_dict_in_generate": True}
+    output = model.generate(**prompt_of(device), max_new_tokens=4, **options)
+    for layer in (cache if is_passed else output.past_key_values).layers:
+        for x in layer.keys, layer.values:
+            assert x.is_contiguous() and x.untyped_storage().nbytes() == x.nbytes
+
+
+def test_scores_take_the_place_of_logits_that_are_not_asked_for(monkeypatch):
+    model, earlier, top = models_of()[0], [], torch.topk
+
+    def watched(logits, k):
+        assert all(each() is None for each in earlier)
+        earlier.append(weakref.ref(logits))
+        return top(logits, k)
+
+    monkeypatch.setattr(torch, "topk", watched)
+    generated(model, do_sample=True, output_scores=True, output_logits=False)
+    assert len(earlier) > 10 and usage(model)["generate()"] == (1, {})
+
+
+def test_sampling_from_nan_raises(device, runs_ahead):
+    model, streamer = models_of("llama", device)[0], Collector()
+    prompt = prompt_of(device)
+    third = generated(model, **prompt, **SAMPLING)[0].sequences[0, 10]
+    model.model.embed_tokens.weight.data[third] = torch.nan
+    with pytest.raises(RuntimeError, match="logits hold NaN"):
+        generated(model, **prompt, **SAMPLING, streamer=streamer)
+    assert 1 < len(streamer.items) <= 4
+
+
+def test_more_positions_than_the_model_has_are_warned_of(monkeypatch):
+    model, warned = models_of(max_position_embeddings=12)[0], []
+    logger = transformers.generation.stopping_criteria.logger
+    monkeypatch.setattr(logger, "warning_once", warned.append)
+    generated(model, max_new_tokens=5)
+    assert not warned
+    generated(model, max_new_tokens=6)
+    assert "maximum length (12)" in warned[0]
 
 
 def test_a_cache_without_windows_serves_a_model_with_them(device):
@@ -298,3 +344,18 @@ def test_memory_grows_with_the_tokens_and_is_given_back():
         peaks.append(torch.cuda.max_memory_allocated() - held)
     assert peaks[0] <= 1.1 * peaks[1]
     assert usage(models[0])["generate()"] == (2, {})
+
+
+@pytest.mark.gpu
+def test_a_capture_may_need_the_memory_that_pytorch_has_cached():
+    x, floats = torch.zeros(4, device="cuda"), 2**26
+    with lane_on(x.device) as lane:
+        x.new_empty(4 * floats)
+        whole = torch.cuda.get_device_properties(x.device).total_memory
+        torch.cuda.set_per_process_memory_fraction(torch.cuda.memory_reserved() / whole)
+        try:
+            graph = lane.capture(lambda: x.add_(x.new_ones(floats)[:4]))
+        finally:
+            torch.cuda.set_per_process_memory_fraction(1.0)
+        graph()
+    assert x.tolist() == [1] * 4

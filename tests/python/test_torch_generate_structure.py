@@ -108,6 +108,7 @@ def halve(_tokens, scores):
         ({"logits_processor": [transformers.TopKLogitsWarper(3, min_tokens_to_keep=2)]}, "TopK"),
         ({"max_time": 100.0}, "MaxTime"),
         ({"use_cache": False}, "no cache"),
+        ({"logits_to_keep": torch.tensor([0, -1])}, "other logits"),
         ({"cache_implementation": "static"}, "StaticCache"),
         ({"output_hidden_states": True}, "output_hidden_states"),
         (prompt_of() | {"attention_mask": prompt_of()["attention_mask"].flip(1)}, "on the left"),
@@ -167,6 +168,7 @@ EDITS = {
     "a first hook": (lambda m: m.register_forward_pre_hook(lambda *_: None), "has a hook"),
     "a patch": (patched, "the end of a block"),
     "a patch with an effect": (counting, "stores calls"),
+    "a context": (set_in("_optimize_model_for_decode", torch.no_grad), "for_decode"),
     "f64": (lambda m: m.double(), ""),
     "offloading": (lambda m: cpu_offload(m, "cpu"), ""),
 }
@@ -224,7 +226,8 @@ def test_lora_takes_the_ordinary_loop_until_it_is_merged():
     ours = copy.deepcopy(theirs)
     accelerate(ours)
     assert_same(generated(ours), generated(theirs))
-    assert usage(ours)["base_model.model.generate()"].served == 0
+    (reason,) = usage(ours)["base_model.model.generate()"].declined
+    assert reason.startswith("in peft's Linear")
     compare([model.merge_and_unload() for model in (ours, theirs)])
 
 

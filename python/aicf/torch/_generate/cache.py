@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from aicf.torch._fusion.policy import offer
@@ -63,3 +64,10 @@ class Store:
             layer.keys, layer.values = (x.tokens(x.first_seen(layer, length), length) for x in pair)
             if layer.is_sliding:
                 layer.cumulative_length = length
+
+    def drop_room(self) -> None:
+        """After `give_back`, whose views would show a buffer's unused slots to a pickle."""
+        self.buffers.clear()
+        for layer in self.layers:
+            layer.keys = layer.keys.clone(memory_format=torch.contiguous_format)
+            layer.values = layer.values.clone(memory_format=torch.contiguous_format)

@@ -47,16 +47,20 @@ class Loop:
             finally:
                 output.discard()
         sequences = self.sequences(output)
+        for limit in self.request.limits:  # which warns of more positions than the model has
+            limit(sequences[:, :-1], None)
         if streamer is not None:
             streamer.end()
         if not config.return_dict_in_generate:
             return sequences
-        steps = enumerate(output.logits, self.prompt.shape[1])
-        scores = (self.processors(sequences[:, :length], logits) for length, logits in steps)
+        logits = tuple(output.logits) if config.output_logits else None
+        scores = output.logits  # in their place, since both may be too large to hold
+        for i in range(len(scores)) if config.output_scores else ():
+            scores[i] = self.processors(sequences[:, : self.prompt.shape[1] + i], scores[i])
         return GenerateDecoderOnlyOutput(
             sequences=sequences,
             scores=tuple(scores) if config.output_scores else None,
-            logits=tuple(output.logits) if config.output_logits else None,
+            logits=logits,
             past_key_values=self.inputs["past_key_values"],
         )
 
@@ -117,6 +121,9 @@ class Loop:
             output.receive(0)
         finally:
             store.give_back(cached + max(len(output.tokens) - 1, 0))
+        is_shown = self.config.return_dict_in_generate or getattr(cache, "_is_user_defined", False)
+        if is_shown and output.is_done:
+            store.drop_room()
         return reason
 
     def steady_steps(self, count: int, cache: Any, cached: int) -> tuple[str, float]:

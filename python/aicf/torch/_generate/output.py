@@ -9,6 +9,8 @@ from torch import Tensor
 from aicf.torch._generate.graphs import Lane
 from aicf.torch._generate.request import Request
 
+NO_TOKEN = -1  # in place of one that would be sampled from NaN
+
 
 class Pending(NamedTuple):
     tokens: Tensor  # on the host, once `copied` has happened
@@ -56,6 +58,8 @@ class Output:
                     return
                 copied.synchronize()
             self.offset, tokens = offset, on_host.tolist()
+            if NO_TOKEN in tokens:
+                raise RuntimeError("no token can be sampled, since the model's logits hold NaN")
             self.pending.popleft()
             self.tokens.append(tokens)
             self.logits += [] if logits is None else [logits]

@@ -1,5 +1,7 @@
 """What a call of `generate()` asks for, if the fast loop can honour it exactly."""
 
+import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,10 +12,14 @@ from transformers import cache_utils, generation
 
 from aicf.torch._eager.guards import Stop
 from aicf.torch._generate.structure.decoder import Decoder
+from aicf.torch._generate.structure.following import name_of
 from aicf.torch._generate.structure.library import is_stock
 
 INPUTS = ("attention_mask", "position_ids", "past_key_values")
-LOOP = ("_prefill", "_update_model_kwargs_for_generation", "_has_unfinished_sequences")
+LOOP = (
+    *("_prefill", "_update_model_kwargs_for_generation"),
+    *("_has_unfinished_sequences", "_optimize_model_for_decode"),
+)
 LEAST_LENGTHS = (generation.MinLengthLogitsProcessor, generation.MinNewTokensLengthLogitsProcessor)
 # In the order in which aicf.next_token applies them, with the attribute that it shares with each.
 PROCESSORS = {
@@ -32,6 +38,7 @@ class Request:
     bans: list[tuple[int, Tensor]] = field(default_factory=list)  # tokens, below a length
     ends: list[int] = field(default_factory=list)
     pad: int = 0
+    limits: list[Any] = field(default_factory=list)  # the criteria of the length
     most: int = 0  # new tokens
     starts: list[int] = field(default_factory=list)  # each sequence's padding
     positions: list[int] = field(default_factory=list)  # of each prompt's last token
@@ -49,10 +56,10 @@ def request_of(
     for name in "output_attentions", "output_hidden_states", "prefill_chunk_size", "is_assistant":
         if getattr(config, name):
             raise Stop(f"{name} is set")
-    if not inputs["use_cache"] or inputs.get("logits_to_keep", 1) != 1:
-        raise Stop(
-            "it keeps more logits than the last" if inputs["use_cache"] else "it has no cache"
-        )
+    if not inputs["use_cache"]:
+        raise Stop("it has no cache")
+    if isinstance(kept := inputs.get("logits_to_keep", 1), Tensor) or kept != 1:
+        raise Stop("it keeps other logits than the last")
     if missing := [name for name in INPUTS if inputs.get(name) is None]:
         raise Stop(f"it has no {min(missing)}")
     for owner in processors, criteria:
@@ -67,8 +74,15 @@ def request_of(
 
 def require_stock(owner: Any, methods: Sequence[str]) -> None:
     for name in methods:
-        if not is_stock(getattr(getattr(owner, name), "__func__", None)):
+        function = getattr(getattr(owner, name), "__func__", None)
+        if name_of(function) == "contextlib.helper":
+            function = getattr(function, "__wrapped__", None)
+        if not is_stock(function):
             raise Stop(f"{type(owner).__name__}.{name} is not Transformers' own")
+
+
+def title_of(callee: Any) -> str:
+    return getattr(callee, "__name__", type(callee).__name__)
 
 
 def read_processors(request: Request, processors: Sequence[Any]) -> None:
@@ -85,25 +99,24 @@ def read_processors(request: Request, processors: Sequence[Any]) -> None:
             later = later[later.index(cls) + 1 :]
             request.choice[PROCESSORS[cls]] = getattr(processor, PROCESSORS[cls])
         else:
-            raise Stop(
-                f"it has the logits processor {getattr(processor, '__name__', cls.__name__)}"
-            )
+            raise Stop(f"it has the logits processor {title_of(processor)}")
         require_stock(processor, ["__call__"])
 
 
 def read_criteria(request: Request, criteria: Sequence[Any], config: Any, length: int) -> None:
-    limits = []
+    limits = request.limits
     for criterion in criteria:
         if type(criterion) is generation.MaxLengthCriteria:
-            limits.append(criterion.max_length)
+            limits.append(criterion)
         elif type(criterion) is generation.EosTokenCriteria:
             request.ends += criterion.eos_token_id.flatten().tolist()
         else:
-            raise Stop(f"it has the stopping criterion {type(criterion).__name__}")
+            raise Stop(f"it has the stopping criterion {title_of(criterion)}")
         require_stock(criterion, ["__call__"])
     if not limits or (request.ends and config._pad_token_tensor is None):
         raise Stop("it has no padding token" if limits else "it has no maximum length")
-    request.most = max(min(limits) - length, 1)
+    longest = math.ceil(min(sys.maxsize, *(float(each.max_length) for each in limits)))
+    request.most = max(longest - length, 1)
     request.pad = int(config._pad_token_tensor) if request.ends else 0
 
 

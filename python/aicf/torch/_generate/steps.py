@@ -11,7 +11,7 @@ from torch import Tensor
 from aicf._native import run
 from aicf.torch._generate import rotary
 from aicf.torch._generate.cache import Store
-from aicf.torch._generate.output import Output
+from aicf.torch._generate.output import NO_TOKEN, Output
 from aicf.torch._generate.step import Layers
 from aicf.torch._generate.structure.decoder import Rotary
 
@@ -140,7 +140,10 @@ class Steps:
         logits = self.logits if self.ban is None else self.logits + self.ban
         if self.noise is not None and not self.output.lane:
             self.noise.exponential_()
-        advance(run("aicf.next_token", logits, self.seen, self.noise, **self.request.choice))
+        token: Any = run("aicf.next_token", logits, self.seen, self.noise, **self.request.choice)
+        if self.request.samples:  # it has chosen a NaN if there is one
+            token.masked_fill_(logits.gather(1, token[:, None])[:, 0].isnan(), NO_TOKEN)
+        advance(token)
 
     def advance(self, token: Tensor, tokens: Tensor, lengths: Tensor) -> None:
         state = tokens, self.layers.positions, lengths[0], self.ends, self.finished, self.seen

@@ -91,7 +91,7 @@ def experts_obstacle(module: Any) -> str:
         return f"its experts are {module.config._experts_implementation}"
     gate = module.apply_gate if is_quantized else type(module)._apply_gate
     if module.has_bias or "_apply_gate" in vars(module) or not standard_activation(module, gate):
-        return "its experts have biases or a gate of their own"
+        return "its experts have biases, or a gate or an activation that aicf does not know"
     if not is_quantized and any(
         type(getattr(module, x)) not in PLAIN for x in projections_of(module)
     ):

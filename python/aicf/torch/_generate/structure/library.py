@@ -49,6 +49,13 @@ def is_stock(function: Any) -> bool:
     return name_of(function).startswith(("transformers.", "torch."))
 
 
+def place_of(cls: type) -> str:
+    """With its package, where that may be the news: LoRA's layer is called Linear too."""
+    package = cls.__module__.partition(".")[0]
+    is_usual = package in ("torch", "transformers", "aicf", "__main__")
+    return cls.__name__ if is_usual else f"{package}'s {cls.__name__}"
+
+
 def given(name: str, dtype: Any, shape: Any = None) -> Tensor:
     return Tensor(Term(name, (), dtype, shape=shape), is_shared=True)
 
@@ -108,7 +115,7 @@ class StepFollower(Follower):
             raise Stop(f"its {cls.__name__} is compiled")
         if name_of(look_up(cls, "_call_impl")) != f"{CALLS}._call_impl":
             raise Stop(f"its {cls.__name__} is called in its own way")
-        outer, self.place = self.place, cls.__name__
+        outer, self.place = self.place, place_of(cls)
         result = self.call_forward(module, inputs, named)
         self.place = outer
         return result
