@@ -63,6 +63,14 @@ class Projects(Desk):
         steps = self.shell(f"{command} new 'my kernels/test' --lang c").split("race it:\n")[1]
         self.assertRegex(self.shell(steps), r"(?s)1 passed, 0 failed.*test/f32 .*speedup \d")
 
+    @unittest.skipUnless(HAS_NVCC, "needs nvcc")
+    def test_check_builds_a_cu_file_that_is_a_whole_plugin(self) -> None:
+        self.shell("aicf new 'my kernels/mine' --lang cuda")
+        check = "aicf check 'my kernels/mine/mine.cu' --allow-unchecked"
+        self.assertIn("mine/f16", self.shell(check))
+        self.shell("echo oops >> 'my kernels/mine/mine.cu'")
+        self.assertIn("mine.cu does not build", self.shell(check, status=1))
+
     def follow_readme(self, language: str) -> str:
         self.shell(f"aicf new my-gemm --op gemm --lang {language}")
         start, _watch, serve = code_blocks((self.folder / "my-gemm/README.md").read_text(), "sh")

@@ -75,6 +75,10 @@ class Session:
                 if isinstance(item, Kernel)
                 for variant in self.add(item)
             ]
+            for rank, kernel in enumerate(
+                reversed(kernels)
+            ):  # the first serves until they are tuned
+                kernel["rank"] = rank
             kernels += [cuda_source.describe(x) for x in declared if isinstance(x, JitKernel)]
         except (Exception, SystemExit) as error:
             return Mistake(explained(error)).fields() | {"files": sorted(self.files)}
@@ -135,9 +139,8 @@ class Session:
                 "precision": PRECISIONS.index(kernel.precision),
                 "samples": kernel.samples,
                 "parameters": list(parameters_of(kernel.launcher)),
-                "rank": len(variants) - 1 - index,
                 "uses_triton": variant.uses_triton,
                 "place": kernel.place,
             }
-            for index, variant in enumerate(variants)
+            for variant in variants
         ]
