@@ -152,6 +152,17 @@ def test_a_returned_cache_can_be_passed_back(family, device):
     assert usage(models[0])["generate()"] == (2, {})
 
 
+def test_a_streamer_may_look_at_the_cache(device, little_room, runs_ahead):
+    def seen_by_streamer(model):
+        cache, streamer = transformers.DynamicCache(config=model.config), Collector()
+        streamer.put = lambda _tokens: streamer.items.append(copy.deepcopy(cache))
+        generated(model, past_key_values=cache, streamer=streamer)
+        return streamer.items[1:-1]
+
+    for caches in zip(*map(seen_by_streamer, models_of("gemma3", device)), strict=True):
+        assert_same_caches(*caches, prompt_of(device)["attention_mask"])
+
+
 @pytest.mark.parametrize("is_passed", [False, True])
 def test_a_cache_that_the_caller_sees_is_dense(is_passed, device):
     model, cache = models_of("llama", device)[0], transformers.DynamicCache()

@@ -33,7 +33,7 @@ class Buffer(NamedTuple):
 
 
 class Store:
-    """The cache's layers are empty until `give_back`, so that no key is held twice."""
+    """The cache's layers hold views of its buffers, and lag behind them until `give_back`."""
 
     def __init__(self, layers: Sequence[Any], weight_bytes: int) -> None:
         self.layers, self.weight_bytes = layers, weight_bytes
@@ -54,9 +54,10 @@ class Store:
     def grow(self, length: int, room: int, certain: int) -> None:
         """For `room` tokens after the first `length`. It can go back to `certain` of those."""
         for layer, pair in zip(self.layers, self.buffers, strict=True):
-            layer.keys = layer.values = None
-            for i in range(2):  # each old buffer is freed before the next new one is made
-                pair[i] = pair[i].moved(pair[i].first_seen(layer, certain), length, room)
+            first = pair[0].first_seen(layer, certain)
+            for i, name in enumerate(("keys", "values")):  # an old one is freed before the next
+                pair[i] = pair[i].moved(first, length, room)
+                setattr(layer, name, pair[i].tokens(first, length))
 
     def give_back(self, length: int) -> None:
         """Leaves the cache as Transformers would have after so many tokens."""

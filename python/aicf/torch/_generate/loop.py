@@ -112,6 +112,12 @@ class Loop:
             return self.refusal or reason
         count = int(min(self.request.most, output.count + steps))
         store = Store(cache.layers[: len(self.layers.decoder.attentions)], self.weight_bytes)
+        is_passed = getattr(cache, "_is_user_defined", False)
+
+        def give_back() -> None:
+            store.give_back(cached + max(len(output.tokens) - 1, 0))
+
+        output.before_streaming = give_back if is_passed else None  # which may look at the cache
         try:
             try:
                 Steps(self.layers, output, self.prompt, token).run(store, cached, count)
@@ -120,9 +126,9 @@ class Loop:
                 reason = self.refusal = str(error).partition("\n")[0]
             output.receive(0)
         finally:
-            store.give_back(cached + max(len(output.tokens) - 1, 0))
-        is_shown = self.config.return_dict_in_generate or getattr(cache, "_is_user_defined", False)
-        if is_shown and output.is_done:
+            output.before_streaming = None
+            give_back()
+        if output.is_done and (is_passed or self.config.return_dict_in_generate):
             store.drop_room()
         return reason
 

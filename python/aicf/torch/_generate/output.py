@@ -1,6 +1,7 @@
 """The new tokens on their way to the host, which learns of each some steps after it was chosen."""
 
 import collections
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -32,6 +33,7 @@ class Output:
         self.finished = [False] * len(request.starts)
         self.generator = lane.generator if lane and request.samples else None
         self.offset = 0
+        self.before_streaming: Callable[[], None] | None = None
 
     @property
     def count(self) -> int:
@@ -66,6 +68,8 @@ class Output:
             if ends := self.request.ends:
                 self.finished = [x or t in ends for x, t in zip(self.finished, tokens, strict=True)]
             if self.streamer is not None:
+                if self.before_streaming:
+                    self.before_streaming()
                 self.streamer.put(torch.tensor(tokens, device="cpu"))
 
     def discard(self) -> None:
