@@ -211,6 +211,39 @@ def test_a_patch_of_the_libraries_is_seen(owner, name, patch, monkeypatch):
     compare(models)
 
 
+def doubled_in_steps(inputs, _tokens):
+    if inputs["input_ids"].shape[1] == 1:
+        inputs["position_ids"] = inputs["position_ids"] * 2
+
+
+def doubled_with_layers(inputs, _tokens):
+    if hasattr(inputs["past_key_values"], "layers"):
+        inputs["position_ids"] = inputs["position_ids"] * 2
+
+
+def uncut(inputs, tokens):
+    inputs["input_ids"] = tokens
+
+
+def unchanged(_inputs, _tokens):
+    pass
+
+
+@pytest.mark.parametrize("edit", [doubled_in_steps, doubled_with_layers, uncut, unchanged])
+def test_a_model_may_prepare_its_inputs_in_its_own_way(edit):
+    class Own(transformers.LlamaForCausalLM):
+        def prepare_inputs_for_generation(self, input_ids, **kwargs):
+            inputs = super().prepare_inputs_for_generation(input_ids, **kwargs)
+            edit(inputs, input_ids)
+            return inputs
+
+    theirs = plain_model("llama")
+    theirs.__class__ = Own
+    ours = copy.deepcopy(theirs)
+    accelerate(ours)
+    compare((ours, theirs), None if edit is unchanged else "own way", **prompt_of(padding=[0]))
+
+
 def test_dropout_and_autocast_take_the_ordinary_loop():
     models = models_of(attention_dropout=0.5)
     compare(models)

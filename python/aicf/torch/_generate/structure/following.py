@@ -32,7 +32,7 @@ class Known:
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """An object that has just these attributes."""
+    """An object of which just these attributes are known."""
 
     name: str
     fields: dict[str, Any]
@@ -68,13 +68,15 @@ class Follower(Capture):
 
     def attribute(self, value: Any, name: str) -> Any:
         if (found := self.find(value, name)) is ABSENT:
-            raise Stop(f"it reads {name} of {getattr(value, 'name', 'an object')}")
+            raise Stop(f"it reads {name} of an object that has none")
         return found
 
     def find(self, value: Any, name: str) -> Any:
         """An attribute, or ABSENT."""
         if isinstance(value, Record):
-            return value.fields.get(name, ABSENT)
+            if name not in value.fields:
+                raise Stop(f"it reads {name} of {value.name}")
+            return value.fields[name]
         if isinstance(value, Super):
             bases = type(value.receiver.value).__mro__
             later = bases[[base is value.cls for base in bases].index(True) + 1 :]

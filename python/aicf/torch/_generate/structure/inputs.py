@@ -18,6 +18,7 @@ from aicf.torch._generate.structure.rows import BATCH
 STOCK = "transformers.generation.utils.prepare_inputs_for_generation"
 OWN_WAY = "it prepares its inputs in its own way"
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+LAST = {name: given(name, torch.int64, (BATCH, 1)) for name in ("input_ids", "position_ids")}
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class InputsFollower(Follower):
     def __init__(self, guards: Guards) -> None:
         super().__init__(guards)
         self.steps = math.inf  # for which each comparison so far has the same outcome
-        self.is_prepared = False  # by Transformers' own method
+        self.whole: dict[str, Any] = {}  # the inputs that Transformers' own method has cut
 
     def call(self, function: Any, inputs: Any, named: dict[str, Any]) -> Any:
         if name_of(function) != STOCK:
@@ -39,8 +40,8 @@ class InputsFollower(Follower):
         passed = dict(zip(function.__code__.co_varnames[1:], inputs[1:], strict=False)) | named
         if passed.pop("next_sequence_length", None) != 1 or passed.pop("is_first_iteration", False):
             raise Stop("it prepares a prompt")
-        self.is_prepared = True
-        return kept_of(passed)
+        self.whole = {name: passed.get(name) for name in LAST}
+        return kept_of(passed) | LAST
 
     def operate(self, symbol: str, *operands: Any) -> Any:
         match operands:
@@ -70,8 +71,8 @@ def plain_steps(
         "past_key_values": Record("the cache", {"get_seq_length": Known(lambda: Growing(cached))}),
         **{"use_cache": True, "logits_to_keep": 1},
     }
-    named = {name: Record(name, {}) for name, x in inputs.items() if x is not None} | usual
-    follower, prepared = InputsFollower(Guards(model=model)), named
+    named = {name: object() for name, x in inputs.items() if x is not None} | usual
+    follower, prepared = InputsFollower(Guards(model=model)), named | LAST
     if name_of(getattr(model.prepare_inputs_for_generation, "__func__", None)) != STOCK:
         try:
             method = follower.attribute(follower.load("model"), "prepare_inputs_for_generation")
@@ -80,8 +81,8 @@ def plain_steps(
             )
         except Stop:
             return OWN_WAY, 0
-        if not follower.is_prepared:
+        if follower.whole != {name: usual[name] for name in LAST}:
             return OWN_WAY, 0
     if others := kept_of(prepared).keys() - usual.keys():
         return f"its steps are given {min(others)}", 0
-    return OWN_WAY, follower.steps if kept_of(prepared) == usual else 0
+    return OWN_WAY, follower.steps if kept_of(prepared) == usual | LAST else 0
