@@ -17,9 +17,7 @@ namespace {
 template <class T, Form F, int Groups, int Octets>
 __global__ void __launch_bounds__(MmaShape::most_warps(F, 8 * Octets, Groups) * tile::kWarpSize, 1)
     few_rows(const __grid_constant__ MmaArguments arguments) {
-  // By way of a shuffle, or the compiler would work the address out anew in each step.
-  auto* memory = static_cast<char*>(__cvta_shared_to_generic(
-      tile::uniform(tile::shared_address(tile::SharedMemory().take<char>()))));
+  char* memory = tile::SharedMemory().take<char>();
   auto* table = reinterpret_cast<RunStart*>(memory);
   memory += arguments.table_bytes;
   const int splits = arguments.shape.splits;
@@ -109,6 +107,7 @@ bool load_kernel(const sdk::Call& call, const Problem& problem, const MmaShape& 
 
 void launch(const sdk::Call& call, const Problem& problem, const MmaShape& shape) {
   const sdk::LaunchShape grid = launch_shape(call, problem, shape);
+  const int rows_at_once = shape.row_warps * tile::kWarpSize * 8 / MmaShape::depth(problem.form());
   const MmaArguments arguments{
       .shape = shape,
       .jobs = shape.jobs(problem),
@@ -116,6 +115,8 @@ void launch(const sdk::Call& call, const Problem& problem, const MmaShape& shape
       .scales = {Scales(problem, 0), Scales(problem, 1), Scales(problem, 2)},
       .a = static_cast<const char*>(problem.a.data),
       .a_stride = 2 * problem.a.row_stride,
+      .rows_at_once = rows_at_once,
+      .turn_bytes = 2 * problem.a.row_stride * rows_at_once,
       .k = static_cast<int>(problem.k()),
       .steps = shape.steps(problem),
       .stage_bytes = shape.stage_bytes(problem),

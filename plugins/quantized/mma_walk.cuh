@@ -13,7 +13,9 @@ struct MmaArguments {
   WeightLines weights;
   Scales scales[kMostParts];
   const char* a;
-  int64_t a_stride;  // in bytes
+  int64_t a_stride;    // in bytes
+  int rows_at_once;    // that the warps of one share of K load in a turn
+  int64_t turn_bytes;  // from one turn's rows to the next
   int k;
   int steps;  // of each warp, at most
   int stage_bytes;
@@ -48,11 +50,18 @@ class Walk {
         scales_(own_scales()),
         weights_(arguments.weights, job.expert, {weight_row(0), weight_row(16)},
                  {present_from(0), present_from(16)}, first_step_),
-        own_weights_(memory + tile::warp_index() * MmaShape::warp_bytes(F)),
-        own_rows_(memory + shape_.warps() * MmaShape::warp_bytes(F) +
-                  k_warp_ * arguments.kept_rows * kPitch),
-        first_row_((row_warp_ * tile::kWarpSize + tile::lane_index()) / kChunks),
-        row_source_(arguments.a + (job.first_row + first_row_) * arguments.a_stride + 2 * chunk()) {
+        reader_(memory + tile::warp_index() * MmaShape::warp_bytes(F)) {
+    const char* rows =
+        memory + shape_.warps() * MmaShape::warp_bytes(F) + k_warp_ * arguments.kept_rows * kPitch;
+#pragma unroll
+    for (int octet = 0; octet < Octets; ++octet) {
+      own_rows_[octet] = kept(rows + offset_in_rows<F>(8 * octet, job.rows, kPitch));
+    }
+    const int first_row = (row_warp_ * tile::kWarpSize + tile::lane_index()) / kChunks;
+    rows_left_ = job.rows - first_row;
+    row_target_ = kept(rows + first_row * kPitch + 2 * chunk());
+    row_source_ =
+        arguments.a + (job.first_row + first_row) * arguments.a_stride + 2 * (loaded_ + chunk());
   }
 
   /// Starts the scales and the first weights on their way. It needs no wait for earlier kernels.
@@ -87,16 +96,16 @@ class Walk {
       end_step(free, 0);
     }
     // Without a branch in its way, the compiler spreads the loads among the products.
+    int left = arguments_.steps;
 #pragma unroll 1
-    for (; column < end_; column += stride()) {
+    for (; column < end_; column += stride(), --left) {
       tile::wait_for_own_copies<kStages - 2>();
-      shape_.row_warps == 1 ? __syncwarp()
-                            : tile::sync_threads(1 + k_warp_, shape_.row_warps * tile::kWarpSize);
+      meet();
       uint32_t scales[Groups];
 #pragma unroll
       for (int group = 0; group < Groups; ++group) scales[group] = in_one_word(raw[group]);
       load_scales(column + stride(), raw);
-      weights_.start_loading(own_weights_ + free, end_ - loaded_, shape_.k_warps);
+      weights_.start_loading(reader_, free, end_ - loaded_, shape_.k_warps);
 #pragma unroll
       for (int turn = 0; turn < kInlineRows; ++turn) start_row(free, turn);
       F == Form::kHalf ? add_group(full, 0, {}, sums_) : multiply(full, scales);
@@ -104,6 +113,7 @@ class Walk {
       free = full;
       full = full == (kStages - 1) * arguments_.stage_bytes ? 0 : full + arguments_.stage_bytes;
     }
+    for (; left > 0; --left) meet();  // with the warps whose share of K goes on
   }
 
   AICF_DEVICE void store_sums(const PartialSums& sums) const {
@@ -140,18 +150,22 @@ class Walk {
   AICF_DEVICE void start_first_weights() {
 #pragma unroll
     for (int i = 0; i < kStages - 1; ++i) {
-      weights_.start_loading(own_weights_ + i * arguments_.stage_bytes,
-                             end_ - loaded_ - i * stride(), shape_.k_warps);
+      weights_.start_loading(reader_, i * arguments_.stage_bytes, end_ - loaded_ - i * stride(),
+                             shape_.k_warps);
     }
   }
 
-  AICF_DEVICE int rows_at_once() const { return shape_.row_warps * (tile::kWarpSize / kChunks); }
+  /// The warps that share rows of a. Barriers for just those would do, but racecheck loses track of
+  /// the block's own barrier beside them.
+  AICF_DEVICE void meet() const {
+    shape_.row_warps == 1 ? __syncwarp() : tile::sync_threads(1, blockDim.x);
+  }
 
   AICF_DEVICE void start_row(int stage, int turn) const {
-    const int below = turn * rows_at_once();
-    if (loaded_ < end_ && first_row_ + below < job_.rows) {
-      tile::copy_piece_async<16>(own_rows_ + (first_row_ + below) * kPitch + 2 * chunk() + stage,
-                                 row_source_ + below * arguments_.a_stride + 2U * loaded_,
+    const int below = turn * arguments_.rows_at_once;
+    if (loaded_ < end_ && below < rows_left_) {
+      tile::copy_piece_async<16>(row_target_ + below * kPitch + stage,
+                                 row_source_ + turn * arguments_.turn_bytes,
                                  loaded_ + static_cast<int>(chunk()) < end_);
     }
   }
@@ -159,9 +173,10 @@ class Walk {
   /// Loads the rows from a turn on.
   AICF_DEVICE void end_step(int stage, int turn) {
 #pragma unroll 1
-    for (; turn * rows_at_once() < job_.rows; ++turn) start_row(stage, turn);
+    for (; turn * arguments_.rows_at_once < job_.rows; ++turn) start_row(stage, turn);
     tile::commit_copies();
     loaded_ += stride();
+    row_source_ += 2U * stride();
   }
 
   /// Each lane loads those of one row.
@@ -212,15 +227,14 @@ class Walk {
       tile::mma::Fragment rows[Octets];
 #pragma unroll
       for (int octet = 0; octet < Octets; ++octet) {
-        rows[octet] = load_rows<F>(own_rows_ + stage + 2 * column +
-                                   offset_in_rows<F>(8 * octet, job_.rows, kPitch));
+        rows[octet] = load_rows<F>(own_rows_[octet] + stage + 2 * column);
       }
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const int strip = i % 2;
         const tile::mma::Fragment weights =
-            readers_[strip].fragment(own_weights_ + stage + strip * (MmaShape::warp_bytes(F) / 2),
-                                     column + i / 2 * 16, zeros[strip]);
+            reader_.fragment(stage + strip * (MmaShape::warp_bytes(F) / 2), column + i / 2 * 16,
+                             zeros[strip], strip);
 #pragma unroll
         for (int octet = 0; octet < Octets; ++octet) {
           tile::mma::add_product(sums[strip][octet], weights.quarters,
@@ -240,11 +254,11 @@ class Walk {
   int loaded_;  // the first column of the next step to load
   Scales::Row scales_;
   Weights weights_;
-  StripReader<T, F> readers_[2];
-  char* own_weights_;  // in the first stage
-  char* own_rows_;
-  int first_row_;  // that this lane helps to load
-  const char* row_source_;
+  Weights::Reader reader_;
+  const char* own_rows_[Octets];  // where this lane reads, in the first stage
+  int rows_left_;                 // from the first that this lane helps to load
+  char* row_target_;
+  const char* row_source_;         // in the next step to load
   float sums_[2][Octets][4] = {};  // by strip
 };
 

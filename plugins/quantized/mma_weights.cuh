@@ -40,6 +40,7 @@ struct WeightLines {
 template <class T, Form F>
 class WarpWeights {
  public:
+  using Reader = StripReader<T, F, 2>;
   static constexpr int kLineRows = 1;
   static constexpr int kStepBytes = 128;
 
@@ -57,14 +58,14 @@ class WarpWeights {
   }
 
   /// Loads the next step, which has `columns` before the edge, if any, and moves on by `steps`.
-  AICF_DEVICE void start_loading(char* buffer, int columns, int steps) {
+  AICF_DEVICE void start_loading(const Reader& reader, int stage, int columns, int steps) {
     const bool is_inside = chunk() / (F == Form::kHalf ? 2 : 1) < columns;
 #pragma unroll
     for (int strip = 0; strip < 2; ++strip) {
       const int present = is_inside ? present_[strip] : 0;
 #pragma unroll
       for (int row = 0; row < 16; row += 4) {
-        char* target = in_lines(buffer, row % 8 + tile::lane_index() / 8, chunk());
+        char* target = in_lines(reader.lines() + stage, row % 8 + tile::lane_index() / 8, chunk());
         if (columns > 0)
           tile::copy_piece_async<16>(target + (16 * strip + row / 8 * 8) * kStepBytes,
                                      sources_[strip] + row / 4 * stride_, row < present);
@@ -85,6 +86,7 @@ class WarpWeights {
 template <class T>
 class WarpWeights<T, Form::kU4> {
  public:
+  using Reader = StripReader<T, Form::kU4, 2>;
   static constexpr int kLineRows = sdk::U4Tiles::kRows;
   static constexpr int kStepBytes = 1024;
 
@@ -97,14 +99,14 @@ class WarpWeights<T, Form::kU4> {
     }
   }
 
-  AICF_DEVICE void start_loading(char* buffer, int columns, int steps) {
+  AICF_DEVICE void start_loading(const Reader& reader, int stage, int columns, int steps) {
 #pragma unroll
     for (int strip = 0; strip < 2; ++strip) {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         // A tile past the edge meets zeros, and any codes will do for that.
         if (columns <= 64 * half) continue;
-        tile::copy_piece_async<16>(Reader::own_words(buffer + strip * kStepBytes, half),
+        tile::copy_piece_async<16>(reader.own_words(half) + stage + strip * kStepBytes,
                                    sources_[strip] + 512 * half, true);
       }
       sources_[strip] += steps * kStepBytes;
@@ -112,8 +114,6 @@ class WarpWeights<T, Form::kU4> {
   }
 
  private:
-  using Reader = StripReader<T, Form::kU4>;
-
   const char* sources_[2];
 };
 

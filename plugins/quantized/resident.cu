@@ -38,7 +38,8 @@ class Multiplier {
         warp_(tile::warp_index() % Units::kWarps),
         step_(tile::warp_index() / Units::kWarps),
         row_count_(arguments.rows.count),
-        rows_(rows + offset_in_rows<F>(0, row_count_, arguments.rows.pitch)) {
+        rows_(kept(rows + offset_in_rows<F>(0, row_count_, arguments.rows.pitch))),
+        reader_(reinterpret_cast<char*>(stages.lines) + warp_ * ResidentShape::kWarpBytes) {
     ring_.advance(step_);
   }
 
@@ -80,15 +81,14 @@ class Multiplier {
         scales[i] = reinterpret_cast<const float*>(stage.scales)[in_stage * Units::kRows + row];
       }
     }
-    char* lines =
-        reinterpret_cast<char*>(stages_.lines + ring_.index) + warp_ * ResidentShape::kWarpBytes;
+    const int offset = ring_.index * ResidentShape::kStageBytes;
     float part[4] = {};
 #pragma unroll
     for (int column = group * kGroupColumns; column < (group + 1) * kGroupColumns; column += 32) {
       const tile::mma::Fragment rows = load_rows<F>(rows_ + 2 * (first_column + column));
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
-        tile::mma::add_product(part, reader_.fragment(lines, column + 16 * i, zeros).quarters,
+        tile::mma::add_product(part, reader_.fragment(offset, column + 16 * i, zeros).quarters,
                                rows.quarters + 2 * i, static_cast<T*>(nullptr));
       }
     }

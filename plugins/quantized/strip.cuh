@@ -13,29 +13,51 @@ AICF_DEVICE char* in_lines(char* lines, int line, int byte) {
   return lines + tile::TileLayout{32, 128, 1}.offset(line, byte);
 }
 
-/// Reads a strip from left to right. Its lines are its rows, or in U4Tiles four to a tile.
-template <class T, Form F>
+/// The same address of shared memory, which the compiler must now keep in a register. It would
+/// otherwise work it out anew in each step of a loop.
+AICF_DEVICE char* kept(const char* address) {
+  return static_cast<char*>(__cvta_shared_to_generic(
+      __shfl_sync(~0U, tile::shared_address(address), tile::lane_index())));
+}
+
+/// Reads strips from left to right. A strip's lines are its rows, or in U4Tiles four to a tile.
+template <class T, Form F, int Strips = 1>
 class StripReader {
  public:
-  /// The 16 columns from `column`, which is a constant. In fp8, a lane has four neighbouring ones.
-  AICF_DEVICE tile::mma::Fragment fragment(char* lines, int column, const Pair<T> (&zeros)[2]) {
+  AICF_DEVICE explicit StripReader(char* lines) : lines_(lines) {
+    const int lane = tile::lane_index();
+#pragma unroll
+    for (int i = 0; i < 2 && F == Form::kU4; ++i) {
+      own_words_[i] = kept(in_lines(lines, 4 * i + lane / 8, lane % 8 * 16));
+    }
+  }
+
+  AICF_DEVICE char* lines() const { return lines_; }
+  /// This lane's 16 bytes of a tile of U4Tiles.
+  AICF_DEVICE char* own_words(int tile) const { return own_words_[tile % 2] + tile / 2 * 1024; }
+
+  /// The 16 columns from `column`, which is a constant, of a strip that lies `offset` from the
+  /// lines. In fp8, a lane has four neighbouring ones.
+  AICF_DEVICE tile::mma::Fragment fragment(int offset, int column, const Pair<T> (&zeros)[2],
+                                           int strip = 0) {
     const uint32_t lane = tile::lane_index();
+    tile::mma::Fragment& loaded = loaded_[strip];
     if (F == Form::kU4 && column % 64 == 0) {
-      const uint4 words = *reinterpret_cast<uint4*>(own_words(lines, column / 64));
-      loaded_ = {words.x, words.y, words.z, words.w};
+      const uint4 words = *reinterpret_cast<uint4*>(own_words(column / 64) + offset);
+      loaded = {words.x, words.y, words.z, words.w};
     } else if (F != Form::kU4 && column % (F == Form::kHalf ? 16 : 32) == 0) {
       const int byte = column * (F == Form::kHalf ? 2 : 1) + lane / 16 * 16;
-      loaded_ = tile::mma::load_lines(in_lines(lines, lane % 16, byte));
+      loaded = tile::mma::load_lines(in_lines(lines_ + offset, lane % 16, byte));
     }
-    tile::mma::Fragment fragment = loaded_;
+    tile::mma::Fragment fragment = loaded;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       if constexpr (F == Form::kU4) {
         fragment.quarters[i] =
-            same_bits<uint32_t>(widen_u4<T>(loaded_.quarters[column / 16 % 4], i, zeros[i % 2]));
+            same_bits<uint32_t>(widen_u4<T>(loaded.quarters[column / 16 % 4], i, zeros[i % 2]));
       } else if constexpr (F == Form::kFp8) {
         const __half2 pair =
-            widen_fp8(loaded_.quarters[column / 16 % 2 * 2 + i % 2] >> 16 * (i / 2));
+            widen_fp8(loaded.quarters[column / 16 % 2 * 2 + i % 2] >> 16 * (i / 2));
         fragment.quarters[i] = std::is_same_v<T, __half>
                                    ? same_bits<uint32_t>(pair)
                                    : tile::Format<T>::pack({__low2float(pair), __high2float(pair)});
@@ -44,14 +66,10 @@ class StripReader {
     return fragment;
   }
 
-  /// This lane's 16 bytes of a tile of U4Tiles.
-  static AICF_DEVICE char* own_words(char* lines, int tile) {
-    const uint32_t lane = tile::lane_index();
-    return in_lines(lines, tile % 2 * 4 + lane / 8, lane % 8 * 16) + tile / 2 * 1024;
-  }
-
  private:
-  tile::mma::Fragment loaded_;
+  char* lines_;
+  char* own_words_[2] = {};
+  tile::mma::Fragment loaded_[Strips];
 };
 
 /// Where this lane reads eight rows of a from `first_row`. Rows past the last repeat it.
