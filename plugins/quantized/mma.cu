@@ -18,8 +18,13 @@ template <class T, Form F, int Groups, int Octets>
 __global__ void __launch_bounds__(MmaShape::most_warps(F, 8 * Octets, Groups) * tile::kWarpSize, 1)
     few_rows(const __grid_constant__ MmaArguments arguments) {
   char* memory = tile::SharedMemory().take<char>();
-  auto* table = reinterpret_cast<RunStart*>(memory);
-  memory += arguments.table_bytes;
+  auto* teams = reinterpret_cast<tile::Barrier*>(memory);
+  auto* table = reinterpret_cast<RunStart*>(teams + arguments.shape.k_warps);
+  memory += arguments.front_bytes;
+  if (threadIdx.x < arguments.shape.k_warps) {
+    teams[threadIdx.x].initialise(arguments.shape.row_warps * tile::kWarpSize);
+  }
+  __syncthreads();
   const int splits = arguments.shape.splits;
   const int index = blockIdx.x >> log2_of(splits);
   const int split = blockIdx.x & (splits - 1);
@@ -33,7 +38,7 @@ __global__ void __launch_bounds__(MmaShape::most_warps(F, 8 * Octets, Groups) * 
   if (arguments.jobs.has_weights(job)) walk.begin();
   tile::wait_for_earlier_kernels();
   tile::let_next_kernel_start();
-  if (arguments.jobs.has_weights(job)) walk.run();
+  if (arguments.jobs.has_weights(job)) walk.run(teams);
   const MmaShape& shape = arguments.shape;
   const PartialSums sums{.first = reinterpret_cast<float*>(memory),
                          .pitch = shape.sums_pitch(),
@@ -121,7 +126,7 @@ void launch(const sdk::Call& call, const Problem& problem, const MmaShape& shape
       .steps = shape.steps(problem),
       .stage_bytes = shape.stage_bytes(problem),
       .kept_rows = shape.kept_rows(problem),
-      .table_bytes = shape.table_bytes(problem),
+      .front_bytes = shape.front_bytes(problem),
       .early_bytes = early_bytes(problem, shape),
       .is_constant = problem.is_constant,
       .epilogue = Epilogue(problem)};

@@ -4,6 +4,7 @@
 
 #include "mma_weights.cuh"
 #include "partial_sums.cuh"
+#include "team.cuh"
 
 namespace aicf::quantized {
 
@@ -20,7 +21,7 @@ struct MmaArguments {
   int steps;  // of each warp, at most
   int stage_bytes;
   int kept_rows;  // that a stage has room for
-  int table_bytes;
+  int front_bytes;
   int early_bytes;   // of each line, which are prefetched before the last kernel has ended
   bool is_constant;  // no earlier kernel writes the weight
   Epilogue epilogue;
@@ -84,7 +85,9 @@ class Walk {
     }
   }
 
-  AICF_DEVICE void run() {
+  /// A *team* is the warps that share columns, and so rows of a. Teams keep their own pace: in
+  /// step, all would load at the same time, and then all multiply.
+  AICF_DEVICE void run(tile::Barrier* teams) {
     int column = loaded_;
     int free = 0;  // this and the next are offsets of stages
     int full = 0;
@@ -96,11 +99,10 @@ class Walk {
       end_step(free, 0);
     }
     // Without a branch in its way, the compiler spreads the loads among the products.
-    int left = arguments_.steps;
 #pragma unroll 1
-    for (; column < end_; column += stride(), --left) {
+    for (; column < end_; column += stride()) {
       tile::wait_for_own_copies<kStages - 2>();
-      meet();
+      shape_.row_warps == 1 ? __syncwarp() : meet_at(teams[k_warp_]);
       uint32_t scales[Groups];
 #pragma unroll
       for (int group = 0; group < Groups; ++group) scales[group] = in_one_word(raw[group]);
@@ -113,7 +115,6 @@ class Walk {
       free = full;
       full = full == (kStages - 1) * arguments_.stage_bytes ? 0 : full + arguments_.stage_bytes;
     }
-    for (; left > 0; --left) meet();  // with the warps whose share of K goes on
   }
 
   AICF_DEVICE void store_sums(const PartialSums& sums) const {
@@ -153,12 +154,6 @@ class Walk {
       weights_.start_loading(reader_, i * arguments_.stage_bytes, end_ - loaded_ - i * stride(),
                              shape_.k_warps);
     }
-  }
-
-  /// The warps that share rows of a. Barriers for just those would do, but racecheck loses track of
-  /// the block's own barrier beside them.
-  AICF_DEVICE void meet() const {
-    shape_.row_warps == 1 ? __syncwarp() : tile::sync_threads(1, blockDim.x);
   }
 
   AICF_DEVICE void start_row(int stage, int turn) const {

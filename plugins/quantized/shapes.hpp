@@ -46,8 +46,9 @@ struct MmaShape {
   [[nodiscard]] int kept_rows(const Problem& problem) const {
     return static_cast<int>(std::min<int64_t>(tile_rows, problem.m()));
   }
-  [[nodiscard]] int table_bytes(const Problem& problem) const {
-    return sdk::round_up(jobs(problem).table_bytes(), 128);
+  /// A barrier for each of `k_warps`, and the table of runs.
+  [[nodiscard]] int front_bytes(const Problem& problem) const {
+    return sdk::round_up(8 * k_warps + jobs(problem).table_bytes(), 128);
   }
   /// Each warp's weights, and then each k warp's rows.
   [[nodiscard]] int stage_bytes(const Problem& problem) const {
@@ -57,7 +58,7 @@ struct MmaShape {
   }
   [[nodiscard]] int shared_bytes(const Problem& problem) const {
     const int sums = k_warps * kept_rows(problem) * sums_pitch() * 4;
-    return table_bytes(problem) + std::max(buffers(problem) * stage_bytes(problem), sums);
+    return front_bytes(problem) + std::max(buffers(problem) * stage_bytes(problem), sums);
   }
 };
 
