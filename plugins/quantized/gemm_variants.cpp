@@ -83,12 +83,13 @@ void add_gpu_gemms(sdk::Plugin& plugin) {
        .device = AICF_DEVICE_CUDA,
        .flags = kFlags | AICF_VARIANT_IN_PLACE,
        .understands = quantized.c_str(),
-       .samples = {"bf16:1x8448 u4:2304x8448%1 bf16:66x2304.T",
-                   "f16:8x1696 u4:208x1696%1 f16:14x208.T zeros=u8:14x208.T bias=f16:208",
-                   "bf16:5x2336 u4:144x2336%1 f16:73x144.T zeros=u8:73x144.T group=32 c=bf16:5x144 "
-                   "activation=silu",
-                   "bf16:3x1152 f8e4m3:280x1152 f32:3x9 group_rows=128",
-                   "f16:2x512 f8e4m3:96x512 f32:96x1 group=512"}},
+       .samples =
+           {"bf16:1x8448 u4:2304x8448%1 bf16:66x2304.T",
+            "f16:8x1696 u4:208x1696%1 f16:14x208.T zeros=u8:14x208.T bias=f16:208",
+            ("bf16:5x2336 u4:144x2336%1 f16:73x144.T zeros=u8:73x144.T group=32 c=bf16:5x144 "
+             "activation=silu"),
+            "bf16:3x1152 f8e4m3:280x1152 f32:3x9 group_rows=128",
+            "f16:2x512 f8e4m3:96x512 f32:96x1 group=512"}},
       Problem::of_quantized, resident_obstacle, plan_resident);
   plugin.add<GemmVariant>({.name = "mma",
                            .op = "gemm_quantized",

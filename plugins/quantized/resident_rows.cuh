@@ -65,7 +65,7 @@ class ResidentRows {
           if (warp >> team_bits_ == 0) sum += scratch[(row << team_bits_) + warp];
         }
         rescale<T>(rows + row * pitch, rows + count * pitch,
-                   rsqrtf(__fdividef(sum, bytes_ / 2) + eps_));
+                   rsqrtf(__fdividef(sum, static_cast<float>(bytes_ >> 1)) + eps_));
       }
     }
   }
