@@ -16,8 +16,9 @@ namespace {
 
 namespace decode = sdk::decode;
 
-/// With more, the mma.sync kernel reads each weight three times, and a GEMM is faster.
-constexpr int kMostTokens = 64;
+/// With more, the mma.sync kernel multiplies each weight twice, and the decomposition's GEMMs are
+/// faster.
+constexpr int kMostTokens = 32;
 
 struct Kernel {
   decltype(mma_obstacle)* obstacle;

@@ -1,4 +1,4 @@
-// One product of rows and weights, as both kernels take it. Each op of this plugin makes one or
+// One product of rows and weights, as the kernels take it. Each op of this plugin makes one or
 // two.
 #pragma once
 

@@ -1,4 +1,4 @@
-// The sizes of both kernels' tiles and of their shared memory, for the kernels and for the planner.
+// The tiles and the shared memory of the mma.sync and wgmma kernels, for them and for the planner.
 #pragma once
 
 #include "jobs.hpp"
