@@ -244,6 +244,21 @@ def test_a_model_may_prepare_its_inputs_in_its_own_way(edit):
     compare((ours, theirs), None if edit is unchanged else "own way", **prompt_of(padding=[0]))
 
 
+def test_a_forward_is_followed_with_the_arguments_that_it_would_get():
+    class Own(transformers.LlamaForCausalLM):
+        def forward(self, input_ids, attention_mask, position_ids, **kwargs):
+            output = super().forward(input_ids, attention_mask, position_ids, **kwargs)
+            if "logits_to_keep" not in kwargs:
+                output.logits = -output.logits
+            return output
+
+    theirs = plain_model("llama")
+    theirs.__class__ = Own
+    ours = copy.deepcopy(theirs)
+    accelerate(ours)
+    assert_same(generated(ours), generated(theirs))
+
+
 def test_dropout_and_autocast_take_the_ordinary_loop():
     models = models_of(attention_dropout=0.5)
     compare(models)

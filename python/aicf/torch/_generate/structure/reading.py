@@ -1,6 +1,7 @@
 """A model's decoder, or why it has none, with the guards under which that stays true."""
 
 import dataclasses
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,7 +23,7 @@ class Reading:
         self.decoder: Decoder | None = None
         self.reason, keys = "", []
         try:
-            self.decoder = follow(guards)
+            self.decoder = follow(guards, names_logits_to_keep(model))
             keys = [key for key in dict.fromkeys(texts_in(self.decoder)) if key in guards.scope]
         except Stop as stop:
             self.reason = str(stop)
@@ -35,12 +36,18 @@ class Reading:
         return None if parts is MISS else parts
 
 
-def follow(guards: Guards) -> Decoder:
+def names_logits_to_keep(model: torch.nn.Module) -> bool:
+    """Only then does Transformers pass that argument unasked."""
+    return "logits_to_keep" in inspect.signature(model.forward).parameters
+
+
+def follow(guards: Guards, keeps_last: bool) -> Decoder:
     follower = StepFollower(guards)
     named = {
         **{"input_ids": follower.tokens, "attention_mask": follower.padding},
         **{"position_ids": follower.positions, "past_key_values": follower.cache},
-        **{"use_cache": True, "logits_to_keep": 1, "return_dict": True},
+        **{"use_cache": True, "return_dict": True},
+        **({"logits_to_keep": 1} if keeps_last else {}),
     }
     try:
         output = follower.run(follower.load("function"), (), named)
