@@ -14,7 +14,6 @@ from aicf.torch._eager.guards import Stop
 from aicf.torch._generate.structure.decoder import Decoder
 from aicf.torch._generate.structure.following import name_of
 from aicf.torch._generate.structure.library import is_stock
-from aicf.torch._generate.structure.reading import names_logits_to_keep
 
 INPUTS = ("attention_mask", "position_ids", "past_key_values")
 LOOP = (
@@ -61,7 +60,7 @@ def request_of(
         raise Stop("it has no cache")
     if isinstance(kept := inputs.get("logits_to_keep", 1), Tensor) or kept != 1:
         raise Stop("it keeps other logits than the last")
-    if ("logits_to_keep" in inputs) != names_logits_to_keep(model):
+    if ("logits_to_keep" in inputs) != model._supports_logits_to_keep():
         raise Stop("it is given logits_to_keep, which its forward does not name")
     if missing := [name for name in INPUTS if inputs.get(name) is None]:
         raise Stop(f"it has no {min(missing)}")

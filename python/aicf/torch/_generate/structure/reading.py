@@ -1,7 +1,6 @@
 """A model's decoder, or why it has none, with the guards under which that stays true."""
 
 import dataclasses
-import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,7 +22,7 @@ class Reading:
         self.decoder: Decoder | None = None
         self.reason, keys = "", []
         try:
-            self.decoder = follow(guards, names_logits_to_keep(model))
+            self.decoder = follow(guards, model._supports_logits_to_keep())
             keys = [key for key in dict.fromkeys(texts_in(self.decoder)) if key in guards.scope]
         except Stop as stop:
             self.reason = str(stop)
@@ -36,12 +35,8 @@ class Reading:
         return None if parts is MISS else parts
 
 
-def names_logits_to_keep(model: torch.nn.Module) -> bool:
-    """Only then does Transformers pass that argument unasked."""
-    return "logits_to_keep" in inspect.signature(model.forward).parameters
-
-
 def follow(guards: Guards, keeps_last: bool) -> Decoder:
+    """`keeps_last` is whether Transformers passes `logits_to_keep` to this model."""
     follower = StepFollower(guards)
     named = {
         **{"input_ids": follower.tokens, "attention_mask": follower.padding},
