@@ -17,7 +17,7 @@ namespace {
 /// A call as two GEMMs, whose operands between them lie in the workspace.
 struct Layer {
   Layer(const sdk::Call& call, void* memory) : workspace(memory) {
-    const auto input = [&](uint32_t index) { return sdk::decode::matrix_of(call, index); };
+    const auto input = [&](uint32_t index) { return sdk::matrix_of(call, index); };
     const AicfDtype dtype = call.input(kX).dtype;
     const int64_t* shape = call.input(kDown).shape;
     const int64_t pairs = sdk::element_count(call.input(kIndices));

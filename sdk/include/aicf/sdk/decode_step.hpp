@@ -21,12 +21,6 @@ struct LayerAttr {
   AicfActivation activation = AICF_ACTIVATION_SILU;
 };
 
-/// An input of up to three dimensions, which may be absent. A vector is one row, and repeats.
-inline Matrix matrix_of(const Call& call, uint32_t input) {
-  const TensorDesc* tensor = call.optional_input(input);
-  return tensor != nullptr ? Matrix::of(*tensor) : Matrix{};
-}
-
 template <class T>
 AICF_HOST_DEVICE T* row_of(const Matrix& matrix, int64_t row, int64_t batch = 0) {
   return static_cast<T*>(matrix.data) + batch * matrix.batch_stride + row * matrix.row_stride;

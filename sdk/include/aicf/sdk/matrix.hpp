@@ -1,6 +1,7 @@
 // A tensor seen as a batch of strided matrices.
 #pragma once
 
+#include <aicf/sdk/call.hpp>
 #include <aicf/sdk/tensor.hpp>
 
 namespace aicf::sdk {
@@ -47,5 +48,11 @@ struct Matrix {
             broadcast_stride(tensor, 3)};
   }
 };
+
+/// An input of up to three dimensions, which may be absent. A vector is one row, and repeats.
+inline Matrix matrix_of(const Call& call, uint32_t input) {
+  const TensorDesc* tensor = call.optional_input(input);
+  return tensor != nullptr ? Matrix::of(*tensor) : Matrix{};
+}
 
 }  // namespace aicf::sdk

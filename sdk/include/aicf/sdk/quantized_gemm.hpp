@@ -89,11 +89,6 @@ struct QuantizedGemm {
         group_rows(std::min(attr.group_rows, n + 1)),
         activation(attr.activation),
         is_tiled(call.input(AICF_GEMM_QUANTIZED_WEIGHT).format == U4Tiles::kFormat) {}
-
-  static Matrix matrix_of(const Call& call, uint32_t input) {
-    const TensorDesc* tensor = call.optional_input(input);
-    return tensor != nullptr ? Matrix::of(*tensor) : Matrix{};
-  }
 };
 
 }  // namespace aicf::sdk
