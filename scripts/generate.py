@@ -272,7 +272,7 @@ def c_header(ops: Sequence[OpDescription]) -> str:
     return f"""/* {MARK}
  *
  * The inputs and attribute structs of the built-in ops. They are part of the ABI, and grow by its
- * rules. docs/op-reference.md has each op's signature, and docs/ops.md its contract.
+ * rules. docs/reference has each op's signature and contract.
  */
 #ifndef AICF_BUILTIN_OPS_H
 #define AICF_BUILTIN_OPS_H

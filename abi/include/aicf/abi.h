@@ -447,14 +447,15 @@ typedef struct AicfOpDesc {
    * Since 1.1 it may read all of them but those that are still to be filled, whose data is null. */
   AicfStatus(AICF_CALL* fill)(void* user_data, const AicfCall* call, uint32_t input, uint64_t seed);
 
-  /* The rest is since 1.1, and optional. docs/sdk.md gives the grammar of the two texts. */
+  /* The rest is since 1.1, and optional. The SDK reference has the two texts' grammar. */
 
   /* "x: T[m, k], w: T[n, k] -> out: T[m, n]". It has the op's operands and attributes, and accepts
    * all that `infer` does. From it come symbolic shapes, and the lengths that the checker varies.
    */
   const char* signature;
-  /* "g = silu(gate); out = mul(g, up)": the built-in ops that a fused op stands for. They serve
-   * where no variant does, and are its baseline and reference, so `reference` is null. */
+  /* "g = silu(gate); out = mul(g, up)": the ops, built in or its plugin's, that a fused op stands
+   * for. They serve where no variant does, and are its baseline and reference, so `reference` is
+   * null. */
   const char* decomposition;
 
   /* Sets the flops and bytes anew after `infer`, counting only what is touched. An input has data,

@@ -1,4 +1,4 @@
-// An op's signature, read from text. docs/sdk.md gives the grammar, and match.hpp applies it.
+// An op's signature, read from text. The SDK reference has the grammar, and match.hpp applies it.
 //
 //   x: T[..., length], weight?: T[length], eps: float = 1e-5 runtime -> out: T[..., length];
 //   rows = count(...); sizes(rows, length); varying(rows); flops = 4 * rows * length

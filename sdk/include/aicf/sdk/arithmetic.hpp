@@ -1,5 +1,5 @@
-// For references: the arithmetic that a kernel claims, and how errors pass through it. docs/ops.md
-// derives the bounds.
+// For references: the arithmetic that a kernel claims, and how errors pass through it. The op
+// reference gives the bounds.
 #pragma once
 
 #include <aicf/sdk/activation.hpp>
