@@ -11,8 +11,6 @@ set_target_properties(aicf PROPERTIES SOVERSION 1)
 target_compile_features(aicf INTERFACE cxx_std_20)
 target_compile_definitions(aicf PRIVATE AICF_BUILDING_LIBRARY)
 set_property(SOURCE api/functions.cpp gate/build.cpp PROPERTY COMPILE_DEFINITIONS AICF_VERSION="${PROJECT_VERSION}")
-set_property(SOURCE model/device.cpp PROPERTY COMPILE_DEFINITIONS
-  AICF_BUNDLED_CUDA_MAJOR=$<IF:$<BOOL:${AICF_CUDA}>,${CUDAToolkit_VERSION_MAJOR},0>)
 target_include_directories(aicf PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
   $<INSTALL_INTERFACE:include>)

@@ -8,6 +8,7 @@
 #include "formats/error.hpp"
 #include "loader/host_state.hpp"
 #include "loader/locations.hpp"
+#include "loader/nvidia_libraries.hpp"
 #include "loader/source_file.hpp"
 #include "loader/steps.hpp"
 #include "ops/builtin.hpp"
@@ -35,6 +36,19 @@ void unless_too_new(std::vector<std::string>& left_out, Adopt&& adopt) {
     if (error.status() != AICF_NOT_IMPLEMENTED) throw;
     left_out.emplace_back(error.what());
   }
+}
+
+const base::NvidiaFile* serve_find(base::NvidiaLibrary library, int cuda_major, char* message,
+                                   uint64_t size) {
+  const base::NvidiaFile* file = nullptr;
+  base::guarded(message, size, [&] { file = &find_nvidia_library(library, cuda_major); });
+  return file;
+}
+
+void* serve_open(base::NvidiaLibrary library, const char* path, char* message, uint64_t size) {
+  void* handle = nullptr;
+  base::guarded(message, size, [&] { handle = open_nvidia_library(library, path); });
+  return handle;
 }
 
 }  // namespace
@@ -97,6 +111,10 @@ void Plugin::watch_file(void* self, const char* path) {
   });
 }
 
+void Plugin::withdraw(void* self, const char* reason) {
+  serve([&] { static_cast<Plugin*>(self)->withdrawal_ = reason; });
+}
+
 bool Plugin::watched_files_changed() const {
   return !std::ranges::equal(watched_files_, watched_hashes_, {}, hash_contents);
 }
@@ -113,6 +131,8 @@ const void* Plugin::get_extension(void* self, const char* name) {
   const auto& plugin = *static_cast<const Plugin*>(self);
   if (wanted == kOwnExtension) return plugin.settings_.own_extension.get();
   if (wanted == base::kSourceFileExtension && plugin.library_->is_source()) return &plugin.source_;
+  static constexpr base::NvidiaServices kNvidia{serve_find, serve_open, withdraw};
+  if (wanted == base::kNvidiaExtension) return &kNvidia;
   if (wanted != AICF_EXTENSION_OPS) return nullptr;
   static const AicfBuiltinOps table{AICF_BUILTIN_OPS_SIZE,
                                     static_cast<uint32_t>(ops::builtin_ops().size()),

@@ -64,6 +64,8 @@ class Plugin {
   [[nodiscard]] std::span<const OpCopy> ops() const { return ops_; }
   /// A sentence for each variant or op that was left out because it needs a newer host.
   [[nodiscard]] std::span<const std::string> left_out() const { return left_out_; }
+  /// Why it has taken its variants out of service, as for a missing library. Empty if it has not.
+  [[nodiscard]] const std::string& withdrawal() const { return withdrawal_; }
   /// Takes a variant out of `variants`, before the plugin is shared.
   void quarantine(QuarantinedVariant variant);
   [[nodiscard]] std::span<const QuarantinedVariant> quarantined() const { return quarantined_; }
@@ -88,6 +90,7 @@ class Plugin {
   static void AICF_CALL log(void* self, AicfLogLevel level, const char* text);
   static void AICF_CALL watch_file(void* self, const char* path);
   static const void* AICF_CALL get_extension(void* self, const char* name);
+  static void withdraw(void* self, const char* reason);
 
   void start();
   void adopt_descriptors();
@@ -101,6 +104,7 @@ class Plugin {
   std::vector<std::string> watched_files_;
   std::vector<uint64_t> watched_hashes_;
   bool starting_ = true;
+  std::string withdrawal_;
   AicfHost host_{};
   std::unique_ptr<const AicfInstance, Shutdown> instance_;  // ends before all that is above
   std::vector<VariantCopy> variants_;

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "loader/locations.hpp"
+#include "loader/nvidia_libraries.hpp"
 #include "platform/process.hpp"
 
 namespace aicf::core {
@@ -67,6 +68,7 @@ std::optional<WorkerDeath> WorkerProcess::ask(const std::string& request,
     command.arguments.push_back(loader::command_path());
     command.arguments.emplace_back(kWorkerOption);
     command.arguments.emplace_back(kWorkerRoleNames.at(static_cast<size_t>(role_)));
+    command.environment.push_back(loader::nvidia_libraries_for_worker());
     child_ = std::make_unique<platform::Child>(command);
     generation_ = platform::generation();
   }

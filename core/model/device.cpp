@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "formats/names.hpp"
+#include "loader/nvidia_libraries.hpp"
 #include "platform/cuda/driver.hpp"
 #include "platform/system.hpp"
 
@@ -154,7 +155,7 @@ const Device& Device::described(int compute_capability) {
 
 const Device& Device::parse(std::string_view text) {
   if (text.empty()) {
-    return gpu_count() > 0 && platform::cuda::why_too_old_for(AICF_BUNDLED_CUDA_MAJOR).empty()
+    return gpu_count() > 0 && platform::cuda::why_too_old_for(loader::bundled_cuda_major()).empty()
                ? gpus()[0]
                : cpu();
   }

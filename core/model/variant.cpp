@@ -41,6 +41,12 @@ int cuda_major_of(const loader::Plugin& plugin) {
   return runtime != nullptr ? runtime->major_version : 0;
 }
 
+/// What keeps a plugin from using a GPU that is there.
+std::string why_no_gpu_serves(const loader::Plugin& plugin, int cuda_major) {
+  std::string reason = platform::cuda::why_too_old_for(cuda_major);
+  return reason.empty() ? plugin.withdrawal() : reason;
+}
+
 }  // namespace
 
 LoadedVariant::LoadedVariant(std::shared_ptr<const loader::Plugin> plugin,
@@ -55,7 +61,7 @@ LoadedVariant::LoadedVariant(std::shared_ptr<const loader::Plugin> plugin,
 std::string LoadedVariant::unavailable_reason() const {
   if (descriptor().device_kind != AICF_DEVICE_CUDA) return {};
   std::string reason = platform::cuda::unavailable_reason();
-  return reason.empty() ? platform::cuda::why_too_old_for(cuda_major_) : reason;
+  return reason.empty() ? why_no_gpu_serves(*plugin_, cuda_major_) : reason;
 }
 
 bool LoadedVariant::understands(const std::string& word) const {
@@ -98,7 +104,7 @@ std::string LoadedVariant::host_objection(const Problem& problem) const {
     return variant.device_kind == AICF_DEVICE_CPU ? "runs on the CPU" : "runs on a GPU";
   }
   if (problem.device().is_gpu() && problem.device().is_present()) {
-    if (std::string reason = platform::cuda::why_too_old_for(cuda_major_); !reason.empty())
+    if (std::string reason = why_no_gpu_serves(*plugin_, cuda_major_); !reason.empty())
       return reason;
   }
   if (problem.is_empty()) return "has nothing to compute, since the outputs are empty";

@@ -43,8 +43,8 @@ class LoadedVariant : public std::enable_shared_from_this<LoadedVariant> {
   /// Its `understands`, a word for each value: "bias", "activation=relu", "format=3".
   [[nodiscard]] const std::vector<std::string>& understood() const { return understood_; }
 
-  /// Why it can run nothing on this machine: there is no GPU for it, or the driver is too old for
-  /// its plugin. Empty if it can.
+  /// Why it can run nothing on this machine: there is no GPU for it, the driver is too old for its
+  /// plugin, or that lacks a library. Empty if it can.
   [[nodiscard]] std::string unavailable_reason() const;
 
   /// Why the host leaves it out of a problem unasked: another op version or kind of device, an old

@@ -8,5 +8,9 @@ elseif(NOT AICF_CUDA)
 endif()
 
 aicf_add_plugin(cublas
-  SOURCES plugin.cpp problem.cpp handles.cpp classic.cpp heuristic.cpp
-  LIBRARIES CUDA::cublas CUDA::cublasLt CUDA::cudart_static)
+  SOURCES plugin.cpp problem.cpp handles.cpp classic.cpp heuristic.cpp library.cpp
+  LIBRARIES CUDA::cudart_static ${CMAKE_DL_LIBS})
+# cuBLAS's headers need not lie with the runtime's.
+target_include_directories(cublas SYSTEM PRIVATE
+                           $<TARGET_PROPERTY:CUDA::cublas,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_options(cublas PRIVATE LINKER:--no-undefined)  # library.cpp must have all that is called

@@ -1,6 +1,7 @@
 // GEMM through cuBLAS and cuBLASLt: the GPU baseline, and a competitor like any other.
 #include <aicf/sdk.hpp>
 
+#include "library.hpp"
 #include "variants.hpp"
 
 namespace aicf::cublas {
@@ -13,7 +14,7 @@ void define(sdk::Plugin& plugin) {
                               .flags = AICF_VARIANT_DETERMINISTIC | sdk::kNoDeviceState,
                               .precision = AICF_PRECISION_TF32,
                               .samples = {"bf16:256x512 bf16:384x512.T", "f32:100x300 f32:300x200"},
-                              .fingerprint = "cuBLAS " + std::to_string(cublasLtGetVersion())};
+                              .fingerprint = "cuBLAS " + find_library(plugin.host())};
   add_classic(plugin, info);
   for (int rank = 0; rank < kHeuristicRanks; ++rank) add_heuristic(plugin, info, rank);
 }

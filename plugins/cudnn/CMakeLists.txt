@@ -30,9 +30,11 @@ aicf_add_plugin(cudnn
   LIBRARIES CUDA::cudart_static ${CMAKE_DL_LIBS})
 target_include_directories(cudnn SYSTEM PRIVATE ${AICF_CUDNN_INCLUDE_DIR}
                            ${AICF_CUDNN_FRONTEND_INCLUDE_DIR})
-cmake_path(GET AICF_CUDNN_INCLUDE_DIR PARENT_PATH cudnn_root)
-target_compile_definitions(cudnn PRIVATE CUDNN_FRONTEND_SKIP_JSON_LIB NV_CUDNN_FRONTEND_DISABLE_LOGGING
-                           AICF_CUDNN_ROOT="${cudnn_root}")
+target_compile_definitions(cudnn PRIVATE CUDNN_FRONTEND_SKIP_JSON_LIB NV_CUDNN_FRONTEND_DISABLE_LOGGING)
+if(TARGET aicf_loader)  # cuDNN need not lie in the toolkit
+  cmake_path(GET AICF_CUDNN_INCLUDE_DIR PARENT_PATH root)
+  set_property(TARGET aicf_loader PROPERTY AICF_CUDNN_DIRS ${root}/lib:${root}/lib64)
+endif()
 # The frontend is slow to compile even unoptimised, and leaves the work to cuDNN. It also has
 # functions for convolutions, whose symbols library.cpp lacks, so the linker must drop those.
 set_property(SOURCE graph.cpp PROPERTY COMPILE_OPTIONS -O0 -ffunction-sections -fdata-sections)

@@ -6,28 +6,11 @@
 #include <aicf/base/error.hpp>
 #include <aicf/base/text.hpp>
 #include <mutex>
-#include <vector>
 
 namespace aicf::cudnn {
 namespace {
 
 void* library = nullptr;  // never closed, since its handles are never destroyed
-
-/// A process has only one cuDNN, and PyTorch needs its own. So one that is loaded comes first, and
-/// then pip's, if the plugin is in a Python package.
-void* find_library(const std::string& plugin_folder) {
-  const std::string name = base::cat("libcudnn.so.", CUDNN_MAJOR);
-  if (void* loaded = dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD)) return loaded;
-  std::vector<std::string> paths{name, AICF_CUDNN_ROOT "/lib/" + name,
-                                 AICF_CUDNN_ROOT "/lib64/" + name};
-  if (const size_t at = plugin_folder.rfind("-packages/"); at != std::string::npos) {
-    paths.insert(paths.begin(), plugin_folder.substr(0, at) + "-packages/nvidia/cudnn/lib/" + name);
-  }
-  for (const std::string& path : paths) {
-    if (void* opened = dlopen(path.c_str(), RTLD_LAZY)) return opened;
-  }
-  return nullptr;
-}
 
 template <class Function>
 Function* function_named(const char* name) {
@@ -38,11 +21,12 @@ Function* function_named(const char* name) {
 
 }  // namespace
 
-size_t open_library(const std::string& plugin_folder) {
+size_t open_library(const base::NvidiaLibraries& nvidia) {
+  constexpr auto kCudnn = base::NvidiaLibrary::kCudnn;
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
-  if (library == nullptr) library = find_library(plugin_folder);
-  return library != nullptr ? cudnnGetVersion() : 0;
+  if (library == nullptr) library = nvidia.open(kCudnn, nvidia.find(kCudnn, AICF_CUDA_MAJOR).path);
+  return cudnnGetVersion();
 }
 
 }  // namespace aicf::cudnn

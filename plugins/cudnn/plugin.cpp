@@ -1,4 +1,5 @@
 // Attention through cuDNN: the GPU baseline, and a competitor like any other.
+#include <aicf/base/text.hpp>
 #include <aicf/sdk.hpp>
 #include <aicf/sdk/attention.hpp>
 #include <aicf/sdk/cuda.hpp>
@@ -78,13 +79,22 @@ class Attention : public sdk::Variant {
   }
 };
 
-void define(sdk::Plugin& plugin) {
-  const AicfHost& host = plugin.host();
-  const size_t version = open_library(host.plugin_dir);
-  if (version < kOldestVersion) {
-    host.log(host.self, AICF_LOG_INFO, "it has no variants, since it needs cuDNN 9.10.2 or later");
-    return;
+/// If cuDNN is missing or too old, this takes the instance out of service.
+size_t version_in_service(const AicfHost& host) {
+  const base::NvidiaLibraries nvidia(host);
+  try {
+    const size_t version = open_library(nvidia);
+    if (version >= kOldestVersion) return version;
+    base::reject("needs cuDNN 9.10.2 or later; update that, as with `pip install -U ",
+                 base::pip_package("cudnn", AICF_CUDA_MAJOR), "`");
+  } catch (const base::Error& error) {
+    nvidia.withdraw(host, error.what());
+    return 0;
   }
+}
+
+void define(sdk::Plugin& plugin) {
+  const size_t version = version_in_service(plugin.host());
   plugin.add<Attention>(
       {.name = "attention",
        .op = "attention",

@@ -9,39 +9,7 @@ namespace aicf::jit {
 namespace {
 
 constexpr int kCudaMajor = CUDART_VERSION / 1000;
-
-/// Where pip puts NVRTC, if the plugin is in a Python package, and then the system's folders.
-std::vector<Path> search_folders(Path plugin_folder) {
-  std::vector<Path> folders;
-  for (; plugin_folder.has_relative_path(); plugin_folder = plugin_folder.parent_path()) {
-    if (!to_utf8(plugin_folder).ends_with("-packages")) continue;
-    folders.push_back(plugin_folder / "nvidia" / cat("cu", kCudaMajor) / "lib");
-    folders.push_back(plugin_folder / "nvidia/cuda_nvrtc/lib");
-  }
-  for (Path& folder : platform::library_folders()) folders.push_back(std::move(folder));
-  return folders;
-}
-
-/// CUDA's own headers, as a toolkit, a Linux distribution, conda or pip lays them out.
-Names header_options(const Path& library) {
-  for (const char* relative : {"../include", "../../include", "../../cuda_runtime/include"}) {
-    const Path folder = library.parent_path() / relative;
-    if (is_file(folder / "cuda_fp16.h")) {
-      return {"-I" + to_utf8(folder), "-I" + to_utf8(folder / "cccl")};
-    }
-  }
-  return {};
-}
-
-/// NVRTC opens this library by its bare name, which finds it only if it is loaded already or on the
-/// system's path.
-void open_builtins(const Path& folder) {
-  for (const Path& path : list_folder(folder)) {
-    if (to_utf8(path.filename()).starts_with(platform::nvrtc_builtins_prefix())) {
-      platform::open_library(path);
-    }
-  }
-}
+constexpr auto kNvrtc = base::NvidiaLibrary::kNvrtc;
 
 template <class Function>
 Function* function_in(void* library, const char* name) {
@@ -112,22 +80,17 @@ class Program {
 
 }  // namespace
 
-Compiler::Compiler(const Path& library, const Path& plugin_folder) {
-  const std::string name = platform::nvrtc_file_name(kCudaMajor);
-  std::vector<Path> candidates{library};
-  if (library.empty()) {
-    candidates = search_folders(plugin_folder);
-    for (Path& folder : candidates) folder /= name;
-  }
-  const auto found = std::ranges::find_if(candidates, is_file);
-  if (found == candidates.end()) {
-    absence_ = library.empty()
-                   ? cat("needs NVRTC, and ", name, " was not found; install CUDA ", kCudaMajor,
-                         " and set CUDA_HOME, or give the file as the plugin's option `nvrtc`")
-                   : cat("needs NVRTC, and there is no file ", to_utf8(library));
+Compiler::Compiler(const Path& library, const AicfHost& host) : nvidia_(host) {
+  try {
+    if (!library.empty() && !is_file(library)) {
+      fail("needs NVRTC, and there is no file ", to_utf8(library));
+    }
+    path_ = std::filesystem::canonical(
+        library.empty() ? to_path(nvidia_.find(kNvrtc, kCudaMajor).path) : library);
+  } catch (const sdk::Error& error) {
+    absence_ = error.what();
     return;
   }
-  path_ = std::filesystem::canonical(*found);
   // A library's first page holds its build id and the sizes of its parts.
   identity_ = hash_of({read_file(path_, 4096).value_or(""), cat(file_size(path_))});
 }
@@ -138,23 +101,24 @@ void* Compiler::library() const {
   if (!absence_.empty()) fail(absence_);
   try {
     refuse_if_open_to_all(path_);
-    open_builtins(path_.parent_path());
-    library_ = platform::open_library(path_);
+    library_ = nvidia_.open(kNvrtc, to_utf8(path_).c_str());
   } catch (const sdk::Error& error) {
-    fail("NVRTC could not be loaded: ", error.what());
+    fail(error.what());  // and not with a status that would blame the kernel
   }
   return library_;
 }
 
 Compiler::Result Compiler::compile(const std::string& program, const Sources& sources,
                                    const std::string& kernel, Names options) const {
-  const Names headers = header_options(path_);
-  options.insert(options.end(), headers.begin(), headers.end());
+  const Path headers = base::cuda_headers_beside(path_);
+  if (!headers.empty()) {
+    options.insert(options.end(), {"-I" + to_utf8(headers), "-I" + to_utf8(headers / "cccl")});
+  }
   options.emplace_back("--no-source-include");
   Result result = Program(library(), program, sources).compile(kernel, options);
   if (!result.binary && headers.empty() && result.log.find("\"cuda_") != std::string::npos) {
-    fail("CUDA's headers were not found beside ", to_utf8(path_),
-         " (pip has them in nvidia-cuda-runtime)\n", result.log);
+    fail("CUDA's headers were not found beside ", to_utf8(path_), " (pip has them in ",
+         base::pip_package("cuda-runtime", kCudaMajor), ")\n", result.log);
   }
   return result;
 }

@@ -1,6 +1,7 @@
 // NVRTC. It is found without being opened, and opened by the first compilation.
 #pragma once
 
+#include <aicf/base/nvidia_libraries.hpp>
 #include <mutex>
 
 #include "sources.hpp"
@@ -15,8 +16,8 @@ struct Binary {
 
 class Compiler {
  public:
-  /// An empty `library` is looked for, first among the Python packages around `plugin_folder`.
-  Compiler(const Path& library, const Path& plugin_folder);
+  /// An empty `library` is the one that the host finds.
+  Compiler(const Path& library, const AicfHost& host);
 
   /// Why it cannot compile, or "".
   [[nodiscard]] const std::string& absence() const { return absence_; }
@@ -34,6 +35,7 @@ class Compiler {
  private:
   [[nodiscard]] void* library() const;
 
+  base::NvidiaLibraries nvidia_;
   Path path_;
   std::string absence_;
   std::string identity_;

@@ -101,8 +101,7 @@ class Catalogue {
     const auto* source = static_cast<const base::SourceFile*>(
         host.get_extension(host.self, base::kSourceFileExtension));
     if (options_.kernel_paths.empty() && source == nullptr) return;
-    const Path own_folder = to_path(source != nullptr ? source->reader_folder : host.plugin_dir);
-    toolchain_.reset(new Toolchain{host, Compiler(options_.nvrtc, own_folder),
+    toolchain_.reset(new Toolchain{host, Compiler(options_.nvrtc, host),
                                    DiskCache(to_path(host.cache_dir), options_.cache_mib << 20)});
     if (source != nullptr) add_named(*source);
     for (const Path& folder : options_.kernel_paths) {

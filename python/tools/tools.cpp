@@ -39,7 +39,7 @@ nb::tuple offers() {
   const auto registry = core_of(*held).registry();
   nb::list enabled;
   for (const auto& variant : registry->variants()) {
-    if (!variant->settings().enabled) continue;
+    if (!variant->settings().enabled || !variant->plugin().withdrawal().empty()) continue;
     enabled.append(nb::make_tuple(
         str_of(variant->descriptor().op), kind_name(variant->descriptor().device_kind),
         str_of(variant->plugin().name()), core::is_foreign(variant->plugin())));

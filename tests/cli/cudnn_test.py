@@ -1,11 +1,7 @@
 """What the cudnn plugin decides without a GPU."""
 
-import subprocess
-import sys
+from sandbox import Sandbox, main
 
-from sandbox import BUILD, Sandbox, main
-
-SKIPPED = 77
 CACHE = "bf16:2x2x256x64 bf16:2x2x256x64"
 DECODE = f"bf16:2x8x1x64 {CACHE}"
 PREFILL = f"bf16:2x8x200x64 {CACHE}"
@@ -30,16 +26,6 @@ class Cudnn(Sandbox):
         ):
             self.assertIn(reason, self.candidate(problem)["reason"])
 
-    def test_with_too_old_a_cudnn_it_is_silent_and_has_no_variant(self) -> None:
-        self.environment["LD_LIBRARY_PATH"] = str(BUILD / "tests/cli/old_cudnn")
-        self.assertEqual(self.aicf("list").stderr, "")
-        [plugin] = [each for each in self.json("list")["plugins"] if each["name"] == "cudnn"]
-        self.assertEqual(plugin["variants"], [])
-
 
 if __name__ == "__main__":
-    listing = subprocess.run([BUILD / "bin/aicf", "list"], capture_output=True, check=True).stdout
-    if b"cudnn/attention" not in listing:
-        print("skipped: this suite needs cuDNN")
-        sys.exit(SKIPPED)
     main()

@@ -34,7 +34,7 @@ class OnTheGpu(Sandbox):
             self.assertEqual([c for c in case["candidates"] if c["fate"] == "wrong"], [])
 
     def test_bench_races_attention_against_cudnn(self) -> None:
-        if not any(p["name"] == "cudnn" and p["variants"] for p in self.json("list")["plugins"]):
+        if not any(p["name"] == "cudnn" and p["available"] for p in self.json("list")["plugins"]):
             self.skipTest("cuDNN is missing")
         problem = "attention bf16:1x4x96x64 bf16:1x2x160x64 bf16:1x2x160x64 --attr causal=true"
         [case] = self.json(f"bench {problem} --seconds 0.01")["cases"]

@@ -131,7 +131,7 @@ class Mistakes(Studio):
         self.write("libnvrtc.so", "no library")
         self.use_options(nvrtc="libnvrtc.so", precompile=["sm_90"])
         reason = self.verdicts("relu f32:8", status=2)["jit/relu"]
-        self.assertIn(f"NVRTC could not be loaded: {self.folder}/libnvrtc.so", reason)
+        self.assertIn(f"{self.folder}/libnvrtc.so cannot be loaded", reason)
 
 
 class Fit(Studio):
