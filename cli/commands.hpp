@@ -7,6 +7,7 @@
 namespace aicf::cli {
 
 std::unique_ptr<Command> make_list_command();
+std::unique_ptr<Command> make_doctor_command();
 std::unique_ptr<Command> make_describe_command();
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_explain_command();

@@ -50,7 +50,7 @@ int main(int argc, char** argv) {
        {make_list_command, make_describe_command, make_run_command, make_explain_command,
         make_check_command, make_bench_command, make_tune_command, make_cache_show_command,
         make_cache_export_command, make_cache_import_command, make_cache_clear_command,
-        make_export_command, make_new_command, make_watch_command}) {
+        make_export_command, make_new_command, make_watch_command, make_doctor_command}) {
     program.commands.push_back(make());
   }
   return run_program(program, argc, argv);

@@ -25,6 +25,7 @@ class Library {
       failure_ = "the NVIDIA driver is not installed";
     } else if (!find(init, "cuInit") || !find_table()) {
       failure_ = "the NVIDIA driver is too old: aicf needs one for CUDA 12 or later";
+      is_faulty_ = true;
     } else if (const Result result = init(0); result == kSuccess) {
       opened_in_generation = generation();
       Result (*get_version)(int* version) = nullptr;
@@ -33,6 +34,7 @@ class Library {
       failure_ = "the NVIDIA driver found no GPU";
     } else {
       failure_ = "the NVIDIA driver did not start: " + describe(result);
+      is_faulty_ = true;
       if (result == kNotInitialised) failure_ += std::string("; perhaps ") + kForked;
     }
   }
@@ -59,6 +61,7 @@ class Library {
   }
 
   [[nodiscard]] const std::string& failure() const { return failure_; }
+  [[nodiscard]] bool is_faulty() const { return is_faulty_; }
   [[nodiscard]] int version() const { return version_; }
   [[nodiscard]] const Driver& table() const { return table_; }
 
@@ -81,6 +84,7 @@ class Library {
   Driver table_{};
   int version_ = 0;  // 1000 * major + 10 * minor
   std::string failure_;
+  bool is_faulty_ = false;
 };
 
 const Library& library() {
@@ -94,6 +98,8 @@ std::string unavailable_reason() {
   if (!library().failure().empty()) return library().failure();
   return is_inherited() ? kForked : "";
 }
+
+bool is_faulty() { return library().is_faulty(); }
 
 std::string why_too_old_for(int runtime_major) {
   const int driver_major = library().version() / 1000;

@@ -33,6 +33,10 @@ struct Driver {
 /// Empty if a GPU can be used, and otherwise why not. The first call initialises the driver.
 std::string unavailable_reason();
 
+/// Whether there is a driver that is too old for aicf or does not start. A machine without a driver
+/// or a GPU has no such fault.
+bool is_faulty();
+
 /// Why a CUDA runtime of this major version cannot work with the driver, and what to do about it.
 /// Empty if it can, if the version is 0, or if there is no driver.
 std::string why_too_old_for(int runtime_major);

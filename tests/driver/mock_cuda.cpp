@@ -157,7 +157,10 @@ void reset() {
 // NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage)
 extern "C" {
 
-int cuInit(unsigned /*flags*/) { return 0; }
+int cuInit(unsigned /*flags*/) {
+  const char* given = std::getenv("AICF_MOCK_CUDA_INIT");
+  return given != nullptr ? static_cast<int>(std::strtol(given, nullptr, 10)) : 0;
+}
 int cuDriverGetVersion(int* version) {
   const char* given = std::getenv("AICF_MOCK_CUDA_VERSION");
   return give(version, given != nullptr ? std::strtol(given, nullptr, 10) : 99000);
@@ -240,6 +243,10 @@ int cuMemFree_v2(Handle memory) {
   ++gpu->stalls;
   return give(&gpu->finished, gpu->next_id++);
 }
+int cuMemsetD8Async(Handle /*memory*/, unsigned char /*byte*/, size_t /*size*/, Handle /*stream*/) {
+  return 0;
+}
+int cuMemcpyAsync(Handle /*to*/, Handle /*from*/, size_t /*size*/, Handle /*stream*/) { return 0; }
 int cuMemPoolCreate(Handle* pool, const void* /*properties*/) {
   return give(pool, Locked().new_address());
 }
