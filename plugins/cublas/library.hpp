@@ -1,4 +1,4 @@
-// cuBLAS is not linked, since merely loading it takes 150 MiB. The first call of one of its
+// cuBLAS is not linked, since merely loading it takes 200 MiB. The first call of one of its
 // functions opens it, and those are made only with a GPU at hand.
 #pragma once
 
