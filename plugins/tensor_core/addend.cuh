@@ -4,7 +4,10 @@
 #pragma once
 
 #include <aicf/tile/global.cuh>
+#include <aicf/tile/overlap.cuh>
 #include <aicf/tile/threads.cuh>
+
+#include "global_memory.cuh"
 
 namespace aicf::tensor_core {
 
@@ -20,7 +23,7 @@ class Addend {
          line += tile::kWarpgroupSize) {
       const tile::Coordinate at{corner.row + line / kLinesPerRow,
                                 corner.column + line % kLinesPerRow * 64, corner.batch};
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(matrix.address<uint16_t>(matrix.clamp(at))));
+      tile::prefetch(matrix.address<uint16_t>(matrix.clamp(at)));
     }
   }
 
@@ -30,7 +33,9 @@ class Addend {
     for (int first = 0; first < kPieces; first += kPiecesAtOnce) {
       uint32_t words[kPiecesAtOnce][4];
 #pragma unroll
-      for (int i = 0; i < kPiecesAtOnce; ++i) load(words[i], address_of(first + i, matrix, corner));
+      for (int i = 0; i < kPiecesAtOnce; ++i) {
+        load_past_l1(words[i], address_of(first + i, matrix, corner));
+      }
 #pragma unroll
       for (auto& piece : words) transpose_among_four_lanes(piece);
       if (matrix.type == tile::FloatType::kBf16) {
@@ -60,12 +65,6 @@ class Addend {
     const int column = piece % kPiecesPerRow * 32 + threadIdx.x % 4 * 8;
     return matrix.address<uint16_t>({min(corner.row + row, matrix.rows - 1), 0, corner.batch}) +
            min(corner.column + column, matrix.columns - 8);
-  }
-
-  static AICF_DEVICE void load(uint32_t (&words)[4], const void* piece) {
-    asm volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                 : "l"(piece));
   }
 
   /// Word i of lane j becomes word j of lane i.

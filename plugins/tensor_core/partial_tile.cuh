@@ -5,6 +5,7 @@
 
 #include <aicf/tile/threads.cuh>
 
+#include "global_memory.cuh"
 #include "problem.hpp"
 
 namespace aicf::tensor_core {
@@ -28,10 +29,7 @@ class PartialTile {
       __stcg(sums_ + i * tile::kWarpSize, make_float4(quad[0], quad[1], quad[2], quad[3]));
     }
     __syncwarp();
-    if (tile::lane_index() == 0) {
-      asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(flag_), "l"(kReady + step)
-                   : "memory");
-    }
+    if (tile::lane_index() == 0) store_release(flag_, kReady + step);
   }
 
   /// Waits for those sums, and makes them the accumulator's. If their block can never start, the
@@ -41,20 +39,13 @@ class PartialTile {
     uint32_t polls = 0;
     do {
       // A trap here would make ptxas spill, so the launch is ended by a read that faults.
-      const uint64_t* address = ++polls < kMostPolls ? flag_ : nullptr;
-      asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(flag) : "l"(address) : "memory");
+      flag = load_acquire(++polls < kMostPolls ? flag_ : nullptr);
     } while (flag != kReady + step);
     __syncwarp();
     if (tile::lane_index() == 0) *flag_ = 0;
     c.clear();
 #pragma unroll
-    for (int i = 0; i < kQuads; ++i) {
-      float* quad = c.values + 4 * i;
-      asm volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];"
-                   : "=f"(quad[0]), "=f"(quad[1]), "=f"(quad[2]), "=f"(quad[3])
-                   : "l"(sums_ + i * tile::kWarpSize)
-                   : "memory");
-    }
+    for (int i = 0; i < kQuads; ++i) load_published(c.values + 4 * i, sums_ + i * tile::kWarpSize);
   }
 
  private:

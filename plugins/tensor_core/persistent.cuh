@@ -4,12 +4,9 @@
 //
 //   global ──TMA──► stage ring ──wgmma──► accumulator ──epilogue──► shared ──TMA──► global
 //
-// Cooperative: the warpgroups each take 64 of a tile's rows. It has the largest tiles, which load
-//              the least for each product. A plain store hides behind the next tile's products.
-// Ping-pong:   two warpgroups take whole tiles in turn, so any epilogue hides behind the other's
-//              products. That pays when K is short or the epilogue is long.
-//
-// With either, stream-K (stream_k.hpp) lets idle blocks help with the last wave of tiles.
+// This is what all such kernels share. They differ in the consumers' loop, which is in
+// cooperative.cuh and ping_pong.cu. Stream-K (stream_k.hpp) lets idle blocks help with the last
+// wave of tiles.
 #pragma once
 
 #include "epilogue.cuh"
@@ -20,19 +17,13 @@
 
 namespace aicf::tensor_core {
 
-template <class Config>
+/// A team is the warpgroups that compute one tile together. A kernel derives from this, and adds
+/// `consume`.
+template <class TheConfig, int TeamSize>
 struct Persistent {
-  static constexpr bool kTakesTurns = Config::kStrategy == Strategy::kPingPong;
-  static constexpr int kTeams = kTakesTurns ? 2 : 1;
-  static constexpr int kTeamSize = Config::kWarpgroups / kTeams;
-
-  /// In a team, the first warpgroup finishes kLead stages before the second, so that each one's
-  /// epilogue overlaps with the other's products. With fp8 they already alternate within a stage.
-  static constexpr bool kStaggers = kTeamSize == 2 && Config::kInputs != Inputs::kFp8;
-  static constexpr int kLead = 2;
-  static constexpr int kLastLead = 3;  // it need not leave stages free for a next tile
-  /// More than the ring holds, so that the first cannot pass twice before the second has waited.
-  static constexpr int kStepsToStagger = Pipeline<Config>::depth_for(tile::kMaxSharedBytes) + 1;
+  using Config = TheConfig;
+  static constexpr int kTeamSize = TeamSize;
+  static constexpr bool kStreamK = Config::shape().can_stream_k();
 
   using Accumulator = tile::Accumulator<Config::kRows / kTeamSize, Config::kColumns>;
 
@@ -42,14 +33,8 @@ struct Persistent {
                                                                    sizeof(tile::StripBuffer));
   }
   static constexpr int kBuffers = depth_with(2) < 5 && depth_with(1) > depth_with(2) ? 1 : 2;
-  static_assert(!kStaggers || depth_with(kBuffers) > kLastLead);
+  static constexpr int kStages = depth_with(kBuffers);
   using Writer = tile::TileWriter<Accumulator, kBuffers>;
-
-  /// These take spare registers, and shorten the gap between two tiles. Ping-pong has no such gap.
-  static constexpr bool kLooksAhead = !kTakesTurns && Config::kInputs != Inputs::kFp8;
-  static constexpr bool kStoresLate = kLooksAhead && kTeamSize > 1;
-
-  static constexpr bool kStreamK = Config::shape().can_stream_k();
 
   struct Arguments {
     Factors<Config> factors;
@@ -79,53 +64,44 @@ struct Persistent {
     pipeline.finish();
   }
 
-  static AICF_DEVICE void consume(const Arguments& arguments, Pipeline<Config>& pipeline,
-                                  WorkAhead ahead, Writer writer, int warpgroup) {
-    const WorkList& work_list = arguments.work_list;
-    const int units = work_list.share().size();
-    const tile::Turns turns(warpgroup);
-    tile::wait_for_earlier_kernels();
-    const float scale = arguments.epilogue.scale_at({});
+  static AICF_DEVICE int team_of(int warpgroup) { return warpgroup / kTeamSize; }
+  static AICF_DEVICE int first_row_of(int warpgroup) {
+    return warpgroup % kTeamSize * Accumulator::kRows;
+  }
 
-    for (int index = warpgroup / kTeamSize; index < units; index += kTeams) {
-      const auto [unit, origin] =
-          kLooksAhead ? ahead.next(work_list, index) : work_list.tile_for(work_list.share()[index]);
-      const int steps = unit.steps.count();
-      const bool is_last = index == units - 1;
-      const bool finishes = !kStreamK || unit.steps.last == arguments.factors.steps;
-      Accumulator c(warpgroup % kTeamSize * Accumulator::kRows);
-      if (finishes && !arguments.epilogue.is_empty) {
-        arguments.epilogue.template prefetch<Accumulator>(
-            {origin.row + c.first_row(), origin.column, origin.batch});
-      }
-      if (kStreamK && unit.steps.first > 0) {
-        arguments.partial(unit).load_partial(c, unit.steps.first);
-      } else if (Config::kInputs == Inputs::kFp8) {
-        c.clear();
-      }
-      if (kTakesTurns && index > 0) {
-        pipeline.skip(work_list.share()[index - 1].steps.count());
-        turns.wait();
-      }
-      const int lead = is_last ? kLastLead : kLead;
-      const int meets_at = steps < kStepsToStagger + 2 * lead ? -1 : steps - 1 - warpgroup * lead;
-      multiply<Config>(pipeline, c, arguments.factors.form, steps, [&](int step) {
-        if (kTakesTurns && step == steps - 1 && !is_last) turns.pass();
-        if (kStaggers && step == meets_at) warpgroup == 0 ? turns.pass() : turns.wait();
-        if (kStoresLate && step % 2 == 1) writer.continue_store();
-      });
-      if (kStoresLate) writer.complete_store();
-      if (finishes) {
-        store(arguments.epilogue, scale, c, origin, writer, is_last);
-      } else {
-        arguments.partial(unit).store_partial(c, unit.steps.last);
-      }
+  /// Before a unit's products: starts on what its epilogue will read, and takes over the sums of
+  /// the steps that another block did.
+  static AICF_DEVICE void begin(const Arguments& arguments, const WorkTile& work, Accumulator& c) {
+    const auto& [unit, origin] = work;
+    if (finishes(arguments, unit) && !arguments.epilogue.is_empty) {
+      arguments.epilogue.template prefetch<Accumulator>(
+          {origin.row + c.first_row(), origin.column, origin.batch});
     }
-    writer.finish();
+    if (kStreamK && unit.steps.first > 0) {
+      arguments.partial(unit).load_partial(c, unit.steps.first);
+    } else if (Config::kInputs == Inputs::kFp8) {
+      c.clear();
+    }
+  }
+
+  /// After them: stores the tile, or passes its sums on. With `may_defer`, a plain store is only
+  /// started, and the caller has the writer continue it.
+  static AICF_DEVICE void end(const Arguments& arguments, const WorkTile& work, Accumulator& c,
+                              float scale, Writer& writer, bool may_defer = false) {
+    if (finishes(arguments, work.unit)) {
+      store(arguments.epilogue, scale, c, work.origin, writer, may_defer);
+    } else {
+      arguments.partial(work.unit).store_partial(c, work.unit.steps.last);
+    }
+  }
+
+ private:
+  static AICF_DEVICE bool finishes(const Arguments& arguments, const WorkUnit& unit) {
+    return !kStreamK || unit.steps.last == arguments.factors.steps;
   }
 
   static AICF_DEVICE void store(const Epilogue& epilogue, float scale, Accumulator& c,
-                                tile::Coordinate origin, Writer& writer, bool is_last) {
+                                tile::Coordinate origin, Writer& writer, bool may_defer) {
     if (epilogue.is_short && !epilogue.is_empty) {
       const tile::Coordinate corner{origin.row + c.first_row(), origin.column, origin.batch};
       epilogue.apply_short<Config::kInputs == Inputs::kFp8>(c, corner, scale);
@@ -134,7 +110,7 @@ struct Persistent {
       writer.store_by_patches(c, origin, [&](tile::Patch& patch) {
         if (!epilogue.is_short) epilogue(patch);
       });
-    } else if (kStoresLate && !is_last) {
+    } else if (may_defer) {
       writer.start_store(c, origin);
     } else {
       writer.store_by_tma(c, origin);
@@ -142,10 +118,11 @@ struct Persistent {
   }
 };
 
-template <class Config>
-__global__ void __launch_bounds__(kThreads<Config>, Config::kWarpgroups == 1 ? 2 : 1)
-    persistent_gemm(const __grid_constant__ typename Persistent<Config>::Arguments arguments) {
-  using Gemm = Persistent<Config>;
+template <class Gemm>
+__global__ void __launch_bounds__(kThreads<typename Gemm::Config>,
+                                  Gemm::Config::kWarpgroups == 1 ? 2 : 1)
+    persistent_gemm(const __grid_constant__ typename Gemm::Arguments arguments) {
+  using Config = typename Gemm::Config;
   const int warpgroup = tile::warpgroup_index();
   if (threadIdx.x == kThreads<Config> - 1) {
     arguments.factors.a.map.prefetch();
@@ -180,15 +157,15 @@ sdk::LaunchShape persistent_launch(const Tactic& tactic, int clusters) {
           true};
 }
 
-template <class Config>
+template <class Gemm>
 Kernel persistent_kernel() {
+  using Config = typename Gemm::Config;
   const auto load = [](const Tactic& tactic) {
-    sdk::load_kernel(persistent_gemm<Config>, tile::kMaxSharedBytes);
-    return sdk::resident_clusters(persistent_gemm<Config>, persistent_launch<Config>(tactic, 1));
+    sdk::load_kernel(persistent_gemm<Gemm>, tile::kMaxSharedBytes);
+    return sdk::resident_clusters(persistent_gemm<Gemm>, persistent_launch<Config>(tactic, 1));
   };
   const auto launch = [](const sdk::Call& call, const GemmArguments& problem,
                          const Tactic& tactic) {
-    using Gemm = Persistent<Config>;
     const StreamK stream_k = problem.stream_k(tactic);
     const typename Gemm::Arguments arguments{
         Factors<Config>::of(problem, tactic),
@@ -196,7 +173,7 @@ Kernel persistent_kernel() {
         tile::any_store<typename Gemm::Accumulator>(problem.gemm.out),
         Epilogue::of(problem.gemm),
         problem.partials(stream_k.split_jobs() * tactic.cluster_size())};
-    sdk::launch_kernel(call, persistent_gemm<Config>,
+    sdk::launch_kernel(call, persistent_gemm<Gemm>,
                        persistent_launch<Config>(tactic, stream_k.clusters()), arguments);
   };
   return {Config::shape(), load, launch};

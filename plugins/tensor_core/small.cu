@@ -1,15 +1,15 @@
 // Small tiles, for products too small to give every SM a large tile.
-#include "persistent.cuh"
+#include "cooperative.cuh"
 
 namespace aicf::tensor_core {
 
 std::vector<Kernel> small_kernels() {
   using enum Strategy;
   return {
-      persistent_kernel<Config<kCooperative, 128, 96, 2>>(),
-      persistent_kernel<Config<kCooperative, 64, 128, 1>>(),
-      persistent_kernel<Config<kCooperative, 64, 96, 1>>(),
-      persistent_kernel<Config<kCooperative, 64, 64, 1, 128>>(),
+      cooperative_kernel<Config<kCooperative, 128, 96, 2>>(),
+      cooperative_kernel<Config<kCooperative, 64, 128, 1>>(),
+      cooperative_kernel<Config<kCooperative, 64, 96, 1>>(),
+      cooperative_kernel<Config<kCooperative, 64, 64, 1, 128>>(),
   };
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <aicf/tile/layout.hpp>
+#include <aicf/tile/overlap.cuh>
 
 #include "problem.hpp"
 
@@ -37,8 +38,7 @@ class WarmUp {
       const int64_t byte = int64_t{along_k_ ? k : across} * element_bytes_ +
                            (i & ((1 << pieces_log_) - 1)) * kCacheLine;
       if (line >= lines_ || byte >= int64_t{length_} * element_bytes_) continue;
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(data_ + batch * batch_stride_ +
-                                                    line * line_stride_ + byte));
+      tile::prefetch(data_ + batch * batch_stride_ + line * line_stride_ + byte);
     }
   }
 

@@ -21,6 +21,7 @@ struct WorkList {
   AICF_DEVICE WorkTile tile_for(const WorkUnit& unit) const {
     return {unit, schedule.origin(unit.job, tile::rank_in_cluster())};
   }
+  AICF_DEVICE WorkTile operator[](int index) const { return tile_for(share()[index]); }
 };
 
 /// Finding a work tile takes hundreds of cycles, in which the tensor cores would idle. So the lanes
