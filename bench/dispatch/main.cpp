@@ -1,4 +1,4 @@
-// What dispatch costs on the host. docs/api.md has the figures.
+// What dispatch costs on the host. docs/performance.md has the figures.
 #include <fmt/core.h>
 
 #include <exception>

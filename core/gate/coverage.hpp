@@ -1,4 +1,4 @@
-// Which problems count as one when a variant is verified. See docs/trust.md.
+// Which problems count as one when a variant is verified. See docs/reference/gate.md.
 #pragma once
 
 #include <cstdint>

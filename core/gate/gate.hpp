@@ -1,5 +1,5 @@
 // Has child processes open libraries and check variants, unless a verdict is remembered. See
-// docs/trust.md.
+// docs/reference/gate.md.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-// Whether a variant may serve a problem: the rules of docs/trust.md, for one context.
+// Whether a variant may serve a problem: the rules of docs/reference/gate.md, for one context.
 #pragma once
 
 #include <atomic>

@@ -1,4 +1,4 @@
-// Which problems count as one in tuning and recording. See docs/tuning-cache.md.
+// Which problems count as one in tuning and recording. See docs/reference/selection.md.
 #pragma once
 
 #include <cstdint>

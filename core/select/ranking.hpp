@@ -1,4 +1,4 @@
-// The rules of selection, applied to one problem. docs/architecture.md states them.
+// The rules of selection, applied to one problem. docs/reference/selection.md states them.
 #pragma once
 
 #include <optional>

@@ -1,5 +1,5 @@
 // Lines of fields between tabs, as the caches store them and as workers exchange them.
-// docs/tuning-cache.md gives the format.
+// docs/internals/cache-files.md gives the format.
 #pragma once
 
 #include <algorithm>

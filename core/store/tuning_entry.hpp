@@ -1,4 +1,4 @@
-// What one race found, and its line in a tuning file. docs/tuning-cache.md gives the format.
+// What one race found, and its line in a tuning file. See docs/internals/cache-files.md.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// What the gate found of a library or a variant, and its line in a file. See docs/trust.md.
+// What the gate found of a library or a variant, and its line. See docs/internals/cache-files.md.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// A whole causal attention plugin for Hopper, in bf16. docs/attention-tutorial.md builds it up.
+// A whole causal attention plugin for Hopper, in bf16. docs/reference/tile-library.md explains it.
 #include <aicf/sdk.hpp>
 #include <aicf/sdk/attention.hpp>
 #include <aicf/tile.cuh>

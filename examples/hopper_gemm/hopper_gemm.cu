@@ -1,4 +1,4 @@
-// A whole Hopper GEMM plugin, for a linear layer in bf16. docs/tile-tutorial.md builds it up.
+// A whole Hopper GEMM plugin, for a linear layer in bf16. See docs/reference/tile-library.md.
 #include <aicf/sdk.hpp>
 #include <aicf/tile.cuh>
 

@@ -1,6 +1,6 @@
 // A server loop whose kernel can be replaced while it runs. It answers made-up requests with one
-// linear layer until it is stopped, and says twice a second what served them. docs/live.md has the
-// commands.
+// linear layer until it is stopped, and says twice a second what served them. docs/guide/cpp.md has
+// the commands.
 #include <aicf/aicf.hpp>
 #include <algorithm>
 #include <chrono>

@@ -99,7 +99,7 @@ Lengths lengths_of(const Base& base);
 Edit on_operand(size_t slot, std::function<formats::TensorSpec(formats::TensorSpec)> change);
 Edit twisting(size_t slot, Twist twist);
 
-// The families of cases. docs/checking.md lists them.
+// The families of cases. docs/reference/checking.md lists them.
 void add_claim_cases(Planner& planner);
 void add_data_cases(Planner& planner);
 void add_layout_cases(Planner& planner);

@@ -14,7 +14,7 @@
 
 namespace aicf::harness {
 
-/// What a finding breaks. docs/checking.md describes each.
+/// What a finding breaks. docs/reference/checking.md describes each.
 enum class Rule {
   load,
   exports,

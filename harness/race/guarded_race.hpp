@@ -1,4 +1,4 @@
-// Holds a race under the rules of docs/trust.md.
+// Holds a race under the rules of docs/reference/gate.md.
 #pragma once
 
 #include <span>

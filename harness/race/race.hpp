@@ -1,4 +1,4 @@
-// The rules of a fair race, apart from any device. docs/timing.md explains them.
+// The rules of a fair race, apart from any device. docs/internals/timing.md explains them.
 //
 //   trial ──► qualifying rounds ──► final ──► audit
 //   one verified launch each       each side's best, timed afresh      verified again

@@ -1,4 +1,4 @@
-// The float64 reference of attention. docs/ops.md derives its error bound.
+// The float64 reference of attention. docs/reference/error-bounds.md derives its error bound.
 #include "ops/attention/reference.hpp"
 
 #include <aicf/sdk/readers.hpp>

@@ -1,4 +1,4 @@
-// What the references of matrix products share. docs/ops.md derives the bounds.
+// What the references of matrix products share. docs/reference/error-bounds.md derives the bounds.
 #pragma once
 
 #include <aicf/sdk/line_cache.hpp>

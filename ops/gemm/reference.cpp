@@ -1,4 +1,4 @@
-// The float64 reference of gemm. docs/ops.md derives its error bound.
+// The float64 reference of gemm. docs/reference/error-bounds.md derives its error bound.
 #include "ops/gemm/reference.hpp"
 
 #include <aicf/sdk/readers.hpp>

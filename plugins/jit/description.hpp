@@ -1,4 +1,4 @@
-// A kernel's TOML description, read and validated. docs/jit.md specifies the format.
+// A kernel's TOML description, read and validated. docs/reference/jit.md specifies the format.
 #pragma once
 
 #include <aicf/sdk/plugin.hpp>

@@ -1,4 +1,4 @@
-// Kernels given as CUDA source, PTX or a cubin, each with a TOML description: see docs/jit.md.
+// Kernels given as CUDA source, PTX or a cubin, each with a description: see docs/reference/jit.md.
 //
 //   init       description.cpp and sources.cpp read the files, and nothing reads them again
 //   supported  linkage.cpp finds the op's names, and binding.cpp matches a problem

@@ -1,5 +1,5 @@
-// Stands in for a .py file that the user has named: see docs/python-kernels.md. Without one it has
-// nothing to offer, and starts no Python.
+// Stands in for a .py file that the user has named: see docs/reference/python-kernels.md. Without
+// one it has nothing to offer, and starts no Python.
 //
 //   init       a Python process runs the file, and lists its ops and kernels
 //   reference  it runs the op's function on copies of the inputs, and calibrates the bounds

@@ -6,7 +6,7 @@
 
 namespace aicf::quantized::experts {
 
-/// The reference of aicf.experts. docs/ops.md gives its bound.
+/// The reference of aicf.experts. docs/reference/error-bounds.md gives its bound.
 void answer_query(const sdk::Call& call, const sdk::Reference& query);
 
 }  // namespace aicf::quantized::experts

@@ -1,4 +1,4 @@
-"""Follows docs/plugins.md word for word, from the end of its installation."""
+"""Follows the guide's first steps for C++ callers and for kernel authors, word for word."""
 
 import re
 import shlex
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from desk import HAS_GPU, HAS_NVCC, Desk, main
 
-GUIDE = Path(__file__).resolve().parents[2] / "docs/plugins.md"
+GUIDE = Path(__file__).resolve().parents[2] / "docs/guide"
 
 
 def as_commands(language: str, block: str) -> str:
@@ -21,11 +21,17 @@ def as_commands(language: str, block: str) -> str:
 
 
 class Guide(Desk):
+    def follow(self, page: str, until: str) -> str:
+        text, _rest = (GUIDE / page).read_text(encoding="utf-8").split(until)
+        blocks = re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+        return self.shell("".join(as_commands(*block) for block in blocks))
+
+    def test_the_first_call_prints_the_product(self) -> None:
+        self.assertIn("\n-2 4 -2 13\n", self.follow("cpp.md", until="## On a GPU"))
+
     @unittest.skipIf(HAS_GPU and not HAS_NVCC, "with a GPU, it needs nvcc")
     def test_every_step_does_what_it_says(self) -> None:
-        text = GUIDE.read_text(encoding="utf-8").split("## The first minute")[1]
-        blocks = re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-        output = self.shell("".join(as_commands(*block) for block in blocks if block[0] != "text"))
+        output = self.follow("kernels.md", until="## Skip the build")
         for sign in (
             r" passed, 0 failed, 0 not checked",
             r"speedup \d",

@@ -1,0 +1,1 @@
+aicf_add_python_test(docs_links links_test.py)
