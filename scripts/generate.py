@@ -32,6 +32,17 @@ COMMANDS_END = "<!-- The generated part ends here. -->\n"
 COMMON_OPTIONS = "Options of every command:\n"
 # Names that a module has for something else. Such an op is reached there through `run`.
 TAKEN = {"aicf.torch._ops": {"quantize"}}
+# The parts of generate()'s step. Few call them directly, so they too are reached through `run`.
+STEP_OPS = {
+    "advance",
+    "next_token",
+    "norm",
+    "norm_gated",
+    "norm_qkv",
+    "project",
+    "route",
+    "store_qkv",
+}
 
 # The released C names that do not follow from an op's name. An enum is found by its attribute's
 # name, or by the op's and that.
@@ -361,13 +372,14 @@ def own_ops() -> list[OpDescription]:
 
 def files_of(ops: Sequence[OpDescription]) -> dict[str, str]:
     packages = {"python/aicf": "aicf._ops", "python/aicf/torch": "aicf.torch._ops"}
+    functions = [op for op in ops if function_name(op) not in STEP_OPS]
     return {
         "abi/include/aicf/builtin_ops.h": c_header([op for op in ops if "." not in op.name]),
         "docs/reference/ops.md": reference_page(ops),
-        "python/aicf/_ops.py": plain_module(ops),
-        "python/aicf/torch/_ops.py": torch_module(ops),
+        "python/aicf/_ops.py": plain_module(functions),
+        "python/aicf/torch/_ops.py": torch_module(functions),
         **{
-            f"{folder}/__init__.py": with_exports(f"{folder}/__init__.py", module, ops)
+            f"{folder}/__init__.py": with_exports(f"{folder}/__init__.py", module, functions)
             for folder, module in packages.items()
         },
     }

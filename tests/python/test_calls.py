@@ -61,7 +61,7 @@ def test_a_mistake_raises_with_its_cause(call, error, message):
 
 
 def test_the_defaults_in_the_signatures_are_the_ops_own():
-    for op in (op for op in aicf.ops() if op.name != "bandwidth.sweep"):
+    for op in (op for op in aicf.ops() if op.name.removeprefix("aicf.") in aicf.__all__):
         parameters = inspect.signature(getattr(aicf, op.name.removeprefix("aicf."))).parameters
         assert all(parameters[field.name].default == field.default for field in op.attributes)
 

@@ -65,10 +65,12 @@ def normal(request, device):
 def test_project_adds_to_its_residual_in_place(normal, kind):
     x, gain, bias, residual = normal(3, 128), normal(128), normal(48), normal(3, 48)
     named, weight = layer("aicf.project", "weight", (48, 128), kind, x)
-    result = aicf.project(x, gain=gain, eps=0.5, gain_offset=1, **named)
+    result = aicf.run("aicf.project", x, gain=gain, eps=0.5, gain_offset=1, **named)
     assert_close(result, normed(x, gain, 0.5, 1) @ weight.T)
     exact = residual.double() + x.double() @ weight.T + bias
-    aicf.project(x, residual=residual, bias=bias, out=residual, constant=("weight",), **named)
+    aicf.run(
+        "aicf.project", x, residual=residual, bias=bias, out=residual, constant=("weight",), **named
+    )
     assert_close(residual, exact)
 
 
@@ -79,7 +81,7 @@ def test_norm_gated(normal, kind):
     )
     n = normed(x, gain)
     for name, activation in {"silu": F.silu, "gelu": F.gelu}.items():
-        result = aicf.norm_gated(x, gain, activation=name, **gates | ups)
+        result = aicf.run("aicf.norm_gated", x, gain, activation=name, **gates | ups)
         assert_close(result, activation(n @ gate.T) * (n @ up.T))
 
 
@@ -115,7 +117,7 @@ def test_norm_qkv_writes_one_slot_of_each_row_that_has_one(normal, kind, turned)
         values[row, :, slot] = heads["v"][row] + v_bias.view(2, 64)
     named |= {"cos": cos, "sin": sin, "positions": positions, "lengths": lengths}
     named |= {"q_gain": q_gain, "k_gain": k_gain, "v_bias": v_bias}
-    q = aicf.norm_qkv(x, gain, k_cache=k_cache, v_cache=v_cache, **named)
+    q = aicf.run("aicf.norm_qkv", x, gain, k_cache=k_cache, v_cache=v_cache, **named)
     assert_close(q, rotated(normed(heads["q"], q_gain))[:, :, None])
     assert_close(k_cache, keys)
     assert_close(v_cache, values)
@@ -125,7 +127,7 @@ def test_norm_qkv_writes_one_slot_of_each_row_that_has_one(normal, kind, turned)
 def test_norm_adds_to_its_residual_in_place(normal):
     x, gain, residual = normal(3, 2304), normal(2304), normal(3, 2304)
     exact = residual + normed(x, gain, 1e-6, 1)
-    aicf.norm(x, gain, residual, eps=1e-6, gain_offset=1, out=residual)
+    aicf.run("aicf.norm", x, gain, residual, eps=1e-6, gain_offset=1, out=residual)
     assert_close(residual, exact)
 
 
@@ -133,7 +135,7 @@ def test_norm_adds_to_its_residual_in_place(normal):
 def test_route(normal, normalize):
     logits = normal(5, 128)
     logits[0] = 1
-    indices, weights = aicf.route(logits, top=8, normalize=normalize)
+    indices, weights = aicf.run("aicf.route", logits, top=8, normalize=normalize)
     shares, order = logits.double().softmax(-1).sort(stable=True, descending=True)
     assert indices.tolist() == order[:, :8].tolist()
     assert_close(weights, F.normalize(shares[:, :8], p=1) if normalize else shares[:, :8])
@@ -172,14 +174,16 @@ def test_a_seed_gives_the_tokens_of_transformers(device, settings, monkeypatch):
     seen = torch.zeros_like(logits, dtype=torch.bool).scatter_(1, history, True)
     scores = processed(logits, history, **settings)
     assert torch.equal(
-        aicf.next_token(logits, seen, **settings),
+        aicf.run("aicf.next_token", logits, seen, **settings),
         processed(logits, history, settings.get("penalty", 1.0)).argmax(-1),
     )
     torch.manual_seed(1)
     expected = torch.multinomial(scores.softmax(-1), 1)[:, 0]
     torch.manual_seed(1)
     noise = torch.empty_like(scores).exponential_()
-    assert aicf.next_token(logits, seen, noise, **settings).tolist() == expected.tolist()
+    assert (
+        aicf.run("aicf.next_token", logits, seen, noise, **settings).tolist() == expected.tolist()
+    )
 
 
 @pytest.mark.parametrize("settings", [{}, {"top_k": 2}, {"top_p": 0.5}], ids=str)
@@ -189,7 +193,11 @@ def test_a_row_with_no_distribution_gives_its_argmax(device, settings):
     logits[1, [400, 699]] = math.inf
     logits[2] = -math.inf
     for noise in None, torch.empty_like(logits).exponential_():
-        assert aicf.next_token(logits, None, noise, **settings).tolist() == [300, 400, 0]
+        assert aicf.run("aicf.next_token", logits, None, noise, **settings).tolist() == [
+            300,
+            400,
+            0,
+        ]
 
 
 @pytest.mark.parametrize(
@@ -200,8 +208,8 @@ def test_a_bad_setting_is_refused_also_once_the_call_is_cached(device, name, goo
     logits = torch.randn(1, 9, device=device)
     for _ in range(2):
         with pytest.raises((ValueError, RuntimeError), match=name):
-            aicf.next_token(logits, **{name: bad})
-        aicf.next_token(logits, **{name: good})
+            aicf.run("aicf.next_token", logits, **{name: bad})
+        aicf.run("aicf.next_token", logits, **{name: good})
 
 
 def test_advance(normal):
@@ -211,7 +219,19 @@ def test_advance(normal):
     positions, lengths = torch.tensor([[7, 0, 1], [0, 2, 3]]).to(table.device, torch.int32)
     finished = torch.tensor([True, False, False], device=table.device)
     seen = torch.zeros(3, 6, dtype=torch.bool, device=table.device)
-    x = aicf.advance(token, table, tokens, positions, lengths, ends, finished, seen, pad=1, scale=3)
+    x = aicf.run(
+        "aicf.advance",
+        token,
+        table,
+        tokens,
+        positions,
+        lengths,
+        ends,
+        finished,
+        seen,
+        pad=1,
+        scale=3,
+    )
     assert torch.equal(x, table[[1, 2, 5]] * 3)
     assert tokens.tolist() == [[1, -1, -1], [-1, -1, 2], [-1, -1, -1]]
     assert (positions.tolist(), lengths.tolist()) == ([8, 1, 2], [1, 3, 4])
