@@ -75,7 +75,10 @@ class Loading {
 
   LoadResult finish() {
     for (const PluginEntry& entry : manifest_.plugins) {
-      if (entry.path.empty() && find_loaded(entry.name) == nullptr) fail_if_required(entry);
+      const Plugin* plugin = find_loaded(entry.name);
+      if (plugin != nullptr ? !plugin->withdrawal().empty() : entry.path.empty()) {
+        fail_if_required(entry);
+      }
     }
     std::ranges::sort(result_.plugins, {}, &Plugin::name);
     for (std::string& text : unknown_names(manifest_, result_, found_)) warn(std::move(text));
@@ -230,6 +233,10 @@ class Loading {
     if (!entry.required || !entry.enabled) return;
     const std::string start =
         fmt::format("{}: the required plugin {}", manifest_.where(entry.line), quote(entry.name));
+    const Plugin* loaded = find_loaded(entry.name);
+    if (loaded != nullptr && !loaded->withdrawal().empty()) {
+      reject("{} {}", start, loaded->withdrawal());
+    }
     const auto skipped = std::ranges::find(result_.skipped, entry.name, &Skipped::plugin);
     if (skipped != result_.skipped.end()) {
       reject("{} cannot be loaded from {}: {}", start, skipped->path, skipped->reason);

@@ -141,6 +141,14 @@ class Package(Sandbox):
         self.assertIn(cure, self.problems()["cublas"])
         self.assertIn("cublas", self.report()["plugins"]["unavailable"])
 
+    def test_a_required_plugin_that_lacks_its_library_is_an_error(self) -> None:
+        self.use_manifest("version = 1\n[plugins.cublas]\nrequired = true\n")
+        self.assertEqual(self.call("list").returncode, 0)
+        self.hide(CUBLAS)
+        result = self.call("list")
+        self.assertNotEqual(result.returncode, 0)
+        self.assertRegex(result.stderr, "required plugin .cublas. needs cuBLAS.*pip install")
+
     def test_without_a_gpu_no_library_is_missed(self) -> None:
         for name in (CUBLAS, NVRTC, CUDNN):
             self.hide(name)
