@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/model/gpu_plugin.hpp"
+#include "ops/elementwise/integers.hpp"
 
 namespace aicf::core {
 namespace {
@@ -76,6 +77,9 @@ std::string LoadedVariant::first_unknown_word(const Problem& problem) const {
     const AicfOperandDesc& operand = op.operand(slot);
     if ((operand.flags & AICF_OPERAND_OPTIONAL) != 0 && !understands(operand.name)) {
       return operand.name;
+    }
+    if (ops::needs_integers_word(op.name(), spec->dtype) && !understands(ops::kIntegersWord)) {
+      return ops::kIntegersWord;
     }
     if (spec->format == AICF_FORMAT_STRIDED) continue;
     if (std::string word = "format=" + std::to_string(spec->format); !understands(word))

@@ -1,6 +1,7 @@
 // add, sub, mul, relu, silu, gelu and cast.
 #include <aicf/sdk/arithmetic.hpp>
 #include <aicf/sdk/readers.hpp>
+#include <algorithm>
 #include <cmath>
 
 #include "ops/builtin.hpp"
@@ -24,7 +25,8 @@ constexpr const char* kGelu =
     "; flops = 8 * elements";
 constexpr const char* kCast =
     "x: T[...], dtype: dtype = none -> out: O[...]; "
-    "T: float|fp8; dtype: float|fp8; O = dtype ? dtype : T; " AICF_ELEMENTS;
+    "T: float|fp8|i64|i32|i16|i8|u64|u32|u16|u8|bool; "
+    "dtype: float|fp8|i64|i32|i16|i8|u64|u32|u16|u8|bool; O = dtype ? dtype : T; " AICF_ELEMENTS;
 
 /// Answers with `expected_of(x)` for the one input, as the kernel holds it.
 template <class Function>
@@ -71,13 +73,45 @@ struct Activation {
   }
 };
 
+bool is_integer(AicfDtype dtype) { return dtype >= AICF_I64 && dtype <= AICF_U8; }
+bool is_signed(AicfDtype dtype) { return dtype >= AICF_I64 && dtype <= AICF_I8; }
+
+/// The number that an integer's low bits stand for in another integer dtype. It reads them itself,
+/// since a double drops them beyond 2^53.
+double wrapped(const TensorDesc& x, int64_t index, AicfDtype dtype) {
+  const int64_t offset = sdk::offset_of(x, sdk::shape_of(x), index);
+  uint64_t bits = 0;
+  sdk::visit_dtype(x.dtype, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) bits += static_cast<const T*>(x.data)[offset];
+  });
+  return sdk::load_element(dtype, &bits, 0);  // the low bytes come first
+}
+
+double saturated(double x, AicfDtype dtype) {
+  const double end = std::ldexp(1, sdk::dtype_bits(dtype) - (is_signed(dtype) ? 1 : 0));
+  return std::isnan(x) ? 0 : std::clamp(std::trunc(x), is_signed(dtype) ? -end : 0, end - 1);
+}
+
 struct Cast {
   void reference(const Call& call, const sdk::Reference& query) const {
-    // PyTorch takes f64 to the narrow dtypes by way of f32, which moves some values onto a tie.
-    const bool by_way_of_f32 = sdk::dtype_size(call.output().dtype) < 4;
-    answer_unary(call, query, [&](const sdk::Arithmetic& /*arithmetic*/, sdk::Expected x) {
+    const TensorDesc& input = call.input(0);
+    const AicfDtype from = input.dtype;
+    const AicfDtype to = call.output().dtype;
+    const sdk::Arithmetic arithmetic = sdk::Arithmetic::of(query.precision(), from);
+    sdk::ElementReader read(input, sdk::shape_of(input));
+    query.answer([&](int64_t index) -> sdk::Expected {
+      const double value = read(index);
+      if (from == AICF_BOOL || to == AICF_BOOL) return {value != 0 ? 1.0 : 0.0, 0};
+      if (is_integer(to)) {
+        return {is_integer(from) ? wrapped(input, index, to) : saturated(value, to), 0};
+      }
+      // A double has already rounded an integer beyond 2^53.
+      const double slack = std::abs(value) >= 0x1p53 ? std::abs(value) * 0x1p-52 : 0;
+      sdk::Expected x =
+          is_integer(from) ? sdk::Expected{value, slack} : arithmetic.input(value, from);
+      // PyTorch goes to the narrow dtypes by way of f32, which moves some values onto a tie.
       const double detour = std::abs(x.value - static_cast<float>(x.value));
-      if (by_way_of_f32 && std::isfinite(detour)) x.error_bound += detour;
+      if (sdk::dtype_size(to) < 4 && std::isfinite(detour)) x.error_bound += detour;
       return x;
     });
   }

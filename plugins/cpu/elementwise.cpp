@@ -1,5 +1,6 @@
 // Elementwise ops: the output's innermost loop is cut into strips, which the threads share.
 #include <aicf/sdk/activation.hpp>
+#include <aicf/sdk/cast.hpp>
 #include <aicf/sdk/loop_nest.hpp>
 #include <optional>
 
@@ -18,9 +19,11 @@ class Elementwise : public CpuVariant {
     with_strips(call, [&](const auto& strips) { run(call, strips); });
   }
 
- private:
+ protected:
   /// Finding a piece costs divisions, so it spans several strips.
   static constexpr int64_t kPiece = 16 * kStrip;
+
+ private:
   /// A streamed piece ends with a fence, and its successor starts with no prefetches under way.
   static constexpr int64_t kStreamedPiece = 256 * kStrip;
   /// An output this large would only push its inputs out of the cache.
@@ -79,6 +82,34 @@ class Elementwise : public CpuVariant {
   AicfActivation activation_;
 };
 
+class Cast : public Elementwise {
+ public:
+  explicit Cast(SharedMachine machine)
+      : Elementwise(std::move(machine), {}, AICF_ACTIVATION_NONE) {}
+
+  [[nodiscard]] sdk::Support supported(const sdk::Call& /*call*/) const override {
+    return AICF_PRIORITY_GENERIC;
+  }
+
+  void launch(const sdk::Call& call) const override {
+    const TensorDesc& x = call.input(0);
+    const TensorDesc& out = call.output();
+    if (!sdk::casts_integers(x.dtype, out.dtype)) return Elementwise::launch(call);
+    const sdk::LoopNest<2> nest({&out, &x});
+    const int64_t length = nest[0].length;
+    const int64_t pieces = sdk::ceil_div(length, kPiece);
+    for_each(nest.count(1) * pieces, std::min(length, kPiece), [&](int64_t piece) {
+      const auto offsets = nest.offsets(piece / pieces, 1);
+      const int64_t start = piece % pieces * kPiece;
+      const auto line = [&](const TensorDesc& tensor, size_t i) -> sdk::CastLine {
+        const int64_t stride = nest[0].stride[i];
+        return {tensor.dtype, tensor.data, offsets[i] + start * stride, stride};
+      };
+      sdk::cast_integers(line(x, 1), line(out, 0), std::min(kPiece, length - start));
+    });
+  }
+};
+
 }  // namespace
 
 void add_elementwise(sdk::Plugin& plugin, const SharedMachine& machine) {
@@ -92,7 +123,9 @@ void add_elementwise(sdk::Plugin& plugin, const SharedMachine& machine) {
   add("relu", {}, AICF_ACTIVATION_RELU);
   add("silu", {}, AICF_ACTIVATION_SILU);
   add("gelu", {}, AICF_ACTIVATION_GELU, "approximate=tanh");
-  add("cast", {}, AICF_ACTIVATION_NONE, "dtype");
+  sdk::VariantInfo cast = variant_info(*machine, "cast", "dtype integers");
+  cast.samples = {"i64:33x46 dtype=f32", "f32:515 dtype=i8", "i32:72x136.T dtype=bool"};
+  plugin.add<Cast>(cast, machine);
 }
 
 }  // namespace aicf::cpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <aicf/sdk/activation.hpp>
+#include <aicf/sdk/cast.hpp>
 
 #include "operand.cuh"
 
@@ -90,6 +91,42 @@ class Elementwise : public Fallback<decltype(map_strided<float>)> {
 
   Combine combine_;
   AicfActivation activation_;
+};
+
+__global__ void cast_integers(Operand out, Operand x, const __grid_constant__ Loops<2> loops) {
+  for (int64_t i = first_element(); i < loops.count; i += element_step()) {
+    const auto offsets = loops.offsets(i);
+    sdk::cast_integers({x.dtype, x.data, offsets.of[1]}, {out.dtype, out.data, offsets.of[0]}, 1);
+  }
+}
+
+class Cast : public Elementwise {
+ public:
+  Cast() : Elementwise(Combine::kNone, AICF_ACTIVATION_NONE) {}
+
+  [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
+    return support_on_device(call);
+  }
+
+  [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {
+    if (!has_integers(call)) return Elementwise::prepare(call);
+    sdk::load_kernel(cast_integers);
+    return {};
+  }
+
+  void launch(const sdk::Call& call) const override {
+    if (!has_integers(call)) return Elementwise::launch(call);
+    const TensorDesc& out = call.output();
+    const TensorDesc& x = call.input(0);
+    const Loops loops(sdk::LoopNest<2>({&out, &x}));
+    const sdk::LaunchShape shape{grid_for(sdk::ceil_div(loops.count, kMapThreads)), kMapThreads};
+    sdk::launch_kernel(call, cast_integers, shape, Operand::of(&out), Operand::of(&x), loops);
+  }
+
+ private:
+  static bool has_integers(const sdk::Call& call) {
+    return sdk::casts_integers(call.input(0).dtype, call.output().dtype);
+  }
 };
 
 }  // namespace aicf::naive

@@ -102,6 +102,11 @@ inline dim3 grid_for(int64_t blocks) {
   return {static_cast<unsigned>(std::min<int64_t>(blocks, 1 << 20))};
 }
 
+inline sdk::Support support_on_device(const sdk::Call& call) {
+  if (call.device().compute_capability < 80) return sdk::unsupported("needs sm_80 or later");
+  return AICF_PRIORITY_FALLBACK;
+}
+
 /// Accepts every problem whose dtypes the kernels know, and has a kernel for f32 and one for f64.
 template <class Kernel>
 class Fallback : public sdk::Variant {
@@ -112,8 +117,7 @@ class Fallback : public sdk::Variant {
     for (const AicfDtype dtype : {call.input(0).dtype, call.output().dtype}) {
       if (!sdk::is_float(dtype) && !sdk::is_fp8(dtype)) return sdk::unsupported("needs floats");
     }
-    if (call.device().compute_capability < 80) return sdk::unsupported("needs sm_80 or later");
-    return AICF_PRIORITY_FALLBACK;
+    return support_on_device(call);
   }
 
   [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {

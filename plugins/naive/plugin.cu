@@ -24,7 +24,9 @@ void define(sdk::Plugin& plugin) {
   plugin.add<Elementwise>(info("relu"), Combine::kNone, AICF_ACTIVATION_RELU);
   plugin.add<Elementwise>(info("silu"), Combine::kNone, AICF_ACTIVATION_SILU);
   plugin.add<Elementwise>(info("gelu", "approximate=tanh"), Combine::kNone, AICF_ACTIVATION_GELU);
-  plugin.add<Elementwise>(info("cast", "dtype"), Combine::kNone, AICF_ACTIVATION_NONE);
+  sdk::VariantInfo cast = info("cast", "dtype integers");
+  cast.samples = {"i64:33x46 dtype=f32", "f32:515 dtype=i8", "i32:72x136.T dtype=bool"};
+  plugin.add<Cast>(cast);
   plugin.add<Gemm>(info("gemm", std::string(sdk::kGemmFeatures) + " a_scale b_scale"));
   plugin.add<Quantized>(info("gemm_quantized", sdk::kGemmQuantizedFeatures),
                         sdk::QuantizedGemm::of_quantized);

@@ -192,6 +192,17 @@ TEST_CASE_FIXTURE(Rig, "a variant is not even asked about what it does not under
   }
 }
 
+TEST_CASE_FIXTURE(Rig, "a cast is given integers and bools only if it understands them") {
+  add("mock/old", AICF_PRIORITY_TUNED).info = {.name = "old", .op = "cast", .understands = "dtype"};
+  add("mock/new").info = {.name = "new", .op = "cast", .understands = "dtype integers"};
+  start();
+  CHECK(fate("cast f32:4 dtype=f16", "mock/old").starts_with("chosen"));
+  for (const char* problem : {"cast i32:4 dtype=f32", "cast f32:4 dtype=bool"}) {
+    CHECK(fate(problem, "mock/old") == "unsupported: does not understand integers");
+    CHECK(fate(problem, "mock/new").starts_with("chosen"));
+  }
+}
+
 TEST_CASE_FIXTURE(Trio, "a variant for another version of the op is left out") {
   high.info.op_version = 2;
   start();

@@ -69,10 +69,11 @@ TEST_CASE("an unknown length matches any other, and what follows from it is unkn
   CHECK(refusal("gemm f16:999x8 f16:9x999") == Mentions{"a is f16[?,8] and b is f16[9,?]"});
 }
 
-TEST_CASE("cast keeps its input's dtype unless it is given a float or an fp8") {
+TEST_CASE("cast keeps its input's dtype unless it is given another of whole bytes") {
   CHECK(output_of("cast bf16:2x3.T") == "bf16[3,2]");
   CHECK(output_of("cast f8e4m3:4 dtype=f8e5m2") == "f8e5m2[4]");
-  CHECK(refusal("cast f32:4 dtype=i8") == Mentions{"dtype is i8, but must be f64"});
+  CHECK(output_of("cast bool:4 dtype=i8") == "i8[4]");
+  CHECK(refusal("cast f32:4 dtype=i4") == Mentions{"dtype is i4, but must be f64"});
 }
 
 TEST_CASE("gemm broadcasts its batches, and names its sizes and its cost") {

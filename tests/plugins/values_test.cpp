@@ -177,6 +177,27 @@ TEST_CASE("cast rounds to nearest even, and overflows as the dtype does") {
   cast("f8e5m2", {9, 11, 61439, -61440}, {8, 12, 57344, -kInf});
 }
 
+TEST_CASE("cast truncates and saturates floats, wraps integers, and takes all but zero as true") {
+  const auto cast = [](const std::string& from, const std::string& to, const Values& x,
+                       const Values& cast_x) {
+    Problem problem("cast " + from + ":120 dtype=" + to);
+    check_variants_give(problem.set("x", x), cast_x);
+    check_variants(problem);
+  };
+  cast("f32", "i8", {-2.9, 2.9, 128, -129, kNan, -kInf}, {-2, 2, 127, -128, 0, -128});
+  cast("bf16", "u8", {-0.5, -1, 255, 256, kNan, kInf}, {0, 0, 255, 255, 0, 255});
+  cast("f32", "i32", {0x1p31, 0x1p31 - 128, -0x1p31}, {0x1p31 - 1, 0x1p31 - 128, -0x1p31});
+  cast("f64", "u64", {0x1p63, -1}, {0x1p63, 0});
+  cast("i64", "i8", {200, -129, 0x1p40 + 5}, {-56, 127, 5});
+  cast("i8", "u32", {-1, 7}, {0x1p32 - 1, 7});
+  cast("i32", "f16", {2049, 2051, 65520, -3}, {2048, 2052, kInf, -3});
+  cast("f16", "bool", {0, -0.0, 0x1p-24, kNan}, {0, 0, 1, 1});
+  cast("i32", "bool", {256, 0}, {1, 0});
+  cast("bool", "f8e4m3", {0, 1, 2}, {0, 1, 1});
+  check_variants("cast i16:9x40.T out=i64:40x9@-20,2 dtype=i64");
+  check_variants("cast u8:3x70001@0,1 dtype=bf16");
+}
+
 TEST_CASE("softmax gives 0 for -inf in part of a row, and NaN for -inf in all of it") {
   for (const std::string& dtype : kFloats) {
     for (const int64_t length : {8, 4096, 70000}) {
