@@ -41,6 +41,7 @@ A variant that is wrong or crashes gets no time, and the exit code is then 1.
 Examples:
   aicf bench gemm bf16:4096x4096 bf16:4096x4096.T
   aicf bench bench/workloads/gemm_decode.toml --only 'tensor_core/*' --html decode.html
+  aicf bench Llama-3.1-8B/config.json
   aicf bench add f32:67108864 f32:67108864 --seconds 2 --json)"};
   }
 

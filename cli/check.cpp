@@ -40,7 +40,7 @@ class CheckCommand : public Command {
          {"--seed", &options_.seed, "N", "Decides the cases and their data (default: 0)"},
          {"--case", &options_.problem, "TEXT", "Run this one case: its operands and attributes"},
          {"--data", &data_, "KIND", "The kind of data for that case (default: noise)"},
-         {"--workload,--cases", &options_.workloads, "FILE",
+         {"--workload", &options_.workloads, "FILE",
           "Also run the cases of this workload file; may be repeated"},
          {"--sanitize", &options_.sanitize, "",
           "Also run GPU variants under compute-sanitizer's memcheck and racecheck"},

@@ -95,6 +95,14 @@ Json to_json(const CaseResult& result) {
   return json;
 }
 
+/// A case with a name gives up the end of a long problem, which would push its figures off screen.
+std::string short_title(const harness::CaseResult& result) {
+  constexpr size_t kWidest = 90;
+  std::string title = result.title();
+  if (result.name.empty() || title.size() <= kWidest) return title;
+  return title.substr(0, title.rfind(' ', kWidest)) + " ...";
+}
+
 }  // namespace
 
 void print_case(const CaseResult& result) {
@@ -117,9 +125,10 @@ void print_summary(const harness::Report& report) {
   for (const CaseResult& result : report.cases) {
     const VariantResult* best = result.best();
     const VariantResult* baseline = result.best(Side::baseline);
-    table.add(best == nullptr ? Row{result.title(), "none"}
-                              : joined(joined({result.title(), best->id}, figures(result, *best)),
-                                       {baseline != nullptr ? baseline->id : ""}));
+    table.add(best == nullptr
+                  ? Row{short_title(result), "none"}
+                  : joined(joined({short_title(result), best->id}, figures(result, *best)),
+                           {baseline != nullptr ? baseline->id : ""}));
   }
   const bool several = report.cases.size() > 1;
   if (several) table.print();

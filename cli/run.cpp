@@ -74,12 +74,13 @@ class RunCommand : public Command {
          {"--seed", &seed_, "N", "Seed of the random inputs (default: 0)"},
          {"--verify", &verify_, "", "Compare the result with the op's float64 reference"}});
     return {"run", "Dispatch one call", options,
-            R"(An INPUT is a .npy file, or seeded random data:
-  bf16:16x4096         a dtype and a shape
+            R"(An INPUT is a .npy or .safetensors file, or seeded random data:
+  bf16:16x4096         a dtype and a shape; bfloat16:16,4096 and bf16[16,4096] are the same
   bf16:6144x4096.T     the same with its last two dimensions swapped, without moving data
   bias=bf16:6144       an optional operand, by name
   f32:4x6@8,1+3        with strides and an offset, in elements
   bf16:weights.npy     a file of raw bits, with their dtype in front
+  a.safetensors:w.T    the tensor w of that file, transposed
 
 Examples:
   aicf run gemm bf16:4096x4096 bf16:4096x4096.T --verify

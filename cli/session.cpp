@@ -4,15 +4,19 @@
 #include <algorithm>
 #include <set>
 
+#include "core/model/workloads.hpp"
 #include "formats/error.hpp"
-#include "formats/workload.hpp"
 
 namespace aicf::cli {
 namespace {
 
+bool names_workload(const std::string& word) {
+  return word.ends_with(".toml") || formats::names_model(word);
+}
+
 void add_cases(std::vector<Case>& all, const std::string& file, const core::Registry& registry,
                const core::Device& device) {
-  const std::vector<formats::WorkloadCase> cases = formats::read_workload(file);
+  const std::vector<formats::WorkloadCase> cases = core::read_cases(file, registry, device);
   if (cases.empty()) throw base::Error(AICF_INVALID_ARGUMENT, file + " has no [[case]]");
   for (const formats::WorkloadCase& entry : cases) {
     all.push_back(
@@ -50,13 +54,17 @@ std::vector<std::string> files_of(const CommonOptions& common, std::span<const C
 
 std::vector<Option> ProblemArguments::options(bool or_files) {
   return {{"problem", &words, or_files ? "OP INPUT... | FILE..." : "OP INPUT...",
-           or_files ? "An op and its inputs, or workload files" : "An op and its inputs", true},
+           or_files ? "An op and its inputs, workload files, or a model's config.json"
+                    : "An op and its inputs",
+           true},
           {"--attr", &attributes, "NAME=VALUE", "An attribute of the op; may be repeated"}};
 }
 
 core::Problem ProblemArguments::problem(const core::Registry& registry,
                                         const core::Device& device) const {
-  formats::ProblemSpec spec = formats::parse_problem(words.front(), std::span(words).subspan(1));
+  formats::ProblemSpec spec =
+      words.size() == 1 ? formats::parse_line(words.front())
+                        : formats::parse_problem(words.front(), std::span(words).subspan(1));
   for (const std::string& text : attributes) {
     spec.attributes.push_back(formats::parse_attribute(text));
   }
@@ -66,10 +74,10 @@ core::Problem ProblemArguments::problem(const core::Registry& registry,
 std::vector<Case> ProblemArguments::cases(const core::Registry& registry,
                                           const core::Device& device) const {
   // A lone word that is no op is a file, whatever it is called: every op takes an input.
-  const bool files = words.size() == 1 ? !registry.find_op(words.front())
-                                       : std::ranges::all_of(words, [](const std::string& word) {
-                                           return word.ends_with(".toml");
-                                         });
+  const std::string& first = words.front();
+  const size_t op_end = first.ends_with(')') ? first.find('(') : first.size();
+  const bool files = !registry.find_op(first.substr(0, op_end)) &&
+                     (words.size() == 1 || std::ranges::all_of(words, names_workload));
   if (!files) return {{problem(registry, device)}};
   if (!attributes.empty()) {
     throw base::Error(

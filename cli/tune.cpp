@@ -58,6 +58,7 @@ an interrupted run resumes where it stopped. Only new and rebuilt variants are t
 
 Examples:
   aicf tune gemm bf16:16x4096 bf16:6144x4096.T
+  aicf tune Llama-3.1-8B/config.json
   AICF_RECORD=model.toml ./my_program && aicf tune model.toml)"};
   }
 

@@ -1,6 +1,6 @@
 #include "formats/attributes.hpp"
 
-#include <aicf/base/dtype.hpp>
+#include <aicf/base/dtype_spelling.hpp>
 #include <aicf/base/portable.hpp>
 #include <algorithm>
 #include <cstring>
@@ -124,13 +124,14 @@ std::vector<AttributeText> attribute_texts(const AicfOpDesc& op, const void* att
 
 void set_attribute(const AicfAttrDesc& field, void* attr, std::string_view value) {
   const auto set = [&](auto parsed) { store(attr, field.offset, parsed); };
+  const bool is_none = base::lower_case(value) == kNone;
   switch (field.type) {
-    case AICF_ATTR_INT: return set(value == kNone ? AICF_ABSENT : parse_integer(value));
+    case AICF_ATTR_INT: return set(is_none ? AICF_ABSENT : parse_integer(value));
     case AICF_ATTR_FLOAT: return set(parse_real(value));
     case AICF_ATTR_BOOL: return set(parse_bool(value));
     case AICF_ATTR_ENUM: return set(parse_enum(field, value));
     case AICF_ATTR_DTYPE:
-      return set(value == kNone ? AicfDtype{AICF_DTYPE_NONE} : parse_dtype(value));
+      return set(is_none ? AicfDtype{AICF_DTYPE_NONE} : base::parse_dtype(value));
     case AICF_ATTR_INT_LIST: return set(parse_list(value));
     default: reject("its type, {}, is unknown to this version of aicf", field.type);
   }

@@ -7,6 +7,7 @@
 #include "formats/npy.hpp"
 #include "formats/op_facts.hpp"
 #include "formats/problem_spec.hpp"
+#include "formats/tensor_file.hpp"
 #include "formats/text.hpp"
 
 namespace aicf::formats {
@@ -95,7 +96,7 @@ void copy_layout(const TensorSpec& from, TensorSpec& to) {
 
 void read_values(TensorSpec& operand) {
   std::vector<std::byte> bytes(storage_of(operand).bytes);
-  read_npy_data(operand, bytes);
+  read_file_data(operand, bytes);
   const TensorDesc tensor = describe(operand, bytes.data(), {});
   operand.values.resize(static_cast<size_t>(base::element_count(tensor)));
   for (int64_t i = 0; i < std::ssize(operand.values); ++i)
@@ -106,9 +107,9 @@ void resolve_file(const AicfOpDesc& op, const Slot& slot, TensorSpec& operand) {
   if (slot.is_output) {
     reject("the output {} takes a layout, not a file; -o writes a result", base::quote(slot.name));
   }
-  copy_layout(read_npy_layout(operand.path, operand.dtype), operand);
+  copy_layout(read_file_layout(operand, operand.dtype), operand);
   const AicfDtype narrow = operand.dtype == AICF_U8 ? pairs_in_bytes(op, slot.index) : AicfDtype{};
-  if (narrow != AICF_DTYPE_NONE) copy_layout(read_npy_layout(operand.path, narrow), operand);
+  if (narrow != AICF_DTYPE_NONE) copy_layout(read_file_layout(operand, narrow), operand);
   if (operand.transpose_file) within(operand.path, [&] { transpose(operand); });
   const bool is_index = (inputs_of(op)[slot.index]->flags & AICF_OPERAND_INDEX) != 0;
   if (is_index && operand.dtype == AICF_I32) read_values(operand);
@@ -135,6 +136,7 @@ TensorSpec as_written(const TensorSpec& operand) {
   if (operand.path.empty()) return operand;
   return {.dtype = has_npy_type(operand.dtype) ? AicfDtype{AICF_DTYPE_NONE} : operand.dtype,
           .path = operand.path,
+          .name_in_file = operand.name_in_file,
           .transpose_file = operand.transpose_file};
 }
 
@@ -179,7 +181,7 @@ BoundProblem bind(const ProblemSpec& problem, const AicfOpDesc& op) {
   const std::vector<Slot> slots = slots_of(op);
   for (const AttributeText& attribute : problem.attributes) {
     if (std::ranges::count(slots, attribute.name, &Slot::name) == 0) continue;
-    reject("{} is an operand of {}: expected DTYPE:SHAPE, a .npy file or @INPUT, but got {}",
+    reject("{} is an operand of {}: expected DTYPE:SHAPE, a file or @INPUT, but got {}",
            base::quote(attribute.name), op.name, base::quote(attribute.value));
   }
   BoundProblem bound = empty_problem(slots, parse_attributes(op, problem.attributes));

@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <fstream>
+#include <istream>
+#include <ostream>
 
 #include "formats/error.hpp"
 #include "formats/names.hpp"
 #include "formats/npy_header.hpp"
-#include "platform/file.hpp"
 
 namespace aicf::formats {
 namespace {
@@ -38,12 +38,10 @@ std::string_view code_of(std::string_view descr) {
   return descr.substr(descr.find_first_of("<>=|") == 0 ? 1 : 0);
 }
 
-/// Integers and NumPy's void type can carry bits. ml_dtypes saves f8e5m2 as "f1".
+/// ml_dtypes saves its dtypes as NumPy's void type, and f8e5m2 as "f1".
 bool holds_raw_bits(std::string_view code, AicfDtype dtype) {
-  if (dtype == AICF_BF16) return code == "u2" || code == "i2" || code == "V2";
-  if (dtype == AICF_F8E5M2 && code == "f1") return true;
-  if (base::dtype_bits(dtype) == 4) return code == "u1";
-  return base::is_fp8(dtype) && (code == "u1" || code == "i1" || code == "V1");
+  if (dtype == AICF_BF16) return code == "V2";
+  return (dtype == AICF_F8E5M2 && code == "f1") || (base::is_fp8(dtype) && code == "V1");
 }
 
 AicfDtype dtype_of(const NpyHeader& header, AicfDtype given) {
@@ -57,28 +55,16 @@ AicfDtype dtype_of(const NpyHeader& header, AicfDtype given) {
   const auto type = std::ranges::find(kNpyTypes, code, &NpyType::code);
   if (type == kNpyTypes.end())
     reject("its dtype {} is not one of aicf's", base::quote(header.descr));
-  if (given != AICF_DTYPE_NONE && given != type->dtype) {
-    reject("it holds {}, not {}; a type in front names raw bits, and converts nothing",
-           base::dtype_name(type->dtype), base::dtype_name(given));
-  }
   return type->dtype;
 }
 
 TensorSpec layout_of(const NpyHeader& header, AicfDtype given) {
   TensorSpec spec = dense_spec(dtype_of(header, given), header.shape);
-  if (base::dtype_bits(spec.dtype) == 4) {
-    if (spec.shape.empty() || header.fortran_order) {
-      reject("pairs of {} lie along the last dimension of an array in C order",
-             base::dtype_name(spec.dtype));
-    }
-    storage_of(dense_spec(AICF_U16, spec.shape));  // so that doubling cannot overflow
-    spec.shape.back() *= 2;
-    spec.strides = dense_strides(spec.shape);
-  } else if (header.fortran_order) {
+  if (header.fortran_order) {
     spec.strides = dense_strides(std::vector(spec.shape.rbegin(), spec.shape.rend()));
     std::ranges::reverse(spec.strides);
   }
-  return spec;
+  return reinterpreted(spec, given);
 }
 
 uint64_t bytes_left(std::istream& in) {
@@ -148,25 +134,6 @@ void write_npy(std::ostream& out, const TensorDesc& tensor) {
   if (tensor.format != AICF_FORMAT_STRIDED) reject("a .npy file cannot hold a packed format");
   write_npy_header(out, {.descr = descr_of(tensor.dtype), .shape = {shape.begin(), shape.end()}});
   write_elements(out, tensor);
-}
-
-TensorSpec read_npy_layout(const std::string& path, AicfDtype dtype) {
-  std::ifstream in = platform::open_file(path);
-  TensorSpec spec = within(path, [&] { return read_npy_layout(in, dtype); });
-  spec.path = path;
-  return spec;
-}
-
-void read_npy_data(const TensorSpec& spec, std::span<std::byte> buffer) {
-  std::ifstream in = platform::open_file(spec.path);
-  within(spec.path, [&] {
-    TensorSpec now = read_npy_layout(in, spec.dtype);
-    if (spec.transpose_file) transpose(now);
-    if (now.shape != spec.shape || now.strides != spec.strides) {
-      reject("it has changed since its header was read");
-    }
-    read_npy_data(in.seekg(0), spec.dtype, buffer);
-  });
 }
 
 }  // namespace aicf::formats

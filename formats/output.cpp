@@ -7,13 +7,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cerrno>
 #include <charconv>
 #include <cstdio>
 #include <fstream>
 #include <sstream>
 
+#include <aicf/base/dtype_spelling.hpp>
 #include <aicf/base/path.hpp>
 #include "formats/error.hpp"
 #include "formats/workload.hpp"
@@ -39,11 +39,6 @@ constexpr std::array<KindNames, 5> kKinds{{{"a .npy array", {".npy"}},
 
 const KindNames& names_of(OutputKind kind) { return kKinds.at(static_cast<size_t>(kind)); }
 
-std::string in_lower_case(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  return text;
-}
-
 bool is_workload(const std::string& path) {
   return base::guarded(nullptr, 0, [&] { read_workload(path); }) == AICF_OK;
 }
@@ -53,7 +48,7 @@ std::string_view noun_of_contents(const std::string& path) {
   std::string start(1024, '\0');
   std::ifstream in = platform::open_file(path);
   start.resize(in.read(start.data(), std::ssize(start)).gcount());
-  const std::string text = in_lower_case(start);
+  const std::string text = base::lower_case(start);
   const auto has = [&](std::string_view part) { return text.find(part) != std::string::npos; };
   const bool is_markup =
       text.find('<') == text.find_first_not_of(" \t\r\n\xEF\xBB\xBF") && has("<");
@@ -74,12 +69,23 @@ void require_kind(const std::string& path, OutputKind kind) {
   const KindNames& names = names_of(kind);
   const std::string_view found = noun_of_contents(path);
   const std::string extension =
-      in_lower_case(base::to_utf8(fs::canonical(base::to_path(path)).extension()));
+      base::lower_case(base::to_utf8(fs::canonical(base::to_path(path)).extension()));
   const bool is_named_so =
       !extension.empty() && std::ranges::count(names.extensions, extension) != 0;
   if (found.empty() ? is_named_so : found == names.noun) return;
   reject("cannot write {}: it holds {}, not {}; remove it or name another file", path,
          found.empty() ? "something else" : found, names.noun);
+}
+
+/// Whoever loads a file goes by its name.
+void require_name_of_array(const std::string& path) {
+  const std::string extension = base::lower_case(base::to_utf8(base::to_path(path).extension()));
+  constexpr std::string_view kOtherFormats =
+      ".pt .pth .ckpt .safetensors .npz .pkl .gguf .onnx .h5 .mat .csv .tsv .json .txt";
+  if (std::ranges::count(base::split(kOtherFormats, ' '), extension) == 0) return;
+  reject(
+      "cannot write {}: a result is a .npy array, not {}; name it {}, and read it with numpy.load",
+      path, extension, base::to_utf8(base::to_path(path).replace_extension(".npy")));
 }
 
 #ifdef _WIN32
@@ -159,6 +165,7 @@ Output::Output(std::string path, OutputKind kind, std::span<const std::string> i
       !fs::is_empty(base::to_path(path_), error)) {
     require_kind(path_, kind);
   }
+  if (kind == OutputKind::kArray) require_name_of_array(path_);
 }
 
 bool Output::is_standard_output() const { return descriptor_ == 1; }

@@ -18,11 +18,25 @@ std::string to_word(const AttributeText& attribute) {
   return attribute.name + "=" + attribute.value;
 }
 
+/// Undoes what spaces do to the operands of a message or of Python: "f32[4," "8]," is one word.
+std::vector<std::string> rejoined(std::span<const std::string> words) {
+  std::vector<std::string> whole;
+  bool is_open = false;
+  for (const std::string& word : words) {
+    std::string& joined = is_open ? whole.back() += word : whole.emplace_back(word);
+    const size_t bracket = word.find_last_of("[]()");
+    if (bracket != std::string::npos) is_open = word[bracket] == '[' || word[bracket] == '(';
+    is_open = is_open && word.ends_with(',');
+    if (!is_open && word.ends_with(',')) joined.pop_back();
+  }
+  return whole;
+}
+
 }  // namespace
 
 ProblemSpec parse_problem(std::string op, std::span<const std::string> words) {
   ProblemSpec problem{.op = std::move(op)};
-  for (const std::string& word : words) {
+  for (const std::string& word : rejoined(words)) {
     if (is_attribute(word)) {
       problem.attributes.push_back(parse_attribute(word));
     } else {
@@ -33,11 +47,15 @@ ProblemSpec parse_problem(std::string op, std::span<const std::string> words) {
 }
 
 ProblemSpec parse_sample(std::string op, std::string_view line) {
-  std::vector<std::string> words;
-  for (const std::string_view part : base::split(line, ' ')) {
-    if (const std::string_view word = base::trim(part); !word.empty()) words.emplace_back(word);
-  }
-  return parse_problem(std::move(op), words);
+  return parse_problem(std::move(op), split_words(line));
+}
+
+ProblemSpec parse_line(std::string_view line) {
+  line = base::trim(line);
+  const std::string_view op = line.substr(0, line.find_first_of("( \t\r\n"));
+  line.remove_prefix(op.size());
+  if (line.starts_with('(') && line.ends_with(')')) line = line.substr(1, line.size() - 2);
+  return parse_sample(std::string(op), line);
 }
 
 std::vector<std::string> to_words(const ProblemSpec& problem) {
@@ -48,7 +66,16 @@ std::vector<std::string> to_words(const ProblemSpec& problem) {
   return words;
 }
 
-std::string to_sample(const ProblemSpec& problem) { return base::join(to_words(problem), " "); }
+std::string to_sample(const ProblemSpec& problem) {
+  std::vector<std::string> words = to_words(problem);
+  for (size_t i = 0; i < words.size(); ++i) {
+    const bool names_file = i < problem.operands.size() && !problem.operands[i].path.empty();
+    if (names_file || words[i].find_first_of(" \t\r\n'\"") != std::string::npos) {
+      words[i] = shell_word(words[i]);
+    }
+  }
+  return base::join(words, " ");
+}
 
 std::string to_string(const ProblemSpec& problem) {
   const std::string sample = to_sample(problem);

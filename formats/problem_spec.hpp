@@ -31,10 +31,13 @@ ProblemSpec parse_problem(std::string op, std::span<const std::string> words);
 /// Reads such words between spaces, as in the `samples` of a variant or an op.
 ProblemSpec parse_sample(std::string op, std::string_view line);
 
+/// Reads what `to_string` writes, or a call as messages show it: "add(f32[4,8], f32[8])".
+ProblemSpec parse_line(std::string_view line);
+
 /// The words that `parse_problem` reads.
 std::vector<std::string> to_words(const ProblemSpec& problem);
 
-/// The line that `parse_sample` reads: "f32:4x8 f32:8x2 alpha=2".
+/// The line that `parse_sample` reads: "f32:4x8 'my b.npy' alpha=2".
 std::string to_sample(const ProblemSpec& problem);
 
 /// The op and the sample: "gemm f32:4x8 f32:8x2 alpha=2".
@@ -50,7 +53,7 @@ struct BoundProblem {
   [[nodiscard]] std::optional<size_t> source_of(const TensorSpec& operand) const;
 };
 
-/// Reads the headers of .npy operands. Throws INVALID_ARGUMENT for a missing, repeated or unknown
+/// Reads the headers of files. Throws INVALID_ARGUMENT for a missing, repeated or unknown
 /// operand or attribute. Whether the shapes suit the op is left to its `infer`.
 BoundProblem bind(const ProblemSpec& problem, const AicfOpDesc& op);
 

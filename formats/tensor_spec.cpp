@@ -55,6 +55,28 @@ TensorSpec dense_spec(AicfDtype dtype, std::span<const int64_t> shape) {
   return {.dtype = dtype, .shape = {shape.begin(), shape.end()}, .strides = dense_strides(shape)};
 }
 
+TensorSpec reinterpreted(TensorSpec spec, AicfDtype dtype) {
+  if (dtype == AICF_DTYPE_NONE || dtype == spec.dtype) return spec;
+  if (base::dtype_bits(dtype) == 4 && spec.dtype == AICF_U8) {
+    if (spec.shape.empty() || spec.strides != dense_strides(spec.shape)) {
+      reject("pairs of {} lie along the last dimension of an array in C order",
+             base::dtype_name(dtype));
+    }
+    storage_of(dense_spec(AICF_U16, spec.shape));  // so that doubling cannot overflow
+    spec.shape.back() *= 2;
+    return dense_spec(dtype, spec.shape);
+  }
+  const bool holds_bits =
+      dtype == AICF_BF16 ? spec.dtype == AICF_U16 || spec.dtype == AICF_I16
+                         : base::is_fp8(dtype) && (spec.dtype == AICF_U8 || spec.dtype == AICF_I8);
+  if (!holds_bits) {
+    reject("it holds {}, not {}; a type in front names raw bits, and converts nothing",
+           base::dtype_name(spec.dtype), base::dtype_name(dtype));
+  }
+  spec.dtype = dtype;
+  return spec;
+}
+
 TensorSpec spec_of(const TensorDesc& tensor) {
   TensorSpec spec{.dtype = tensor.dtype,
                   .shape = {tensor.shape, tensor.shape + tensor.ndim},

@@ -2,8 +2,11 @@
 //
 //   [NAME=]DTYPE:SHAPE[@STRIDES][+OFFSET][%FORMAT][.T]    bf16:16x4096   f32:4x6@8,-1+3 f32:scalar
 //   [NAME=][DTYPE:]FILE.npy[.T]                           a.npy   bias=bf16:weights.npy
+//   [NAME=][DTYPE:]FILE.safetensors[:TENSOR][.T]          model.safetensors:lm_head.weight.T
 //   [NAME=]DTYPE:SHAPE...~VALUES                          k_lengths=i32:64~100..4000  i32:3~5,0,9
 //   [NAME=]@INPUT                                         out=@a, the very same view as input a
+//
+// A shape may also be written 16X4096 or 16,4096, or as messages show it: bf16[16,4096].
 #pragma once
 
 #include <aicf/abi.h>
@@ -16,7 +19,7 @@
 
 namespace aicf::formats {
 
-/// The highest rank that text and .npy files may give. It is NumPy's limit too.
+/// The highest rank that text and files may give. It is NumPy's limit too.
 constexpr size_t kMaxRank = 64;
 
 struct TensorSpec {
@@ -32,8 +35,9 @@ struct TensorSpec {
   std::vector<int64_t> values{};
   bool values_are_range = false;
 
-  /// The .npy file that holds the data. `bind` fills in the dtype, shape and strides from it.
+  /// The file that holds the data. `bind` fills in the dtype, shape and strides from it.
   std::string path{};
+  std::string name_in_file{};   // of a tensor in a .safetensors file
   bool transpose_file = false;  // `bind` swaps the file's last two dimensions
   /// The input of which this is the very same view. `bind` copies that one's layout here.
   std::string same_as{};
@@ -57,6 +61,10 @@ TensorSpec dense_spec(AicfDtype dtype, std::span<const int64_t> shape);
 
 /// Swaps the last two dimensions, as .T does.
 void transpose(TensorSpec& spec);
+
+/// A dense tensor whose integers are the raw bits of `dtype`, as in bf16:weights.npy. A u8 holds
+/// two values of a 4-bit dtype, the first in its low bits. None, or its own dtype, changes nothing.
+TensorSpec reinterpreted(TensorSpec spec, AicfDtype dtype);
 
 /// The layout of a live tensor. The offset is the smallest that gives its `alignment`, and strides
 /// that mean nothing are the dense ones, so that equal problems print alike.

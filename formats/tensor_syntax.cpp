@@ -1,10 +1,11 @@
 // The input syntax, which tensor_spec.hpp describes.
-#include <aicf/base/dtype.hpp>
+#include <aicf/base/dtype_spelling.hpp>
 #include <algorithm>
 #include <optional>
 
 #include "formats/error.hpp"
 #include "formats/names.hpp"
+#include "formats/tensor_file.hpp"
 #include "formats/tensor_spec.hpp"
 #include "formats/text.hpp"
 
@@ -35,12 +36,52 @@ bool take_transposed(std::string_view& text) {
   return transposed;
 }
 
-bool is_npy(std::string_view text) { return text.ends_with(".npy") || text.ends_with(".NPY"); }
+/// The length of the path in FILE or FILE:TENSOR, or 0 if the text is neither.
+size_t path_length(std::string_view text) {
+  size_t start = 0;
+  for (size_t end = text.find(':'); end != std::string_view::npos; end = text.find(':', start)) {
+    const TensorFile kind = kind_of_file(text.substr(start, end - start));
+    if (kind != TensorFile::kNone && kind != TensorFile::kNpy) return end;
+    start = end + 1;
+  }
+  return kind_of_file(text) != TensorFile::kNone ? text.size() : 0;
+}
 
 TensorSpec parse_file(std::string_view text) {
-  TensorSpec spec{.dtype = base::dtype_from_name(prefix_before(text, ':'))};
+  TensorSpec spec{.transpose_file = take_transposed(text)};
+  const size_t length = path_length(text);
+  spec.name_in_file = text.substr(std::min(length + 1, text.size()));
+  text = text.substr(0, length);
+  if (const std::string_view prefix = prefix_before(text, ':'); base::looks_like_dtype(prefix)) {
+    spec.dtype = base::parse_dtype(prefix);
+  }
   spec.path = spec.dtype == AICF_DTYPE_NONE ? text : text.substr(text.find(':') + 1);
   return spec;
+}
+
+bool is_file(std::string_view text) {
+  take_transposed(text);
+  return path_length(text) != 0;
+}
+
+/// 16x4096, 16X4096, 16,4096, [16,4096] or (16, 4096).
+std::vector<int64_t> parse_shape(std::string_view text) {
+  text = base::trim(text);
+  if ((text.starts_with('[') && text.ends_with(']')) ||
+      (text.starts_with('(') && text.ends_with(')'))) {
+    text = base::trim(text.substr(1, text.size() - 2));
+    if (text.empty()) return {};
+    if (text.ends_with(',')) text.remove_suffix(1);
+  }
+  const std::string lower = base::lower_case(text);
+  if (lower == kRankZero) return {};
+  if (lower.find('x') != std::string::npos) return parse_integers(lower, 'x');
+  for (const std::string_view length : base::split(text, ',')) {
+    if (length.size() == 3 && length[0] == '0' && length.data() != text.data()) {
+      reject("a comma parts two lengths; write thousands without one");
+    }
+  }
+  return parse_integers(text, ',');
 }
 
 uint32_t parse_format(std::string_view text) {
@@ -50,17 +91,18 @@ uint32_t parse_format(std::string_view text) {
 }
 
 TensorSpec parse_layout(std::string_view text) {
-  std::optional<std::string_view> layout = take_suffix(text, ':');
-  if (!layout) reject("expected DTYPE:SHAPE, such as bf16:16x4096, or a .npy file");
-  TensorSpec spec{.dtype = parse_dtype(text)};
-  if (const auto format = take_suffix(*layout, '%')) spec.format = parse_format(*format);
-  if (const auto offset = take_suffix(*layout, '+')) spec.offset = parse_integer(*offset);
-  const auto strides = take_suffix(*layout, '@');
-
-  if (*layout != kRankZero) {
-    spec.shape = within("expected a shape such as 16x4096, or 'scalar'",
-                        [&] { return parse_integers(*layout, 'x'); });
+  const size_t dtype_end = text.find_first_of(":[");
+  if (dtype_end == std::string_view::npos) {
+    reject("expected DTYPE:SHAPE, such as bf16:16x4096, or a .npy or .safetensors file");
   }
+  TensorSpec spec{.dtype = base::parse_dtype(base::trim(text.substr(0, dtype_end)))};
+  std::string_view layout = text.substr(dtype_end + (text[dtype_end] == ':' ? 1 : 0));
+  if (const auto format = take_suffix(layout, '%')) spec.format = parse_format(*format);
+  if (const auto offset = take_suffix(layout, '+')) spec.offset = parse_integer(*offset);
+  const auto strides = take_suffix(layout, '@');
+
+  spec.shape =
+      within("expected a shape such as 16x4096, or 'scalar'", [&] { return parse_shape(layout); });
   if (spec.shape.size() > kMaxRank) {
     reject("its rank is {}, and the limit is {}", spec.shape.size(), kMaxRank);
   }
@@ -85,13 +127,7 @@ TensorSpec parse_unnamed(std::string_view text) {
   if (text.starts_with('@') && base::is_identifier(text.substr(1))) {
     return {.same_as = std::string(text.substr(1))};
   }
-  std::string_view file = text;
-  take_transposed(file);
-  if (is_npy(file)) {
-    TensorSpec spec = parse_file(file);
-    spec.transpose_file = file.size() != text.size();
-    return spec;
-  }
+  if (is_file(text)) return parse_file(text);
   const std::optional<std::string_view> values = take_suffix(text, '~');
   const bool transposed = take_transposed(text);
   TensorSpec spec = parse_layout(text);
@@ -103,11 +139,12 @@ TensorSpec parse_unnamed(std::string_view text) {
 }
 
 std::string file_text(const TensorSpec& spec) {
-  std::string text = spec.path + std::string(spec.transpose_file ? kTransposed : "");
+  std::string text = base::cat(spec.path, spec.name_in_file.empty() ? "" : ":", spec.name_in_file,
+                               spec.transpose_file ? kTransposed : "");
   if (spec.dtype != AICF_DTYPE_NONE)
     return fmt::format("{}:{}", base::dtype_name(spec.dtype), text);
   const bool misleads = (spec.name.empty() && base::is_identifier(prefix_before(text, '='))) ||
-                        base::dtype_from_name(prefix_before(text, ':')) != AICF_DTYPE_NONE;
+                        base::looks_like_dtype(prefix_before(text, ':'));
   return misleads ? "./" + text : text;
 }
 
@@ -141,8 +178,9 @@ TensorSpec parse_tensor(std::string_view text) {
 }
 
 bool looks_like_tensor(std::string_view text) {
-  take_transposed(text);
-  return text.starts_with('@') || text.find(':') != std::string_view::npos || is_npy(text);
+  const bool has_shape = text.find('[') != std::string_view::npos && !text.starts_with('[');
+  return text.starts_with('@') || text.find(':') != std::string_view::npos || has_shape ||
+         is_file(text);
 }
 
 std::string to_string(const TensorSpec& spec) {

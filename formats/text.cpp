@@ -1,6 +1,5 @@
 #include "formats/text.hpp"
 
-#include <aicf/base/dtype.hpp>
 #include <algorithm>
 #include <charconv>
 
@@ -23,6 +22,20 @@ Number parse_number(std::string_view text, std::string_view kind) {
   return value;
 }
 
+/// Takes from `rest` what a word has from its first quote on.
+std::string take_quoted(std::string_view& rest) {
+  std::string word;
+  while (!rest.empty() && !base::trim(rest.substr(0, 1)).empty()) {
+    const bool is_quote = rest[0] == '\'' || rest[0] == '"';
+    if (!is_quote && rest[0] == '\\' && rest.size() > 1) rest.remove_prefix(1);
+    const size_t last = is_quote ? rest.find(rest[0], 1) : 0;
+    if (last == std::string_view::npos) reject("{} lacks a closing quote", base::quote(rest));
+    word += is_quote ? rest.substr(1, last - 1) : rest.substr(0, 1);
+    rest.remove_prefix(last + 1);
+  }
+  return word;
+}
+
 }  // namespace
 
 int64_t parse_integer(std::string_view text) { return parse_number<int64_t>(text, "an integer"); }
@@ -37,15 +50,6 @@ std::vector<int64_t> parse_integers(std::string_view text, char separator) {
 
 double parse_real(std::string_view text) { return parse_number<double>(text, "a number"); }
 
-AicfDtype parse_dtype(std::string_view text) {
-  if (const AicfDtype dtype = base::dtype_from_name(text)) return dtype;
-  std::vector<std::string> names;
-  for (AicfDtype dtype = AICF_F64; base::dtype_bits(dtype) != 0; ++dtype) {
-    names.emplace_back(base::dtype_name(dtype));
-  }
-  reject("unknown dtype {}{}", base::quote(text), base::suggestion(text, names));
-}
-
 std::string real_text(double value) { return fmt::format("{}", value); }
 
 std::string shell_word(const std::string& word) {
@@ -57,6 +61,23 @@ std::string shell_word(const std::string& word) {
   std::string quoted = "'";
   for (const char c : word) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
   return quoted + "'";
+}
+
+std::vector<std::string> split_words(std::string_view line) {
+  std::vector<std::string> words;
+  while (!(line = base::trim(line)).empty()) {
+    std::string& word = words.emplace_back();
+    while (!line.empty() && !base::trim(line.substr(0, 1)).empty()) {
+      const bool may_open = word.empty() || word.back() == '=' || word.back() == ':';
+      if (may_open && (line[0] == '\'' || line[0] == '"')) {
+        word += take_quoted(line);
+      } else {
+        word += line[0];
+        line.remove_prefix(1);
+      }
+    }
+  }
+  return words;
 }
 
 }  // namespace aicf::formats

@@ -1,4 +1,5 @@
 // From TOML to a Manifest.
+#include <aicf/base/dtype_spelling.hpp>
 #include <algorithm>
 #include <cmath>
 
@@ -106,7 +107,7 @@ Pin read_pin(const TomlValue& table) {
   if (const auto op = table.find("op")) pin.op = op->as_string();
   if (const auto dtype = table.find("dtype")) {
     const std::string name = dtype->as_string();
-    pin.dtype = formats::within(dtype->where(), [&] { return formats::parse_dtype(name); });
+    pin.dtype = formats::within(dtype->where(), [&] { return base::parse_dtype(name); });
   }
   if (const auto dims = table.find("dims")) {
     for (const TomlValue& range : dims->as_table()) pin.dims.push_back(read_range(range));

@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Fuzzes each parser on every core. The corpus, and any input that fails, stay in build-fuzz/.
 #
-#   scripts/fuzz.sh [SECONDS FOR EACH [PARSER...]]   the parsers: input manifest npy workload
+#   scripts/fuzz.sh [SECONDS FOR EACH [PARSER...]]   the parsers are the folders of tests/fuzz/seeds
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 
 seconds=${1:-60}
 parsers=("${@:2}")
-((${#parsers[@]})) || parsers=(input manifest npy workload)
+((${#parsers[@]})) || parsers=(input manifest model_config npy safetensors workload)
 
 install_build_packages
 install_packages clang libclang-rt-dev

@@ -9,6 +9,7 @@
 #include "formats/error.hpp"
 #include "formats/names.hpp"
 #include "formats/op_facts.hpp"
+#include "formats/op_names.hpp"
 #include "ops/builtin.hpp"
 
 namespace aicf::core {
@@ -83,7 +84,7 @@ void Registry::add_variants(const SharedPlugin& own, const Log& log) {
       found->second.variants.push_back(variant.get());
     } else if (log.wants(AICF_LOG_INFO)) {  // no warning: it may be for a later version of aicf
       log(AICF_LOG_INFO, fmt::format("{} is for the unknown op {}{}", variant->id(),
-                                     base::quote(op), base::suggestion(op, op_names())));
+                                     base::quote(op), formats::op_suggestion(op, op_names())));
     }
   }
 }
@@ -93,7 +94,7 @@ void Registry::check_pin(const loader::Pin& pin, const Log& log) const {
   const LoadedVariant* variant = find_variant(pin.variant);
   if (!pin.op.empty() && !ops_.contains(pin.op)) {
     return log.warn(fmt::format("{}: the pin names the unknown op {}{}", where, base::quote(pin.op),
-                                base::suggestion(pin.op, op_names())));
+                                formats::op_suggestion(pin.op, op_names())));
   }
   if (variant != nullptr && !pin.op.empty() && pin.op != variant->descriptor().op) {
     log.warn(fmt::format("{}: the pin is for {}, but {} computes {}", where, pin.op, variant->id(),
@@ -132,7 +133,7 @@ std::shared_ptr<const Op> Registry::find_op(std::string_view name) const {
 const std::shared_ptr<const Op>& Registry::op(std::string_view name) const {
   const auto found = ops_.find(name);
   if (found == ops_.end()) {
-    formats::reject("unknown op {}{}", base::quote(name), base::suggestion(name, op_names()));
+    formats::reject("unknown op {}{}", base::quote(name), formats::op_suggestion(name, op_names()));
   }
   if (!found->second.conflict.empty()) formats::reject("{}", found->second.conflict);
   return found->second.op;

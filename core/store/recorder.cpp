@@ -44,9 +44,7 @@ struct Recorder::Tallies {
   std::span<Tally> all() { return std::span(tallies).first(std::min(count.load(), kMaxProblems)); }
 
   [[nodiscard]] formats::ProblemSpec problem_of(const Tally& tally) const {
-    const std::string_view line(&text[tally.text_offset_], tally.text_size_);
-    const std::string_view op = line.substr(0, line.find(' '));
-    return formats::parse_sample(std::string(op), line.substr(op.size()));
+    return formats::parse_line({&text[tally.text_offset_], tally.text_size_});
   }
 };
 

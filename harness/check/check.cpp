@@ -9,6 +9,7 @@
 
 #include "formats/error.hpp"
 #include "formats/names.hpp"
+#include "formats/op_names.hpp"
 #include "formats/workload.hpp"
 #include "harness/check/reproduce.hpp"
 #include "harness/check/supervisor.hpp"
@@ -38,7 +39,7 @@ void validate_workload(const std::string& file) {
   for (const formats::WorkloadCase& entry : cases) {
     const std::string& op = entry.problem.op;
     if (formats::glob_matches("?*.?*", op) || std::ranges::count(built_in, op) != 0) continue;
-    reject("{}: there is no op {}{}", entry.where, quote(op), base::suggestion(op, built_in));
+    reject("{}: there is no op {}{}", entry.where, quote(op), formats::op_suggestion(op, built_in));
   }
 }
 

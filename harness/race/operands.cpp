@@ -7,7 +7,7 @@
 
 #include "core/model/inference.hpp"
 #include "core/model/overlap.hpp"
-#include "formats/npy.hpp"
+#include "formats/tensor_file.hpp"
 
 namespace aicf::harness {
 namespace {
@@ -17,10 +17,10 @@ constexpr double kCheapCopies = 64;
 constexpr double kMostCopies = 512;
 constexpr size_t kGuardBytes = 4096;
 
-/// A .npy operand in host memory.
+/// An operand of a file, in host memory.
 struct LoadedFile {
   explicit LoadedFile(const formats::TensorSpec& spec) : bytes(formats::storage_of(spec).bytes) {
-    formats::read_npy_data(spec, bytes.span());
+    formats::read_file_data(spec, bytes.span());
     tensor = formats::describe(spec, bytes.data() + formats::storage_of(spec).origin,
                                {AICF_DEVICE_CPU, 0});
   }

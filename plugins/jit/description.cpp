@@ -2,7 +2,7 @@
 
 #include <toml++/toml.h>
 
-#include <aicf/base/signature.hpp>
+#include <aicf/base/dtype_spelling.hpp>
 #include <aicf/sdk/dtype.hpp>
 #include <functional>
 
@@ -155,7 +155,7 @@ class Reader {
     }
     if (const toml::node* node = find("signature")) {
       if (d_.is_built_in) reject("a built-in op has its own");
-      base::Signature::parse(d_.signature = string_of(*node));
+      base::Signature::parse(d_.signature = base::with_own_dtype_names(string_of(*node)));
     }
   }
 
@@ -284,6 +284,7 @@ class Reader {
     need("outputs", "[\"out: T[n]\"]");
     d_.outputs_place = place();
     read_operand_list("outputs", true);
+    if (d_.info.op == "cast") d_.info.understands += "integers ";  // it names each dtype itself
 
     if (std::ranges::count(d_.operands, AICF_DTYPE_NONE, &Operand::dtype) == 0) {
       if (find("dtypes") != nullptr) reject("no operand has the dtype T");
@@ -292,7 +293,7 @@ class Reader {
     }
     need("dtypes", "[\"f16\", \"f32\"]");
     for_each_in("dtypes", [&](const toml::node& item) {
-      d_.dtypes.push_back(parse_dtype(string_of(item)));
+      d_.dtypes.push_back(base::parse_dtype(string_of(item)));
       if (sdk::dtype_size(d_.dtypes.back()) == 0)
         reject("T has whole bytes; give the operand this dtype");
     });

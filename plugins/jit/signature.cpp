@@ -1,5 +1,6 @@
 #include "signature.hpp"
 
+#include <aicf/base/dtype_spelling.hpp>
 #include <aicf/sdk/dtype.hpp>
 
 namespace aicf::jit {
@@ -65,22 +66,14 @@ void check_operand_suits(Kind kind, const Operand& operand) {
 
 }  // namespace
 
-AicfDtype parse_dtype(std::string_view name) {
-  Names names;
-  for (AicfDtype dtype = AICF_F64; sdk::dtype_bits(dtype) != 0; ++dtype) {
-    names.emplace_back(sdk::dtype_name(dtype));
-  }
-  return AICF_F64 + static_cast<AicfDtype>(choose(name, names, "dtype"));
-}
-
 Operand Operand::parse(std::string_view text) {
   Scanner scanner(text);
   Operand operand;
   operand.name = scanner.word("a name, as in \"x: T[n]\",");
   scanner.expect(":");
-  if (const std::string dtype = scanner.word("T or a dtype"); dtype != "T") {
-    operand.dtype = parse_dtype(dtype);
-  }
+  std::string dtype = scanner.word("T or a dtype");
+  if (scanner.accept(".")) dtype += "." + scanner.word("a dtype");
+  if (dtype != "T") operand.dtype = base::parse_dtype(dtype);
   scanner.expect("[");
   do {
     operand.lengths.push_back(Expression::parse(scanner));

@@ -56,8 +56,6 @@ struct Argument {
   static Argument parse(const std::string& text, const std::vector<Operand>& operands);
 };
 
-AicfDtype parse_dtype(std::string_view name);
-
 /// The name of `stride(operand, dimension)` in an expression.
 inline std::string stride_name(std::string_view operand, size_t dimension) {
   return cat("stride(", operand, ", ", dimension, ")");

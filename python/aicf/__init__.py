@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from aicf import _transformers
+from aicf import _description, _transformers
 from aicf._arrays import Packed
 from aicf._authoring import jit_kernel, kernel, op
 from aicf._command import CheckReport, check, prefix
@@ -111,4 +111,4 @@ if not _typing.TYPE_CHECKING:  # where it would make every misspelt name valid
     def __getattr__(name: str) -> object:
         if name == "torch":
             return _importlib.import_module("aicf.torch")
-        raise AttributeError(f"module 'aicf' has no attribute {name!r}")
+        raise _description.missing_attribute(__name__, name)

@@ -69,11 +69,9 @@ class Framework:
 @functools.cache
 def dtype_name(dtype: object) -> str:
     """aicf's name for "bf16", "bfloat16", torch.bfloat16, numpy.float32 and the like."""
-    text = getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
-    for name, long_name in LONG_NAMES.items():
-        if text in (name, long_name):
-            return name
-    raise ValueError(f"aicf has no dtype {dtype!r}; it has {', '.join(LONG_NAMES)}")
+    from aicf import _native  # which imports this module as it loads
+
+    return _native.dtype_name(getattr(dtype, "__name__", None) or str(dtype))
 
 
 def numpy_dtype(name: str, framework: str) -> object:

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -87,6 +88,11 @@ def listed(texts: str | Sequence[str]) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts)
 
 
+def names_f64(sample: str) -> bool:
+    words = re.findall(r"[\w.]+", sample)
+    return any(_native.with_own_dtype_names(word) == "f64" for word in words)
+
+
 def require_among(what: str, given: Sequence[str], choices: Sequence[str]) -> None:
     for word in given:
         if word not in choices:
@@ -107,6 +113,7 @@ def op(
     it takes, in place of the reference. All these functions take operands and attributes by name.
     """
     file, place = caller()
+    signature = _native.with_own_dtype_names(signature)
 
     def decorate(reference: Function) -> Op:
         if not inspect.isfunction(reference):
@@ -143,7 +150,7 @@ def kernel(
             raise TypeError("aicf.kernel goes on the function that launches a kernel")
         name, signature = (op, "") if isinstance(op, str) else (op.name, op.signature)
         problems = listed(samples)
-        takes_f64 = any("f64" in text for text in (signature, *problems))
+        takes_f64 = "f64" in signature or any(map(names_f64, problems))
         declare(
             file,
             Kernel(name, launcher, device, listed(flags), precision, problems, takes_f64, place),

@@ -149,3 +149,11 @@ def infer(op: str, /, *inputs: Any, **named: object) -> list[TensorType]:
     A length that is no plain int, such as None or a symbolic one, is unknown.
     """
     return [TensorType(*output) for output in _native.infer(op, *inputs, **named)]
+
+
+def missing_attribute(module: str, name: str) -> AttributeError:
+    message = f"module {module!r} has no attribute {name!r}"
+    if op := _native.op_known_as(name).removeprefix("aicf."):
+        # With a `name`, even None, Python adds no guess of its own, such as mul for matmul.
+        return AttributeError(f"{message}; did you mean {op!r}?", name=None)
+    return AttributeError(message)

@@ -104,9 +104,12 @@ def record() -> Iterator[list[str]]:
         problems.extend(_native.stop_recording(recording))
 
 
-def read_workload(path: StrPath) -> list[str]:
-    """The problems of a workload file."""
-    return _native.read_workload(path)
+def read_workload(path: StrPath, *, device: object = None) -> list[str]:
+    """The problems of a workload file, or of a model's config.json or its folder.
+
+    A model's are the calls that it makes on `device`, which is given as for `explain`.
+    """
+    return _native.read_workload(path, "" if device is None else str(device))
 
 
 def write_workload(path: StrPath, problems: Iterable[str]) -> None:

@@ -1,9 +1,12 @@
 #include "python/tools/tools.hpp"
 
+#include <aicf/base/dtype_spelling.hpp>
 #include <utility>
 
 #include "core/gate/build.hpp"
 #include "core/model/stated_values.hpp"
+#include "core/model/workloads.hpp"
+#include "formats/op_names.hpp"
 #include "formats/output.hpp"
 #include "formats/workload.hpp"
 #include "harness/race/tuner.hpp"
@@ -15,10 +18,7 @@ namespace aicf::python {
 namespace {
 
 formats::ProblemSpec spec_of(nb::handle problem) {
-  std::string_view text = text_of(problem, "a problem");
-  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-  const size_t op_end = std::min(text.find(' '), text.size());
-  return formats::parse_sample(std::string(text.substr(0, op_end)), text.substr(op_end));
+  return formats::parse_line(text_of(problem, "a problem"));
 }
 
 nb::object str_or_none(std::string_view text) { return text.empty() ? nb::none() : str_of(text); }
@@ -96,9 +96,15 @@ size_t transfer_tuning(nb::handle path) {
   return without_gil([&] { return (core_of(*held).tuning().*Transfer)(file); });
 }
 
-nb::list read_workload(nb::handle path) {
+nb::list read_workload(nb::handle path, nb::handle device) {
+  const std::string file = path_of(path);
+  const auto of_model = [&] {  // for which alone the plugins are loaded
+    const SharedContext held = process_runtime().context();
+    return core::read_cases(file, *core_of(*held).registry(),
+                            core::Device::parse(text_of(device, "device")));
+  };
   nb::list problems;
-  for (const formats::WorkloadCase& entry : formats::read_workload(path_of(path))) {
+  for (const auto& entry : formats::names_model(file) ? of_model() : formats::read_workload(file)) {
     problems.append(str_of(to_string(entry.problem)));
   }
   return problems;
@@ -125,6 +131,14 @@ void add_tools(nb::module_& module) {
   module.def("import_tuning", transfer_tuning<&core::TuningCache::import_from>);
   module.def("read_workload", read_workload);
   module.def("write_workload", write_workload);
+  module.def("dtype_name", [](nb::handle text) {
+    return str_of(base::dtype_name(base::parse_dtype(text_of(text, "a dtype"))));
+  });
+  module.def("with_own_dtype_names", [](nb::handle signature) {
+    return str_of(base::with_own_dtype_names(text_of(signature, "the signature")));
+  });
+  module.def("op_known_as",
+             [](nb::handle name) { return str_of(formats::op_known_as(text_of(name, "a name"))); });
 }
 
 }  // namespace aicf::python

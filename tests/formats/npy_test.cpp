@@ -3,6 +3,7 @@
 #include <aicf/sdk/tensor.hpp>
 
 #include "formats/problem_spec.hpp"
+#include "formats/tensor_file.hpp"
 #include "support/messages.hpp"
 #include "support/sample_op.hpp"
 #include "support/scratch.hpp"
@@ -35,7 +36,7 @@ Values values_of(const std::string& file, const std::string& prefix = "",
   const TensorSpec spec =
       *aicf::formats::bind(parse_problem("test.op", words), aicf::test::sample_op()).inputs[0];
   std::vector<std::byte> data(storage_of(spec).bytes);
-  read_npy_data(spec, data);
+  read_file_data(spec, data);
   const aicf::TensorDesc tensor = describe(spec, data.data(), {});
   Values values(aicf::sdk::element_count(tensor));
   for (size_t i = 0; i < values.size(); ++i) values[i] = aicf::sdk::load(tensor, i);
@@ -122,10 +123,11 @@ TEST_CASE("a header beyond the limits is refused before anything is allocated") 
 
 TEST_CASE("a file that changes between its header and its data is refused") {
   const Scratch scratch;
-  const TensorSpec spec = read_npy_layout(scratch.write("a.npy", npy(dict("|u1", "2,"), "ab")));
+  TensorSpec spec = parse_tensor("u8:2");
+  spec.path = scratch.write("a.npy", npy(dict("|u1", "2,"), "ab"));
   scratch.write("a.npy", npy(dict("|u1", "1,"), "a"));
   std::vector<std::byte> data(2);
-  CHECK(refusal_of([&] { read_npy_data(spec, data); }) == Mentions{"has changed"});
+  CHECK(refusal_of([&] { read_file_data(spec, data); }) == Mentions{"has changed"});
 }
 
 TEST_CASE("any layout is written in C order, with its data on a 64-byte boundary") {

@@ -134,6 +134,24 @@ TEST_CASE("a live call is written down with its layouts, aliases and attributes"
         "test.op f32:4x6@8,1+2 f32:4x6@8,1+2 c=@b out=@b stats=f32:4x6@8,1+2 alpha=2");
 }
 
+TEST_CASE("a line keeps any path, and quotes only what needs it") {
+  for (const char* path : {"my data/a.npy", "it's.npy", "'a' \"b\".npy", "größe\t1.npy", "a\nb.npy",
+                           R"(C:\my data\a.npy)", "$(a) [1, 2].npy"}) {
+    const ProblemSpec problem{"add", {{.path = path}, {.name = "b", .path = path}}};
+    CHECK(parse_line(to_string(problem)) == problem);
+  }
+  CHECK(to_string(parse_line(R"(add bf16:"my a.npy".T b='b.npy' i32:2~1..5)")) ==
+        "add 'bf16:my a.npy.T' b=b.npy i32:2~1..5");
+  CHECK(parse_line(R"(cast C:\it's.npy)").operands[0].path == R"(C:\it's.npy)");
+  CHECK(problem_refusal("'a.npy f32:1") == Mentions{"lacks a closing quote"});
+}
+
+TEST_CASE("a call is read as messages show it") {
+  CHECK(to_string(parse_line("op(f32[4,8], half[8, 2], bias=f32[], order=[1, 0], alpha=2)")) ==
+        "op f32:4x8 f16:8x2 bias=f32:scalar order=[1,0] alpha=2");
+  CHECK(shortest("f32:1 f32:1 dtype=torch.bfloat16 axis=None") == "f32:1 f32:1 dtype=bf16");
+}
+
 TEST_CASE("a word is safe to paste into a shell") {
   CHECK(shell_word("it's $HOME.npy") == R"('it'\''s $HOME.npy')");
   CHECK(shell_word("f32:2@-1+1") == "f32:2@-1+1");

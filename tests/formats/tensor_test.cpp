@@ -1,4 +1,7 @@
+#include <aicf/base/dtype_spelling.hpp>
+
 #include "formats/names.hpp"
+#include "formats/op_names.hpp"
 #include "formats/tensor_spec.hpp"
 #include "support/messages.hpp"
 
@@ -26,6 +29,73 @@ TEST_CASE("a dtype and a shape make a dense tensor") {
         TensorSpec{.dtype = AICF_BF16, .shape = {2, 3, 4}, .strides = {12, 4, 1}});
   CHECK(parse_tensor("f32:scalar") == TensorSpec{.dtype = AICF_F32});
   CHECK(parse_tensor("f32:0x3").shape == Lengths{0, 3});
+}
+
+TEST_CASE("a dtype is spelt as in PyTorch or NumPy, in any case, and printed as aicf's") {
+  const std::pair<const char*, const char*> spellings[] = {
+      {"bfloat16", "bf16"},    {"BF16", "bf16"},  {"torch.bfloat16", "bf16"},
+      {"fp16", "f16"},         {"Half", "f16"},   {"np.float32", "f32"},
+      {"torch.float", "f32"},  {"double", "f64"}, {"float8_e4m3fn", "f8e4m3"},
+      {"F8_E5M2", "f8e5m2"},   {"long", "i64"},   {"torch.int", "i32"},
+      {"numpy.bool_", "bool"}, {"uint8", "u8"},   {"INT4", "i4"}};
+  for (const auto& [typed, own] : spellings) {
+    CHECK(to_string(parse_tensor(typed + std::string(":4"))) == own + std::string(":4"));
+    CHECK(to_string(parse_tensor(typed + std::string(":a.npy"))) == own + std::string(":a.npy"));
+  }
+}
+
+TEST_CASE("a spelling that names no one dtype is refused with the reason") {
+  CHECK(tensor_refusal("float:4") == Mentions{"32 bits in PyTorch and 64 in NumPy; write f32 or"});
+  CHECK(tensor_refusal("INT:4") == Mentions{"write i32 or i64"});
+  CHECK(tensor_refusal("fp8:4") == Mentions{"write f8e4m3 or f8e5m2"});
+  CHECK(tensor_refusal("f8:4") == Mentions{"counts bytes in NumPy"});
+  CHECK(tensor_refusal("torch.float8_e4m3fnuz:4") == Mentions{"another range"});
+  CHECK(tensor_refusal("float:a.npy") == Mentions{"write f32 or f64"});
+}
+
+TEST_CASE("a signature's dtypes get aicf's names, and its own names stay") {
+  using aicf::base::with_own_dtype_names;
+  CHECK(with_own_dtype_names("x: T[n], m?: FP16|torch.bool[n], to: dtype = bfloat16 -> y: long[n];"
+                             "T: float|int32; T == int32 || m else \"not int32\"") ==
+        "x: T[n], m?: f16|bool[n], to: dtype = bf16 -> y: i64[n];"
+        "T: float|i32; T == i32 || m else \"not int32\"");
+  for (const char* text : {"x: T[2 * half], k: int = 1 -> y: T[half]; flops = half",
+                           "x: T[n], mode: fp16|short|tf32 = fp16 -> double: T[n]",
+                           "single?: Half[n] -> y: Half[n]; Half: f16; long = n; long > single"}) {
+    CHECK(with_own_dtype_names(text) == text);
+  }
+}
+
+TEST_CASE("a shape is typed in any of the usual ways, or as messages show it") {
+  for (const char* text : {"f32:4X6", "f32:4,6", "f32[4,6]", "f32[4, 6]", "f32:[4,6]", "f32[4x6]",
+                           "f32:(4, 6)", "f32: 4 x 6"}) {
+    CHECK(to_string(parse_tensor(text)) == "f32:4x6");
+  }
+  CHECK(to_string(parse_tensor("f32[]")) == "f32:scalar");
+  CHECK(to_string(parse_tensor("f32:(4,)")) == "f32:4");
+  CHECK(to_string(parse_tensor("c=i32[4,6]@8,1+1.T~5")) == "c=i32:6x4@1,8+1~5");
+  CHECK(tensor_refusal("f32:4,096") == Mentions{"write thousands without one"});
+}
+
+TEST_CASE("a tensor of a .safetensors file goes by its name") {
+  CHECK(parse_tensor(R"(b=u4:C:\m.safetensors:h.0/kernel:0.T)") ==
+        TensorSpec{.name = "b",
+                   .dtype = AICF_U4,
+                   .path = R"(C:\m.safetensors)",
+                   .name_in_file = "h.0/kernel:0",
+                   .transpose_file = true});
+  for (const char* text : {"m.safetensors", "M.SafeTensors.T", "m.safetensors:a.npy"}) {
+    CHECK(to_string(parse_tensor(text)) == text);
+  }
+}
+
+TEST_CASE("another library's name for an op leads to aicf's") {
+  const std::vector<std::string> ops{"attention", "gemm", "mul"};
+  for (const char* name : {"matmul", "Linear", "torch.bmm", "gem"}) {
+    CHECK(op_suggestion(name, ops) == "; did you mean 'gemm'?");
+  }
+  CHECK(op_suggestion("sdpa", ops) == "; did you mean 'attention'?");
+  CHECK(op_suggestion("astype", ops) == "; the choices are attention, gemm, mul");
 }
 
 TEST_CASE(".T swaps the last two dimensions and moves no data") {
@@ -66,7 +136,8 @@ TEST_CASE("bad syntax is refused with the operand and the cause") {
   CHECK(tensor_refusal("bf61:4") == "operand 'bf61:4': unknown dtype 'bf61'; did you mean 'bf16'?");
   CHECK(tensor_refusal("4x4") == Mentions{"expected DTYPE:SHAPE"});
   CHECK(tensor_refusal("") == Mentions{"expected DTYPE:SHAPE"});
-  for (const char* text : {"f32:", "f32:4x", "f32:4,4", "f32:4.5", "f32:4x4.t", "f32:4x4.T.T"}) {
+  for (const char* text :
+       {"f32:", "f32:4x", "f32:4,4x4", "f32[4", "f32[,]", "f32:4.5", "f32:4x4.t", "f32:4x4.T.T"}) {
     CHECK(tensor_refusal(text) == Mentions{"expected a shape such as 16x4096"});
   }
   CHECK(tensor_refusal("f32:-4") == Mentions{"the length -4 is negative"});

@@ -11,7 +11,7 @@ target_compile_definitions(properties_test PRIVATE SEEDS="${CMAKE_CURRENT_SOURCE
 
 if(AICF_SANITIZE MATCHES "fuzzer")
   add_custom_target(fuzzers)
-  foreach(parser input manifest npy workload)
+  foreach(parser input manifest model_config npy safetensors workload)
     add_executable(fuzz_${parser} fuzzer.cpp)
     target_compile_definitions(fuzz_${parser} PRIVATE PARSER=${parser})
     target_link_libraries(fuzz_${parser} PRIVATE ${libraries})

@@ -9,8 +9,6 @@
 
 namespace {
 
-constexpr int kMutants = 20000;
-
 std::vector<std::string> seeds_of(const std::string& parser) {
   std::set<std::string> seeds;
   for (const auto& file : std::filesystem::directory_iterator(SEEDS "/" + parser)) {
@@ -32,11 +30,12 @@ void mutate(std::string& text, const std::string& donor, std::mt19937& random) {
   }
 }
 
-void check_mutants(const std::string& parser, bool (*target)(std::string_view)) {
+void check_mutants(const std::string& parser, bool (*target)(std::string_view),
+                   int mutants = 20000) {
   const std::vector<std::string> seeds = seeds_of(parser);
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same mutants in every run
   int accepted = 0;
-  for (int i = 0; i < kMutants; ++i) {
+  for (int i = 0; i < mutants; ++i) {
     std::string text = seeds[i % seeds.size()];
     for (int edits = i < std::ssize(seeds) ? 0 : 1 + i % 3; edits > 0; --edits) {
       mutate(text, seeds[random() % seeds.size()], random);
@@ -48,8 +47,8 @@ void check_mutants(const std::string& parser, bool (*target)(std::string_view)) 
     }
   }
   // The mutants must reach both sides of the parser.
-  CHECK(accepted > kMutants / 100);
-  CHECK(accepted < kMutants / 2);
+  CHECK(accepted > mutants / 100);
+  CHECK(accepted < mutants / 2);
 }
 
 }  // namespace
@@ -59,6 +58,12 @@ TEST_CASE("any manifest is refused or is sound") {
   check_mutants("manifest", aicf::fuzz::manifest);
 }
 TEST_CASE("any .npy file is refused or reads back") { check_mutants("npy", aicf::fuzz::npy); }
+TEST_CASE("any .safetensors file is refused or holds its tensor") {
+  check_mutants("safetensors", aicf::fuzz::safetensors);
+}
+TEST_CASE("any model's config is refused or gives a workload") {
+  check_mutants("model_config", aicf::fuzz::model_config, 2000);
+}
 TEST_CASE("any workload is refused or reads back") {
   check_mutants("workload", aicf::fuzz::workload);
 }

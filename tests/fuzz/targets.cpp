@@ -5,7 +5,9 @@
 #include <optional>
 #include <sstream>
 
+#include "formats/model_workload.hpp"
 #include "formats/npy.hpp"
+#include "formats/safetensors.hpp"
 #include "formats/workload.hpp"
 #include "loader/manifest.hpp"
 #include "support/sample_op.hpp"
@@ -74,12 +76,35 @@ bool manifest(std::string_view bytes) {
   return true;
 }
 
+bool model_config(std::string_view bytes) {
+  const ModelTarget target{90, {"aicf.experts", "aicf.project", "aicf.quantize"}};
+  const auto cases = attempt([&] { return parse_model_workload(bytes, "config.json", target); });
+  if (!cases) return false;
+  require(parse_workload(format_workload(*cases), "/w.toml").size() == cases->size(),
+          "a model's workload reads back");
+  return true;
+}
+
 bool npy(std::string_view bytes) {
   bool accepted = false;
   for (const AicfDtype dtype : {AICF_DTYPE_NONE, AICF_BF16, AICF_F8E5M2}) {
     const auto copy = attempt([&] { return copy_npy(std::string(bytes), dtype); });
     require(!copy || copy_npy(*copy, dtype) == *copy, "an array reads back");
     accepted = accepted || copy;
+  }
+  return accepted;
+}
+
+bool safetensors(std::string_view bytes) {
+  bool accepted = false;
+  for (const auto& [name, dtype] : {std::pair("", AICF_DTYPE_NONE), std::pair("w", AICF_U4)}) {
+    std::istringstream in{std::string(bytes)};
+    const auto spec = attempt([&, n = name, d = dtype] { return seek_safetensor(in, n, d); });
+    if (!spec) continue;
+    const uint64_t start = in.tellg();
+    require(start <= bytes.size() && storage_of(*spec).bytes <= bytes.size() - start,
+            "a tensor lies within its file");
+    accepted = true;
   }
   return accepted;
 }

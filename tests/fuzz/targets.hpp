@@ -8,7 +8,9 @@ namespace aicf::fuzz {
 
 bool input(std::string_view bytes);
 bool manifest(std::string_view bytes);
+bool model_config(std::string_view bytes);
 bool npy(std::string_view bytes);
+bool safetensors(std::string_view bytes);
 bool workload(std::string_view bytes);
 
 }  // namespace aicf::fuzz

@@ -21,7 +21,8 @@ MISTAKES: list[tuple[dict[str, object], str]] = [
     ({"version": "1"}, '1: version "1": it must be an integer'),
     ({"op": "rellu"}, "2: op \"rellu\": unknown op 'rellu'; did you mean 'relu'?"),
     ({"op": "relu."}, "2: op \"relu.\": unknown op 'relu.'"),
-    ({"dtypes": ["fp16"]}, "3: dtypes \"fp16\": unknown dtype 'fp16'; did you mean 'f16'?"),
+    ({"dtypes": ["f61"]}, "3: dtypes \"f61\": unknown dtype 'f61'; did you mean"),
+    ({"dtypes": ["float"]}, "3: dtypes \"float\": the dtype 'float' has 32 bits in PyTorch"),
     ({"dtypes": "f16"}, '3: dtypes "f16": it must be a list'),
     ({"dtypes": None}, "1: 'dtypes' is missing"),
     ({"inputs": ["a: T[n]"]}, "4: inputs \"a: T[n]\": unknown input of relu 'a'"),
@@ -152,6 +153,14 @@ class Fit(Studio):
                 "jit/relu.BLOCK-2048.FAST-1": too_large,
             },
         )
+
+    def test_dtypes_are_spelt_as_in_pytorch_too(self) -> None:
+        self.add_kernel(dtypes=["BFloat16"], outputs=["out: torch.bfloat16[n]"])
+        self.assertEqual(list(self.verdicts("relu bf16:8").values()), [""])
+
+    def test_a_cast_that_names_an_integer_is_given_it(self) -> None:
+        self.add_kernel(op="cast", dtypes=["int32"])
+        self.assertEqual(list(self.verdicts("cast i32:8").values()), [""])
 
     def test_an_operand_is_contiguous_and_unbroadcast_unless_it_says_otherwise(self) -> None:
         self.add_kernel(op="add", inputs=["a: T[n]", "b: T[n] strided"], arguments=[])

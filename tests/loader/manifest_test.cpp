@@ -111,7 +111,7 @@ TEST_CASE("a misspelt key is refused with the file, the line and the nearest nam
         Mentions{":2: unknown key 'enable'; did you mean"});
   CHECK(refusal("[variants.a]\nprority = 1") == Mentions{"did you mean 'priority'?"});
   CHECK(refusal("[[pin]]\nvarient = 'a/b'") == Mentions{"did you mean 'variant'?"});
-  CHECK(refusal("[[pin]]\nvariant = 'a/b'\ndtype = 'bfloat16'") == Mentions{":3: unknown dtype"});
+  CHECK(refusal("[[pin]]\nvariant = 'a/b'\ndtype = 'bfloat17'") == Mentions{":3: unknown dtype"});
 }
 
 TEST_CASE("a value of the wrong type is refused with its line") {

@@ -34,7 +34,7 @@ LARGEST = """
 def is_a_place(x, places):
     assert torch.equal(x.gather(1, places[:, None])[:, 0], x.amax(1)), "a smaller one"
 
-@aicf.op("mine.largest", "x: f32[m, n] -> values: f32[m], places: i64[m]; n > 0",
+@aicf.op("mine.largest", "x: float32[m, n] -> values: FP32[m], places: torch.long[m]; n > 0",
          validate=is_a_place)
 def largest(x):
     return torch.max(x, dim=1)

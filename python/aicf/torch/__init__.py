@@ -1,6 +1,9 @@
 """aicf in PyTorch: its ops with autograd and tracing, whole models, and tuning across ranks."""
 
-from aicf.torch import _version  # noqa: F401, I001  (first, since it refuses an old PyTorch)
+import typing as _typing  # noqa: I001
+
+from aicf import _description
+from aicf.torch import _version  # noqa: F401  (first, since it refuses an old PyTorch)
 from aicf.torch import _gradients  # noqa: F401  (registers them)
 from aicf.torch._distributed import tune
 from aicf.torch._eager.accelerate import accelerate, restore
@@ -52,3 +55,8 @@ __all__ = [
 # The rest is written by hand.
 
 __all__ += ["Calls", "Report", "Usage", "accelerate", "quantize", "restore", "run", "tune", "usage"]
+
+if not _typing.TYPE_CHECKING:  # where it would make every misspelt name valid
+
+    def __getattr__(name: str) -> object:
+        raise _description.missing_attribute(__name__, name)

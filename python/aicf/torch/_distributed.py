@@ -26,7 +26,7 @@ def tune(
     seconds: float = 0.1,
     again: bool = False,
 ) -> list[aicf.Tuned]:
-    """Tunes a workload file or a list of problems, and returns a result for each problem.
+    """Tunes a workload file, a config.json or a list of problems, and returns each one's result.
 
     Every rank of `group`, by default of the whole job, calls it. Ranks with the same device model
     split their problems among them, and all store all the winners. Without a process group this
@@ -43,7 +43,7 @@ def tune(
             where = torch.device("cuda", torch.cuda.current_device())
         model = device_model(where)
         is_file = isinstance(workload, str | os.PathLike)
-        problems = aicf.read_workload(workload) if is_file else list(workload)  # type: ignore[arg-type]
+        problems = aicf.read_workload(workload, device=where) if is_file else list(workload)  # type: ignore[arg-type]
     everyone = ranks.gather((model, problems))
     ranks.raise_failures()
     peers = [rank for rank, (theirs, _) in enumerate(everyone) if theirs == model]
