@@ -5,10 +5,11 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/aicf)
-nanobind_add_module(aicf_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN aicf
-  module.cpp native/arguments.cpp native/call.cpp native/framework.cpp native/interpreter.cpp
-  native/op.cpp native/output_memo.cpp native/packing.cpp native/request.cpp native/runtime.cpp
-  native/shape_formulas.cpp tools/recording.cpp tools/tools.cpp)
+# The stable ABI takes effect only in a wheel that is tagged for it, as scripts/wheel.sh's is.
+nanobind_add_module(aicf_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN aicf
+  module.cpp native/arguments.cpp native/call.cpp native/class_version.cpp native/framework.cpp
+  native/interpreter.cpp native/op.cpp native/output_memo.cpp native/packing.cpp native/request.cpp
+  native/runtime.cpp native/shape_formulas.cpp tools/recording.cpp tools/tools.cpp)
 set_target_properties(aicf_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
 target_link_libraries(aicf_python PRIVATE aicf_harness)
@@ -17,7 +18,9 @@ if(NOT MSVC)
   target_compile_options(aicf_python PRIVATE $<$<CONFIG:Release>:-O2>)
   set_property(SOURCE module.cpp tools/recording.cpp tools/tools.cpp
     PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
-  target_compile_options(nanobind-static PRIVATE -w $<$<CONFIG:Release>:-O1>)
+  get_target_property(nanobind aicf_python LINK_LIBRARIES)
+  list(FILTER nanobind INCLUDE REGEX "^nanobind-static")
+  target_compile_options(${nanobind} PRIVATE -w $<$<CONFIG:Release>:-O1>)
 endif()
 
 file(GLOB entries CONFIGURE_DEPENDS aicf/*.py aicf/*.pyi aicf/py.typed aicf/*/__init__.py)

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "python/native/call.hpp"
+#include "python/native/class_version.hpp"
 #include "python/native/fast_method.hpp"
 #include "python/native/packing.hpp"
 #include "python/native/shape_formulas.hpp"

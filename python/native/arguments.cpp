@@ -85,9 +85,9 @@ Arguments::Arguments(Runtime& runtime, RawArguments raw) {
   std::fill_n(operands_.begin(), op_->operand_count(), nullptr);
   for (size_t i = 1; i < raw.positional; ++i) take_operand(i - 1, raw.values[i]);
 
-  const Py_ssize_t keywords = raw.keywords != nullptr ? PyTuple_GET_SIZE(raw.keywords) : 0;
+  const Py_ssize_t keywords = raw.keywords != nullptr ? PyTuple_Size(raw.keywords) : 0;
   for (Py_ssize_t i = 0; i < keywords; ++i) {
-    take_keyword(PyTuple_GET_ITEM(raw.keywords, i), raw.values[raw.positional + i]);
+    take_keyword(PyTuple_GetItem(raw.keywords, i), raw.values[raw.positional + i]);
   }
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
     if (operands_[slot] != nullptr || (inputs[slot].flags & AICF_OPERAND_OPTIONAL) != 0) continue;
@@ -127,7 +127,7 @@ void Arguments::take_outputs(nb::handle value) {
     raise(PyExc_TypeError,
           op_->name + ": out must be a tuple of its " + std::to_string(count) + " outputs");
   }
-  for (size_t i = 0; i < count; ++i) take_operand(first + i, PyTuple_GET_ITEM(value.ptr(), i));
+  for (size_t i = 0; i < count; ++i) take_operand(first + i, PyTuple_GetItem(value.ptr(), i));
 }
 
 void Arguments::take_constants(nb::handle names) {

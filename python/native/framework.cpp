@@ -113,7 +113,7 @@ void for_dense_strides(AicfDtype dtype, std::span<const int64_t> shape, Set&& se
 }
 
 void set_item(const nb::object& tuple, size_t index, int64_t value) {
-  PyTuple_SET_ITEM(tuple.ptr(), index, checked(PyLong_FromLongLong(value)).release().ptr());
+  PyTuple_SetItem(tuple.ptr(), index, checked(PyLong_FromLongLong(value)).release().ptr());
 }
 
 }  // namespace

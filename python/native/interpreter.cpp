@@ -72,14 +72,6 @@ std::string printed(nb::handle value) {
   return std::string(text_of(checked(PyObject_Str(value.ptr())), "a description"));
 }
 
-unsigned version_of(const nb::type_object& type) {
-  const auto* object = reinterpret_cast<const PyTypeObject*>(type.ptr());
-  if (object->tp_version_tag == 0) {
-    checked(PyObject_GetAttr(type.ptr(), checked(PyUnicode_InternFromString("__init__")).ptr()));
-  }
-  return object->tp_version_tag;  // which the cache of methods assigns at a look-up
-}
-
 void raise(PyObject* type, std::string_view message) {
   set_error(type, message);
   throw nb::python_error();
@@ -88,7 +80,7 @@ void raise(PyObject* type, std::string_view message) {
 void refuse_type(std::string_view what, std::string_view expected, nb::handle value) {
   std::string message(what);
   message.append(" must be ").append(expected).append(", not ");
-  raise(PyExc_TypeError, message + Py_TYPE(value.ptr())->tp_name);
+  raise(PyExc_TypeError, message + nb::inst_name(value).c_str());
 }
 
 void set_python_error(const std::exception_ptr& error) {

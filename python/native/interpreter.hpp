@@ -68,10 +68,6 @@ inline nb::tuple tuple_of(nb::handle items) {
   return nb::borrow<nb::tuple>(checked(PySequence_Tuple(items.ptr())));
 }
 
-/// A number that is never the same again once the class or one of its bases has been changed. It is
-/// 0 if the interpreter has stopped numbering that class.
-unsigned version_of(const nb::type_object& type);
-
 [[noreturn]] void raise(PyObject* type, std::string_view message);
 /// A TypeError: "WHAT must be EXPECTED, not list".
 [[noreturn]] void refuse_type(std::string_view what, std::string_view expected, nb::handle value);
