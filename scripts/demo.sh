@@ -8,7 +8,9 @@ source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 
 preset=${AICF_PRESET:-release}
 install_build_packages
-build "$preset" --target aicf_cli aicf_plugins server_loop my_gemm_slow my_gemm_fast
+# All that `cmake --install` copies, so that it works afterwards.
+installed=(aicf_cli aicf_plugins aicf_gemm_bench aicf_eltwise_bench)
+build "$preset" --target "${installed[@]}" server_loop my_gemm_slow my_gemm_fast
 PATH=$PWD/$(build_folder "$preset")/bin:$PATH
 examples=$(build_folder "$preset")/examples
 

@@ -76,6 +76,14 @@ class MovedInstall(unittest.TestCase):
         built = {file.stem for file in Path(BUILD, "lib/aicf/plugins").glob("*.so")}
         self.assertEqual(set(plugins()), built)
 
+    def test_the_demo_builds_every_binary_that_is_installed(self) -> None:
+        [targets] = re.findall(r"installed=\((.*)\)", (CHECKOUT / "scripts/demo.sh").read_text())
+        if not Path(BUILD, "build.ninja").exists():
+            self.skipTest("the demo builds with Ninja")
+        graph = run("ninja", "-C", BUILD, "-t", "graph", *targets.split())
+        for file in installed_binaries():
+            self.assertTrue(f'[label="{file}"]' in graph, file)
+
     def test_nothing_refers_to_the_checkout_or_the_first_prefix(self) -> None:
         for file in [*PREFIX.rglob("*.cmake"), *PREFIX.rglob("*.pc")]:
             for place in (CHECKOUT, WORK):
