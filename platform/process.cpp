@@ -4,6 +4,7 @@
 #include <windows.h>
 #else
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 #endif
 
@@ -113,7 +114,7 @@ struct MainThreadLocal {
 
 [[maybe_unused]] const bool installed = [] {
   members();
-  if (gettid() == getpid()) {
+  if (syscall(SYS_gettid) == getpid()) {  // glibc 2.28 has no gettid()
     thread_local const MainThreadLocal local;
   }
   return pthread_atfork(before_fork, after_fork, after_fork_in_child) == 0;

@@ -34,6 +34,9 @@ class Consumer {
     auto weights = tile::to_factor<T>(scores);
 
     Sums sums;
+#if __CUDACC_VER_MAJOR__ < 13
+    sums.clear();  // its ptxas serialises the products if the loop is entered with undefined sums
+#endif
     Rows inverse_totals{};
     const Job* ended = nullptr;
     while (true) {
