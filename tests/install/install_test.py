@@ -137,5 +137,18 @@ class MovedInstall(unittest.TestCase):
         self.assertEqual(exported.split(), ["aicf_plugin_entry"])
 
 
+class BareMachine(unittest.TestCase):
+    def test_configuring_names_all_missing_packages_in_one_command(self) -> None:
+        no_headers = [f"-DCMAKE_FIND_ROOT_PATH={WORK}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
+        options = ["-G", "Ninja", "-DAICF_CUDA=OFF", "-DAICF_TESTS=OFF", *no_headers]
+        with self.assertRaises(AssertionError) as failure:
+            run(CMAKE, "-S", CHECKOUT, "-B", "bare", *options)
+        self.assertIn(
+            " sudo apt install libboost-dev libcli11-dev libfmt-dev nlohmann-json3-dev"
+            " libtomlplusplus-dev libxxhash-dev\n",
+            str(failure.exception),
+        )
+
+
 if __name__ == "__main__":
     unittest.main(argv=sys.argv[:1])
