@@ -117,8 +117,13 @@ AICF_DEVICE void multiply_and_promote(Pipeline& pipeline, Accumulator& c, int st
   }
 }
 
-/// Consumer: adds the product of the next `steps` stages to c, which with fp8 must have values.
-/// `meanwhile(step)` runs after each has begun.
+/// Whether sums start as zeros, where the first product would else overwrite them. fp8 adds to them
+/// outside the tensor cores, and CUDA 12's ptxas serialises a loop that starts on undefined sums.
+template <class Config>
+constexpr bool kClearsSums = Config::kInputs == Inputs::kFp8 || CUDART_VERSION < 13000;
+
+/// Consumer: adds the product of the next `steps` stages to c, which must have values if
+/// kClearsSums. `meanwhile(step)` runs after each has begun.
 template <class Config, class Accumulator, class Meanwhile>
 AICF_DEVICE void multiply(Pipeline<Config>& pipeline, Accumulator& c, const Form& form, int steps,
                           Meanwhile&& meanwhile) {

@@ -79,7 +79,7 @@ struct Persistent {
     }
     if (kStreamK && unit.steps.first > 0) {
       arguments.partial(unit).load_partial(c, unit.steps.first);
-    } else if (Config::kInputs == Inputs::kFp8) {
+    } else if (kClearsSums<Config>) {
       c.clear();
     }
   }

@@ -74,7 +74,7 @@ struct Split {
   static AICF_DEVICE void consume(const Arguments& arguments, const Share& share,
                                   Pipeline<Config>& pipeline, Sums& sums) {
     Accumulator c(tile::warpgroup_index() * Accumulator::kRows);
-    if (Config::kInputs == Inputs::kFp8) c.clear();
+    if (kClearsSums<Config>) c.clear();
     multiply<Config>(pipeline, c, arguments.factors.form, share.steps.count(), [](int) {});
     tile::sync_threads(1, kConsumers);  // the sums overwrite the stages
     c.for_each([&](float& value, int row, int column) { sums.columns[column][row] = value; });
