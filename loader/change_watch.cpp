@@ -33,12 +33,12 @@ bool ChangeWatch::poll(std::span<const std::string> paths) {
   return true;
 }
 
-// Closing a file leaves no mark, but makes a library that was refused fit to load.
+// Closing a file leaves no mark, but makes a library that was refused fit to load. Asking for
+// writers can get in a new one's way, so it is not done for a file that has just changed.
 ChangeWatch::State ChangeWatch::state_of(const std::string& path) const {
-  const State closed{change_mark(path)};
   const auto last = last_.find(path);
-  if (last != last_.end() && last->second == closed) return closed;
-  return {closed.mark, platform::is_open_for_writing(path)};
+  const bool had_writer = last != last_.end() && last->second.open_for_writing;
+  return {change_mark(path), had_writer && platform::is_open_for_writing(path)};
 }
 
 }  // namespace aicf::loader

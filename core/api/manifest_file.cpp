@@ -63,11 +63,11 @@ loader::Manifest ManifestFile::read_when_whole(const std::function<bool()>& canc
   }
   if (!std::ranges::includes(line_starts(text), line_starts(last_text_))) {
     const auto deadline = std::chrono::steady_clock::now() + kRestOfShortManifest;
-    while (std::chrono::steady_clock::now() < deadline) {
+    while (std::chrono::steady_clock::now() < deadline && loader::change_mark(path_) == mark) {
       if (cancelled()) formats::reject("the context is ending");
       std::this_thread::sleep_for(kRestStep);
-      require_at_rest(mark);
     }
+    require_at_rest(mark);
   }
   return take(std::move(text), path_);
 }

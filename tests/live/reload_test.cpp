@@ -217,7 +217,7 @@ TEST_CASE("a library or manifest that is still open for writing is not loaded un
     const std::string before = rig.serving();
     const std::string after = before == "plus" ? "minus" : "plus";
     const int refusals = rig.logged("still being written");
-    std::ofstream writer(to_path(rig.path(name)), std::ios::app);
+    std::ofstream writer = rig.open(name, std::ios::app);
     rig.install(after);
     CHECK(eventually([&] { return rig.logged("still being written") > refusals; }));
     CHECK(rig.serving() == before);
@@ -255,17 +255,17 @@ TEST_CASE("the watcher takes no half-written manifest for the whole") {
   rig.options.watch = true;
   rig.start();
   const std::string whole = contents_of(rig.path("manifest.toml"));
-  const auto write = [&](const std::string& text) {
-    std::ofstream(to_path(rig.path("manifest.toml")), std::ios::binary) << text;
-  };
-  write("");
+  rig.open("manifest.toml").close();
   CHECK(eventually([&] { return rig.logged("manifest.toml: it is empty") != 0; }));
-  write(whole.substr(0, whole.find('\n') + 1));
+  const auto start = std::chrono::steady_clock::now();
+  rig.open("manifest.toml") << whole.substr(0, whole.find('\n') + 1);
   std::this_thread::sleep_for(std::chrono::milliseconds(400));  // for the watcher to see it
-  write(whole);
+  rig.open("manifest.toml") << whole;
+  // After two seconds the short one counts as meant, and a busy machine can stall for that long.
+  const bool has_stalled = std::chrono::steady_clock::now() - start >= std::chrono::seconds(2);
   rig.install("minus");
   CHECK(eventually([&] { return rig.serving() == "minus"; }));
-  CHECK(rig.logged("removed swap") == 0);
+  if (!has_stalled) CHECK(rig.logged("removed swap") == 0);
 }
 
 #ifndef _WIN32  // owners, and a dependency that can be overwritten

@@ -72,9 +72,18 @@ void LiveRig::manifest(const std::string& more) const {
   fs::rename(to_path(write("next.toml", text)), to_path(path("manifest.toml")));
 }
 
-void LiveRig::overwrite(std::string_view bytes) const {
-  std::ofstream(to_path(path(kPluginFile)), std::ios::binary) << bytes;
+// Wine has no oplocks, so it refuses a writer in the instant at which the watcher asks for others.
+std::ofstream LiveRig::open(const std::string& name, std::ios::openmode mode) const {
+  std::ofstream file;
+  REQUIRE(eventually([&] {
+    file.open(to_path(path(name)), mode | std::ios::binary);
+    return file.is_open() || !kOnWindows;
+  }));
+  REQUIRE(file.is_open());
+  return file;
 }
+
+void LiveRig::overwrite(std::string_view bytes) const { open(kPluginFile) << bytes; }
 
 std::string LiveRig::try_reload() const try {
   context->reload();

@@ -47,6 +47,9 @@ class LiveRig : public Scratch {
 
   /// Writes the manifest. `more` follows the lines that search plugins/ alone and set the gate.
   void manifest(const std::string& more = "") const;
+  /// Opens a file for writing in place.
+  [[nodiscard]] std::ofstream open(const std::string& name,
+                                   std::ios::openmode mode = std::ios::trunc) const;
   /// Overwrites the plugin's file in place, as cp does.
   void overwrite(std::string_view bytes) const;
   void install(const std::string& kind) const { overwrite(build_file(kind)); }
