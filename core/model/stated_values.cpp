@@ -19,7 +19,7 @@ constexpr int64_t kMostStated = int64_t{1} << 26;
 bool is_index(const AicfOperandDesc& operand) { return (operand.flags & AICF_OPERAND_INDEX) != 0; }
 
 bool holds(AicfDtype dtype, int64_t value) {
-  const bool is_signed = dtype >= AICF_I64 && dtype <= AICF_I8;
+  const bool is_signed = base::is_signed_integer(dtype);
   const int bits = std::min(base::dtype_bits(dtype) - (is_signed ? 1 : 0), 53);
   return dtype >= AICF_I64 && dtype <= AICF_U8 && value < int64_t{1} << bits &&
          value >= (is_signed ? -(int64_t{1} << bits) : 0);

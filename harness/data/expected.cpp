@@ -28,7 +28,7 @@ double rounded(AicfDtype dtype, double value) {
 /// Whether an integer dtype has the value, and float64 still counts in ones there. An op whose
 /// results wrap or saturate says so in its reference.
 bool holds_exactly(AicfDtype dtype, double value) {
-  const bool is_signed = (dtype >= AICF_I64 && dtype <= AICF_I8) || dtype == AICF_I4;
+  const bool is_signed = base::is_signed_integer(dtype);
   const double end = std::ldexp(1, std::min(base::dtype_bits(dtype) - (is_signed ? 1 : 0), 53));
   return value < end && value >= (is_signed ? -end : 0);
 }

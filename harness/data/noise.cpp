@@ -90,7 +90,7 @@ double real_value(AicfDtype dtype, DataKind kind, base::Random& random) {
 
 double integer_value(AicfDtype dtype, DataKind kind, base::Random& random) {
   if (dtype == AICF_BOOL) return random.below(2);
-  const bool is_signed = dtype >= AICF_I64 && dtype <= AICF_I8;
+  const bool is_signed = base::is_signed_integer(dtype);
   if (kind != DataKind::integers) {
     const auto magnitude = static_cast<double>(random.between(1, 100));
     return is_signed && random.one_in(2) ? -magnitude : magnitude;

@@ -74,7 +74,6 @@ struct Activation {
 };
 
 bool is_integer(AicfDtype dtype) { return dtype >= AICF_I64 && dtype <= AICF_U8; }
-bool is_signed(AicfDtype dtype) { return dtype >= AICF_I64 && dtype <= AICF_I8; }
 
 /// The number that an integer's low bits stand for in another integer dtype. It reads them itself,
 /// since a double drops them beyond 2^53.
@@ -88,8 +87,9 @@ double wrapped(const TensorDesc& x, int64_t index, AicfDtype dtype) {
 }
 
 double saturated(double x, AicfDtype dtype) {
-  const double end = std::ldexp(1, sdk::dtype_bits(dtype) - (is_signed(dtype) ? 1 : 0));
-  return std::isnan(x) ? 0 : std::clamp(std::trunc(x), is_signed(dtype) ? -end : 0, end - 1);
+  const bool is_signed = base::is_signed_integer(dtype);
+  const double end = std::ldexp(1, sdk::dtype_bits(dtype) - (is_signed ? 1 : 0));
+  return std::isnan(x) ? 0 : std::clamp(std::trunc(x), is_signed ? -end : 0, end - 1);
 }
 
 struct Cast {

@@ -60,6 +60,9 @@ constexpr AicfDtype dtype_from_name(std::string_view name) {
 constexpr bool is_float(AicfDtype dtype) { return dtype >= AICF_F64 && dtype <= AICF_BF16; }
 constexpr bool is_half(AicfDtype dtype) { return dtype == AICF_F16 || dtype == AICF_BF16; }
 constexpr bool is_fp8(AicfDtype dtype) { return dtype == AICF_F8E4M3 || dtype == AICF_F8E5M2; }
+constexpr bool is_signed_integer(AicfDtype dtype) {
+  return (dtype >= AICF_I64 && dtype <= AICF_I8) || dtype == AICF_I4;
+}
 
 /// A float narrower than f32, held as its bits. Conversion rounds once, to nearest even.
 template <class Bits, int ExponentBits, int MantissaBits, bool HasInfinity>
