@@ -52,12 +52,13 @@ inline DtypeSpelling find_dtype_spelling(std::string_view text) {
   if (word.starts_with("np.")) word.replace(0, 2, "numpy");
   const bool is_qualified = word.starts_with("torch.") || word.starts_with("numpy.");
   const std::string bare = is_qualified ? word.substr(word.find('.') + 1) : word;
+  if (const AicfDtype own = dtype_from_name(bare); own != AICF_DTYPE_NONE) return {{}, own};
   for (const DtypeSpelling& spelling : kSpellings) {
     for (const std::string_view known : split(spelling.words, ' ')) {
       if (known == word || known == bare) return spelling;
     }
   }
-  return {{}, dtype_from_name(bare)};
+  return {};
 }
 
 /// The words, signs and quoted texts of a signature. A word may have dots, as in torch.half.
