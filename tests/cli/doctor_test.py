@@ -71,6 +71,14 @@ class Doctor(Sandbox):
         self.assertIn("too old, for CUDA 11.8; update the driver", self.problem())
         self.assertEqual(self.json("doctor", 1)["plugins"]["unavailable"], ["attention"])
 
+    @unittest.skipUnless(HAS_GPU_PLUGINS, "it was built without CUDA")
+    def test_a_gpu_that_is_too_old_for_the_bundled_kernels(self) -> None:
+        del self.environment["AICF_MOCK_CUDA_INIT"]
+        self.environment["AICF_MOCK_CUDA_SM"] = "80"
+        self.assertTrue(self.json("doctor")["ok"])
+        self.environment["AICF_MOCK_CUDA_SM"] = "75"
+        self.assertIn("need sm_80 or later, so they do not run on cuda:0 (sm_75)", self.problem())
+
     @unittest.skipIf(HAS_GPU_PLUGINS, "it was built with CUDA")
     def test_a_gpu_that_this_build_cannot_use(self) -> None:
         del self.environment["AICF_MOCK_CUDA_INIT"]

@@ -94,6 +94,11 @@ int give(T* place, Value value) {
   return 0;
 }
 
+int setting(const char* name, int otherwise) {
+  const char* given = std::getenv(name);
+  return given != nullptr ? static_cast<int>(std::strtol(given, nullptr, 10)) : otherwise;
+}
+
 }  // namespace
 
 int stalls() { return Locked()->stalls; }
@@ -157,13 +162,9 @@ void reset() {
 // NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage)
 extern "C" {
 
-int cuInit(unsigned /*flags*/) {
-  const char* given = std::getenv("AICF_MOCK_CUDA_INIT");
-  return given != nullptr ? static_cast<int>(std::strtol(given, nullptr, 10)) : 0;
-}
+int cuInit(unsigned /*flags*/) { return setting("AICF_MOCK_CUDA_INIT", 0); }
 int cuDriverGetVersion(int* version) {
-  const char* given = std::getenv("AICF_MOCK_CUDA_VERSION");
-  return give(version, given != nullptr ? std::strtol(given, nullptr, 10) : 99000);
+  return give(version, setting("AICF_MOCK_CUDA_VERSION", 99000));
 }
 int cuDeviceGetCount(int* count) { return give(count, 1); }
 int cuDeviceGet(int* device, int ordinal) { return give(device, ordinal); }
@@ -172,10 +173,11 @@ int cuDeviceGetName(char* name, int size, int /*device*/) {
   return 0;
 }
 int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+  const int capability = setting("AICF_MOCK_CUDA_SM", 90);
   switch (attribute) {
     case 16: return give(value, kSms);
-    case 75: return give(value, 9);
-    case 76: return give(value, 0);
+    case 75: return give(value, capability / 10);
+    case 76: return give(value, capability % 10);
     default: return give(value, 227 << 10);
   }
 }

@@ -1,6 +1,6 @@
 // A stand-in for the CUDA driver that runs nothing. It keeps the books on what a guest must get
-// right, and aborts where the real one would crash. AICF_MOCK_CUDA_VERSION sets its version, and
-// AICF_MOCK_CUDA_INIT what cuInit returns.
+// right, and aborts where the real one would crash. AICF_MOCK_CUDA_VERSION sets its version,
+// AICF_MOCK_CUDA_SM the GPU's compute capability, and AICF_MOCK_CUDA_INIT what cuInit returns.
 #pragma once
 
 #include <cstddef>
