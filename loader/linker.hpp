@@ -31,7 +31,7 @@ struct Module {
 std::vector<Module> modules_needed_by(void* library);
 /// It stays open until the process ends.
 void pin(const Module& module);
-/// The paths of the open libraries whose file has this name.
+/// The paths of the open libraries whose file has this name, or a link of it beside it.
 std::vector<std::string> modules_named(const std::string& file_name);
 
 /// Where the library in `folder` looks first for those that it needs. `inherited` is the RPATH of

@@ -112,8 +112,19 @@ std::vector<std::string> modules_named(const std::string& file_name) {
         return 0;
       },
       &paths);
-  std::erase_if(paths, [&](const std::string& path) { return !path.ends_with("/" + file_name); });
-  return paths;
+  // libx.so.9 may have been opened as libx.so or libx.so.9.1, which are links to one file.
+  const std::string stem = file_name.substr(0, file_name.find('.'));
+  std::vector<std::string> named;
+  for (const std::string& path : paths) {
+    const size_t start = path.rfind('/') + 1;
+    if (start == 0 || path.compare(start, stem.size(), stem) != 0) continue;
+    std::string beside = path.substr(0, start) + file_name;
+    std::error_code error;
+    if (beside == path || equivalent(base::to_path(beside), base::to_path(path), error)) {
+      named.push_back(std::move(beside));
+    }
+  }
+  return named;
 }
 
 // In the order that ld.so(8) gives.

@@ -108,6 +108,14 @@ class Package(Sandbox):
         self.environment["LD_PRELOAD"] = self.put("torch", CUBLAS)
         self.assertEqual(self.found("cuBLAS")["path"], self.environment["LD_PRELOAD"])
 
+    def test_a_loaded_copy_counts_by_whichever_link_it_was_opened(self) -> None:
+        file = Path(self.put("own", f"{CUBLAS}.1.2"))
+        for link in (CUBLAS, "libcublas.so"):
+            file.with_name(link).symlink_to(file.name)
+        for opened in (file, file.with_name("libcublas.so")):
+            self.environment["LD_PRELOAD"] = str(opened)
+            self.assertEqual(self.found("cuBLAS")["path"], str(file.with_name(CUBLAS)))
+
     def test_nothing_comes_from_the_working_directory_or_from_beside_a_plain_install(self) -> None:
         self.prefix = self.prefix.rename(self.folder / "aicf")
         for folder in (".", "lib", "nvidia/cublas/lib"):
