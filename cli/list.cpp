@@ -101,9 +101,14 @@ void print(const core::Registry& registry, const core::Context& context) {
       print_line("  quarantined: " + variant.reason);
     }
     Table table("llll", "  ");
+    std::string remarks_on_default;  // the other tactics follow it, and get a row if they differ
     for (const core::LoadedVariant* variant : variants) {
-      table.add({variant->id(), variant->descriptor().op, needs_gpu(variant) ? "cuda" : "cpu",
-                 remarks_on(*variant, registry.manifest())});
+      const std::string remarks = remarks_on(*variant, registry.manifest());
+      if (variant->tactic() == 0) remarks_on_default = remarks;
+      if (variant->tactic() != 0 && remarks == remarks_on_default) continue;
+      const uint32_t tactics = variant->tactic() == 0 ? variant->descriptor().num_tactics : 1;
+      table.add({variant->id() + (tactics > 1 ? fmt::format(" ({} tactics)", tactics) : ""),
+                 variant->descriptor().op, needs_gpu(variant) ? "cuda" : "cpu", remarks});
     }
     table.print();
     print_line();

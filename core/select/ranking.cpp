@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "core/gate/trust.hpp"
+#include "core/model/bucket.hpp"
 #include "core/store/tuning_cache.hpp"
 
 namespace aicf::core {
@@ -27,6 +28,8 @@ std::string caveat_on(const Candidate& chosen) {
   if (chosen.fate == Fate::kStale) return "; its timing is stale, as it has changed since tuning";
   return "";
 }
+
+bool is_tactic(const Candidate* candidate) { return candidate->variant->tactic() != 0; }
 
 int64_t manifest_priority(const Candidate* candidate) {
   return candidate->variant ? candidate->variant->settings().priority : 0;
@@ -142,10 +145,13 @@ Ranking::Decision Ranking::decide() {
   if (pool.empty()) return {};
   if (Decision tuned = by_timing(pool); tuned.candidate != nullptr) return tuned;
 
-  const int64_t highest = manifest_priority(std::ranges::max(pool, {}, manifest_priority));
+  int64_t highest = INT64_MIN;  // of those that can serve without a timing
+  for (const Candidate* one : pool) {
+    if (!is_tactic(one)) highest = std::max(highest, manifest_priority(one));
+  }
   std::erase_if(pool, [&](const Candidate* other) { return manifest_priority(other) < highest; });
   Decision decision = by_near_timing(pool);
-  std::erase_if(pool, [](const Candidate* one) { return one->variant->tactic() != 0; });
+  std::erase_if(pool, is_tactic);
   if (decision.candidate == nullptr && pool.empty()) return {};
   if (decision.candidate == nullptr) decision = by_priority(pool);
   if (highest <= 0) return decision;
@@ -227,6 +233,10 @@ Ranking::Decision Ranking::by_near_timing(Pool pool) {
     return one->priority < AICF_PRIORITY_GENERIC;
   };
   if (!std::ranges::all_of(pool, is_fallback)) std::erase_if(pool, is_fallback);
+  // A tactic corrects its variant's choice, and beyond the bucket that is another choice.
+  if (Bucket(problem_->op(), entry->sizes) != Bucket(problem_->op(), problem_->sizes())) {
+    std::erase_if(pool, is_tactic);
+  }
   Candidate* winner = winner_of(*entry, pool, false);
   if (winner == nullptr) return {};
   return {
@@ -249,8 +259,6 @@ void Ranking::explain_loss(Candidate& loser, const Decision& decision) const {
     loser.reason = "fits, but the caller forced another";
   } else if (!loser.variant->is_precise()) {
     rule_out(loser, Fate::kExcluded, "computes in low precision, so it must be forced or pinned");
-  } else if (loser.variant->tactic() != 0 && !loser.time_us) {
-    loser.reason = "is a tactic, which serves only where it has won a race";
   } else if (winner == nullptr) {
     loser.reason = "fits, but a row's result would then depend on the batch size";
   } else if (loser.fate == Fate::kStale) {
@@ -277,6 +285,21 @@ void Ranking::explain_loss(Candidate& loser, const Decision& decision) const {
   }
 }
 
+// A variant speaks for its tactics, unless one was asked for, was timed or has a fate of its own.
+void Ranking::leave_out_silent_tactics() {
+  std::vector<const LoadedVariant*> silent;
+  for (const Candidate& candidate : candidates_) {
+    if (!is_tactic(&candidate) || candidate.variant.get() == forced_ || candidate.time_us) continue;
+    const Candidate* own = find(std::string_view(candidate.id).substr(0, candidate.id.find('#')));
+    if (is_running(candidate) || (own != nullptr && own->reason == candidate.reason)) {
+      silent.push_back(candidate.variant.get());
+    }
+  }
+  std::erase_if(candidates_, [&](const Candidate& candidate) {
+    return std::ranges::count(silent, candidate.variant.get()) != 0;
+  });
+}
+
 std::vector<Candidate> Ranking::conclude(const Decision& decision) {
   for (Candidate& candidate : candidates_) {
     if (&candidate != decision.candidate && is_running(candidate))
@@ -285,6 +308,7 @@ std::vector<Candidate> Ranking::conclude(const Decision& decision) {
   if (decision.candidate != nullptr) {
     rule_out(*decision.candidate, Fate::kChosen, decision.reason + caveat_on(*decision.candidate));
   }
+  leave_out_silent_tactics();
   for (const loader::Skipped& file : registry_->skipped()) {
     using Cause = loader::Skipped::Cause;
     if (file.cause == Cause::kShadowed || file.old_build_serves) continue;

@@ -53,6 +53,7 @@ class Ranking {
   [[nodiscard]] Decision by_priority(const Pool& pool) const;
 
   void explain_loss(Candidate& loser, const Decision& decision) const;
+  void leave_out_silent_tactics();
 
   const Registry* registry_;
   const Problem* problem_;

@@ -1,5 +1,6 @@
 """aicf list, describe, run and explain."""
 
+import re
 import shutil
 import struct
 
@@ -23,6 +24,12 @@ class Listing(Sandbox):
     def test_a_disabled_variant_shows_its_line(self) -> None:
         self.use_mocks('[variants."first/half"]\nenabled = false')
         self.assertRegex(self.aicf("list").stdout, r"first/half.*disabled at \S*manifest.toml:5")
+
+    def test_list_gives_a_tactic_a_row_only_where_it_differs(self) -> None:
+        self.use_mocks("[variants.'*/tactics#2']\nenabled = false")
+        shutil.copy(BUILD / f"tests/gallery/model_faults{LIBRARY}", self.folder / "plugins")
+        rows = re.findall(r"/(tactics\S*) +(\(\d tactics\))?", self.aicf("list").stdout)
+        self.assertEqual(rows, [("tactics", "(3 tactics)"), ("tactics#2", "")])
 
 
 class Running(Sandbox):

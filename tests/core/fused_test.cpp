@@ -102,8 +102,9 @@ TEST_CASE_FIXTURE(Rig, "a tactic serves only where it has won, or is forced") {
   mock.on_prepare = mock.on_launch = [&](const sdk::Call& call) { seen.push_back(call.tactic()); };
   start();
   CHECK(run(kRelu) == "mock/a");
-  CHECK(fate(kRelu, "mock/a#1") == Mentions{"serves only where it has won"});
   CHECK(fate(kRelu, "mock/a#2") == Mentions{"it has two"});
+  start("[variants.\"mock/a#1\"]\npriority = 1\n");
+  CHECK(run(kRelu) == "mock/a");
   tune(kRelu, {{"mock/a#1", 1}, {"mock/a", 2}});
   start();
   seen.clear();
@@ -112,6 +113,32 @@ TEST_CASE_FIXTURE(Rig, "a tactic serves only where it has won, or is forced") {
   CHECK(run("relu f16:8", "mock/a#1") == "mock/a#1");
   start("[variants.\"mock/a\"]\nenabled = false\n");
   CHECK(try_run(kRelu).status == AICF_NOT_IMPLEMENTED);
+}
+
+TEST_CASE_FIXTURE(Rig, "a tactic's win carries over within its bucket, and no further") {
+  add("mock/a").info.tactics = 2;
+  add("mock/b");
+  start();
+  tune("relu f32:1000", {{"mock/a#1", 1}, {"mock/b", 2}, {"mock/a", 3}});
+  start();
+  CHECK(run("relu f32:1001") == "mock/a#1");
+  CHECK(run("relu f32:2000") == "mock/b");
+  CHECK(rule("relu f32:2000") == core::Rule::kNearestTuned);
+}
+
+TEST_CASE_FIXTURE(Rig, "a tactic is explained only where its variant does not speak for it") {
+  Mock& mock = add("mock/a");
+  mock.info.tactics = 2;
+  mock.on_supported = [](const sdk::Call& call) {
+    return call.input(0).dtype == AICF_F32 ? AICF_PRIORITY_GENERIC : sdk::unsupported("needs f32");
+  };
+  start();
+  CHECK(context->explain(problem(kRelu)).candidates.size() == 1);
+  CHECK(context->explain(problem("relu f16:8")).candidates.size() == 1);
+  CHECK(try_run("relu f16:8", "mock/a#1").message == Mentions{"mock/a#1 cannot run"});
+  tune(kRelu, {{"mock/a", 1}, {"mock/a#1", 2}});
+  start();
+  CHECK(fate(kRelu, "mock/a#1") == Mentions{"2.00x slower"});
 }
 
 }  // namespace
