@@ -22,6 +22,7 @@ class TensorCoreGemm : public sdk::Variant {
     // Without wgmma, cuBLAS is faster where it is there.
     const AicfPriority band =
         shape.strategy == Strategy::kMmaSync ? AICF_PRIORITY_GENERIC : AICF_PRIORITY_TUNED;
+    if (call.tactic() != 0) return band;  // only a race chooses it, so it needs no estimate
     if (call.any_batch()) return band + (shape.rows == 128 && shape.columns == 128 ? 9000 : 8000);
     return sdk::priority_for(
         choose_tactic(shape, GemmArguments(shape, call), call.device()).microseconds, band);
@@ -30,7 +31,7 @@ class TensorCoreGemm : public sdk::Variant {
   [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {
     const GemmArguments problem(kernel_.shape, call);
     auto plan = std::make_unique<PreparedGemm>();
-    plan->tactic = load_best_tactic(problem, call.device());
+    plan->tactic = load_tactic(problem, call);
     if (problem.repacked_bytes != 0) load_repack();
     return plan;
   }
@@ -48,16 +49,16 @@ class TensorCoreGemm : public sdk::Variant {
 
  private:
   /// A green context may have no room for a cluster that the whole GPU runs.
-  [[nodiscard]] Tactic load_best_tactic(const GemmArguments& problem,
-                                        const AicfDeviceInfo& device) const {
-    Tactic tactic = choose_tactic(kernel_.shape, problem, device).tactic;
-    while (true) {
+  [[nodiscard]] Tactic load_tactic(const GemmArguments& problem, const sdk::Call& call) const {
+    for (int most_blocks = INT_MAX;;) {
+      const auto raced = tactics_to_race(kernel_.shape, problem, call.device(), most_blocks);
+      Tactic tactic = raced[std::min<size_t>(call.tactic(), raced.size() - 1)];
       try {
         tactic.resident_clusters = kernel_.load(tactic);
         return tactic;
       } catch (const sdk::Error&) {
         if (tactic.cluster_size() == 1) throw;
-        tactic = choose_tactic(kernel_.shape, problem, device, tactic.cluster_size() - 1).tactic;
+        most_blocks = tactic.cluster_size() - 1;
       }
     }
   }
@@ -98,7 +99,8 @@ sdk::VariantInfo describe(const Shape& shape) {
       .understands = std::string(sdk::kGemmFeatures) +
                      (shape.inputs == Inputs::kFp8 ? " a_scale b_scale" : ""),
       .precision = shape.inputs == Inputs::kTf32 ? AICF_PRECISION_TF32 : AICF_PRECISION_FULL,
-      .samples = samples_for(shape.inputs)};
+      .samples = samples_for(shape.inputs),
+      .tactics = shape.strategy == Strategy::kMmaSync ? 1 : kRacedTactics};
 }
 
 void define(sdk::Plugin& plugin) {

@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <random>
+#include <set>
 
 #include "ops/problem.hpp"
 
@@ -41,6 +42,9 @@ class Gemm {
   [[nodiscard]] Choice choice(const Shape& shape) const {
     return choose_tactic(shape, as(shape), device);
   }
+  [[nodiscard]] std::vector<Tactic> raced(const Shape& shape, int most_blocks = INT_MAX) const {
+    return tactics_to_race(shape, as(shape), device, most_blocks);
+  }
   [[nodiscard]] bool prefers(const Shape& shape, const Shape& other) const {
     return choice(shape).microseconds < choice(other).microseconds;
   }
@@ -68,6 +72,15 @@ class Gemm {
 };
 
 const char* const kPlain = "bf16:8x8 bf16:8x8.T";
+
+auto division_of_k(const Tactic& tactic) {
+  return std::tuple(tactic.splits, tactic.groups, tactic.stream_k);
+}
+
+auto fields_of(const Tactic& tactic) {
+  return std::tuple(tactic.sharers.rows, tactic.sharers.columns, tactic.blocks_per_sm,
+                    division_of_k(tactic));
+}
 
 }  // namespace
 
@@ -151,6 +164,33 @@ TEST_CASE("idle blocks help with a last wave that is nearly empty, and not with 
   CHECK_FALSE(gemm.resize(12 * 128, 22 * 192, 8192).choice(kPingPong).tactic.stream_k);
 }
 
+TEST_CASE("a race tries another division of K, and another placing of blocks") {
+  Gemm gemm(kPlain);
+  for (const auto& raced : {gemm.resize(19 * 128, 14 * 192, 8192).raced(kPingPong),
+                            gemm.resize(16, 4096, 4096).raced(kSplit),
+                            gemm.resize(384, 3584, 32768).raced(kLargeSplit)}) {
+    REQUIRE(raced.size() == kRacedTactics);
+    CHECK(division_of_k(raced[1]) != division_of_k(raced[0]));
+    CHECK(division_of_k(raced[2]) == division_of_k(raced[0]));
+  }
+}
+
+TEST_CASE("a race spends no tactic on stream-K that has nothing to split") {
+  const std::vector<Tactic> raced = Gemm(kPlain).resize(512, 1024, 8192).raced(kLarge);
+  CHECK(raced.size() == kRacedTactics);
+  CHECK(std::ranges::none_of(raced, &Tactic::stream_k));
+}
+
+TEST_CASE("where clusters do not fit, a race has none") {
+  Gemm gemm(kPlain);
+  gemm.resize(4096, 4096, 4096);
+  for (const Shape& shape : {kLarge, kSmall, kSplit}) {
+    const std::vector<Tactic> raced = gemm.raced(shape, 1);
+    CHECK(!raced.empty());
+    for (const Tactic& tactic : raced) CHECK(tactic.cluster_size() == 1);
+  }
+}
+
 TEST_CASE("a residual takes the short epilogue only where it lies in whole 16-byte pieces") {
   const auto is_short = [](const std::string& c) {
     return has_short_epilogue(Gemm("bf16:16x8 bf16:24x8.T " + c).as(kLarge).gemm);
@@ -169,7 +209,7 @@ TEST_CASE("the estimate does not depend on the value of beta, which may change a
   CHECK(estimate("0") == estimate("2"));
 }
 
-TEST_CASE("on any shape, each part of K has a stage, and the workspace stays within its bound") {
+TEST_CASE("on any shape, the raced tactics start with the model's choice, differ, and can run") {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the cases must repeat
   const auto length = [&] {
     return 1 + static_cast<int64_t>(random() % (uint32_t{2} << random() % 17));
@@ -182,11 +222,16 @@ TEST_CASE("on any shape, each part of K has a stage, and the workspace stays wit
     gemm.resize(m, n, k);
     for (const Shape& shape : {kLarge, kSmall, kPingPong, kSplit, kLargeSplit, kMmaSync,
                                Shape{Strategy::kSplit, 64, 64, 1}}) {
-      const auto [tactic, microseconds] = gemm.choice(shape);
+      const auto [best, microseconds] = gemm.choice(shape);
+      const std::vector<Tactic> raced = gemm.raced(shape);
+      bool holds = std::isfinite(microseconds) && fields_of(raced.at(0)) == fields_of(best);
       const auto padded = static_cast<uint64_t>((m + n) * sdk::round_up(k, 64) * 2);
-      const bool holds = std::isfinite(microseconds) && tactic.cluster_size() <= 4 &&
-                         tactic.splits * tactic.groups <= sdk::ceil_div(k, shape.depth) &&
-                         gemm.as(shape).workspace_bytes(tactic) <= padded + (32 << 20);
+      std::set<decltype(fields_of(best))> seen;
+      for (const Tactic& tactic : raced) {
+        holds = holds && seen.insert(fields_of(tactic)).second && tactic.cluster_size() <= 4 &&
+                tactic.splits * tactic.groups <= sdk::ceil_div(k, shape.depth) &&
+                gemm.as(shape).workspace_bytes(tactic) <= padded + (32 << 20);
+      }
       REQUIRE_MESSAGE(holds, m, " x ", n, " x ", k);
     }
   }
