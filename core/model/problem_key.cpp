@@ -53,6 +53,12 @@ std::string layout_class(const TensorDesc& tensor) {
   return text + "/" + std::to_string(std::min(tensor.alignment, kClassAlignment));
 }
 
+std::string aligned_layout_class(const TensorDesc& tensor) {
+  TensorDesc aligned = tensor;
+  aligned.alignment = kClassAlignment;
+  return layout_class(aligned);
+}
+
 std::string spell(const Problem& problem, std::string (*layout)(const TensorDesc&)) {
   const Op& op = problem.op();
   std::string text = op.name() + "@" + std::to_string(op.version());
@@ -77,5 +83,7 @@ std::string spell(const Problem& problem, std::string (*layout)(const TensorDesc
 std::string Problem::key() const { return spell(*this, exact_layout); }
 
 std::string Problem::class_key() const { return spell(*this, layout_class); }
+
+std::string Problem::aligned_class_key() const { return spell(*this, aligned_layout_class); }
 
 }  // namespace aicf::core

@@ -173,15 +173,22 @@ std::vector<TuningEntry> TuningCache::find_at_any_address(const Problem& problem
 
 std::optional<TuningEntry> TuningCache::nearest(const Problem& problem, bool with_local) const {
   if (!state_->has_entries) return std::nullopt;
-  const std::string class_key = problem.class_key();
-  const std::string& device = problem.device().model();
-  const std::scoped_lock lock(state_->mutex);
-  TuningTable::Neighbour best = state_->shipped.nearest(device, class_key, problem.sizes());
-  if (with_local) {
-    const auto local = state_->local.nearest(device, class_key, problem.sizes());
-    if (local.distance <= best.distance) best = local;
-  }
-  return best.distance <= kNearSquared ? parse_line(best.line) : std::nullopt;
+  const auto nearest_in = [&](const std::string& class_key) {
+    const std::string& device = problem.device().model();
+    const std::scoped_lock lock(state_->mutex);
+    TuningTable::Neighbour best = state_->shipped.nearest(device, class_key, problem.sizes());
+    if (with_local) {
+      const auto local = state_->local.nearest(device, class_key, problem.sizes());
+      if (local.distance <= best.distance) best = local;
+    }
+    return best.distance <= kNearSquared ? parse_line(best.line) : std::nullopt;
+  };
+  const std::string own = problem.class_key();
+  std::optional<TuningEntry> entry = nearest_in(own);
+  if (entry || problem.device().is_gpu()) return entry;
+  // Weights that are mapped from a file start anywhere, which a CPU's loads hardly notice.
+  const std::string aligned = problem.aligned_class_key();
+  return aligned != own ? nearest_in(aligned) : std::nullopt;
 }
 
 std::vector<TuningEntry> TuningCache::bucket_mates(const Problem& problem) const {

@@ -39,7 +39,8 @@ class TuningCache {
   [[nodiscard]] std::vector<TuningEntry> find_at_any_address(const Problem& problem,
                                                              TuningSource source) const;
   /// Among entries of the problem's class and device that have a winner, the one whose sizes are
-  /// nearest by ratio, if they are near. Local entries count only `with_local`.
+  /// nearest by ratio, if they are near. Local entries count only `with_local`. On the CPU, the
+  /// aligned class stands in for one that has none.
   [[nodiscard]] std::optional<TuningEntry> nearest(const Problem& problem, bool with_local) const;
   /// The entries that may stand for it in tuning, since only nearby batch sizes set them apart.
   [[nodiscard]] std::vector<TuningEntry> bucket_mates(const Problem& problem) const;

@@ -100,7 +100,7 @@ TEST_CASE_FIXTURE(Tuned,
   CHECK(run("relu f32:2049") == "mock/b");
   CHECK(fate("relu f32:2049", "mock/b") ==
         "chosen: won on the nearest tuned problem, relu f32:4096");
-  for (const char* other_class : {"relu f16:1024", "relu f32:1024+1", "relu f32:1024@-1"}) {
+  for (const char* other_class : {"relu f16:1024", "relu f32:1024@-1"}) {
     CHECK(rule(other_class) == Rule::kPriority);
   }
   b.on_supported = [](const sdk::Call&) { return sdk::unsupported("needs whole tiles"); };
@@ -136,10 +136,22 @@ TEST_CASE_FIXTURE(Tuned, "what was tuned at one address that malloc gives is tun
     for (const char* same : {"relu f32:4x16", "relu f32:4x16+4", "relu f32:4x16 out=f32:4x16+32"}) {
       CHECK(rule(same) == Rule::kTuned);
     }
-    CHECK(rule("relu f32:4x16+2") == Rule::kPriority);
+    CHECK(rule("relu f32:4x16+2") == Rule::kNearestTuned);
   }
   tune("relu f32:8@16", {{"mock/b", 1}});
   CHECK(rule("relu f32:8@32") == Rule::kNearestTuned);
+}
+
+TEST_CASE_FIXTURE(Tuned, "an unaligned problem takes an aligned one's result only on the CPU") {
+  tune(kRelu, {{"mock/b", 1}});
+  CHECK(run("relu f32:64+2") == "mock/b");
+  tune("relu f32:100+2", {{"mock/a", 1}});
+  CHECK(run("relu f32:65+2") == "mock/a");  // its own class comes first
+
+  device = &core::Device::described(90);
+  tune(kRelu, {{"mock/b", 1}});
+  CHECK(context->tuning().nearest(problem("relu f32:65"), true).has_value());
+  CHECK_FALSE(context->tuning().nearest(problem("relu f32:65+2"), true).has_value());
 }
 
 TEST_CASE_FIXTURE(Tuned, "a stale entry at one address hides no current one at another") {
