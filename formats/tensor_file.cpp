@@ -53,7 +53,7 @@ TensorFile kind_of_file(std::string_view path) {
       base::lower_case(path.substr(std::min(path.rfind('.'), path.size())));
   if (extension == ".npy") return TensorFile::kNpy;
   if (extension == ".safetensors") return TensorFile::kSafetensors;
-  if (extension == ".pt" || extension == ".pth" || extension == ".ckpt")
+  if (extension == ".pt" || extension == ".pth" || extension == ".ckpt" || extension == ".bin")
     return TensorFile::kPyTorch;
   return extension == ".npz" ? TensorFile::kNpz : TensorFile::kNone;
 }

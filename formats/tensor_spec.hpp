@@ -54,6 +54,9 @@ bool looks_like_tensor(std::string_view text);
 /// The shortest text that `parse_tensor` reads back as `spec`.
 std::string to_string(const TensorSpec& spec);
 
+/// What follows the shape: "@1,64+2%1". Empty for a dense tensor without an offset or a format.
+std::string layout_suffix(const TensorSpec& spec);
+
 /// Row-major strides. A dimension of length 0 counts as 1.
 std::vector<int64_t> dense_strides(std::span<const int64_t> shape);
 

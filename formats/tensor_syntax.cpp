@@ -1,5 +1,6 @@
 // The input syntax, which tensor_spec.hpp describes.
 #include <aicf/base/dtype_spelling.hpp>
+#include <aicf/base/path.hpp>
 #include <algorithm>
 #include <optional>
 
@@ -64,18 +65,35 @@ bool is_file(std::string_view text) {
   return path_length(text) != 0;
 }
 
-/// 16x4096, 16X4096, 16,4096, [16,4096] or (16, 4096).
+std::string with_x_between_lengths(std::string_view text) {
+  constexpr std::string_view kTimes = "×";
+  std::string plain;
+  while (!text.empty()) {
+    const bool is_times = text.starts_with(kTimes);
+    plain += is_times || text[0] == '*' || text[0] == 'X' ? 'x' : text[0];
+    text.remove_prefix(is_times ? kTimes.size() : 1);
+  }
+  return plain;
+}
+
+/// 16x4096, 16X4096, 16×4096, 16*4096, 16,4096, [16,4096], (16, 4096) or torch.Size([16, 4096]).
 std::vector<int64_t> parse_shape(std::string_view text) {
+  constexpr std::string_view kTorchSize = "torch.Size(";
   text = base::trim(text);
+  if (text.starts_with(kTorchSize) && text.ends_with(')')) {
+    text = text.substr(kTorchSize.size(), text.size() - kTorchSize.size() - 1);
+  }
   if ((text.starts_with('[') && text.ends_with(']')) ||
       (text.starts_with('(') && text.ends_with(')'))) {
     text = base::trim(text.substr(1, text.size() - 2));
     if (text.empty()) return {};
     if (text.ends_with(',')) text.remove_suffix(1);
   }
-  const std::string lower = base::lower_case(text);
-  if (lower == kRankZero) return {};
-  if (lower.find('x') != std::string::npos) return parse_integers(lower, 'x');
+  if (base::lower_case(text) == kRankZero) return {};
+  if (const std::string plain = with_x_between_lengths(text);
+      plain.find('x') != std::string::npos) {
+    return parse_integers(plain, 'x');
+  }
   for (const std::string_view length : base::split(text, ',')) {
     if (length.size() == 3 && length[0] == '0' && length.data() != text.data()) {
       reject("a comma parts two lengths; write thousands without one");
@@ -95,7 +113,15 @@ TensorSpec parse_layout(std::string_view text) {
   if (dtype_end == std::string_view::npos) {
     reject("expected DTYPE:SHAPE, such as bf16:16x4096, or a .npy or .safetensors file");
   }
-  TensorSpec spec{.dtype = base::parse_dtype(base::trim(text.substr(0, dtype_end)))};
+  const std::string_view dtype = base::trim(text.substr(0, dtype_end));
+  if (std::error_code error;
+      !base::looks_like_dtype(dtype) && exists(base::to_path(dtype), error)) {
+    reject(
+        "{} is no .safetensors file; of a sharded model, name the shard that its "
+        "model.safetensors.index.json gives for the tensor",
+        base::quote(dtype));
+  }
+  TensorSpec spec{.dtype = base::parse_dtype(dtype)};
   std::string_view layout = text.substr(dtype_end + (text[dtype_end] == ':' ? 1 : 0));
   if (const auto format = take_suffix(layout, '%')) spec.format = parse_format(*format);
   if (const auto offset = take_suffix(layout, '+')) spec.offset = parse_integer(*offset);
@@ -156,15 +182,19 @@ std::string layout_text(const TensorSpec& spec) {
     transpose(transposed);
     if (is_dense(transposed)) return layout_text(transposed).append(kTransposed);
   }
-  std::string text = fmt::format("{}:{}", base::dtype_name(spec.dtype),
-                                 spec.shape.empty() ? kRankZero : base::join(spec.shape, "x"));
-  if (!is_dense(spec)) text += "@" + base::join(spec.strides, ",");
+  return fmt::format("{}:{}{}", base::dtype_name(spec.dtype),
+                     spec.shape.empty() ? kRankZero : base::join(spec.shape, "x"),
+                     layout_suffix(spec));
+}
+
+}  // namespace
+
+std::string layout_suffix(const TensorSpec& spec) {
+  std::string text = is_dense(spec) ? "" : "@" + base::join(spec.strides, ",");
   if (spec.offset != 0) text += fmt::format("+{}", spec.offset);
   if (spec.format != AICF_FORMAT_STRIDED) text += fmt::format("%{}", spec.format);
   return text;
 }
-
-}  // namespace
 
 TensorSpec parse_tensor(std::string_view text) {
   text = base::trim(text);

@@ -84,6 +84,12 @@ TensorSpec spec_of_live(const Op& op, const char* name, TensorDesc tensor) {
   return spec;
 }
 
+/// Without an offset that leaves it aligned to 16 bytes, which an allocator gives by chance.
+std::string telling_layout(TensorSpec spec) {
+  if (spec.offset % 128 * base::dtype_bits(spec.dtype) % 128 == 0) spec.offset = 0;
+  return formats::layout_suffix(spec);
+}
+
 }  // namespace
 
 Problem::Problem(std::shared_ptr<const Op> op, formats::BoundProblem bound, const Device& device)
@@ -222,7 +228,18 @@ std::string Problem::describe() const {
     const AicfOperandDesc& input = *op_->inputs()[slot];
     const bool named = (input.flags & AICF_OPERAND_OPTIONAL) != 0;
     add((named ? std::string(input.name) + "=" : "") +
-        describe_tensor(inputs()[slot]->dtype, inputs()[slot]->shape));
+        describe_tensor(inputs()[slot]->dtype, inputs()[slot]->shape) +
+        telling_layout(*inputs()[slot]));
+  }
+  for (size_t slot = 0; slot < outputs().size(); ++slot) {
+    const auto& output = outputs()[slot];
+    if (!output) continue;
+    const std::string name = std::string(op_->outputs()[slot]->name) + "=";
+    if (!output->same_as.empty()) {
+      add(name + "@" + output->same_as);
+    } else if (const std::string layout = telling_layout(*output); !layout.empty()) {
+      add(base::cat(name, describe_tensor(output->dtype, output->shape), layout));
+    }
   }
   for (const auto& [name, value] : formats::attribute_texts(op_->descriptor(), attr())) {
     add(std::string(name).append("=").append(value));
