@@ -56,6 +56,15 @@ void require_usable_cache(const std::string& folder) {
   }
 }
 
+/// The other warnings say what to do themselves.
+const char* cure_for(std::string_view warning) {
+  if (warning.starts_with("cannot look for plugins")) {
+    return "; correct the manifest's `search_paths`, or AICF_PLUGIN_PATH";
+  }
+  return warning.starts_with("a shipped tuning cache") ? "; correct the manifest's `tuning_caches`"
+                                                       : "";
+}
+
 /// Each step adds to the table, the JSON and the diagnoses. A step that fails stops no other.
 class Examination {
  public:
@@ -310,7 +319,7 @@ class Examination {
                            std::ranges::any_of(diagnoses_, [&](const Diagnosis& diagnosis) {
                              return warning.ends_with(diagnosis.message);
                            });
-      if (!is_told) diagnose("warning", warning);
+      if (!is_told) diagnose("settings", warning + cure_for(warning));
     }
   }
 

@@ -101,6 +101,11 @@ class Doctor(Sandbox):
         self.use_manifest("bundled = false\n")
         self.assertIn("there are none; check the manifest's", self.problem())
 
+    def test_a_missing_folder_or_tuning_file_names_the_setting(self) -> None:
+        for key in ("search_paths", "tuning_caches"):
+            self.use_manifest(f"{key} = ['absent']\n")
+            self.assertRegex(self.problem(), f"^settings: .*absent.*correct the manifest's `{key}`")
+
     def test_a_plugin_that_is_refused(self) -> None:
         self.write("other.so", "no library")
         self.assertRegex(self.problem("--plugin other.so"), "^--plugin: .*no ELF header")
