@@ -33,6 +33,17 @@ std::vector<int64_t> shown_indices(int64_t length) {
   return indices;
 }
 
+/// An integer in full, which a double cannot hold beyond 2^53.
+std::string element_text(const TensorDesc& tensor, int64_t index) {
+  std::string text = fmt::format("{:.6g}", base::load(tensor, index));
+  const int64_t offset = base::offset_of(tensor, base::shape_of(tensor), index);
+  base::visit_dtype(tensor.dtype, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>)
+      text = std::to_string(static_cast<const T*>(tensor.data)[offset]);
+  });
+  return text;
+}
+
 /// The corners of the tensor, with all dimensions but the last taken as rows.
 void print_view(const TensorDesc& tensor) {
   const int64_t count = base::element_count(tensor);
@@ -44,7 +55,7 @@ void print_view(const TensorDesc& tensor) {
     for (const int64_t column : shown_indices(columns)) {
       cells.push_back(row == kEllipsis || column == kEllipsis
                           ? "..."
-                          : fmt::format("{:.6g}", base::load(tensor, row * columns + column)));
+                          : element_text(tensor, row * columns + column));
     }
     table.add(std::move(cells));
   }
