@@ -71,7 +71,9 @@ class CheckCommand : public Command {
       throw base::Error(AICF_INVALID_ARGUMENT, "--data goes with --case");
     }
     if (!data_.empty()) options_.data = harness::data_kind_from_name(data_);
-    const auto is_workload = [](const std::string& word) { return word.ends_with(".toml"); };
+    const auto is_workload = [](const std::string& word) {
+      return word.ends_with(".toml") || word.ends_with(".json");
+    };
     std::ranges::copy_if(options_.plugins, std::back_inserter(options_.workloads), is_workload);
     std::erase_if(options_.plugins, is_workload);
     for (std::string& word : options_.plugins) {

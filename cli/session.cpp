@@ -76,13 +76,14 @@ std::vector<Case> ProblemArguments::cases(const core::Registry& registry,
   // A lone word that is no op is a file, whatever it is called: every op takes an input.
   const std::string& first = words.front();
   const size_t op_end = first.ends_with(')') ? first.find('(') : first.size();
-  const bool files = !registry.find_op(first.substr(0, op_end)) &&
-                     (words.size() == 1 || std::ranges::all_of(words, names_workload));
+  const bool files =
+      !registry.find_op(first.substr(0, op_end)) && (words.size() == 1 || names_workload(first));
   if (!files) return {{problem(registry, device)}};
-  if (!attributes.empty()) {
-    throw base::Error(
-        AICF_INVALID_ARGUMENT,
-        "--attr does not go with a workload file, whose cases have their own `attrs`");
+  const auto other = std::find_if_not(words.begin() + 1, words.end(), names_workload);
+  if (!attributes.empty() || other != words.end()) {
+    formats::reject(
+        "{} does not go with a workload file or a model, whose cases have their own `attrs`",
+        attributes.empty() ? base::quote(*other) : "--attr");
   }
   std::vector<Case> all;
   for (const std::string& file : words) add_cases(all, file, registry, device);

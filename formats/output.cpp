@@ -16,6 +16,7 @@
 #include <aicf/base/dtype_spelling.hpp>
 #include <aicf/base/path.hpp>
 #include "formats/error.hpp"
+#include "formats/model_workload.hpp"
 #include "formats/workload.hpp"
 #include "platform/file.hpp"
 #include "platform/links.hpp"
@@ -79,9 +80,11 @@ void require_kind(const std::string& path, OutputKind kind) {
 
 /// Whoever loads a file goes by its name.
 void require_name_of_array(const std::string& path) {
-  const std::string extension = base::lower_case(base::to_utf8(base::to_path(path).extension()));
+  std::string extension = base::lower_case(base::to_utf8(base::to_path(path).extension()));
+  extension = extension.substr(0, extension.find(':'));  // FILE:TENSOR, as an input is named
   constexpr std::string_view kOtherFormats =
-      ".pt .pth .ckpt .safetensors .npz .pkl .gguf .onnx .h5 .mat .csv .tsv .json .txt";
+      ".pt .pth .ckpt .bin .safetensors .npz .pkl .pickle .gguf .onnx .h5 .hdf5 .mat .csv .tsv "
+      ".json .txt .raw .gz .zip";
   if (std::ranges::count(base::split(kOtherFormats, ' '), extension) == 0) return;
   reject(
       "cannot write {}: a result is a .npy array, not {}; name it {}, and read it with numpy.load",
@@ -166,6 +169,9 @@ Output::Output(std::string path, OutputKind kind, std::span<const std::string> i
     require_kind(path_, kind);
   }
   if (kind == OutputKind::kArray) require_name_of_array(path_);
+  if (kind == OutputKind::kWorkload && names_model(path_)) {
+    reject("cannot write {}: a .json file is read as a model's config; name it .toml", path_);
+  }
 }
 
 bool Output::is_standard_output() const { return descriptor_ == 1; }

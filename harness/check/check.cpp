@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "formats/error.hpp"
+#include "formats/model_workload.hpp"
 #include "formats/names.hpp"
 #include "formats/op_names.hpp"
 #include "formats/workload.hpp"
@@ -31,6 +32,12 @@ constexpr size_t kMostJobs = 12;
 
 /// Each variant takes the cases of its own op, so one with a misspelt op would go to none.
 void validate_workload(const std::string& file) {
+  if (formats::names_model(file)) {
+    reject(
+        "{} is no workload file. For a model's shapes, `aicf bench` verifies each variant, and "
+        "aicf.write_workload(path, aicf.read_workload(model)) writes a file for `check`",
+        file);
+  }
   platform::open_file(file);  // each child reads it again, so a pipe will not do
   const std::vector<formats::WorkloadCase> cases = formats::read_workload(file);
   if (cases.empty()) reject("{} has no [[case]]", file);

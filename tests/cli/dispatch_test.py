@@ -33,6 +33,26 @@ class Listing(Sandbox):
 
 
 class Running(Sandbox):
+    def test_a_printed_call_is_the_same_problem_when_it_is_pasted(self) -> None:
+        for problem in (
+            "gemm f32:16x64 f32:96x64.T",
+            "gemm f32:16x64@80,1 f32:64x96+2 out=f32:96x16.T alpha=2",
+            "add f32:4x6 f32:4x6@0,1 out=@a",
+        ):
+            printed = self.aicf(f"explain {problem}").stdout.split(" on cpu")[0]
+            pasted = self.json("explain " + printed.replace("(", " ").removesuffix(")"))["problem"]
+            self.assertEqual(pasted, self.json(f"explain {problem}")["problem"])
+
+    def test_a_model_in_the_wrong_place_is_told_so(self) -> None:
+        (self.folder / "model").mkdir()
+        self.write("model/config.json", "{}")
+        for words, message in (
+            ("bench model dtype=bf16", "'dtype=bf16' does not go with a workload file or a model"),
+            ("bench model/model.safetensors", "give a model's folder or config.json"),
+            ("check model/config.json", "is no workload file"),
+        ):
+            self.assertIn(message, self.aicf(words, 3).stderr)
+
     def save(self, name: str, shape: tuple[int, ...], values: list[float]) -> None:
         header = repr({"descr": "<f4", "fortran_order": False, "shape": shape}).ljust(117) + "\n"
         data = struct.pack(f"<{len(values)}f", *values)

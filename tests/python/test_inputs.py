@@ -183,10 +183,33 @@ def test_the_printed_line_converts_a_checkpoint(tmp_path, run, values_of):
     assert values_of(f"{ODD_NAME}.pt.safetensors:model.tied.0") == weight.T.tolist()
 
 
-def test_the_printed_line_converts_a_lone_tensor(tmp_path, run, values_of):
-    torch.save(torch.arange(9)[2:4], tmp_path / "x.pth")
-    convert(run, tmp_path, "x.pth")
-    assert values_of("x.pth.safetensors") == [2, 3]
+@pytest.mark.parametrize("name", ["x.pth", "pytorch_model.bin"])
+def test_the_printed_line_converts_a_lone_tensor(tmp_path, run, values_of, name):
+    torch.save(torch.arange(9)[2:4], tmp_path / name)
+    convert(run, tmp_path, name)
+    assert values_of(f"{name}.safetensors") == [2, 3]
+
+
+def test_a_tensor_of_a_folder_is_pointed_to_its_shard(tmp_path, run):
+    (tmp_path / "my model").mkdir()
+    assert "name the shard" in run("relu", "my model:lm_head.weight", status=3)
+
+
+def test_integers_are_printed_in_full(tmp_path, run):
+    values = [16842753, 2**63 - 1, -(2**63), 2**53 + 1]
+    np.save(tmp_path / "i.npy", np.array(values))
+    assert run("cast", "i.npy", "dtype=i64").split()[-4:] == [str(value) for value in values]
+
+
+@pytest.mark.parametrize("shape", ["3\N{MULTIPLICATION SIGN}5", "3*5", str(torch.Size([3, 5]))])
+def test_a_pasted_shape_is_understood(run, shape):
+    assert json.loads(run("relu", f"f32:{shape}", "--json"))["problem"] == "relu f32:3x5"
+
+
+def test_a_workload_is_not_written_under_a_models_name(tmp_path):
+    with pytest.raises(ValueError, match=r"name it \.toml"):
+        aicf.write_workload(tmp_path / "w.json", ["relu f32:4"])
+    assert not (tmp_path / "w.json").exists()
 
 
 def test_the_printed_line_unpacks_an_archive(tmp_path, run, values_of):
@@ -195,7 +218,7 @@ def test_the_printed_line_unpacks_an_archive(tmp_path, run, values_of):
     assert values_of(f"{ODD_NAME}.npz.d/a.npy") == [0, 1, 2]
 
 
-@pytest.mark.parametrize("name", ["out.pt", "out.SafeTensors", "out.npz"])
+@pytest.mark.parametrize("name", ["out.pt", "out.SafeTensors", "out.safetensors:w", "out.bin"])
 def test_a_result_is_not_written_under_another_formats_name(tmp_path, run, name):
     too_large = "f32:1000000x1000000"  # so that any work would end with another message
     assert "name it out.npy" in run("relu", too_large, "-o", name, status=3)
