@@ -190,8 +190,11 @@ void Dispatcher::reconsider(const std::string& class_key) {
   const std::scoped_lock turn(rethink_turn_);
   const std::shared_ptr<const Registry> snapshot = registry();
   cache_.drop([&](const DispatchPlan& plan) {
-    return (class_key.empty() || plan.problem().class_key() == class_key) &&
-           planner_.would_change(*snapshot, plan);
+    const Problem& problem = plan.problem();
+    const bool is_covered =
+        class_key.empty() || problem.class_key() == class_key ||
+        (!problem.device().is_gpu() && problem.aligned_class_key() == class_key);
+    return is_covered && planner_.would_change(*snapshot, plan);
   });
 }
 

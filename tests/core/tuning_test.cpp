@@ -143,6 +143,7 @@ TEST_CASE_FIXTURE(Tuned, "what was tuned at one address that malloc gives is tun
 }
 
 TEST_CASE_FIXTURE(Tuned, "an unaligned problem takes an aligned one's result only on the CPU") {
+  CHECK(run("relu f32:64+2") == "other/usual");
   tune(kRelu, {{"mock/b", 1}});
   CHECK(run("relu f32:64+2") == "mock/b");
   tune("relu f32:100+2", {{"mock/a", 1}});
