@@ -1,6 +1,7 @@
 #include "cli/session.hpp"
 
 #include <aicf/base/error.hpp>
+#include <aicf/base/text.hpp>
 #include <algorithm>
 #include <set>
 

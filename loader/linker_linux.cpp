@@ -3,6 +3,7 @@
 #include <link.h>
 #include <pthread.h>
 
+#include <aicf/base/path.hpp>
 #include <atomic>
 #include <boost/core/demangle.hpp>
 #include <chrono>

@@ -2,6 +2,7 @@
 
 #include <aicf/base/error.hpp>
 #include <aicf/base/tensor.hpp>
+#include <aicf/base/text.hpp>
 #include <algorithm>
 
 #include "core/model/inference.hpp"
