@@ -1,6 +1,5 @@
 // The input syntax, which tensor_spec.hpp describes.
 #include <aicf/base/dtype_spelling.hpp>
-#include <aicf/base/path.hpp>
 #include <algorithm>
 #include <optional>
 
@@ -108,14 +107,19 @@ uint32_t parse_format(std::string_view text) {
   return static_cast<uint32_t>(format);
 }
 
+/// Such as lm_head.weight, as no shape does.
+bool looks_like_parameter(std::string_view text) {
+  const size_t dot = text.rfind('.');
+  return dot != std::string_view::npos && base::is_identifier(text.substr(dot + 1));
+}
+
 TensorSpec parse_layout(std::string_view text) {
   const size_t dtype_end = text.find_first_of(":[");
   if (dtype_end == std::string_view::npos) {
     reject("expected DTYPE:SHAPE, such as bf16:16x4096, or a .npy or .safetensors file");
   }
   const std::string_view dtype = base::trim(text.substr(0, dtype_end));
-  if (std::error_code error;
-      !base::looks_like_dtype(dtype) && exists(base::to_path(dtype), error)) {
+  if (!base::looks_like_dtype(dtype) && looks_like_parameter(text.substr(dtype_end + 1))) {
     reject(
         "{} is no .safetensors file; of a sharded model, name the shard that its "
         "model.safetensors.index.json gives for the tensor",

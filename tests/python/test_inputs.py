@@ -190,8 +190,7 @@ def test_the_printed_line_converts_a_lone_tensor(tmp_path, run, values_of, name)
     assert values_of(f"{name}.safetensors") == [2, 3]
 
 
-def test_a_tensor_of_a_folder_is_pointed_to_its_shard(tmp_path, run):
-    (tmp_path / "my model").mkdir()
+def test_a_tensor_of_a_folder_is_pointed_to_its_shard(run):
     assert "name the shard" in run("relu", "my model:lm_head.weight", status=3)
 
 
