@@ -217,7 +217,9 @@ def test_the_printed_line_unpacks_an_archive(tmp_path, run, values_of):
     assert values_of(f"{ODD_NAME}.npz.d/a.npy") == [0, 1, 2]
 
 
-@pytest.mark.parametrize("name", ["out.pt", "out.SafeTensors", "out.safetensors:w", "out.bin"])
+@pytest.mark.parametrize(
+    "name", ["out.pt", "out.SafeTensors", "out.npz", "out.safetensors:w", "out.bin"]
+)
 def test_a_result_is_not_written_under_another_formats_name(tmp_path, run, name):
     too_large = "f32:1000000x1000000"  # so that any work would end with another message
     assert "name it out.npy" in run("relu", too_large, "-o", name, status=3)
