@@ -193,7 +193,7 @@ void Dispatcher::reconsider(const std::string& class_key) {
     const Problem& problem = plan.problem();
     const bool is_covered =
         class_key.empty() || problem.class_key() == class_key ||
-        (!problem.device().is_gpu() && problem.aligned_class_key() == class_key);
+        problem.stand_in_class_key() == class_key;
     return is_covered && planner_.would_change(*snapshot, plan);
   });
 }

@@ -68,8 +68,9 @@ class Problem {
   [[nodiscard]] std::string key() const;
   /// The key without the sizes, with only the order of the strides, and alignments up to 16.
   [[nodiscard]] std::string class_key() const;
-  /// The class that it would have if each operand started on a 16-byte boundary.
-  [[nodiscard]] std::string aligned_class_key() const;
+  /// The class whose tuning results serve it where its own has none. On the CPU, which hardly
+  /// notices where a mapped file's weights start, that is the aligned one. Else it is its own.
+  [[nodiscard]] std::string stand_in_class_key() const;
 
   [[nodiscard]] formats::ProblemSpec spec() const;
   /// For messages: "gemm(bf16[64,128], bf16[128,32]@1,128)". Typed in, it selects the same variant.

@@ -185,10 +185,9 @@ std::optional<TuningEntry> TuningCache::nearest(const Problem& problem, bool wit
   };
   const std::string own = problem.class_key();
   std::optional<TuningEntry> entry = nearest_in(own);
-  if (entry || problem.device().is_gpu()) return entry;
-  // Weights that are mapped from a file start anywhere, which a CPU's loads hardly notice.
-  const std::string aligned = problem.aligned_class_key();
-  return aligned != own ? nearest_in(aligned) : std::nullopt;
+  if (entry) return entry;
+  const std::string stand_in = problem.stand_in_class_key();
+  return stand_in != own ? nearest_in(stand_in) : std::nullopt;
 }
 
 std::vector<TuningEntry> TuningCache::bucket_mates(const Problem& problem) const {
