@@ -102,14 +102,16 @@ class Examination {
     found_["gpus"] = Json::array();
     if (absence.empty()) table_.add({"driver", "for CUDA " + platform::cuda::version()});
     try {
+      std::vector<std::string> old;
       for (int index = 0; index < core::Device::gpu_count(); ++index) {
         const core::Device& gpu = core::Device::of({AICF_DEVICE_CUDA, index});
         table_.add({"GPU", gpu.label() + ", " + gpu.model()});
         found_["gpus"].push_back({{"device", gpu.name()},
                                   {"model", gpu.model()},
                                   {"compute_capability", gpu.info().compute_capability}});
+        if (gpu.info().compute_capability < 80) old.push_back(gpu.label());
       }
-      diagnose_old_gpus();
+      if (!old.empty()) diagnose_old_gpus(old);
       if (wanted_device.starts_with("cuda")) core::Device::parse(wanted_device);
     } catch (const base::Error& error) {
       diagnose("GPU", error.what());
@@ -119,13 +121,7 @@ class Examination {
   }
 
   /// They are a problem only where there is no other.
-  void diagnose_old_gpus() {
-    std::vector<std::string> old;
-    for (int index = 0; index < core::Device::gpu_count(); ++index) {
-      const core::Device& gpu = core::Device::of({AICF_DEVICE_CUDA, index});
-      if (gpu.info().compute_capability < 80) old.push_back(gpu.label());
-    }
-    if (old.empty()) return;
+  void diagnose_old_gpus(const std::vector<std::string>& old) {
     diagnose("GPU",
              "the bundled kernels need sm_80 or later, so they do not run on " +
                  base::join(old, ", ") + "; use a later GPU, or the CPU",
