@@ -27,20 +27,25 @@ struct TypicalGpu {
   int64_t shared_kib_per_block;
   int64_t shared_kib_per_sm;
   int64_t l2_mib;
+  int64_t megahertz;
+  int64_t gigabytes_per_second;
 };
-constexpr std::array<TypicalGpu, 9> kTypicalGpus{{{50, 24, 48, 64, 2},
-                                                  {70, 80, 96, 96, 6},
-                                                  {75, 40, 64, 64, 4},
-                                                  {80, 108, 163, 164, 40},
-                                                  {86, 84, 99, 100, 6},
-                                                  {89, 142, 99, 100, 96},
-                                                  {90, 132, 227, 228, 50},
-                                                  {100, 148, 227, 228, 126},
-                                                  {120, 170, 99, 100, 96}}};
+constexpr std::array<TypicalGpu, 9> kTypicalGpus{{{50, 24, 48, 64, 2, 1100, 290},
+                                                  {70, 80, 96, 96, 6, 1530, 900},
+                                                  {75, 40, 64, 64, 4, 1590, 320},
+                                                  {80, 108, 163, 164, 40, 1410, 2040},
+                                                  {86, 84, 99, 100, 6, 1740, 700},
+                                                  {89, 142, 99, 100, 96, 2520, 860},
+                                                  {90, 132, 227, 228, 50, 1980, 3350},
+                                                  {100, 148, 227, 228, 126, 1965, 7700},
+                                                  {120, 170, 99, 100, 96, 2410, 1790}}};
 
 void add_gpu(std::deque<Device>& gpus, int ordinal) {
   enum Attribute {
+    kKilohertz = 13,
     kSmCount = 16,
+    kMemoryKilohertz = 36,
+    kMemoryBusBits = 37,
     kL2Size = 38,
     kMajor = 75,
     kMinor = 76,
@@ -56,6 +61,7 @@ void add_gpu(std::deque<Device>& gpus, int ordinal) {
   };
   std::array<char, 256> model{};
   platform::cuda::call("cuDeviceGetName", model.data(), static_cast<int>(model.size()) - 1, handle);
+  const int64_t transfers_per_second = int64_t{2000} * get(kMemoryKilohertz);  // two in a cycle
   const AicfDeviceInfo info{.struct_size = AICF_DEVICE_INFO_SIZE,
                             .compute_capability = 10 * get(kMajor) + get(kMinor),
                             .device = {AICF_DEVICE_CUDA, ordinal},
@@ -63,7 +69,9 @@ void add_gpu(std::deque<Device>& gpus, int ordinal) {
                             .sm_count = get(kSmCount),
                             .shared_memory_per_block = get(kSharedPerBlock),
                             .shared_memory_per_sm = get(kSharedPerSm),
-                            .l2_size = get(kL2Size)};
+                            .l2_size = get(kL2Size),
+                            .clock_rate = int64_t{1000} * get(kKilohertz),
+                            .memory_bandwidth = transfers_per_second * get(kMemoryBusBits) / 8};
   gpus.emplace_back(info, model.data(), platform::cuda::version());
 }
 
@@ -146,7 +154,9 @@ const Device& Device::described(int compute_capability) {
                             .sm_count = like.sm_count,
                             .shared_memory_per_block = like.shared_kib_per_block << 10,
                             .shared_memory_per_sm = like.shared_kib_per_sm << 10,
-                            .l2_size = like.l2_mib << 20};
+                            .l2_size = like.l2_mib << 20,
+                            .clock_rate = like.megahertz * 1'000'000,
+                            .memory_bandwidth = like.gigabytes_per_second * 1'000'000'000};
   static auto* const mutex = new platform::Mutex;
   static auto* const devices = new std::map<int, Device>;
   const std::scoped_lock lock(*mutex);

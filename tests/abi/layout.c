@@ -25,6 +25,8 @@ FIELD(AicfDeviceInfo, sm_count, 24, 8);
 FIELD(AicfDeviceInfo, shared_memory_per_block, 32, 8);
 FIELD(AicfDeviceInfo, shared_memory_per_sm, 40, 8);
 FIELD(AicfDeviceInfo, l2_size, 48, 8);
+FIELD(AicfDeviceInfo, clock_rate, 56, 8);
+FIELD(AicfDeviceInfo, memory_bandwidth, 64, 8);
 
 FIELD(AicfTensorDesc, struct_size, 0, 4);
 FIELD(AicfTensorDesc, dtype, 4, 4);

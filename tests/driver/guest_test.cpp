@@ -183,6 +183,11 @@ TEST_CASE_FIXTURE(Guest, "a plugin that may hold CUDA objects is not touched aft
   CHECK(live_instances.exchange(0) == 1);
 }
 
+TEST_CASE_FIXTURE(Guest, "an H100's clocks and bus give the rates of its datasheet") {
+  CHECK(device->info().clock_rate == 1'980'000'000);
+  CHECK(device->info().memory_bandwidth / 10'000'000'000 == 335);
+}
+
 TEST_CASE_FIXTURE(Guest, "a variant sees the SMs of the stream's green context") {
   mock->workspace = 0;
   Stream green = gpu::make_stream(16);

@@ -175,7 +175,10 @@ int cuDeviceGetName(char* name, int size, int /*device*/) {
 int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
   const int capability = setting("AICF_MOCK_CUDA_SM", 90);
   switch (attribute) {
+    case 13: return give(value, 1'980'000);
     case 16: return give(value, kSms);
+    case 36: return give(value, 2'619'000);
+    case 37: return give(value, 5120);
     case 75: return give(value, capability / 10);
     case 76: return give(value, capability % 10);
     default: return give(value, 227 << 10);

@@ -39,8 +39,8 @@ class View {
 };
 
 constexpr AicfDeviceInfo kH100{
-    AICF_DEVICE_INFO_SIZE, 90, {AICF_DEVICE_CUDA, -1}, "H100", 132, 232448, 233472, 50 << 20};
+    AICF_DEVICE_INFO_SIZE, 90, {AICF_DEVICE_CUDA, -1}, "H100", 132, 232448, 233472, 50 << 20, 0, 0};
 constexpr AicfDeviceInfo kA10{
-    AICF_DEVICE_INFO_SIZE, 86, {AICF_DEVICE_CUDA, -1}, "A10", 72, 101376, 102400, 6 << 20};
+    AICF_DEVICE_INFO_SIZE, 86, {AICF_DEVICE_CUDA, -1}, "A10", 72, 101376, 102400, 6 << 20, 0, 0};
 
 }  // namespace aicf::test

@@ -60,8 +60,16 @@ class Gemm {
     return *this;
   }
 
-  AicfDeviceInfo device{
-      AICF_DEVICE_INFO_SIZE, 90, {AICF_DEVICE_CUDA, -1}, "H100", 132, 232448, 233472, 50 << 20};
+  AicfDeviceInfo device{AICF_DEVICE_INFO_SIZE,
+                        90,
+                        {AICF_DEVICE_CUDA, -1},
+                        "H100",
+                        132,
+                        232448,
+                        233472,
+                        50 << 20,
+                        1'980'000'000,
+                        3'350'000'000'000};
 
  private:
   test::Problem problem_;

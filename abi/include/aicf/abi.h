@@ -87,8 +87,11 @@ typedef struct AicfDeviceInfo {
   int64_t shared_memory_per_block; /* bytes, after opting in to the maximum */
   int64_t shared_memory_per_sm;    /* bytes */
   int64_t l2_size;                 /* bytes */
+  /* Since 1.1. Both are peaks, as a datasheet gives them. */
+  int64_t clock_rate;       /* of an SM, in hertz */
+  int64_t memory_bandwidth; /* bytes a second */
 } AicfDeviceInfo;
-#define AICF_DEVICE_INFO_SIZE AICF_SIZE_THROUGH(AicfDeviceInfo, l2_size)
+#define AICF_DEVICE_INFO_SIZE AICF_SIZE_THROUGH(AicfDeviceInfo, memory_bandwidth)
 
 typedef int32_t AicfDtype;
 enum {
@@ -559,7 +562,7 @@ AICF_EXPORT const AicfPlugin* AICF_CALL aicf_plugin_entry(void);
 
 /* aicf runs on 64-bit platforms, which all lay these structs out alike. */
 AICF_STATIC_ASSERT(sizeof(void*) == 8);
-AICF_STATIC_ASSERT(AICF_DEVICE_INFO_SIZE == 56);
+AICF_STATIC_ASSERT(AICF_DEVICE_INFO_SIZE == 72);
 AICF_STATIC_ASSERT(AICF_TENSOR_DESC_SIZE == 56);
 AICF_STATIC_ASSERT(AICF_CALL_SIZE == 124);
 AICF_STATIC_ASSERT(AICF_KERNEL_VARIANT_SIZE == 116);
