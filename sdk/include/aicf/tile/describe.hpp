@@ -159,8 +159,10 @@ TensorLoad<Outer + 1> tensor_load(const TensorDesc& tensor, const int (&box)[Out
 /// A store of accumulators to an f16, bf16 or f32 tensor with any strides: by TMA where it can be.
 template <class Accumulator>
 TileStore any_store(const sdk::Matrix& matrix) {
-  TileStore store{
-      .map = {}, .matrix = global_matrix(matrix), .by_tma = why_no_tma_store(matrix).empty()};
+  TileStore store{.map = {},
+                  .matrix = global_matrix(matrix),
+                  .by_tma = why_no_tma_store(matrix).empty(),
+                  .by_columns = matrix.row_stride == 1 && matrix.transposed().rows_aligned_to(16)};
   const TileLayout strip = strip_layout(Accumulator::kColumns, sdk::dtype_size(matrix.dtype));
   if (store.by_tma) store.map = detail::encode(matrix, strip, strip.rows, false);
   return store;

@@ -14,6 +14,7 @@ struct TileStore {
   TensorMap map;
   GlobalMatrix matrix;
   bool by_tma;  // false: the layout does not suit TMA, and the warps copy the strips themselves
+  bool by_columns = false;  // they can in 16-byte pieces, from rows that are multiples of 8
 };
 
 /// A strip is as wide as a 128-byte line, unless the accumulator's width is no multiple of that.
@@ -76,13 +77,15 @@ class StripRing {
     current_ = (current_ + 1) % Buffers;
   }
 
-  /// Sends a strip of `Bits` elements to the output, by TMA or else a row at a time.
+  /// Sends a strip of `Bits` elements to the output: by TMA, down its columns, or a row at a time.
   template <class Bits>
   AICF_DEVICE void send(Coordinate origin) {
     if (store_.by_tma) return send_by_tma(origin);
     constexpr TileLayout kLayout = strip_layout(Columns, sizeof(Bits));
     const GlobalMatrix& out = store_.matrix;
     __syncwarp();
+    if (store_.by_columns && origin.row + Patch::kRows <= out.rows)
+      return send_by_columns<Bits>(origin);
 #pragma unroll 1
     for (int column = lane_index(); column < kLayout.columns; column += kWarpSize) {
       Bits values[Patch::kRows];
@@ -103,6 +106,31 @@ class StripRing {
   AICF_DEVICE void finish() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
 
  private:
+  /// Neighbouring lanes take the 16-byte pieces of one column, so that they write whole sectors.
+  template <class Bits>
+  AICF_DEVICE void send_by_columns(Coordinate origin) const {
+    constexpr TileLayout kLayout = strip_layout(Columns, sizeof(Bits));
+    constexpr int kPiece = 16 / sizeof(Bits);
+    constexpr int kPieces = Patch::kRows / kPiece;
+    const GlobalMatrix& out = store_.matrix;
+    const int first_row = lane_index() % kPieces * kPiece;
+#pragma unroll 1
+    for (int column = lane_index() / kPieces; column < kLayout.columns;
+         column += kWarpSize / kPieces) {
+      uint32_t words[4] = {};
+#pragma unroll
+      for (int i = 0; i < kPiece; ++i) {
+        const Bits bits =
+            *reinterpret_cast<Bits*>(buffer() + kLayout.offset(first_row + i, column));
+        words[i * 4 / kPiece] |= uint32_t{bits} << i * 8 * sizeof(Bits) % 32;
+      }
+      if (origin.column + column >= out.columns) break;
+      *reinterpret_cast<uint4*>(
+          out.address<Bits>({origin.row + first_row, origin.column + column, origin.batch})) = {
+          words[0], words[1], words[2], words[3]};
+    }
+  }
+
   AICF_DEVICE unsigned char* buffer() const { return buffers_[current_].bytes; }
 
   const TileStore& store_;
