@@ -12,7 +12,7 @@ nanobind_add_module(aicf_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOM
   native/runtime.cpp native/shape_formulas.cpp tools/recording.cpp tools/tools.cpp)
 set_target_properties(aicf_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
-target_link_libraries(aicf_python PRIVATE aicf_harness)
+target_link_libraries(aicf_python PRIVATE aicf_harness aicf_fmt)
 add_dependencies(aicf_python aicf_cli)
 if(NOT MSVC)
   target_compile_options(aicf_python PRIVATE $<$<CONFIG:Release>:-O2>)
