@@ -57,9 +57,11 @@ inline sdk::Support support_for_tiles(const sdk::Gemm& gemm, const AicfDeviceInf
   const double turns = std::max(per_sm, (per_sm + tile.blocks_to_fill_sm) / 2);
   const double capacity = turns * static_cast<double>(device.sm_count) * tile.rows * tile.columns;
   const double share = static_cast<double>(gemm.batches * gemm.m * gemm.n) / capacity;
+  // With 16-bit factors, kernels on tensor cores are in this band too, and far faster.
+  const double range = sdk::is_half(gemm.a.dtype) ? 900 : 9000;
   // The root keeps small problems, whose shares are all near 0, apart.
   return AICF_PRIORITY_GENERIC +
-         static_cast<AicfPriority>(9000 * std::sqrt(share * tile.efficiency));
+         static_cast<AicfPriority>(range * std::sqrt(share * tile.efficiency));
 }
 
 }  // namespace aicf::smem_tiled

@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 
+#include <aicf/sdk/priority.hpp>
 #include <set>
 
 #include "plugins/smem_tiled/selection.hpp"
@@ -66,4 +67,10 @@ TEST_CASE("large tiles rank first only when there are enough of them to fill the
   CHECK(priority(4096, facts_of<LargeTiling>()) < AICF_PRIORITY_TUNED);
   CHECK(priority(1024, facts_of<SmallTiling>()) > priority(1024, facts_of<LargeTiling>()));
   CHECK(priority(64, facts_of<SmallTiling>()) > priority(64, facts_of<StridedTiling>()));
+}
+
+TEST_CASE("on 16-bit factors it ranks below a tensor-core kernel of its band that takes seconds") {
+  const View square({8192, 8192}, {}, AICF_BF16);
+  CHECK(support_for_tiles(gemm_of(square, square), test::kH100, facts_of<LargeTiling>()).priority <
+        sdk::priority_for(1e7, AICF_PRIORITY_GENERIC));
 }
