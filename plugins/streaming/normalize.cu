@@ -79,18 +79,22 @@ struct LayerNorm : Norm {
 
 void add_normalizations(sdk::Plugin& plugin) {
   // A group of lanes, a warp, a block and a cluster for each row; odd rows; columns of a block and
-  // of a cluster; rows too many to hold at once; and a row that is longer than shared memory.
-  std::vector<std::string> samples{
-      "bf16:70x128",  "f16:9x768",      "f32:5x4096",   "bf16:3x65536",  "bf16:3x50257",
-      "f32:300x40.T", "bf16:5000x40.T", "f32:80x32768", "f16:131x50257", "f32:1x1000003"};
+  // of a cluster; rows too many to hold at once; a row that is longer than shared memory; and
+  // packed rows, several for each group.
+  std::vector<std::string> samples{"bf16:70x128",    "f16:9x768",      "f32:5x4096",
+                                   "bf16:3x65536",   "bf16:3x50257",   "f32:300x40.T",
+                                   "bf16:5000x40.T", "f32:80x32768",   "f16:131x50257",
+                                   "f32:1x1000003",  "bf16:30001x197", "f32:5003x49"};
   engine::add_rows<Softmax>(
       plugin, {.name = "softmax", .op = "softmax", .understands = "axis", .samples = samples});
   samples.emplace_back("f32:5x3001 weight=f32:3001+1");
+  samples.emplace_back("f32:19x152064 weight=f32:152064");
   engine::add_rows<RmsNorm>(
       plugin,
       {.name = "rms_norm", .op = "rms_norm", .understands = "weight eps", .samples = samples});
   samples.emplace_back("bf16:131x50257 weight=bf16:50257 bias=bf16:50257");
-  samples.emplace_back("bf16:9001x301 bias=bf16:301");
+  samples.emplace_back("bf16:9001x639 bias=bf16:639");
+  samples.emplace_back("bf16:9001x785 bias=bf16:785");
   engine::add_rows<LayerNorm>(plugin, {.name = "layer_norm",
                                        .op = "layer_norm",
                                        .understands = "weight bias eps",

@@ -60,6 +60,7 @@ TEST_CASE("the engines' kernels compile under NVRTC") {
                  "row_kernel<Share, __half, RowKind::kGeneral>",
                  "row_kernel<Share, float, RowKind::kDirect>",
                  "row_kernel<Share, float, RowKind::kStaged>",
+                 "row_kernel<Share, float, RowKind::kPacked, 8>",
                  "row_kernel<Share, float, RowKind::kColumn>", "reduce_along_kernel<Sum, float>",
                  "reduce_across_kernel<Max, __half>"}) == "");
 }

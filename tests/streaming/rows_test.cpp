@@ -84,20 +84,40 @@ TEST_CASE("a row goes to a group of lanes, a warp, a block or a cluster, by its 
   CHECK(sharing(131072).blocks > 1);
   CHECK(sharing(131072).kind == RowKind::kStaged);
   CHECK(sharing(50257).kind == RowKind::kStaged);
+  CHECK(sharing(300000).kind == RowKind::kStaged);
   CHECK(sharing(1 << 24).kind == RowKind::kGeneral);
+}
+
+TEST_CASE("short rows are packed only if they are odd and lie back to back") {
+  const auto kind = [](const View& x) { return plan_norm(x).sharing.kind; };
+  CHECK(kind(View({9999, 197}, {}, AICF_BF16)) == RowKind::kPacked);
+  CHECK(kind(View({9999, 200}, {}, AICF_BF16)) == RowKind::kDirect);
+  CHECK(kind(View({9999, 197}, {199, 1}, AICF_BF16)) != RowKind::kPacked);
+  CHECK(kind(View({9999, 197}, {}, AICF_BF16, 2)) != RowKind::kPacked);
+  CHECK(kind(View({9999, 1025}, {}, AICF_BF16)) != RowKind::kPacked);
 }
 
 TEST_CASE(
     "rows of any length fit the device and its threads, with clusters only where they exist") {
   const auto check = [](const engine::RowPlan& plan, const AicfDeviceInfo& device) {
     const engine::RowSharing& sharing = plan.sharing;
-    REQUIRE((sharing.threads() % 32 == 0 && sharing.threads() <= engine::kMaxRowThreads));
+    const bool may_be_large = sharing.kind == RowKind::kStaged && sharing.blocks > 1;
+    REQUIRE(sharing.threads() % 32 == 0);
+    REQUIRE(sharing.threads() <= (may_be_large ? engine::kMaxThreads : engine::kMaxRowThreads));
     REQUIRE(sharing.shared_bytes <= device.shared_memory_per_block);
     REQUIRE(sharing.blocks <= (device.compute_capability >= 90 ? 16 : 1));
     const int64_t clusters = plan.blocks / sharing.blocks;
     if (sharing.kind == RowKind::kColumn) {
       REQUIRE(sharing.threads_y >= sharing.blocks);
       REQUIRE(clusters * sharing.threads_x >= plan.layout.rows.count);
+      return;
+    }
+    if (sharing.kind == RowKind::kPacked) {
+      const int run = plan.layout.packed_rows * plan.layout.length;
+      REQUIRE(plan.blocks * plan.layout.packed_rows >= plan.layout.rows.count);
+      REQUIRE((plan.layout.packed_rows % sharing.threads_y == 0 && run % 4 == 0));
+      REQUIRE(sharing.shared_bytes == run * 4);
+      REQUIRE(sharing.threads_x * engine::kPackedSlots > plan.layout.length);
       return;
     }
     if (sharing.kind == RowKind::kStaged) {

@@ -134,9 +134,9 @@ AICF_DEVICE float fold(Combine combine, const float* first, unsigned count, unsi
   return total;
 }
 
-/// The threads along x of a block, and of its cluster. They are up to kMaxRowThreads in whole
-/// warps, or a power of two of lanes. Each y is another group, if a group is a warp or less. All
-/// threads make every call.
+/// The threads along x of a block, and of its cluster. They are whole warps, up to kMaxRowThreads
+/// in a block alone, or a power of two of lanes. Each y is another group, if a group is a warp or
+/// less. All threads make every call.
 class LaneGroup : public Cluster {
  public:
   /// `scratch` is shared memory of kLaneScratchBytes.
@@ -153,7 +153,7 @@ class LaneGroup : public Cluster {
     value = combine_lanes(combine, value);
     if (threadIdx.x % 32 == 0) board[threadIdx.x / 32] = value;
     __syncthreads();
-    if (blocks() == 1) return fold_by_lanes<kMaxWarps>(combine, board, blockDim.x / 32);
+    if (blocks() == 1) return fold_by_lanes<kMaxRowThreads / 32>(combine, board, blockDim.x / 32);
     float* inbox = board + kMaxWarps;
     if (threadIdx.x < blocks())
       send(&inbox[rank()], fold(combine, board, blockDim.x / 32, 1), threadIdx.x);
@@ -162,7 +162,7 @@ class LaneGroup : public Cluster {
   }
 
  private:
-  static constexpr int kMaxWarps = kMaxRowThreads / 32;
+  static constexpr int kMaxWarps = kMaxThreads / 32;
   static_assert(16 + 8 * (kMaxWarps + kMaxCluster) <= kLaneScratchBytes);
 
   template <unsigned Most, class Combine>

@@ -43,14 +43,14 @@ class HeldRow {
     // A model reads its weights once in each step, so they come from memory, and can meanwhile.
     if (group_.index() == 0)
       for_each_parameter([&](int input) { prefetch(parameter(input) + first_); });
-    if (!Staged && layout.prefetches_rows) prefetch(operands.input + input_offset_);
+    if (layout.prefetches_rows) prefetch(operands.input + input_offset_);
   }
 
   AICF_DEVICE int length() const { return layout_.length; }
 
   AICF_DEVICE void start() {
     if constexpr (Staged) {
-      start_row(0);
+      start_row(0, true);
       stage_parameters();
       group_.wait_for_peers();
     }
@@ -247,14 +247,19 @@ class HeldRow {
   /// Where the loose element lies in its word. The first vector is aligned.
   AICF_DEVICE int loose_in_word() const { return to_loose_ & (4 / sizeof(T) - 1); }
 
-  /// Starts to copy the row that lies so many elements past the present one.
-  AICF_DEVICE void start_row(int64_t ahead) const {
+  /// Starts to copy the row that lies so many elements past the present one. If it `may_end` the
+  /// tensor, its last word may reach outside, so the loose element is loaded alone.
+  AICF_DEVICE void start_row(int64_t ahead, bool may_end) const {
     const T* input = settled(operands_.input + (output_offset_ + ahead));
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) {
       if (holds(v)) tile::start_copy(slot(0, v), input + v * step_);
     }
     if (!has_loose()) return;
+    if (sizeof(T) < 4 && may_end) {
+      reinterpret_cast<T*>(&loose_word(0))[loose_in_word()] = input[to_loose_];
+      return;
+    }
     asm volatile(
         "cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(tile::shared_address(&loose_word(0))),
         "l"(input + (to_loose_ - loose_in_word())), "r"((loose_in_word() + 1) * int{sizeof(T)})
@@ -269,7 +274,8 @@ class HeldRow {
     for (int v = 0; v < kVectors; ++v) vectors[v] = slot(0, v);
     if (has_loose())
       loose() = tile::load_element(reinterpret_cast<const T*>(&loose_word(0)) + loose_in_word());
-    if (rows_left_ > layout_.groups) start_row(layout_.group_step);
+    if (rows_left_ > layout_.groups)
+      start_row(layout_.group_step, rows_left_ == layout_.groups + 1);
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) widen(v, vectors[v]);
   }

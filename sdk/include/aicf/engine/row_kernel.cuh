@@ -5,6 +5,7 @@
 #include <aicf/engine/column.cuh>
 #include <aicf/engine/general_row.cuh>
 #include <aicf/engine/held_row.cuh>
+#include <aicf/engine/packed_row.cuh>
 
 namespace aicf::engine {
 
@@ -14,30 +15,39 @@ template <class Function>
   requires(Function::kParameters > 0)
 constexpr int kParametersOf<Function> = Function::kParameters;
 
-template <class Function, class T, RowKind Kind>
+template <class Function, class T, RowKind Kind, int Lanes>
 struct RowOf {
   using Type = HeldRow<T, kParametersOf<Function>, Kind == RowKind::kStaged>;
 };
+template <class Function, class T, int Lanes>
+struct RowOf<Function, T, RowKind::kPacked, Lanes> {
+  using Type = PackedRow<T, kParametersOf<Function>, Lanes>;
+};
 template <class Function, class T>
-struct RowOf<Function, T, RowKind::kGeneral> {
+struct RowOf<Function, T, RowKind::kGeneral, 0> {
   using Type = GeneralRow<T>;
 };
 template <class Function, class T>
-struct RowOf<Function, T, RowKind::kColumn> {
+struct RowOf<Function, T, RowKind::kColumn, 0> {
   using Type = Column<T>;
 };
 
-/// Two blocks leave a thread 64 registers, too few to load parameters at any address or stride.
+/// This bounds a thread's registers: 1024 threads leave each 64, which are too few to hold
+/// parameters, or to load them at any address or stride.
 template <class Function, RowKind Kind>
-constexpr int kRowBlocksPerSm = Kind == RowKind::kGeneral && kParametersOf<Function> > 0 ? 1 : 2;
+constexpr int kRowThreadsPerSm =
+    (Kind == RowKind::kGeneral || Kind == RowKind::kPacked) && kParametersOf<Function> > 0
+        ? kMaxRowThreads
+        : kMaxThreads;
 
-template <class Function, class T, RowKind Kind>
-__global__ void __launch_bounds__(kMaxRowThreads, kRowBlocksPerSm<Function, Kind>)
+/// Only kPacked is compiled for a number of lanes.
+template <class Function, class T, RowKind Kind, int Lanes = 0>
+__global__ void __launch_bounds__(kRowThreadsPerSm<Function, Kind>, 1)
     row_kernel(const Function function, const __grid_constant__ RowOperands<T> operands,
                const __grid_constant__ RowLayout layout) {
   extern __shared__ uint4 shared_memory[];
   tile::let_next_kernel_start();
-  typename RowOf<Function, T, Kind>::Type row(operands, layout, shared_memory);
+  typename RowOf<Function, T, Kind, Lanes>::Type row(operands, layout, shared_memory);
   tile::wait_for_earlier_kernels();
   row.start();
   do {

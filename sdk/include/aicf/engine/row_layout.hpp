@@ -5,13 +5,15 @@
 
 namespace aicf::engine {
 
-constexpr int kMaxThreads = 1024;  // in a block
-constexpr int kMaxRowThreads = 512;
+constexpr int kMaxThreads = 1024;    // in a block
+constexpr int kMaxRowThreads = 512;  // but for a staged row that no cluster of those holds
 constexpr int kVectorBytes = 16;
 constexpr int kMaxRowParameters = 2;
 constexpr int kReduceLoadsInFlight = 4;  // of a thread
 constexpr int kHeldVectors = 4;          // of a row, in a thread's registers
 constexpr int kMaxCluster = 16;
+constexpr int kPackedThreads = 128;  // in a block
+constexpr int kPackedSlots = 20;     // elements of a packed row, in a thread's registers
 
 /// A staged thread's vectors in shared memory: the next row's, each parameter's, and one for the
 /// parameters of its loose element.
@@ -33,6 +35,7 @@ AICF_HOST_DEVICE constexpr int column_scratch_bytes(int columns, int lanes, int 
 enum class RowKind {
   kDirect,   // rows of aligned vectors, loaded straight into registers
   kStaged,   // rows that start anywhere, but alike in input and output, through shared memory
+  kPacked,   // short rows that lie back to back, moved as one flat array
   kGeneral,  // anything
   kColumn,   // neighbouring threads take neighbouring rows
 };
@@ -73,8 +76,9 @@ struct RowLayout {
   int kept;
   int scratch_bytes;       // of shared memory before those, for the group
   bool frames_by_address;  // else vectors start at element 0, whatever the row's address
-  bool prefetches_rows;    // kDirect: the grid is one wave, which may start early
+  bool prefetches_rows;    // held rows: the grid is one wave, which may start early
   bool copies_vectors;     // kColumn: neighbouring rows make aligned vectors in the input
+  int packed_rows;         // kPacked: that a block takes
   int groups;              // kStaged: in the grid. Each takes every row that is so many further on,
   int64_t group_step;      // and so many elements, which leaves its frame the same.
   Offsets<2> stride;

@@ -138,29 +138,49 @@ class RowPlan {
       return fastest_ &&
              layout.rows.count <= sm_count_ * kThreadsPerSm / std::max<int64_t>(lanes_in_row, 1);
     };
+    if (vectors == Vectors::kInStep && layout.length < 32 * kPackedSlots && is_dense())
+      return share_packed();
     const bool few = is_one_wave(lanes);
     // So few of such rows fit in an SM's registers that it would idle while they combine.
     const bool is_long = lanes > kMaxRowThreads && !few;
     const bool has_parameters = problem.most_parameters > 0;
-    if (lanes > most_blocks_ * kMaxRowThreads || (is_long && !has_parameters))
-      return share_general(few, has_parameters);
+    const bool fits = lanes <= most_blocks_ * kMaxRowThreads;
+    layout.prefetches_rows = few;
+    // Without parameters to keep, staging pays only while each cluster has few turns.
+    const bool has_few_turns =
+        fastest_ && lanes > kMaxRowThreads && layout.rows.count <= 3 * sm_count_;
+    const bool stages = (has_parameters || has_few_turns) && vectors != Vectors::kNeither &&
+                        (!fits || is_long || vectors == Vectors::kInStep);
+    if (stages && share_staged(problem, lanes, vectors, resident)) return;
+    if (!fits || (is_long && !has_parameters)) return share_general(few, has_parameters);
 
-    if (has_parameters && vectors != Vectors::kNeither &&
-        (is_long || vectors == Vectors::kInStep) &&
-        share_staged(problem, lanes, vectors, resident)) {
-      return;
-    }
     if (vectors == Vectors::kAligned) {
       // Few rows are done sooner by twice the threads, if that leaves them enough to widen.
       const bool doubled = size_ < 4 && is_one_wave(2 * lanes) && lanes <= most_blocks_ * 256;
       const int all_lanes = doubled ? 2 * lanes : lanes;
-      layout.prefetches_rows = few;
       give_each_row_a_group(spread(RowKind::kDirect, all_lanes, held_blocks(all_lanes)));
     } else if (fastest_) {
       share_general(few, has_parameters);
     } else {
       keep_in_shared(spread(RowKind::kGeneral, lanes, held_blocks(lanes)));
     }
+  }
+
+  [[nodiscard]] bool is_dense() const {
+    return layout.rows.inner_depth == 0 && layout.rows.outermost_stride.of[0] == layout.length;
+  }
+
+  /// A block's run of rows starts at a vector, and is shorter where SMs would else go without.
+  void share_packed() {
+    constexpr int64_t kRunBytes = 16 << 10;
+    const int lanes = power_of_two_within(layout.length / kPackedSlots + 1, 8, 32);
+    sharing = {RowKind::kPacked, lanes, kPackedThreads / lanes};
+    const int64_t row_bytes = int64_t{layout.length} * size_;
+    const int64_t step = std::max(sharing.threads_y, width_);
+    const int64_t wanted = std::min(kRunBytes / row_bytes, layout.rows.count / (4 * sm_count_));
+    layout.packed_rows = static_cast<int>(std::max<int64_t>((wanted + step / 2) / step, 1) * step);
+    sharing.shared_bytes = layout.packed_rows * row_bytes;
+    blocks = sdk::ceil_div(layout.rows.count, layout.packed_rows);
   }
 
   [[nodiscard]] int held_blocks(int lanes) const { return blocks_for(lanes, kMaxRowThreads); }
@@ -176,12 +196,14 @@ class RowPlan {
     if (vectors == Vectors::kInStep && lanes <= width_)
       return false;  // a lane for each loose element
 
+    const bool is_huge = fastest_ && most_blocks_ > 1 && lanes > most_blocks_ * kMaxRowThreads;
+    const int most_threads = is_huge ? kMaxThreads : kMaxRowThreads;
     int64_t least_cost = INT64_MAX;
     for (int cluster = 1; cluster <= std::clamp(lanes / 128, 1, most_blocks_); ++cluster) {
       RowSharing choice = spread(RowKind::kStaged, lanes, cluster);
       choice.shared_bytes +=
           int64_t{choice.threads()} * staged_slots(problem.most_parameters) * kVectorBytes;
-      if (choice.threads() > kMaxRowThreads || choice.shared_bytes > most_shared_bytes_) continue;
+      if (choice.threads() > most_threads || choice.shared_bytes > most_shared_bytes_) continue;
       if (!fastest_ && cluster != held_blocks(lanes)) continue;
       const int64_t at_once = resident(choice) * choice.threads_y;
       if (at_once == 0) continue;
@@ -203,7 +225,8 @@ class RowPlan {
       layout.groups = static_cast<int>(groups);
       layout.group_step = groups * stride;
     }
-    return least_cost != INT64_MAX && (vectors == Vectors::kInStep || layout.groups < rows);
+    return least_cost != INT64_MAX &&
+           (is_huge || vectors == Vectors::kInStep || layout.groups < rows);
   }
 
   /// Shared memory holds three times what registers can. A block takes up to 64 KiB of a row alone,

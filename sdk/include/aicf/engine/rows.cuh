@@ -46,17 +46,21 @@ class RowLauncher : public Launcher {
  private:
   using Kernel = void (*)(Function, RowOperands<T>, RowLayout);
 
-  static Kernel kernel_of(RowKind kind) {
-    if constexpr (kParametersOf<Function> > 0) {
-      if (kind == RowKind::kStaged) return row_kernel<Function, T, RowKind::kStaged>;
-    }
+  static Kernel kernel_of(const RowSharing& sharing) {
+    const RowKind kind = sharing.kind;
+    if (kind == RowKind::kStaged) return row_kernel<Function, T, RowKind::kStaged>;
     if (kind == RowKind::kDirect) return row_kernel<Function, T, RowKind::kDirect>;
+    if (kind == RowKind::kPacked) {
+      if (sharing.threads_x == 8) return row_kernel<Function, T, RowKind::kPacked, 8>;
+      if (sharing.threads_x == 16) return row_kernel<Function, T, RowKind::kPacked, 16>;
+      return row_kernel<Function, T, RowKind::kPacked, 32>;
+    }
     if (kind == RowKind::kGeneral) return row_kernel<Function, T, RowKind::kGeneral>;
     return row_kernel<Function, T, RowKind::kColumn>;
   }
 
   static Kernel loaded_kernel(const RowSharing& sharing, const AicfDeviceInfo& device) {
-    const Kernel kernel = kernel_of(sharing.kind);
+    const Kernel kernel = kernel_of(sharing);
     sdk::load_kernel(kernel, device.shared_memory_per_block);
     if (sharing.blocks > kPortableCluster) {
       sdk::check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
@@ -83,7 +87,7 @@ class RowLauncher : public Launcher {
           "asking how many blocks fit");
       return blocks * device.sm_count;
     }
-    if (!sdk::is_compiled_for_sm_90(kernel_of(sharing.kind), device)) return 0;
+    if (!sdk::is_compiled_for_sm_90(kernel_of(sharing), device)) return 0;
     try {
       return sdk::resident_clusters(loaded_kernel(sharing, device), shape_of(sharing, 1));
     } catch (const sdk::Error&) {
