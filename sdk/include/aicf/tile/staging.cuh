@@ -78,14 +78,16 @@ class StripRing {
   }
 
   /// Sends a strip of `Bits` elements to the output: by TMA, down its columns, or a row at a time.
+  /// Nothing is written from `end_column` on.
   template <class Bits>
-  AICF_DEVICE void send(Coordinate origin) {
-    if (store_.by_tma) return send_by_tma(origin);
+  AICF_DEVICE void send(Coordinate origin, int end_column) {
     constexpr TileLayout kLayout = strip_layout(Columns, sizeof(Bits));
+    if (store_.by_tma && origin.column + kLayout.columns <= end_column) return send_by_tma(origin);
     const GlobalMatrix& out = store_.matrix;
+    const int columns = min(end_column, out.columns) - origin.column;
     __syncwarp();
     if (store_.by_columns && origin.row + Patch::kRows <= out.rows)
-      return send_by_columns<Bits>(origin);
+      return send_by_columns<Bits>(origin, columns);
 #pragma unroll 1
     for (int column = lane_index(); column < kLayout.columns; column += kWarpSize) {
       Bits values[Patch::kRows];
@@ -93,7 +95,7 @@ class StripRing {
       for (int row = 0; row < Patch::kRows; ++row) {
         values[row] = *reinterpret_cast<Bits*>(buffer() + kLayout.offset(row, column));
       }
-      const int rows = origin.column + column < out.columns ? out.rows - origin.row : 0;
+      const int rows = column < columns ? out.rows - origin.row : 0;
       Bits* target = out.address<Bits>({origin.row, origin.column + column, origin.batch});
 #pragma unroll
       for (int row = 0; row < Patch::kRows; ++row, target += out.row_stride) {
@@ -108,7 +110,7 @@ class StripRing {
  private:
   /// Neighbouring lanes take the 16-byte pieces of one column, so that they write whole sectors.
   template <class Bits>
-  AICF_DEVICE void send_by_columns(Coordinate origin) const {
+  AICF_DEVICE void send_by_columns(Coordinate origin, int columns) const {
     constexpr TileLayout kLayout = strip_layout(Columns, sizeof(Bits));
     constexpr int kPiece = 16 / sizeof(Bits);
     constexpr int kPieces = Patch::kRows / kPiece;
@@ -124,7 +126,7 @@ class StripRing {
             *reinterpret_cast<Bits*>(buffer() + kLayout.offset(first_row + i, column));
         words[i * 4 / kPiece] |= uint32_t{bits} << i * 8 * sizeof(Bits) % 32;
       }
-      if (origin.column + column >= out.columns) break;
+      if (column >= columns) break;
       *reinterpret_cast<uint4*>(
           out.address<Bits>({origin.row + first_row, origin.column + column, origin.batch})) = {
           words[0], words[1], words[2], words[3]};
