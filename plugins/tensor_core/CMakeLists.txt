@@ -8,7 +8,8 @@ endif()
 
 aicf_add_plugin(tensor_core TUNED CUDA_ARCHITECTURES 90a
   SOURCES cooperative.cu ping_pong.cu small.cu fp8_and_tf32.cu split.cu mma_sync.cu
-          add_groups.cu repack.cu plugin.cpp problem.cpp tactic.cpp cost_model.cpp)
+          wave.cu wave_short_and_tall.cu add_groups.cu repack.cu
+          kernels.cpp plugin.cpp problem.cpp tactic.cpp cost_model.cpp)
 
 # These two also serve GPUs without wgmma. Later GPUs run them from PTX, and repack needs sm_90's PTX
 # there, since it overlaps with the kernel before it.

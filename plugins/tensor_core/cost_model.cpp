@@ -1,125 +1,254 @@
-// Time = fixed costs + the slowest of: one SM's tiles, all loads from L2, and all bytes from
-// memory. The constants are in microseconds, and only their ratios matter. They come from timing
-// the plausible tactics of some hundreds of bf16 shapes, and searching for values with which the
-// model picks fast ones. So they need not be any one thing's true cost.
+// Time = fixed costs + for each run of waves, the slowest of: one SM's tiles, all loads from L2,
+// and all bytes from memory. The device's description gives the rates.
 #include "cost_model.hpp"
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 namespace aicf::tensor_core {
 namespace {
 
-constexpr double kLaunch = 1.65;
-constexpr double kNoRoomForNextKernel = 0.929;  // which then cannot set itself up during this one
-constexpr double kShareB = 0.159;
-constexpr double kShareA = 0.0261;
-constexpr double kSplit = 0.308;
-constexpr double kLargeSplit = 4;  // memory idles while an SM's only block adds up its tile
-constexpr double kAddGroups = 1.79;
-constexpr double kPerGroup = 0.0134;
-constexpr double kRepack = 1.58;
-
-// For a tile of 128 × 256, and a stage 128 bytes deep.
 constexpr double kUnitTile = 128 * 256;
-constexpr double kProduct = 0.592;
-constexpr double kStore = 1.36;
-constexpr double kAddend = 2.83;  // more
-constexpr double kStreamKCost = 3;
-constexpr double kStoreByPatches = 1.37;  // more
-constexpr double kActivation = 3.58;      // more
-constexpr double kSplitStore = 9.76;
-constexpr double kSplitStoreFixed = 1.06;
-constexpr double kSplitEpilogue = 5.46;  // more
-
-constexpr double kPerStage = 0.0463;
-constexpr double kLoadLatency = 0.811;
-constexpr double kMisalignedLoad = 2.19;  // more, for lines that straddle 32-byte sectors
-constexpr double kStraddledLoad = 0.274;  // more, for tiles that start inside a 128-byte line
-constexpr double kCrowdedLoad = 1.26;     // times as long, where a cluster gathers the few blocks
-constexpr double kStreamedLoad =
-    2.12;  // times as much, for a factor over twice as large as the other
-
-// Bytes per microsecond.
-constexpr double kIntoOneSm = 2.63e5;
-constexpr double kFromL2 = 1.68e7;
-constexpr double kFromMemory = 4.01e6;
-constexpr double kRepackRate = 1.27e6;
+constexpr double kProductBytesPerCycle = 4096;  // of an SM: rows × columns × bytes along K
 
 /// Limits that are close to one another slow each other down.
-double soft_max(double x, double y, double z) {
-  return std::cbrt(x * x * x + y * y * y + z * z * z);
+double slowest(std::initializer_list<double> limits) {
+  double sum = 0;
+  for (const double limit : limits) sum += limit * limit * limit * limit;
+  return std::sqrt(std::sqrt(sum));
 }
 
 double count(int64_t length, int64_t each) {
   return static_cast<double>(sdk::ceil_div(length, each));
 }
 
-/// The bytes of one factor in a stage, as they weigh on the SM and on L2.
-struct Load {
-  Load(const sdk::Matrix& matrix, bool along_k, int tile_lines, int sharers, int depth_bytes,
-       bool pairs_up = false) {
-    const int64_t lines = std::min<int64_t>(along_k ? tile_lines : sdk::round_up(tile_lines, 64),
-                                            along_k ? matrix.rows : sdk::round_up(matrix.rows, 64));
-    const auto bytes = static_cast<double>(lines * depth_bytes);
-    double penalty = along_k || tile_lines % 64 == 0 ? 0 : kStraddledLoad;
-    if (!(along_k ? matrix : matrix.transposed()).rows_aligned_to(32)) penalty = kMisalignedLoad;
-    into_sm = bytes * (1 + penalty / sharers);
-    from_l2 = bytes * (pairs_up && penalty == 0 ? 0.5 : (1 + penalty) / sharers);
+/// A host of ABI 1.0 states no rates, and then those of an H100 stand in.
+struct Rates {
+  explicit Rates(const AicfDeviceInfo& device) : sms(static_cast<double>(device.sm_count)) {
+    if (!AICF_HAS_FIELD(AicfDeviceInfo, &device, memory_bandwidth) || device.clock_rate == 0 ||
+        device.memory_bandwidth == 0) {
+      return;
+    }
+    cycles_per_microsecond = static_cast<double>(device.clock_rate) / 1e6;
+    memory = static_cast<double>(device.memory_bandwidth) / static_cast<double>(device.clock_rate);
   }
 
-  double into_sm;
-  double from_l2;
+  double sms;
+  double cycles_per_microsecond = 1980;
+  double memory = 1693;  // bytes in a cycle
 };
 
-double stage_count(const Shape& shape, const Tactic& tactic, const AicfDeviceInfo& device) {
-  const int columns = shape.takes_row_major_b() ? sdk::round_up(shape.columns, 64) : shape.columns;
-  const int64_t staging =
-      shape.strategy == Strategy::kSplit
-          ? 0
-          : shape.warpgroups * (columns == 192 || shape.rows == 192 ? 8192 : 16384);
-  const int64_t bytes = device.shared_memory_per_sm / tactic.blocks_per_sm - 2048 - staging;
-  return static_cast<double>(std::max<int64_t>(
-      2, bytes / ((shape.rows + columns) * shape.depth * element_bytes(shape.inputs))));
-}
-
-double store_time(const Shape& shape, const sdk::Gemm& gemm) {
-  const double tile = shape.rows * shape.columns / kUnitTile;
-  const bool activates = gemm.attr.activation > AICF_ACTIVATION_RELU;
-  if (shape.strategy == Strategy::kSplit) {
-    const bool has_epilogue = gemm.c.present() || gemm.bias.present() || activates;
-    return kSplitStoreFixed + (kSplitStore + (has_epilogue ? kSplitEpilogue : 0)) * tile *
-                                  std::min(1.0, static_cast<double>(gemm.n) / shape.columns);
-  }
-  const bool is_long = !has_short_epilogue(gemm);
-  const bool by_patches = is_long || !sdk::is_half(gemm.out.dtype) || !gemm.out.rows_aligned_to(16);
-  return tile * (kStore + (by_patches ? kStoreByPatches : 0) + (activates ? kActivation : 0) +
-                 (is_long ? kActivation : 0) + (gemm.c.present() ? kAddend : 0));
+double bytes_of(const sdk::Matrix& matrix) {
+  return static_cast<double>(matrix.rows) * static_cast<double>(matrix.columns) *
+         static_cast<double>(matrix.batch_stride != 0 ? matrix.batches : 1) *
+         sdk::dtype_size(matrix.dtype);
 }
 
 double memory_bytes(const sdk::Gemm& gemm) {
-  double bytes = 0;
-  for (const sdk::Matrix& matrix : {gemm.a, gemm.b, gemm.out}) {
-    bytes += static_cast<double>(matrix.rows) * static_cast<double>(matrix.columns) *
-             static_cast<double>(matrix.batch_stride != 0 ? matrix.batches : 1) *
-             sdk::dtype_size(matrix.dtype);
-  }
-  return bytes;
+  return bytes_of(gemm.a) + bytes_of(gemm.b) + bytes_of(gemm.out);
 }
 
-double fixed_time(const GemmArguments& problem, const Tactic& tactic, bool fills_gpu) {
-  double time = kLaunch + (fills_gpu ? kNoRoomForNextKernel : 0);
-  if (tactic.sharers.rows > 1) time += kShareB;
-  if (tactic.sharers.columns > 1) time += kShareA;
-  if (tactic.splits > 1) time += kSplit;
-  const auto repacked = static_cast<double>(problem.repacked_bytes);
-  if (repacked > 0) time += kRepack + repacked / kRepackRate;
-  if (tactic.groups > 1) {
-    const auto sums = static_cast<double>(problem.workspace_bytes(tactic)) - repacked;
-    time += kAddGroups + kPerGroup * tactic.groups + sums / kFromMemory;
-  }
-  return time;
+/// The cycles that the tensor cores need.
+double least_products(const sdk::Gemm& gemm, const Rates& rates) {
+  return static_cast<double>(gemm.m * gemm.batches) * static_cast<double>(gemm.n) *
+         static_cast<double>(gemm.k) * sdk::dtype_size(gemm.a.dtype) / kProductBytesPerCycle /
+         rates.sms;
 }
+
+/// Its functions give cycles.
+class Model {
+ public:
+  Model(const Shape& shape, const GemmArguments& problem, const Tactic& tactic,
+        const AicfDeviceInfo& device, const Costs& costs)
+      : shape_(shape),
+        problem_(problem),
+        gemm_(problem.gemm),
+        tactic_(tactic),
+        device_(device),
+        costs_(costs),
+        rates_(device),
+        columns_(shape.columns - tactic.narrowing),
+        tile_(shape.rows * shape.columns / kUnitTile),
+        depth_bytes_(shape.depth * element_bytes(shape.inputs)),
+        jobs_(count(gemm_.m, int64_t{shape.rows} * tactic.sharers.rows) *
+              count(gemm_.n, int64_t{columns_} * tactic.sharers.columns) *
+              static_cast<double>(gemm_.batches) * tactic.groups),
+        blocks_(jobs_ * tactic.cluster_size()) {}
+
+  [[nodiscard]] double microseconds() const {
+    const double at_once = clusters_at_one_block_per_sm(tactic_, device_);
+    const Tile tile = one_tile();
+    double cycles = fixed() + tile.store;
+    if (tactic_.stream_k) {
+      cycles += waves_of(tile, problem_.stream_k(tactic_).waves(), jobs_);
+    } else {
+      // Each SM gets an even share of memory, so a last wave does not overlap with the others.
+      const double waves =
+          std::floor(jobs_ / at_once / tactic_.blocks_per_sm) * tactic_.blocks_per_sm;
+      const double rest = jobs_ - waves * at_once;
+      if (waves > 0) cycles += waves_of(tile, waves, jobs_ - rest);
+      if (rest > 0)
+        cycles += waves_of(tile, std::ceil(rest / at_once), rest) + (waves > 0 ? between(tile) : 0);
+    }
+    const int cluster = tactic_.cluster_size();
+    if (cluster > 2) cycles *= 1 + costs_.large_cluster + (cluster > 4 ? costs_.huge_cluster : 0);
+    return cycles / rates_.cycles_per_microsecond;
+  }
+
+ private:
+  /// What one block's tile takes.
+  struct Tile {
+    double steps;
+    double into_sm;      // bytes in a step
+    double from_l2;      // the same
+    double from_memory;  // bytes in all
+    double store;
+  };
+
+  [[nodiscard]] Tile one_tile() const {
+    // Neighbouring blocks take tiles under one another. Their loads of b then cost L2 nearly as
+    // little as if they were shared, without a cluster.
+    const bool pairs_up = tactic_.cluster_size() == 1 && gemm_.m > shape_.rows;
+    const Load a = load_of(problem_.a.matrix, problem_.a.order == tile::Order::kRowMajor,
+                           shape_.rows, tactic_.sharers.columns, false);
+    const Load b =
+        load_of(problem_.b.matrix.transposed(), problem_.b.order == tile::Order::kColumnMajor,
+                columns_, tactic_.sharers.rows, pairs_up);
+    const auto weight = [&](int64_t length, int64_t other) {
+      return length > 2 * other ? 1 + costs_.streamed : 1;
+    };
+    const bool reloads_a = gemm_.n > int64_t{columns_} * tactic_.sharers.columns;
+    const bool reloads_b = gemm_.m > int64_t{shape_.rows} * tactic_.sharers.rows;
+    const double b_again = pairs_up ? costs_.reloaded_paired : costs_.reloaded;
+    const double reloaded = (reloads_a ? bytes_of(gemm_.a) * costs_.reloaded : 0) +
+                            (reloads_b ? bytes_of(gemm_.b) * b_again : 0);
+    return {.steps = count(sdk::ceil_div(gemm_.k, shape_.depth),
+                           int64_t{tactic_.splits} * tactic_.groups),
+            .into_sm = a.into_sm + b.into_sm,
+            .from_l2 = a.from_l2 * weight(gemm_.m, gemm_.n) + b.from_l2 * weight(gemm_.n, gemm_.m),
+            .from_memory = (memory_bytes(gemm_) + reloaded) / blocks_,
+            .store = store()};
+  }
+
+  /// From the end of one tile's products to the start of the next one's, on one SM.
+  [[nodiscard]] double between(const Tile& tile) const {
+    if (shape_.strategy == Strategy::kPingPong) {  // unless two stores outlast the products
+      return std::max(0.0, tile.store - tile.steps * costs_.products * least_step() / 2);
+    }
+    return tile.store + (shape_.can_split_k() ? costs_.restart : 0);
+  }
+
+  /// So many jobs in so many waves, but for the last store.
+  [[nodiscard]] double waves_of(const Tile& tile, double waves, double jobs) const {
+    const double blocks = jobs * tactic_.cluster_size();
+    const double together = std::min<double>(tactic_.blocks_per_sm, waves);
+    const double busy = blocks / (waves * rates_.sms);
+    const double useful = std::min(1.0, static_cast<double>(gemm_.m) / shape_.rows);
+    const double products = least_step() * (shape_.strategy == Strategy::kMmaSync ? 1.8 : 1) *
+                            (costs_.products + costs_.throttled * busy * useful);
+    const double step = slowest({products, costs_.per_stage + tile.into_sm / costs_.into_sm,
+                                 costs_.load_latency / ((stages() - 1) * together)});
+    const double one_sm = waves * tile.steps * step + (waves / together - 1) * between(tile);
+    const double l2 = blocks * tile.steps * tile.from_l2 / (rates_.sms * costs_.from_l2);
+    const double uneven = (1 - busy) * (costs_.idle + (leaves_room() ? 0 : costs_.crowded));
+    const double memory =
+        blocks * tile.from_memory * (1 + uneven) / (rates_.memory * costs_.memory);
+    return slowest({one_sm, l2, memory});
+  }
+
+  /// The bytes of one factor in a stage, as they weigh on the SM and on L2.
+  struct Load {
+    double into_sm;
+    double from_l2;
+  };
+
+  [[nodiscard]] Load load_of(const sdk::Matrix& matrix, bool along_k, int tile_lines, int sharers,
+                             bool pairs_up) const {
+    const int64_t lines = std::min<int64_t>(along_k ? tile_lines : sdk::round_up(tile_lines, 64),
+                                            along_k ? matrix.rows : sdk::round_up(matrix.rows, 64));
+    const auto bytes = static_cast<double>(lines * depth_bytes_);
+    double penalty = along_k ? 0 : costs_.across_k + (tile_lines % 64 == 0 ? 0 : costs_.straddled);
+    if (!(along_k ? matrix : matrix.transposed()).rows_aligned_to(32)) penalty = costs_.misaligned;
+    const double own_share = pairs_up ? 0.5 + costs_.paired : 1.0 / sharers;
+    return {bytes * (1 + penalty / sharers), bytes * (1 + penalty) * own_share};
+  }
+
+  [[nodiscard]] double stages() const {
+    const int columns =
+        shape_.takes_row_major_b() ? sdk::round_up(shape_.columns, 64) : shape_.columns;
+    const int staging = shape_.warpgroups * (columns == 192 || shape_.rows >= 192 ? 8192 : 16384);
+    const int64_t bytes = device_.shared_memory_per_sm / tactic_.blocks_per_sm - 2048 -
+                          (shape_.can_split_k() ? 0 : staging);
+    return static_cast<double>(
+        std::max<int64_t>(2, bytes / ((shape_.rows + columns) * depth_bytes_)));
+  }
+
+  /// For a next kernel like it.
+  [[nodiscard]] bool leaves_room() const {
+    return 2 * jobs_ <= clusters_at_one_block_per_sm(tactic_, device_) * tactic_.blocks_per_sm;
+  }
+
+  [[nodiscard]] double least_step() const {
+    return shape_.rows * columns_ * depth_bytes_ / kProductBytesPerCycle;
+  }
+
+  [[nodiscard]] double store() const {
+    const bool activates = gemm_.attr.activation > AICF_ACTIVATION_RELU;
+    if (shape_.strategy == Strategy::kSplit) {
+      const bool has_epilogue = gemm_.c.present() || gemm_.bias.present() || activates;
+      return costs_.thin_store_fixed +
+             (costs_.thin_store + (has_epilogue ? costs_.thin_epilogue : 0)) * tile_ *
+                 std::min(1.0, static_cast<double>(gemm_.n) / shape_.columns);
+    }
+    const bool is_long = !has_short_epilogue(gemm_);
+    const bool by_tma = gemm_.out.rows_aligned_to(16);
+    double cycles = costs_.store;
+    if (tactic_.narrowing > 0) cycles += costs_.narrowed;
+    if (is_long || !by_tma || !sdk::is_half(gemm_.out.dtype)) cycles += costs_.by_patches;
+    if (!by_tma && gemm_.out.row_major()) cycles += costs_.by_rows;
+    if (!gemm_.out.row_major()) {
+      cycles += gemm_.out.transposed().rows_aligned_to(16) ? costs_.by_columns : costs_.by_elements;
+    }
+    if (activates) cycles += costs_.activation;
+    if (is_long) cycles += costs_.long_epilogue;
+    if (gemm_.c.present()) cycles += costs_.addend;
+    if (tactic_.splits > 1) cycles += costs_.gather * (tactic_.splits - 1) / tactic_.splits;
+    return costs_.store_fixed + cycles * tile_;
+  }
+
+  [[nodiscard]] double fixed() const {
+    double cycles = costs_.launch;
+    if (shape_.strategy == Strategy::kWave) cycles += costs_.wave_launch;
+    if (!leaves_room()) cycles += costs_.no_room;
+    if (tactic_.sharers.rows > 1) cycles += costs_.share_b;
+    if (tactic_.sharers.columns > 1) cycles += costs_.share_a;
+    if (tactic_.splits > 1) cycles += costs_.split * (tactic_.splits - 1);
+    if (tactic_.stream_k) cycles += costs_.stream_k * tile_;
+    const auto repacked = static_cast<double>(problem_.repacked_bytes);
+    if (repacked > 0) cycles += costs_.repack + repacked / (costs_.repack_memory * rates_.memory);
+    if (tactic_.relays) cycles += costs_.relay * tile_ * (tactic_.groups - 1);
+    if (tactic_.needs_add_groups()) {
+      const auto sums = static_cast<double>(problem_.workspace_bytes(tactic_)) - repacked;
+      cycles += costs_.add_groups + costs_.per_group * tactic_.groups +
+                sums / (costs_.group_sums * rates_.sms);
+    }
+    return cycles;
+  }
+
+  const Shape& shape_;
+  const GemmArguments& problem_;
+  const sdk::Gemm& gemm_;
+  const Tactic& tactic_;
+  const AicfDeviceInfo& device_;
+  const Costs& costs_;
+  Rates rates_;
+  int columns_;
+  double tile_;  // in unit tiles
+  int depth_bytes_;
+  double jobs_;
+  double blocks_;  // that all jobs take together
+};
 
 }  // namespace
 
@@ -128,53 +257,31 @@ int clusters_at_one_block_per_sm(const Tactic& tactic, const AicfDeviceInfo& dev
   const int cluster = tactic.cluster_size();
   const auto sms = static_cast<int>(device.sm_count);
   if (cluster <= 2) return std::max(1, sms / cluster);
-  return std::max(1, (cluster % 2 == 0 ? sms * 10 / 11 : sms * 9 / 10) / cluster);
+  const int used = cluster == 3 ? sms * 9 / 10 : sms * 10 / 11;
+  return std::max(1, (cluster == 6 ? sms * 7 / 9 : used) / cluster);
 }
 
 double estimate_microseconds(const Shape& shape, const GemmArguments& problem, const Tactic& tactic,
-                             const AicfDeviceInfo& device) {
-  const sdk::Gemm& gemm = problem.gemm;
-  const int cluster = tactic.cluster_size();
-  const double jobs = count(gemm.m, shape.rows * tactic.sharers.rows) *
-                      count(gemm.n, shape.columns * tactic.sharers.columns) *
-                      static_cast<double>(gemm.batches) * tactic.groups;
-  const double waves = tactic.stream_k
-                           ? problem.stream_k(tactic).waves()
-                           : std::ceil(jobs / clusters_at_one_block_per_sm(tactic, device));
-  const double together = std::min<double>(tactic.blocks_per_sm, waves);
-  const double steps = count(sdk::ceil_div(gemm.k, shape.depth), tactic.splits * tactic.groups);
+                             const AicfDeviceInfo& device, const Costs& costs) {
+  return Model(shape, problem, tactic, device, costs).microseconds();
+}
 
-  const int depth_bytes = shape.depth * element_bytes(shape.inputs);
-  // Neighbouring blocks take tiles under one another. Their loads of b then cost L2 as little as if
-  // they were shared, without a cluster.
-  const bool pairs_up = cluster == 1 && gemm.m > 2 * shape.rows;
-  const Load a(problem.a.matrix, problem.a.order == tile::Order::kRowMajor, shape.rows,
-               tactic.sharers.columns, depth_bytes);
-  const Load b(problem.b.matrix.transposed(), problem.b.order == tile::Order::kColumnMajor,
-               shape.columns, tactic.sharers.rows, depth_bytes, pairs_up);
-  const double tile = shape.rows * shape.columns / kUnitTile;
-  const bool is_crowded = cluster > 2 && 2 * jobs * cluster <= static_cast<double>(device.sm_count);
-  const double slowdown = shape.strategy == Strategy::kMmaSync ? 1.8 : 1;
-  const double products =
-      steps *
-      soft_max(slowdown * kProduct * tile * depth_bytes / 128,
-               kPerStage + (a.into_sm + b.into_sm) * (is_crowded ? kCrowdedLoad : 1) / kIntoOneSm,
-               kLoadLatency / ((stage_count(shape, tactic, device) - 1) * together));
-  const double store = store_time(shape, gemm);
-
-  // Ping-pong hides every store but the last, unless two of them take longer than the products.
-  const bool takes_turns = shape.strategy == Strategy::kPingPong;
-  const double per_tile =
-      takes_turns ? std::max(products, products / 2 + store) : products + store / together;
-  const double from_l2 = a.from_l2 * (gemm.m > 2 * gemm.n ? kStreamedLoad : 1) +
-                         b.from_l2 * (gemm.n > 2 * gemm.m ? kStreamedLoad : 1);
-  const bool fills_gpu =
-      2 * jobs * cluster > static_cast<double>(device.sm_count * tactic.blocks_per_sm);
-  const bool is_large_split = shape.strategy == Strategy::kSplit && shape.warpgroups > 1;
-  return fixed_time(problem, tactic, fills_gpu) + (is_large_split ? kLargeSplit : 0) +
-         (takes_turns ? store : 0) + (tactic.stream_k ? kStreamKCost * tile : 0) +
-         soft_max(waves * per_tile, jobs * cluster * steps * from_l2 / kFromL2,
-                  memory_bytes(gemm) / kFromMemory);
+double vendor_microseconds(const sdk::Gemm& gemm, const AicfDeviceInfo& device,
+                           const Costs& costs) {
+  const auto is_usual = [](const sdk::Matrix& matrix) {
+    return sdk::is_half(matrix.dtype) && matrix.batches == 1 &&
+           (matrix.rows_aligned_to(16) || matrix.transposed().rows_aligned_to(16));
+  };
+  if (!is_usual(gemm.a) || !is_usual(gemm.b) || !is_usual(gemm.out) || gemm.c.present() ||
+      gemm.attr.activation != AICF_ACTIVATION_NONE) {
+    return std::numeric_limits<double>::infinity();
+  }
+  const Rates rates(device);
+  const double products = least_products(gemm, rates);
+  const double memory = memory_bytes(gemm) / rates.memory;
+  return (costs.vendor_launch +
+          slowest({products * costs.vendor_products, memory * costs.vendor_memory})) /
+         rates.cycles_per_microsecond;
 }
 
 }  // namespace aicf::tensor_core

@@ -6,6 +6,7 @@
 #include <aicf/sdk/gemm.hpp>
 #include <aicf/tile/activation.cuh>
 #include <aicf/tile/describe_global.hpp>
+#include <aicf/tile/patch.cuh>
 #include <aicf/tile/row_vector.cuh>
 
 #include "addend.cuh"
@@ -68,15 +69,40 @@ struct Epilogue {
     activate_short(values.values);
   }
 
-  /// Starts bringing in what `apply_short` will read.
+  /// Starts bringing in what `store` will read. `origin` is the place of the block's tile.
   template <class Accumulator>
-  AICF_DEVICE void prefetch(tile::Coordinate corner) const {
+  AICF_DEVICE void prefetch(const Accumulator& sums, tile::Coordinate origin) const {
+    if (is_empty) return;
+    const tile::Coordinate corner{origin.row + sums.first_row(), origin.column, origin.batch};
     if (bias.data != nullptr) tile::RowVector<Accumulator::kColumns>::prefetch(bias, corner);
     if (c.data != nullptr && is_short) Addend<Accumulator>::prefetch(c, corner);
   }
 
+  /// Takes an accumulator through all of it to the output. `scale` is scale_at any place. With
+  /// `may_defer`, a plain store is only started, and the caller has the writer continue it. A
+  /// narrowed tile ends before `end_column`.
+  template <bool MayHaveScales = false, class Accumulator, class Writer>
+  AICF_DEVICE void store(Accumulator& sums, tile::Coordinate origin, float scale, Writer& writer,
+                         bool may_defer = false, int end_column = Writer::kNoEnd) const {
+    if (is_short && !is_empty) {
+      const tile::Coordinate corner{origin.row + sums.first_row(), origin.column, origin.batch};
+      apply_short<MayHaveScales>(sums, corner, scale);
+    }
+    if (!is_short || !writer.can_start_store() || end_column != Writer::kNoEnd) {
+      const auto finish = [&](tile::Patch& patch) {
+        if (!is_short) (*this)(patch);
+      };
+      writer.store_by_patches(sums, origin, finish, end_column);
+    } else if (may_defer) {
+      writer.start_store(sums, origin);
+    } else {
+      writer.store_by_tma(sums, origin);
+    }
+  }
+
+ private:
   /// The usual epilogues of a linear layer, unrolled over a whole accumulator whose first element
-  /// is at `corner`. It rounds exactly as the general form does. `scale` is scale_at any place.
+  /// is at `corner`. It rounds exactly as the general form does.
   template <bool MayHaveScales, class Accumulator>
   AICF_DEVICE void apply_short(Accumulator& sums, tile::Coordinate corner, float scale) const {
     using RowVector = tile::RowVector<Accumulator::kColumns>;
@@ -96,7 +122,6 @@ struct Epilogue {
     activate_short(values);
   }
 
- private:
   template <class Values>
   static AICF_DEVICE void add(Values& values, const tile::GlobalMatrix& term, float factor) {
     tile::with_type(term.type, [&]<class T>(T*) {

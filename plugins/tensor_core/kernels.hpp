@@ -15,10 +15,15 @@ struct Kernel {
   void (*launch)(const sdk::Call& call, const GemmArguments& problem, const Tactic& tactic);
 };
 
+/// One for each variant. A large wave kernel comes twice: for the product, and for its transpose.
+std::vector<Kernel> all_kernels();
+
 // Each list is compiled in a file of its own, so that they build in parallel.
 std::vector<Kernel> cooperative_kernels();
 std::vector<Kernel> small_kernels();
 std::vector<Kernel> ping_pong_kernels();
+std::vector<Kernel> wave_kernels();
+std::vector<Kernel> short_and_tall_wave_kernels();
 std::vector<Kernel> split_kernels();
 std::vector<Kernel> fp8_and_tf32_kernels();
 std::vector<Kernel> mma_sync_kernels();

@@ -34,17 +34,18 @@ struct Factors {
     const tile::Sharers of_b{static_cast<uint32_t>(tactic.sharers.rows)};
     const tile::Sharers of_a{static_cast<uint32_t>(tactic.sharers.columns), of_b.count};
     const int64_t down = sdk::ceil_div(problem.gemm.m, Config::kRows);
-    const int64_t across = sdk::ceil_div(problem.gemm.n, Config::kColumns);
+    const int columns = Config::kColumns - tactic.narrowing;
+    const int64_t across = sdk::ceil_div(problem.gemm.n, columns);
     using enum tile::Reuse;
     return {
         tile::tma_load(a.matrix, {Config::kRows, Config::kDepth, kSize, a.order},
                        {of_a, across <= of_a.count && down > across ? kOnce : kNormal, a_along_k}),
-        tile::tma_load(b.matrix, {Config::kDepth, Config::kColumns, kSize, b.order},
+        tile::tma_load(b.matrix, {Config::kDepth, columns, kSize, b.order},
                        {of_b, down <= of_b.count && across > down ? kOnce : kNormal, b_along_k}),
         Form::of(problem),
         static_cast<int>(sdk::ceil_div(problem.gemm.k, Config::kDepth)),
         {a.matrix, a_along_k, Config::kRows, kWarmDepth},
-        {b.matrix.transposed(), b_along_k, Config::kColumns, kWarmDepth}};
+        {b.matrix.transposed(), b_along_k, columns, kWarmDepth}};
   }
 
   /// The consumer threads call it first, for the tile that they will start with.
@@ -146,6 +147,13 @@ constexpr int kThreads = Config::kWarpgroups * tile::kWarpgroupSize +
 /// A block's share of an SM's shared memory, of which each block also costs 1 KiB.
 constexpr int shared_bytes(const Tactic& tactic) {
   return (tile::kMaxSharedBytes + 1024) / tactic.blocks_per_sm - 1024;
+}
+
+template <class Config>
+sdk::LaunchShape launch_shape(const Tactic& tactic, int clusters) {
+  const unsigned cluster_size = tactic.cluster_size();
+  return {clusters * cluster_size, kThreads<Config>, size_t(shared_bytes(tactic)), cluster_size,
+          true};
 }
 
 }  // namespace aicf::tensor_core

@@ -1,4 +1,4 @@
-// Stream-K's fix-up: partial sums on their way from block to block, through the workspace. Each
+// Partial sums on their way from block to block, through the workspace. Each
 // warp passes its registers to the same warp of the next block, so no warp waits for its
 // neighbours.
 #pragma once
@@ -32,9 +32,33 @@ class PartialTile {
     if (tile::lane_index() == 0) store_release(flag_, kReady + step);
   }
 
-  /// Waits for those sums, and makes them the accumulator's. If their block can never start, the
-  /// launch fails rather than hang the GPU.
+  /// Waits for those sums, and makes them the accumulator's.
   AICF_DEVICE void load_partial(Accumulator& c, int step) const {
+    wait_for(step);
+    c.clear();
+#pragma unroll
+    for (int i = 0; i < kQuads; ++i) load_published(c.values + 4 * i, sums_ + i * tile::kWarpSize);
+  }
+
+  /// Waits for them, and adds them to the accumulator, as many at once as registers allow.
+  AICF_DEVICE void add_partial(Accumulator& c, int step) const {
+    constexpr int kAtOnce = kQuads <= 12 ? kQuads : kQuads / 2;
+    wait_for(step);
+#pragma unroll
+    for (int first = 0; first < kQuads; first += kAtOnce) {
+      float values[4 * kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        load_published(values + 4 * i, sums_ + (first + i) * tile::kWarpSize);
+      }
+#pragma unroll
+      for (int i = 0; i < 4 * kAtOnce; ++i) c.values[4 * first + i] += values[i];
+    }
+  }
+
+ private:
+  /// If the sums' block can never start, the launch fails rather than hang the GPU.
+  AICF_DEVICE void wait_for(int step) const {
     uint64_t flag = 0;
     uint32_t polls = 0;
     do {
@@ -43,12 +67,8 @@ class PartialTile {
     } while (flag != kReady + step);
     __syncwarp();
     if (tile::lane_index() == 0) *flag_ = 0;
-    c.clear();
-#pragma unroll
-    for (int i = 0; i < kQuads; ++i) load_published(c.values + 4 * i, sums_ + i * tile::kWarpSize);
   }
 
- private:
   static constexpr int kQuads = Accumulator::kValues / 4;
 
   /// Each goes to L2, so this is about a minute. Time in which the block is preempted does not

@@ -73,10 +73,7 @@ struct Persistent {
   /// the steps that another block did.
   static AICF_DEVICE void begin(const Arguments& arguments, const WorkTile& work, Accumulator& c) {
     const auto& [unit, origin] = work;
-    if (finishes(arguments, unit) && !arguments.epilogue.is_empty) {
-      arguments.epilogue.template prefetch<Accumulator>(
-          {origin.row + c.first_row(), origin.column, origin.batch});
-    }
+    if (finishes(arguments, unit)) arguments.epilogue.prefetch(c, origin);
     if (kStreamK && unit.steps.first > 0) {
       arguments.partial(unit).load_partial(c, unit.steps.first);
     } else if (kClearsSums<Config>) {
@@ -84,12 +81,12 @@ struct Persistent {
     }
   }
 
-  /// After them: stores the tile, or passes its sums on. With `may_defer`, a plain store is only
-  /// started, and the caller has the writer continue it.
+  /// After them: stores the tile, or passes its sums on.
   static AICF_DEVICE void end(const Arguments& arguments, const WorkTile& work, Accumulator& c,
                               float scale, Writer& writer, bool may_defer = false) {
     if (finishes(arguments, work.unit)) {
-      store(arguments.epilogue, scale, c, work.origin, writer, may_defer);
+      arguments.epilogue.template store<Config::kInputs == Inputs::kFp8>(c, work.origin, scale,
+                                                                         writer, may_defer);
     } else {
       arguments.partial(work.unit).store_partial(c, work.unit.steps.last);
     }
@@ -98,23 +95,6 @@ struct Persistent {
  private:
   static AICF_DEVICE bool finishes(const Arguments& arguments, const WorkUnit& unit) {
     return !kStreamK || unit.steps.last == arguments.factors.steps;
-  }
-
-  static AICF_DEVICE void store(const Epilogue& epilogue, float scale, Accumulator& c,
-                                tile::Coordinate origin, Writer& writer, bool may_defer) {
-    if (epilogue.is_short && !epilogue.is_empty) {
-      const tile::Coordinate corner{origin.row + c.first_row(), origin.column, origin.batch};
-      epilogue.apply_short<Config::kInputs == Inputs::kFp8>(c, corner, scale);
-    }
-    if (!epilogue.is_short || !writer.can_start_store()) {
-      writer.store_by_patches(c, origin, [&](tile::Patch& patch) {
-        if (!epilogue.is_short) epilogue(patch);
-      });
-    } else if (may_defer) {
-      writer.start_store(c, origin);
-    } else {
-      writer.store_by_tma(c, origin);
-    }
   }
 };
 
@@ -150,19 +130,12 @@ __global__ void __launch_bounds__(kThreads<typename Gemm::Config>,
   }
 }
 
-template <class Config>
-sdk::LaunchShape persistent_launch(const Tactic& tactic, int clusters) {
-  const unsigned cluster_size = tactic.cluster_size();
-  return {clusters * cluster_size, kThreads<Config>, size_t(shared_bytes(tactic)), cluster_size,
-          true};
-}
-
 template <class Gemm>
 Kernel persistent_kernel() {
   using Config = typename Gemm::Config;
   const auto load = [](const Tactic& tactic) {
     sdk::load_kernel(persistent_gemm<Gemm>, tile::kMaxSharedBytes);
-    return sdk::resident_clusters(persistent_gemm<Gemm>, persistent_launch<Config>(tactic, 1));
+    return sdk::resident_clusters(persistent_gemm<Gemm>, launch_shape<Config>(tactic, 1));
   };
   const auto launch = [](const sdk::Call& call, const GemmArguments& problem,
                          const Tactic& tactic) {
@@ -174,7 +147,7 @@ Kernel persistent_kernel() {
         Epilogue::of(problem.gemm),
         problem.partials(stream_k.split_jobs() * tactic.cluster_size())};
     sdk::launch_kernel(call, persistent_gemm<Gemm>,
-                       persistent_launch<Config>(tactic, stream_k.clusters()), arguments);
+                       launch_shape<Config>(tactic, stream_k.clusters()), arguments);
   };
   return {Config::shape(), load, launch};
 }

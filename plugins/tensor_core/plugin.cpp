@@ -2,6 +2,7 @@
 #include <aicf/sdk.hpp>
 #include <aicf/sdk/priority.hpp>
 
+#include "cost_model.hpp"
 #include "kernels.hpp"
 #include "tactic.hpp"
 
@@ -19,13 +20,15 @@ class TensorCoreGemm : public sdk::Variant {
   [[nodiscard]] sdk::Support supported(const sdk::Call& call) const override {
     const Shape& shape = kernel_.shape;
     if (auto reason = obstacle(shape, call); !reason.empty()) return sdk::unsupported(reason);
-    // Without wgmma, cuBLAS is faster where it is there.
+    // cuBLAS stands between the two bands. Without wgmma, it is always faster.
     const AicfPriority band =
         shape.strategy == Strategy::kMmaSync ? AICF_PRIORITY_GENERIC : AICF_PRIORITY_TUNED;
-    if (call.tactic() != 0) return band;  // only a race chooses it, so it needs no estimate
+    if (call.tactic() != 0) return AICF_PRIORITY_GENERIC;  // only a race chooses it
     if (call.any_batch()) return band + (shape.rows == 128 && shape.columns == 128 ? 9000 : 8000);
-    return sdk::priority_for(
-        choose_tactic(shape, GemmArguments(shape, call), call.device()).microseconds, band);
+    const GemmArguments problem(shape, call);
+    const double microseconds = choose_tactic(shape, problem, call.device()).microseconds;
+    const bool loses = microseconds > vendor_microseconds(problem.gemm, call.device());
+    return sdk::priority_for(microseconds, loses ? AICF_PRIORITY_GENERIC : band);
   }
 
   [[nodiscard]] std::unique_ptr<sdk::Prepared> prepare(const sdk::Call& call) const override {
@@ -66,15 +69,8 @@ class TensorCoreGemm : public sdk::Variant {
   Kernel kernel_;
 };
 
-std::string name_of(const Shape& shape) {
-  constexpr std::array kStrategies{"wgmma_", "pingpong_", "split_", "mma_sync_"};
-  constexpr std::array kInputs{"", "_tf32", "_fp8"};
-  return kStrategies.at(static_cast<size_t>(shape.strategy)) + std::to_string(shape.rows) + "x" +
-         std::to_string(shape.columns) + kInputs.at(static_cast<size_t>(shape.inputs));
-}
-
-/// Problems that reach several waves of tiles, stream-K with a residual, split-K, and rows that
-/// need repacking.
+/// Problems that reach several waves of tiles, stream-K with a residual, split-K, half a wave, and
+/// rows that need repacking.
 std::vector<std::string> samples_for(Inputs inputs) {
   const std::string dtype = inputs == Inputs::kHalf  ? "bf16:"
                             : inputs == Inputs::kFp8 ? "f8e4m3:"
@@ -85,12 +81,13 @@ std::vector<std::string> samples_for(Inputs inputs) {
           dtype + "2100x2048 " + dtype + "2296x2048.T" + residual + attributes,
           dtype + "16x4096 " + dtype + "2048x4096.T" + attributes,
           dtype + "96x32768 " + dtype + "32768x128" + attributes,
+          dtype + "1000x4096 " + dtype + "744x4096.T" + attributes,
           dtype + "300x333 " + dtype + "333x501" + attributes};
 }
 
 sdk::VariantInfo describe(const Shape& shape) {
   // How K is split depends on the number of rows, and that changes the order of the sums.
-  const uint32_t invariant = shape.strategy == Strategy::kSplit ? 0 : AICF_VARIANT_BATCH_INVARIANT;
+  const uint32_t invariant = shape.can_split_k() ? 0 : AICF_VARIANT_BATCH_INVARIANT;
   return {
       .name = name_of(shape),
       .op = "gemm",
@@ -104,9 +101,8 @@ sdk::VariantInfo describe(const Shape& shape) {
 }
 
 void define(sdk::Plugin& plugin) {
-  for (const auto list : {cooperative_kernels, small_kernels, ping_pong_kernels, split_kernels,
-                          fp8_and_tf32_kernels, mma_sync_kernels}) {
-    for (const Kernel& kernel : list()) plugin.add<TensorCoreGemm>(describe(kernel.shape), kernel);
+  for (const Kernel& kernel : all_kernels()) {
+    plugin.add<TensorCoreGemm>(describe(kernel.shape), kernel);
   }
 }
 

@@ -27,7 +27,7 @@ std::string input_obstacle(Inputs inputs, const sdk::Gemm& gemm) {
 /// The other kernels write along rows.
 bool prefers_transposed(const Shape& shape, const sdk::Gemm& gemm) {
   if (shape.strategy == Strategy::kSplit) return gemm.n > 32 || gemm.m <= gemm.n;
-  return !gemm.out.row_major() && gemm.out.column_major();
+  return shape.transposed != (!gemm.out.row_major() && gemm.out.column_major());
 }
 
 sdk::Gemm oriented(const Shape& shape, const sdk::Call& call) {
@@ -59,6 +59,14 @@ sdk::Matrix padded_rows(sdk::Matrix matrix) {
 }
 
 }  // namespace
+
+std::string name_of(const Shape& shape) {
+  constexpr std::array kStrategies{"wgmma_", "pingpong_", "wave_", "split_", "mma_sync_"};
+  constexpr std::array kInputs{"", "_tf32", "_fp8"};
+  return kStrategies.at(static_cast<size_t>(shape.strategy)) + std::to_string(shape.rows) + "x" +
+         std::to_string(shape.columns) + kInputs.at(static_cast<size_t>(shape.inputs)) +
+         (shape.transposed ? "_t" : "");
+}
 
 std::string obstacle(const Shape& shape, const sdk::Call& call) {
   const int capability = call.device().compute_capability;
@@ -118,8 +126,8 @@ tile::Schedule<> GemmArguments::schedule(const Tactic& tactic) const {
   const tile::Extent matrix{static_cast<int>(gemm.m), static_cast<int>(gemm.n)};
   const tile::BandOrder order{
       static_cast<uint32_t>(kBandRows / (shape_.rows * tactic.sharers.rows))};
-  tile::Schedule<> result(matrix, static_cast<int>(gemm.batches), {shape_.rows, shape_.columns},
-                          tactic.sharers, order);
+  tile::Schedule<> result(matrix, static_cast<int>(gemm.batches),
+                          {shape_.rows, shape_.columns - tactic.narrowing}, tactic.sharers, order);
   // Stores need 16-byte boundaries, and a factor that is contiguous across K wants whole lines.
   const tile::Extent step{a.order == Order::kRowMajor ? 8 : 64,
                           b.order == Order::kColumnMajor ? 8 : 64};
@@ -134,6 +142,10 @@ StreamK GemmArguments::stream_k(const Tactic& tactic) const {
   const bool is_hidden = shape_.strategy == Strategy::kPingPong;
   if (tactic.stream_k) result.balance(is_hidden ? StreamKCosts{1, 1, 5} : StreamKCosts{6, 3, 6});
   return result;
+}
+
+int GemmArguments::relayed_tiles(const Tactic& tactic) const {
+  return schedule(tactic).jobs() * tactic.cluster_size() * (tactic.groups - 1);
 }
 
 PartialTileSpace GemmArguments::partials(int tiles) const {
@@ -155,10 +167,12 @@ sdk::Matrix GemmArguments::partial_sums(int groups) const {
 }
 
 uint64_t GemmArguments::workspace_bytes(const Tactic& tactic) const {
-  if (tactic.stream_k) {
+  if (tactic.stream_k || tactic.relays) {
     const uint64_t each =
         sizeof(float) * shape_.rows * shape_.columns + sizeof(uint64_t) * shape_.warpgroups * 4;
-    return repacked_bytes + each * stream_k(tactic).split_jobs() * tactic.cluster_size();
+    return repacked_bytes + each * (tactic.relays
+                                        ? relayed_tiles(tactic)
+                                        : stream_k(tactic).split_jobs() * tactic.cluster_size());
   }
   if (tactic.groups == 1) return repacked_bytes;
   const sdk::Matrix sums = partial_sums(tactic.groups);

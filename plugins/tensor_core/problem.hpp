@@ -9,6 +9,9 @@
 
 namespace aicf::tensor_core {
 
+/// Its variant's name: the strategy and the tile.
+std::string name_of(const Shape& shape);
+
 /// Why no kernel of this shape can run the call, or "" if it can.
 std::string obstacle(const Shape& shape, const sdk::Call& call);
 
@@ -22,7 +25,7 @@ struct Factor {
 /// Whether the epilogue is one of those that a persistent kernel has unrolled.
 bool has_short_epilogue(const sdk::Gemm& gemm);
 
-/// For each tile that stream-K splits: its sums, and a flag for each warp.
+/// For each tile that stream-K or a relay passes on: its sums, and a flag for each warp.
 struct PartialTileSpace {
   float* sums;
   uint64_t* flags;
@@ -41,6 +44,8 @@ struct GemmArguments {
   [[nodiscard]] tile::Schedule<> schedule(const Tactic& tactic) const;
   /// Which cluster of a persistent kernel does which of them.
   [[nodiscard]] StreamK stream_k(const Tactic& tactic) const;
+  /// How many tiles of sums a relay passes on.
+  [[nodiscard]] int relayed_tiles(const Tactic& tactic) const;
   /// Where the partial sums of that many tiles lie, after the copies.
   [[nodiscard]] PartialTileSpace partials(int tiles) const;
 

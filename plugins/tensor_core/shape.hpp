@@ -10,7 +10,8 @@ enum class Inputs { kHalf, kTf32, kFp8 };
 enum class Strategy {
   kCooperative,  // persistent blocks, whose warpgroups share each tile
   kPingPong,     // persistent blocks, whose two warpgroups take whole tiles in turn
-  kSplit,        // one tile a cluster, whose blocks share out K
+  kWave,         // one large tile a block, or a cluster that splits K
+  kSplit,        // the same for thin tiles, which all threads of the cluster add up
   kMmaSync       // one tile a block, with the instructions of sm_80
 };
 
@@ -25,14 +26,17 @@ struct Shape {
   int warpgroups;  // that multiply
   int depth = 64;  // of a stage, in elements along K
   Inputs inputs = Inputs::kHalf;
+  /// It takes the transposed product, so that the width of a tile fits the output's rows.
+  bool transposed = false;
 
   /// Only 16-bit factors can be contiguous across K, and only in whole 128-byte lines.
   AICF_HOST_DEVICE constexpr bool takes_column_major_a() const { return inputs == Inputs::kHalf; }
   AICF_HOST_DEVICE constexpr bool takes_row_major_b() const {
     return inputs == Inputs::kHalf && columns >= 64;
   }
-  AICF_HOST_DEVICE constexpr bool can_stream_k() const {
-    return strategy != Strategy::kSplit && warpgroups == 2;
+  AICF_HOST_DEVICE constexpr bool can_stream_k() const { return !can_split_k() && warpgroups == 2; }
+  AICF_HOST_DEVICE constexpr bool can_split_k() const {
+    return strategy == Strategy::kWave || strategy == Strategy::kSplit;
   }
 };
 
@@ -51,15 +55,37 @@ struct Config {
   }
 };
 
+/// In a wave kernel that splits K, which block adds up a warp's sums. The other blocks' sums come
+/// to neighbouring slots of its inbox.
+struct Ownership {
+  uint32_t owner;
+  uint32_t first_slot;
+
+  static AICF_HOST_DEVICE Ownership of(uint32_t warp, uint32_t warps, uint32_t splits) {
+    const uint32_t owner = warp * splits / warps;
+    const uint32_t first_warp = tile::quotient(owner * warps + splits - 1, splits);
+    return {owner, (warp - first_warp) * (splits - 1)};
+  }
+  static constexpr int slots(int warps, int splits) {
+    return sdk::ceil_div(warps, splits) * (splits - 1);
+  }
+};
+
+constexpr int kMostSplits = 4;
+constexpr int kMostNarrowing = 24;
+
 struct Tactic {
   tile::Extent sharers;       // neighbouring tiles whose blocks share loads by multicast
   int splits = 1;             // parts of K that a cluster adds up through shared memory
-  int groups = 1;             // parts of K that a second kernel adds up through the workspace
+  int groups = 1;             // parts of K that are added up through the workspace
   int blocks_per_sm = 1;      // two have half the shared memory each
   bool stream_k = false;      // idle clusters help with the last wave
+  int narrowing = 0;          // columns that a wave kernel leaves off its tiles, a multiple of 8
+  bool relays = false;        // the last group's blocks add up the groups, and not a second kernel
   int resident_clusters = 1;  // that fit on the GPU at once: a guess, until the kernel is loaded
 
   [[nodiscard]] constexpr int cluster_size() const { return sharers.size() * splits; }
+  [[nodiscard]] constexpr bool needs_add_groups() const { return groups > 1 && !relays; }
 };
 
 }  // namespace aicf::tensor_core

@@ -9,7 +9,6 @@ std::vector<Kernel> split_kernels() {
       split_kernel<Config<kSplit, 64, 16, 1, 128>>(),
       split_kernel<Config<kSplit, 64, 32, 1, 128>>(),
       split_kernel<Config<kSplit, 64, 64, 1>>(),
-      split_kernel<Config<kSplit, 128, 192, 2>>(),
       split_kernel<Config<kSplit, 64, 32, 1, 128, Inputs::kFp8>>(),
   };
 }

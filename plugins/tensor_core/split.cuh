@@ -7,6 +7,7 @@
 // When even that leaves SMs idle, several groups of clusters write f32 sums for `add_groups`.
 #pragma once
 
+#include "division.cuh"
 #include "kernels.hpp"
 #include "mainloop.cuh"
 #include "quad.cuh"
@@ -27,86 +28,53 @@ struct Split {
     Factors<Config> factors;
     tile::GlobalMatrix out;
     Epilogue epilogue;
-    tile::Schedule<> schedule;
-    int splits;
-    int groups;
-    int steps_in_each = factors.steps / (splits * groups);
-    int longer_parts = factors.steps % (splits * groups);
-
-    AICF_DEVICE int first_step(int part) const {
-      return part * steps_in_each + min(part, longer_parts);
-    }
-  };
-
-  /// What one block does. Blocks that share loads have neighbouring ranks.
-  struct Share {
-    static AICF_DEVICE Share of(const Arguments& arguments) {
-      const uint32_t sharers = arguments.schedule.cluster_size();
-      const uint32_t split = tile::quotient(tile::rank_in_cluster(), sharers);
-      const uint32_t sharer = tile::rank_in_cluster() - split * sharers;
-      const uint32_t group = tile::quotient(tile::cluster_index(), arguments.schedule.jobs());
-      const uint32_t job = tile::cluster_index() - group * arguments.schedule.jobs();
-      const int part = group * arguments.splits + split;
-      return {sharers,
-              sharer,
-              split,
-              group,
-              arguments.schedule.origin(job, sharer),
-              {arguments.first_step(part), arguments.first_step(part + 1)}};
-    }
-
-    uint32_t sharers;
-    uint32_t sharer;
-    uint32_t split;
-    uint32_t group;
-    tile::Coordinate origin;
-    Steps steps;
+    Division division;
   };
 
   template <class A, class B>
-  static AICF_DEVICE void produce(const Arguments& arguments, const Share& share,
+  static AICF_DEVICE void produce(const Arguments& arguments, const Part& part,
                                   Pipeline<Config>& pipeline) {
     tile::wait_for_earlier_kernels();
     tile::let_next_kernel_start();
-    arguments.factors.template load<A, B>(pipeline, share.origin, share.steps);
+    arguments.factors.template load<A, B>(pipeline, part.origin, part.steps);
   }
 
-  static AICF_DEVICE void consume(const Arguments& arguments, const Share& share,
+  static AICF_DEVICE void consume(const Arguments& arguments, const Part& part,
                                   Pipeline<Config>& pipeline, Sums& sums) {
     Accumulator c(tile::warpgroup_index() * Accumulator::kRows);
     if (kClearsSums<Config>) c.clear();
-    multiply<Config>(pipeline, c, arguments.factors.form, share.steps.count(), [](int) {});
+    multiply<Config>(pipeline, c, arguments.factors.form, part.steps.count(), [](int) {});
     tile::sync_threads(1, kConsumers);  // the sums overwrite the stages
     c.for_each([&](float& value, int row, int column) { sums.columns[column][row] = value; });
   }
 
   /// The blocks that split K take the tile's columns in turn. Each thread keeps to four rows, and
   /// has several columns in flight, since a read from another block takes long.
-  static AICF_DEVICE void add_and_store(const Arguments& arguments, const Share& share,
+  static AICF_DEVICE void add_and_store(const Arguments& arguments, const Part& part,
                                         const Sums& sums) {
     constexpr int kQuadsPerColumn = Config::kRows / 4;
     constexpr int kColumnsAtOnce = (kConsumers + tile::kWarpSize) / kQuadsPerColumn;
     constexpr int kInFlight = Config::kColumns > 32 ? 4 : 1;
     const tile::GlobalMatrix& out = arguments.out;
     const int row = threadIdx.x % kQuadsPerColumn * 4;
-    const int columns = min(Config::kColumns, out.columns - share.origin.column);
-    const int stride = arguments.splits * kColumnsAtOnce;
-    const int batch = share.origin.batch * arguments.groups + share.group;
+    const int columns = min(Config::kColumns, out.columns - part.origin.column);
+    const int stride = arguments.division.splits * kColumnsAtOnce;
+    const int batch = arguments.division.batch_of(part);
 #pragma unroll 1
-    for (int column = share.split * kColumnsAtOnce + threadIdx.x / kQuadsPerColumn;
-         column < columns; column += kInFlight * stride) {
+    for (int column = part.split * kColumnsAtOnce + threadIdx.x / kQuadsPerColumn; column < columns;
+         column += kInFlight * stride) {
       Quads<kInFlight> quads{{},
-                             {share.origin.row + row, share.origin.column + column, batch},
+                             {part.origin.row + row, part.origin.column + column, batch},
                              stride,
-                             share.origin.column + columns,
+                             part.origin.column + columns,
                              out};
 #pragma unroll 2
-      for (int split = 0; split < arguments.splits; ++split) {
+      for (int split = 0; split < arguments.division.splits; ++split) {
 #pragma unroll
         for (int i = 0; i < kInFlight; ++i) {
           quads.add(i,
                     tile::load_from_block(&sums.columns[min(column + i * stride, columns - 1)][row],
-                                          split * share.sharers + share.sharer));
+                                          part.rank_of(split)));
         }
       }
       if (!arguments.epilogue.is_empty) arguments.epilogue(quads);
@@ -128,22 +96,22 @@ __global__ void __launch_bounds__(kSplitThreads<Config>, 3 - Config::kWarpgroups
   }
   auto& sums = *tile::SharedMemory().take<typename Gemm::Sums>();
   tile::SharedMemory shared;
-  typename Gemm::Share share;
-  Pipeline<Config> pipeline(shared, Config::kWarpgroups, arguments.schedule.cluster_size(),
-                            [&] { share = Gemm::Share::of(arguments); });
+  Part part;
+  Pipeline<Config> pipeline(shared, Config::kWarpgroups, arguments.division.schedule.cluster_size(),
+                            [&] { part = arguments.division.of_this_block(); });
 
   if (tile::warpgroup_index() < Config::kWarpgroups) {
-    arguments.factors.warm_up(share.origin, share.steps.first);
-    Gemm::consume(arguments, share, pipeline, sums);
+    arguments.factors.warm_up(part.origin, part.steps.first);
+    Gemm::consume(arguments, part, pipeline, sums);
   } else if (tile::elect_one_lane()) {
     with_tile_layouts<Config>(arguments.factors.form, [&]<class A, class B>(A*, B*) {
-      Gemm::template produce<A, B>(arguments, share, pipeline);
+      Gemm::template produce<A, B>(arguments, part, pipeline);
     });
   }
   __syncwarp();
   tile::wait_for_earlier_kernels();
   tile::sync_cluster();
-  Gemm::add_and_store(arguments, share, sums);
+  Gemm::add_and_store(arguments, part, sums);
   tile::meet_cluster();  // a block's sums must outlive the others' reads
 }
 
@@ -165,16 +133,14 @@ Kernel split_kernel() {
                          const Tactic& tactic) {
     const sdk::Gemm& gemm = problem.gemm;
     const bool grouped = tactic.groups > 1;
-    const auto schedule = problem.schedule(tactic);
+    const auto factors = Factors<Config>::of(problem, tactic);
     const typename Split<Config>::Arguments arguments{
-        Factors<Config>::of(problem, tactic),
+        factors,
         tile::global_matrix(grouped ? problem.partial_sums(tactic.groups) : gemm.out),
         grouped ? Epilogue{} : Epilogue::of(gemm),
-        schedule,
-        tactic.splits,
-        tactic.groups};
+        {problem, tactic, factors.steps}};
     sdk::launch_kernel(call, split_gemm<Config>,
-                       split_launch<Config>(tactic, schedule.jobs() * tactic.groups), arguments);
+                       split_launch<Config>(tactic, arguments.division.clusters()), arguments);
     if (grouped) add_groups(call, problem, tactic.groups);
   };
   return {Config::shape(), load, launch};

@@ -1,6 +1,7 @@
 #include "tactic.hpp"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "cost_model.hpp"
@@ -8,51 +9,93 @@
 namespace aicf::tensor_core {
 namespace {
 
-/// Larger clusters won on no shape that was tried, and nor did four blocks at two to an SM.
-int largest_cluster(int blocks_per_sm) { return blocks_per_sm == 1 ? 4 : 2; }
+constexpr std::array<tile::Extent, 5> kSharers{{{1, 1}, {2, 1}, {1, 2}, {2, 2}, {1, 4}}};
+constexpr int kMostWaveGroups = 32;  // beyond, thin tiles write fewer sums
 
-/// Visits each tactic that the kernel can run on the problem, with its estimate.
+/// Larger clusters seldom won, and never by much.
+int largest_cluster(const Shape& shape, int blocks_per_sm) {
+  return (shape.strategy == Strategy::kWave ? 8 : 4) / blocks_per_sm;
+}
+
+/// Visits each tactic with tiles of one width that the kernel can run on the problem.
+template <class Visit>
+void for_each_tactic(const Shape& shape, const sdk::Gemm& gemm, int narrowing, int64_t sms,
+                     const Visit& visit) {
+  const int columns = shape.columns - narrowing;
+  const int64_t down = sdk::ceil_div(gemm.m, shape.rows);
+  const int64_t across = sdk::ceil_div(gemm.n, columns);
+  const int64_t tiles = down * across * gemm.batches;
+  const int64_t steps = sdk::ceil_div(gemm.k, shape.depth);
+  const bool is_wave = shape.strategy == Strategy::kWave;
+  const auto groups = static_cast<int>(shape.can_split_k() ? std::min(sms / tiles, steps / 4) : 0);
+
+  for (int blocks_per_sm = 1; blocks_per_sm <= (shape.warpgroups == 1 ? 2 : 1); ++blocks_per_sm) {
+    const int64_t room = is_wave ? sms * blocks_per_sm / tiles : kMostSplits;
+    const int64_t most_splits =
+        shape.can_split_k() ? std::clamp<int64_t>(std::min(room, steps), 1, kMostSplits) : 1;
+    for (const tile::Extent sharers : kSharers) {
+      if (sharers.rows > down || sharers.columns > across) continue;
+      // Each sharer loads whole groups of 8 lines, and less than 64 is not worth sharing.
+      if (sharers.rows > 1 && (columns % 16 != 0 || shape.columns < 64)) continue;
+      const Tactic plain{
+          .sharers = sharers, .blocks_per_sm = blocks_per_sm, .narrowing = narrowing};
+      for (Tactic tactic = plain; tactic.splits <= most_splits; ++tactic.splits) {
+        if (tactic.cluster_size() <= largest_cluster(shape, blocks_per_sm)) visit(tactic);
+      }
+      if (shape.can_stream_k()) visit({.sharers = sharers, .stream_k = true});
+      const bool is_whole = down % sharers.rows == 0 && across % sharers.columns == 0;
+      if (groups < 2 || !is_whole || sharers.size() > (is_wave ? 2 : 1)) continue;
+      Tactic grouped = plain;
+      grouped.groups = groups;
+      // `add_groups` writes down columns.
+      if (!is_wave || (gemm.out.column_major() && groups <= kMostWaveGroups)) visit(grouped);
+      grouped.relays = true;
+      if (is_wave && groups <= kMostSplits && blocks_per_sm == 1) visit(grouped);
+    }
+  }
+}
+
+/// Visits each tactic that is worth an estimate, with that estimate.
 template <class Visit>
 void for_each_choice(const Shape& shape, const GemmArguments& problem, const AicfDeviceInfo& device,
                      int most_blocks, const Visit& visit) {
-  const sdk::Gemm& gemm = problem.gemm;
-  const int64_t down = sdk::ceil_div(gemm.m, shape.rows);
-  const int64_t across = sdk::ceil_div(gemm.n, shape.columns);
-  const int64_t tiles = down * across * gemm.batches;
-  const int64_t steps = sdk::ceil_div(gemm.k, shape.depth);
-
   const auto consider = [&](Tactic tactic) {
-    if (tactic.sharers.rows > down || tactic.sharers.columns > across) return;
-    if (tactic.cluster_size() > std::min(most_blocks, largest_cluster(tactic.blocks_per_sm)))
-      return;
-    if (tactic.splits * tactic.groups > steps) return;
+    if (tactic.cluster_size() > most_blocks) return;
     tactic.resident_clusters = clusters_at_one_block_per_sm(tactic, device) * tactic.blocks_per_sm;
+    // Stream-K that finds no tile to split is the tactic without it.
+    if (tactic.stream_k && problem.stream_k(tactic).split_jobs() == 0) return;
     visit(Choice{tactic, estimate_microseconds(shape, problem, tactic, device)});
   };
-
   if (shape.strategy == Strategy::kMmaSync) {
     consider({.sharers = {}, .blocks_per_sm = 2});
     return;
   }
-  const bool splits_k = shape.strategy == Strategy::kSplit;
-  const auto groups = static_cast<int>(std::min(device.sm_count / tiles, steps / 4));
-  for (int blocks_per_sm = 1; blocks_per_sm <= (shape.warpgroups == 1 ? 2 : 1); ++blocks_per_sm) {
-    for (const tile::Extent sharers : {tile::Extent{1, 1}, {2, 1}, {1, 2}, {2, 2}, {1, 4}}) {
-      if (sharers.rows > 1 && shape.columns < 64) continue;  // too little of b to be worth sharing
-      for (int splits = 1; splits <= (splits_k ? 4 : 1); ++splits) {
-        consider({sharers, splits, 1, blocks_per_sm});
-      }
-      if (shape.can_stream_k()) consider({.sharers = sharers, .stream_k = true});
-    }
-    if (splits_k && groups > 1) consider({{}, 1, groups, blocks_per_sm});
+  const sdk::Gemm& gemm = problem.gemm;
+  for_each_tactic(shape, gemm, 0, device.sm_count, consider);
+  if (shape.strategy != Strategy::kWave || problem.b.order != tile::Order::kColumnMajor) return;
+  for (int narrowing = 8; narrowing <= kMostNarrowing; narrowing += 8) {
+    const int64_t tiles = sdk::ceil_div(gemm.m, shape.rows) * gemm.batches *
+                          sdk::ceil_div(gemm.n, shape.columns - narrowing);
+    if (tiles <= 2 * device.sm_count)
+      for_each_tactic(shape, gemm, narrowing, device.sm_count, consider);
   }
 }
 
 bool divide_k_alike(const Tactic& a, const Tactic& b) {
-  return a.splits == b.splits && a.groups == b.groups && a.stream_k == b.stream_k;
+  return a.splits == b.splits && a.groups == b.groups && a.relays == b.relays &&
+         a.stream_k == b.stream_k;
 }
 
 }  // namespace
+
+std::vector<Choice> all_choices(const Shape& shape, const GemmArguments& problem,
+                                const AicfDeviceInfo& device, int most_blocks) {
+  std::vector<Choice> all;
+  for_each_choice(shape, problem, device, most_blocks,
+                  [&](const Choice& choice) { all.push_back(choice); });
+  std::ranges::stable_sort(all, {}, &Choice::microseconds);
+  return all;
+}
 
 Choice choose_tactic(const Shape& shape, const GemmArguments& problem,
                      const AicfDeviceInfo& device) {
@@ -65,14 +108,7 @@ Choice choose_tactic(const Shape& shape, const GemmArguments& problem,
 
 std::vector<Tactic> tactics_to_race(const Shape& shape, const GemmArguments& problem,
                                     const AicfDeviceInfo& device, int most_blocks) {
-  std::vector<Choice> left;
-  for_each_choice(shape, problem, device, most_blocks, [&](const Choice& choice) {
-    // Stream-K that finds no tile to split is the tactic without it.
-    if (!choice.tactic.stream_k || problem.stream_k(choice.tactic).split_jobs() > 0)
-      left.push_back(choice);
-  });
-  std::ranges::stable_sort(left, {}, &Choice::microseconds);
-
+  std::vector<Choice> left = all_choices(shape, problem, device, most_blocks);
   std::vector<Tactic> raced;
   while (raced.size() < kRacedTactics && !left.empty()) {
     auto next = std::ranges::find_if(left, [&](const Choice& choice) {

@@ -14,6 +14,10 @@ struct Choice {
   double microseconds;
 };
 
+/// Each tactic that the kernel can run on the problem, from the fastest on.
+std::vector<Choice> all_choices(const Shape& shape, const GemmArguments& problem,
+                                const AicfDeviceInfo& device, int most_blocks = INT_MAX);
+
 Choice choose_tactic(const Shape& shape, const GemmArguments& problem,
                      const AicfDeviceInfo& device);
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "ops/problem.hpp"
+#include "plugins/tensor_core/cost_model.hpp"
 
 using namespace aicf;
 using namespace aicf::tensor_core;
@@ -17,7 +18,7 @@ constexpr Shape kLarge{Strategy::kCooperative, 128, 256, 2};
 constexpr Shape kSmall{Strategy::kCooperative, 64, 64, 1, 128};
 constexpr Shape kPingPong{Strategy::kPingPong, 128, 192, 2};
 constexpr Shape kSplit{Strategy::kSplit, 64, 16, 1, 128};
-constexpr Shape kLargeSplit{Strategy::kSplit, 128, 192, 2};
+constexpr Shape kWave{Strategy::kWave, 128, 192, 2};
 constexpr Shape kMmaSync{Strategy::kMmaSync, 128, 128, 1};
 constexpr Shape kTf32{Strategy::kCooperative, 128, 256, 2, 32, Inputs::kTf32};
 
@@ -82,12 +83,12 @@ class Gemm {
 const char* const kPlain = "bf16:8x8 bf16:8x8.T";
 
 auto division_of_k(const Tactic& tactic) {
-  return std::tuple(tactic.splits, tactic.groups, tactic.stream_k);
+  return std::tuple(tactic.splits, tactic.groups, tactic.relays, tactic.stream_k);
 }
 
 auto fields_of(const Tactic& tactic) {
   return std::tuple(tactic.sharers.rows, tactic.sharers.columns, tactic.blocks_per_sm,
-                    division_of_k(tactic));
+                    tactic.narrowing, division_of_k(tactic));
 }
 
 }  // namespace
@@ -144,6 +145,91 @@ TEST_CASE("a split kernel puts the thin side of the output in its tiles' columns
   CHECK(Gemm(kPlain).resize(4096, 3, 512).as(kSplit).gemm.n == 3);
 }
 
+TEST_CASE("a transposed kernel fits its tiles' columns to the output's rows") {
+  Shape transposed = kWave;
+  transposed.transposed = true;
+  CHECK(Gemm(kPlain).resize(160, 4096, 512).as(transposed).gemm.n == 160);
+  CHECK(Gemm(kPlain).resize(160, 4096, 512).as(kWave).gemm.m == 160);
+}
+
+TEST_CASE("each warp's sums from each other block have a slot of their own in its owner's inbox") {
+  for (const int warps : {4, 8, 12}) {
+    for (int splits = 2; splits <= kMostSplits; ++splits) {
+      std::set<std::pair<uint32_t, uint32_t>> taken;
+      for (int warp = 0; warp < warps; ++warp) {
+        const auto [owner, first_slot] = Ownership::of(warp, warps, splits);
+        REQUIRE(std::cmp_less(owner, splits));
+        for (uint32_t slot = first_slot; slot < first_slot + splits - 1; ++slot) {
+          REQUIRE(std::cmp_less(slot, Ownership::slots(warps, splits)));
+          REQUIRE(taken.emplace(owner, slot).second);
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("tiles are narrowed to fill a wave, but only of a b that is contiguous along K") {
+  constexpr Shape kSquare{Strategy::kWave, 128, 128, 2};
+  const auto narrows = [&](const Gemm& gemm) {
+    return std::ranges::any_of(all_choices(kSquare, gemm.as(kSquare), gemm.device),
+                               [](const Choice& choice) { return choice.tactic.narrowing > 0; });
+  };
+  CHECK(narrows(Gemm("bf16:256x64 bf16:512x64.T")));
+  CHECK_FALSE(narrows(Gemm("bf16:256x64 bf16:64x512")));
+  Gemm gemm(kPlain);
+  const Tactic narrow{.sharers = {}, .narrowing = 24};
+  CHECK(gemm.resize(128, 132 * 104, 8192).as(kSquare).schedule(narrow).jobs() == 132);
+}
+
+TEST_CASE("all blocks of a relay fit on the GPU at once, and their sums in the workspace") {
+  Gemm gemm(kPlain);
+  int relays = 0;
+  for (int64_t n = 200; n < 9000; n += 200) {
+    const GemmArguments problem = gemm.resize(500, n, 8192).as(kWave);
+    for (const auto& [tactic, microseconds] : all_choices(kWave, problem, gemm.device)) {
+      if (!tactic.relays) continue;
+      ++relays;
+      const int tiles = problem.schedule(tactic).jobs() * tactic.cluster_size();
+      REQUIRE(tiles * tactic.groups <= gemm.device.sm_count);
+      const int passed = tiles * (tactic.groups - 1);
+      const auto flags = reinterpret_cast<uintptr_t>(problem.partials(passed).flags);
+      REQUIRE(flags + sizeof(uint64_t) * passed * 8 == problem.workspace_bytes(tactic));
+    }
+  }
+  CHECK(relays > 0);
+}
+
+TEST_CASE("faster memory shortens the estimate for one row, and hardly that of a large square") {
+  const auto gain = [](const Shape& shape, int64_t m) {
+    Gemm gemm(kPlain);
+    const double before = gemm.resize(m, 8192, 8192).choice(shape).microseconds;
+    gemm.device.memory_bandwidth += gemm.device.memory_bandwidth / 2;
+    return before / gemm.choice(shape).microseconds;
+  };
+  CHECK(gain(kSplit, 1) > 1.2);
+  CHECK(gain(kLarge, 8192) < 1.05);
+}
+
+TEST_CASE("under a host that states no rates, the estimate is that for an H100") {
+  Gemm gemm(kPlain);
+  const double stated = gemm.resize(1, 8192, 8192).choice(kSplit).microseconds;
+  gemm.device.struct_size = offsetof(AicfDeviceInfo, clock_rate);
+  gemm.device.memory_bandwidth = 1;
+  CHECK(gemm.choice(kSplit).microseconds == doctest::Approx(stated).epsilon(0.002));
+}
+
+TEST_CASE("cuBLAS is expected to compete only on aligned products with at most a bias") {
+  const auto competes = [](const std::string& operands) {
+    const Gemm gemm(operands);
+    return std::isfinite(vendor_microseconds(gemm.as(kLarge).gemm, gemm.device));
+  };
+  CHECK(competes("bf16:5x64 bf16:32x64.T bias=bf16:32"));
+  CHECK(competes("f16:64x8.T f16:64x32"));
+  CHECK_FALSE(competes("bf16:5x63 bf16:32x63.T"));
+  CHECK_FALSE(competes("bf16:5x64 bf16:31x64.T"));
+  CHECK_FALSE(competes("bf16:5x64 bf16:32x64.T activation=silu"));
+}
+
 TEST_CASE("the model ranks kernels by regime") {
   Gemm gemm(kPlain);
   CHECK(gemm.resize(5120, 5120, 5120).prefers(kLarge, kSmall));
@@ -158,9 +244,9 @@ TEST_CASE("the model ranks kernels by regime") {
 TEST_CASE("a large tile splits K only where K is long and whole tiles would leave SMs idle") {
   constexpr Shape kWhole{Strategy::kCooperative, 128, 128, 2};
   Gemm gemm(kPlain);
-  CHECK(gemm.resize(384, 3584, 32768).prefers(kLargeSplit, kWhole));
-  CHECK(gemm.resize(384, 3584, 1024).prefers(kWhole, kLargeSplit));
-  CHECK(gemm.resize(384, 5632, 32768).prefers(kWhole, kLargeSplit));
+  CHECK(gemm.resize(384, 3584, 32768).prefers(kWave, kWhole));
+  CHECK(gemm.resize(384, 3584, 1024).prefers(kWhole, kWave));
+  CHECK(gemm.resize(384, 5632, 32768).prefers(kWhole, kWave));
 }
 
 TEST_CASE("idle blocks help with a last wave that is nearly empty, and not with a full one") {
@@ -174,9 +260,9 @@ TEST_CASE("idle blocks help with a last wave that is nearly empty, and not with 
 
 TEST_CASE("a race tries another division of K, and another placing of blocks") {
   Gemm gemm(kPlain);
-  for (const auto& raced : {gemm.resize(19 * 128, 14 * 192, 8192).raced(kPingPong),
-                            gemm.resize(16, 4096, 4096).raced(kSplit),
-                            gemm.resize(384, 3584, 32768).raced(kLargeSplit)}) {
+  for (const auto& raced :
+       {gemm.resize(19 * 128, 14 * 192, 8192).raced(kPingPong),
+        gemm.resize(16, 4096, 4096).raced(kSplit), gemm.resize(384, 3584, 32768).raced(kWave)}) {
     REQUIRE(raced.size() == kRacedTactics);
     CHECK(division_of_k(raced[1]) != division_of_k(raced[0]));
     CHECK(division_of_k(raced[2]) == division_of_k(raced[0]));
@@ -228,15 +314,16 @@ TEST_CASE("on any shape, the raced tactics start with the model's choice, differ
     const int64_t n = length();
     const int64_t k = length();
     gemm.resize(m, n, k);
-    for (const Shape& shape : {kLarge, kSmall, kPingPong, kSplit, kLargeSplit, kMmaSync,
-                               Shape{Strategy::kSplit, 64, 64, 1}}) {
+    for (const Shape& shape :
+         {kLarge, kSmall, kPingPong, kSplit, kWave, kMmaSync, Shape{Strategy::kSplit, 64, 64, 1}}) {
       const auto [best, microseconds] = gemm.choice(shape);
       const std::vector<Tactic> raced = gemm.raced(shape);
       bool holds = std::isfinite(microseconds) && fields_of(raced.at(0)) == fields_of(best);
       const auto padded = static_cast<uint64_t>((m + n) * sdk::round_up(k, 64) * 2);
       std::set<decltype(fields_of(best))> seen;
       for (const Tactic& tactic : raced) {
-        holds = holds && seen.insert(fields_of(tactic)).second && tactic.cluster_size() <= 4 &&
+        holds = holds && seen.insert(fields_of(tactic)).second && tactic.cluster_size() <= 8 &&
+                (tactic.sharers.rows == 1 || (shape.columns - tactic.narrowing) % 16 == 0) &&
                 tactic.splits * tactic.groups <= sdk::ceil_div(k, shape.depth) &&
                 gemm.as(shape).workspace_bytes(tactic) <= padded + (32 << 20);
       }
