@@ -9,5 +9,6 @@ if(NOT WIN32)  # it counts allocations through the GNU C library
   add_subdirectory(dispatch)
 endif()
 if(AICF_CUDA)
+  add_subdirectory(gemm_model)
   add_subdirectory(jit)
 endif()

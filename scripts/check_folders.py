@@ -43,7 +43,9 @@ def may_use(user: str, used: str) -> bool:
     kind = "plugins" if user.startswith("plugins") else user
     if used == user or kind not in ORDER:
         return True
-    if used.startswith("plugins") or (used == "sdk" and kind not in SDK_USERS):
+    if used.startswith("plugins"):
+        return kind == "bench"  # which fits their cost models
+    if used == "sdk" and kind not in SDK_USERS:
         return False
     return used in LIMITS.get(kind, ORDER[: ORDER.index(kind)])
 

@@ -46,6 +46,11 @@ class FolderRules(unittest.TestCase):
         found = faults({"plugins/b/b.cpp": '#include "../a/a.hpp"\n'})
         self.assertIn("plugins/b/ may not use plugins/a/", found)
 
+    def test_only_a_benchmark_may_use_a_plugins_code(self) -> None:
+        line = '#include "plugins/a/a.hpp"\n'
+        self.assertEqual(faults({"bench/fit.cpp": line}), "")
+        self.assertIn("cli/ may not use plugins/a/", faults({"cli/run.cpp": line}))
+
     def test_a_public_header_may_not_include_a_private_one(self) -> None:
         for name in ("boost/dll.hpp", "cuda.h", "core/dispatch/plan.hpp"):
             found = faults({"core/include/aicf/aicf.h": f"#include <{name}>\n"})
