@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Fits the constants in plugins/tensor_core/costs.hpp to a survey, and judges them on others.
 
-Each survey is what aicf_gemm_survey printed, after gzip. Build the target aicf_gemm_estimates first.
+Each survey is what aicf_gemm_survey printed, after gzip. Build aicf_gemm_estimates first.
 """
 
 import argparse

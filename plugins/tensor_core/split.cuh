@@ -16,6 +16,7 @@ namespace aicf::tensor_core {
 
 template <class Config>
 struct Split {
+  static_assert(Config::kWarpgroups == 1, "larger tiles are for the wave kernels");
   using Accumulator = tile::Accumulator<Config::kRows / Config::kWarpgroups, Config::kColumns>;
   static constexpr int kConsumers = Config::kWarpgroups * tile::kWarpgroupSize;
 
@@ -84,13 +85,10 @@ struct Split {
 };
 
 template <class Config>
-constexpr int kSplitThreads = Split<Config>::kConsumers + tile::kWarpSize;
-
-template <class Config>
-__global__ void __launch_bounds__(kSplitThreads<Config>, 3 - Config::kWarpgroups)
+__global__ void __launch_bounds__(kThreads<Config>, 2)
     split_gemm(const __grid_constant__ typename Split<Config>::Arguments arguments) {
   using Gemm = Split<Config>;
-  if (threadIdx.x == kSplitThreads<Config> - 1) {
+  if (threadIdx.x == kThreads<Config> - 1) {
     arguments.factors.a.map.prefetch();
     arguments.factors.b.map.prefetch();
   }
@@ -116,18 +114,11 @@ __global__ void __launch_bounds__(kSplitThreads<Config>, 3 - Config::kWarpgroups
 }
 
 template <class Config>
-sdk::LaunchShape split_launch(const Tactic& tactic, int clusters) {
-  const unsigned cluster_size = tactic.cluster_size();
-  return {clusters * cluster_size, kSplitThreads<Config>, size_t(shared_bytes(tactic)),
-          cluster_size, true};
-}
-
-template <class Config>
 Kernel split_kernel() {
   const auto load = [](const Tactic& tactic) {
     sdk::load_kernel(split_gemm<Config>, tile::kMaxSharedBytes);
     load_add_groups();
-    return sdk::resident_clusters(split_gemm<Config>, split_launch<Config>(tactic, 1));
+    return sdk::resident_clusters(split_gemm<Config>, launch_shape<Config>(tactic, 1));
   };
   const auto launch = [](const sdk::Call& call, const GemmArguments& problem,
                          const Tactic& tactic) {
@@ -140,7 +131,7 @@ Kernel split_kernel() {
         grouped ? Epilogue{} : Epilogue::of(gemm),
         {problem, tactic, factors.steps}};
     sdk::launch_kernel(call, split_gemm<Config>,
-                       split_launch<Config>(tactic, arguments.division.clusters()), arguments);
+                       launch_shape<Config>(tactic, arguments.division.clusters()), arguments);
     if (grouped) add_groups(call, problem, tactic.groups);
   };
   return {Config::shape(), load, launch};

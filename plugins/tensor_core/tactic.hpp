@@ -24,7 +24,7 @@ Choice choose_tactic(const Shape& shape, const GemmArguments& problem,
 constexpr uint32_t kRacedTactics = 3;
 
 /// What a race tries, so that it can correct the model: the model's choice, its best that divides K
-/// in another way, and its best that differs only in how blocks are placed. Where a problem has no
+/// in another way, and its best with other clusters or another width. Where a problem has no
 /// such tactic, the next best stands in, so only one with fewer tactics gets a shorter list.
 std::vector<Tactic> tactics_to_race(const Shape& shape, const GemmArguments& problem,
                                     const AicfDeviceInfo& device, int most_blocks = INT_MAX);

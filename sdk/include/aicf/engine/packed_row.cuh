@@ -34,6 +34,12 @@ class PackedRow {
     const T* input = operands_.input + start_;
     for_each_piece([&](int at) { tile::start_copy(vector_at(at), input + at); },
                    [&](int at) { run_[at] = input[at]; });
+    // In the last block, groups without a row work on zeros.
+    const int end = sdk::round_up(rows_left_, kGroups) * length_;
+#pragma unroll 1
+    for (int at = elements_ + thread(); at < end; at += kPackedThreads) {
+      tile::store_element(run_ + at, 0.0F);
+    }
 #pragma unroll
     for (int i = 0; i < Parameters; ++i) {
       const T* data = operands_.parameters[i].data;
@@ -86,7 +92,6 @@ class PackedRow {
       }
     };
     if (lacks_parameters_) (stand_in(Inputs, parameters.if_absent), ...);
-    lacks_parameters_ = false;
     for_each_slot([&](int slot, int at, bool exists) {
       T rounded;
       tile::store_element(&rounded, result(x_[slot], parameters_[Inputs - 1][slot]...));
@@ -100,6 +105,8 @@ class PackedRow {
   static constexpr int kBatch = 4;  // slots that share a branch
   static constexpr int kLastBatch = kPackedSlots / kBatch - 1;
 
+  static AICF_DEVICE int thread() { return threadIdx.y * Lanes + threadIdx.x; }
+
   AICF_DEVICE tile::Vector<T, kWidth>& vector_at(int at) const {
     return *reinterpret_cast<tile::Vector<T, kWidth>*>(run_ + at);
   }
@@ -107,11 +114,10 @@ class PackedRow {
   /// Shares the run out as vectors, and the last block's tail as elements.
   template <class OnVector, class OnElement>
   AICF_DEVICE void for_each_piece(const OnVector& on_vector, const OnElement& on_element) const {
-    const int thread = threadIdx.y * Lanes + threadIdx.x;
     const int tail = elements_ & -kWidth;
 #pragma unroll 4
-    for (int at = thread * kWidth; at < tail; at += kPackedThreads * kWidth) on_vector(at);
-    if (tail + thread < elements_) on_element(tail + thread);
+    for (int at = thread() * kWidth; at < tail; at += kPackedThreads * kWidth) on_vector(at);
+    if (tail + thread() < elements_) on_element(tail + thread());
   }
 
   /// Calls `visit(slot, at, exists)` for this thread's elements, `at` past its first. Only the last

@@ -86,7 +86,7 @@ class StripRing {
     const GlobalMatrix& out = store_.matrix;
     const int columns = min(end_column, out.columns) - origin.column;
     __syncwarp();
-    if (store_.by_columns && origin.row + Patch::kRows <= out.rows)
+    if (store_.by_columns && origin.row % 8 == 0 && origin.row + Patch::kRows <= out.rows)
       return send_by_columns<Bits>(origin, columns);
 #pragma unroll 1
     for (int column = lane_index(); column < kLayout.columns; column += kWarpSize) {
