@@ -88,6 +88,7 @@ std::vector<double> microseconds_of(const std::vector<Entrant>& entrants,
   const int64_t launches =
       sdk::round_up(static_cast<int64_t>(kBurstMicroseconds / entrants[0].estimate) + 1, copies);
   std::vector<harness::Burst> bursts;
+  bursts.reserve(entrants.size());
   for (size_t i = 0; i < entrants.size(); ++i) bursts.push_back({i, launches});
 
   std::mt19937 random(std::random_device{}());

@@ -191,9 +191,8 @@ void Dispatcher::reconsider(const std::string& class_key) {
   const std::shared_ptr<const Registry> snapshot = registry();
   cache_.drop([&](const DispatchPlan& plan) {
     const Problem& problem = plan.problem();
-    const bool is_covered =
-        class_key.empty() || problem.class_key() == class_key ||
-        problem.stand_in_class_key() == class_key;
+    const bool is_covered = class_key.empty() || problem.class_key() == class_key ||
+                            problem.stand_in_class_key() == class_key;
     return is_covered && planner_.would_change(*snapshot, plan);
   });
 }
