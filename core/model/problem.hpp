@@ -69,7 +69,7 @@ class Problem {
   /// The key without the sizes, with only the order of the strides, and alignments up to 16.
   [[nodiscard]] std::string class_key() const;
   /// The class whose tuning results serve it where its own has none. On the CPU, which hardly
-  /// notices where a mapped file's weights start, that is the aligned one. Else it is its own.
+  /// notices where a mapped file's weights start, that is the aligned one. A GPU has none: "".
   [[nodiscard]] std::string stand_in_class_key() const;
 
   [[nodiscard]] formats::ProblemSpec spec() const;

@@ -85,7 +85,7 @@ std::string Problem::key() const { return spell(*this, exact_layout); }
 std::string Problem::class_key() const { return spell(*this, layout_class); }
 
 std::string Problem::stand_in_class_key() const {
-  return spell(*this, device().is_gpu() ? layout_class : aligned_layout_class);
+  return device().is_gpu() ? "" : spell(*this, aligned_layout_class);
 }
 
 }  // namespace aicf::core

@@ -187,7 +187,7 @@ std::optional<TuningEntry> TuningCache::nearest(const Problem& problem, bool wit
   std::optional<TuningEntry> entry = nearest_in(own);
   if (entry) return entry;
   const std::string stand_in = problem.stand_in_class_key();
-  return stand_in != own ? nearest_in(stand_in) : std::nullopt;
+  return stand_in.empty() || stand_in == own ? std::nullopt : nearest_in(stand_in);
 }
 
 std::vector<TuningEntry> TuningCache::bucket_mates(const Problem& problem) const {
