@@ -1,9 +1,11 @@
-// For kernels that give each block one tile and one part of K: which tile and which part.
+// For kernels that give each block one tile and one part of K: which tile and which part, and the
+// launch.
 #pragma once
 
 #include <aicf/tile/threads.cuh>
 
-#include "problem.hpp"
+#include "kernels.hpp"
+#include "mainloop.cuh"
 
 namespace aicf::tensor_core {
 
@@ -66,5 +68,23 @@ struct Division {
   int steps_in_each;
   int longer_parts;
 };
+
+/// `Function` takes what `Gemm::arguments_for` makes, which has a `division`.
+template <class Config, class Gemm, auto Function>
+Kernel divided_kernel() {
+  const auto load = [](const Tactic& tactic) {
+    sdk::load_kernel(Function, tile::kMaxSharedBytes);
+    load_add_groups();
+    return sdk::resident_clusters(Function, launch_shape<Config>(tactic, 1));
+  };
+  const auto launch = [](const sdk::Call& call, const GemmArguments& problem,
+                         const Tactic& tactic) {
+    const auto arguments = Gemm::arguments_for(problem, tactic);
+    sdk::launch_kernel(call, Function, launch_shape<Config>(tactic, arguments.division.clusters()),
+                       arguments);
+    if (tactic.needs_add_groups()) add_groups(call, problem, tactic.groups);
+  };
+  return {Config::shape(), load, launch};
+}
 
 }  // namespace aicf::tensor_core

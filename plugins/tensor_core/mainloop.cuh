@@ -48,6 +48,12 @@ struct Factors {
         {b.matrix.transposed(), b_along_k, columns, kWarmDepth}};
   }
 
+  /// One thread calls it first.
+  AICF_DEVICE void prefetch_maps() const {
+    a.map.prefetch();
+    b.map.prefetch();
+  }
+
   /// The consumer threads call it first, for the tile that they will start with.
   AICF_DEVICE void warm_up(tile::Coordinate origin, int first_step) const {
     constexpr int kConsumers = Config::kWarpgroups * tile::kWarpgroupSize;

@@ -105,8 +105,7 @@ __global__ void __launch_bounds__(kThreads<typename Gemm::Config>,
   using Config = typename Gemm::Config;
   const int warpgroup = tile::warpgroup_index();
   if (threadIdx.x == kThreads<Config> - 1) {
-    arguments.factors.a.map.prefetch();
-    arguments.factors.b.map.prefetch();
+    arguments.factors.prefetch_maps();
     if (arguments.out.by_tma) arguments.out.map.prefetch();
   }
   tile::SharedMemory shared;
@@ -145,7 +144,7 @@ Kernel persistent_kernel() {
         {problem.schedule(tactic), stream_k},
         tile::any_store<typename Gemm::Accumulator>(problem.gemm.out),
         Epilogue::of(problem.gemm),
-        problem.partials(stream_k.split_jobs() * tactic.cluster_size())};
+        problem.partials(tactic)};
     sdk::launch_kernel(call, persistent_gemm<Gemm>,
                        launch_shape<Config>(tactic, stream_k.clusters()), arguments);
   };

@@ -144,12 +144,13 @@ StreamK GemmArguments::stream_k(const Tactic& tactic) const {
   return result;
 }
 
-int GemmArguments::relayed_tiles(const Tactic& tactic) const {
-  return schedule(tactic).jobs() * tactic.cluster_size() * (tactic.groups - 1);
+int GemmArguments::passed_tiles(const Tactic& tactic) const {
+  if (tactic.relays) return schedule(tactic).jobs() * (tactic.groups - 1) * tactic.cluster_size();
+  return tactic.stream_k ? stream_k(tactic).split_jobs() * tactic.cluster_size() : 0;
 }
 
-PartialTileSpace GemmArguments::partials(int tiles) const {
-  const uint64_t sums = sizeof(float) * tiles * shape_.rows * shape_.columns;
+PartialTileSpace GemmArguments::partials(const Tactic& tactic) const {
+  const uint64_t sums = sizeof(float) * passed_tiles(tactic) * shape_.rows * shape_.columns;
   return {static_cast<float*>(offset_by(workspace_, repacked_bytes)),
           static_cast<uint64_t*>(offset_by(workspace_, repacked_bytes + sums))};
 }
@@ -167,16 +168,13 @@ sdk::Matrix GemmArguments::partial_sums(int groups) const {
 }
 
 uint64_t GemmArguments::workspace_bytes(const Tactic& tactic) const {
-  if (tactic.stream_k || tactic.relays) {
-    const uint64_t each =
-        sizeof(float) * shape_.rows * shape_.columns + sizeof(uint64_t) * shape_.warpgroups * 4;
-    return repacked_bytes + each * (tactic.relays
-                                        ? relayed_tiles(tactic)
-                                        : stream_k(tactic).split_jobs() * tactic.cluster_size());
+  if (tactic.needs_add_groups()) {
+    const sdk::Matrix sums = partial_sums(tactic.groups);
+    return repacked_bytes + sums.batches * sums.batch_stride * sizeof(float);
   }
-  if (tactic.groups == 1) return repacked_bytes;
-  const sdk::Matrix sums = partial_sums(tactic.groups);
-  return repacked_bytes + sums.batches * sums.batch_stride * sizeof(float);
+  const uint64_t each =
+      sizeof(float) * shape_.rows * shape_.columns + sizeof(uint64_t) * shape_.warpgroups * 4;
+  return repacked_bytes + each * passed_tiles(tactic);
 }
 
 }  // namespace aicf::tensor_core

@@ -44,10 +44,8 @@ struct GemmArguments {
   [[nodiscard]] tile::Schedule<> schedule(const Tactic& tactic) const;
   /// Which cluster of a persistent kernel does which of them.
   [[nodiscard]] StreamK stream_k(const Tactic& tactic) const;
-  /// How many tiles of sums a relay passes on.
-  [[nodiscard]] int relayed_tiles(const Tactic& tactic) const;
-  /// Where the partial sums of that many tiles lie, after the copies.
-  [[nodiscard]] PartialTileSpace partials(int tiles) const;
+  /// Where the sums that stream-K or a relay passes on lie, after the copies.
+  [[nodiscard]] PartialTileSpace partials(const Tactic& tactic) const;
 
   /// The f32 sums of each group of split-K, one after another as batches, after the copies.
   [[nodiscard]] sdk::Matrix partial_sums(int groups) const;
@@ -55,6 +53,7 @@ struct GemmArguments {
 
  private:
   Factor place(const sdk::Matrix& source, tile::Order along_k);
+  [[nodiscard]] int passed_tiles(const Tactic& tactic) const;
 
   Shape shape_;
   bool in_place_;

@@ -8,8 +8,6 @@
 #pragma once
 
 #include "division.cuh"
-#include "kernels.hpp"
-#include "mainloop.cuh"
 #include "quad.cuh"
 
 namespace aicf::tensor_core {
@@ -31,6 +29,15 @@ struct Split {
     Epilogue epilogue;
     Division division;
   };
+
+  static Arguments arguments_for(const GemmArguments& problem, const Tactic& tactic) {
+    const bool grouped = tactic.needs_add_groups();
+    const auto factors = Factors<Config>::of(problem, tactic);
+    return {factors,
+            tile::global_matrix(grouped ? problem.partial_sums(tactic.groups) : problem.gemm.out),
+            grouped ? Epilogue{} : Epilogue::of(problem.gemm),
+            {problem, tactic, factors.steps}};
+  }
 
   template <class A, class B>
   static AICF_DEVICE void produce(const Arguments& arguments, const Part& part,
@@ -88,10 +95,7 @@ template <class Config>
 __global__ void __launch_bounds__(kThreads<Config>, 2)
     split_gemm(const __grid_constant__ typename Split<Config>::Arguments arguments) {
   using Gemm = Split<Config>;
-  if (threadIdx.x == kThreads<Config> - 1) {
-    arguments.factors.a.map.prefetch();
-    arguments.factors.b.map.prefetch();
-  }
+  if (threadIdx.x == kThreads<Config> - 1) arguments.factors.prefetch_maps();
   auto& sums = *tile::SharedMemory().take<typename Gemm::Sums>();
   tile::SharedMemory shared;
   Part part;
@@ -115,26 +119,7 @@ __global__ void __launch_bounds__(kThreads<Config>, 2)
 
 template <class Config>
 Kernel split_kernel() {
-  const auto load = [](const Tactic& tactic) {
-    sdk::load_kernel(split_gemm<Config>, tile::kMaxSharedBytes);
-    load_add_groups();
-    return sdk::resident_clusters(split_gemm<Config>, launch_shape<Config>(tactic, 1));
-  };
-  const auto launch = [](const sdk::Call& call, const GemmArguments& problem,
-                         const Tactic& tactic) {
-    const sdk::Gemm& gemm = problem.gemm;
-    const bool grouped = tactic.groups > 1;
-    const auto factors = Factors<Config>::of(problem, tactic);
-    const typename Split<Config>::Arguments arguments{
-        factors,
-        tile::global_matrix(grouped ? problem.partial_sums(tactic.groups) : gemm.out),
-        grouped ? Epilogue{} : Epilogue::of(gemm),
-        {problem, tactic, factors.steps}};
-    sdk::launch_kernel(call, split_gemm<Config>,
-                       launch_shape<Config>(tactic, arguments.division.clusters()), arguments);
-    if (grouped) add_groups(call, problem, tactic.groups);
-  };
-  return {Config::shape(), load, launch};
+  return divided_kernel<Config, Split<Config>, split_gemm<Config>>();
 }
 
 }  // namespace aicf::tensor_core

@@ -12,8 +12,6 @@
 
 #include "division.cuh"
 #include "epilogue.cuh"
-#include "kernels.hpp"
-#include "mainloop.cuh"
 #include "partial_tile.cuh"
 
 namespace aicf::tensor_core {
@@ -46,6 +44,18 @@ struct Wave {
     int narrowing;
     PartialTileSpace relayed;  // null without a relay
   };
+
+  static Arguments arguments_for(const GemmArguments& problem, const Tactic& tactic) {
+    const bool grouped = tactic.needs_add_groups();
+    const auto factors = Factors<Config>::of(problem, tactic);
+    return {factors,
+            {problem, tactic, factors.steps},
+            tile::any_store<Accumulator>(grouped ? problem.partial_sums(tactic.groups)
+                                                 : problem.gemm.out),
+            grouped ? Epilogue{} : Epilogue::of(problem.gemm),
+            tactic.narrowing,
+            tactic.relays ? problem.partials(tactic) : PartialTileSpace{}};
+  }
 
   template <class A, class B>
   static AICF_DEVICE void produce(const Arguments& arguments, const Part& part,
@@ -166,8 +176,7 @@ __global__ void __launch_bounds__(kThreads<Config>, Config::kWarpgroups == 1 ? 2
   using Gemm = Wave<Config>;
   const int warpgroup = tile::warpgroup_index();
   if (threadIdx.x == kThreads<Config> - 1) {
-    arguments.factors.a.map.prefetch();
-    arguments.factors.b.map.prefetch();
+    arguments.factors.prefetch_maps();
     if (arguments.out.by_tma) arguments.out.map.prefetch();
   }
   tile::SharedMemory shared;
@@ -196,28 +205,7 @@ __global__ void __launch_bounds__(kThreads<Config>, Config::kWarpgroups == 1 ? 2
 
 template <class Config>
 Kernel wave_kernel() {
-  const auto load = [](const Tactic& tactic) {
-    sdk::load_kernel(wave_gemm<Config>, tile::kMaxSharedBytes);
-    load_add_groups();
-    return sdk::resident_clusters(wave_gemm<Config>, launch_shape<Config>(tactic, 1));
-  };
-  const auto launch = [](const sdk::Call& call, const GemmArguments& problem,
-                         const Tactic& tactic) {
-    const bool grouped = tactic.needs_add_groups();
-    const auto factors = Factors<Config>::of(problem, tactic);
-    const typename Wave<Config>::Arguments arguments{
-        factors,
-        {problem, tactic, factors.steps},
-        tile::any_store<typename Wave<Config>::Accumulator>(
-            grouped ? problem.partial_sums(tactic.groups) : problem.gemm.out),
-        grouped ? Epilogue{} : Epilogue::of(problem.gemm),
-        tactic.narrowing,
-        tactic.relays ? problem.partials(problem.relayed_tiles(tactic)) : PartialTileSpace{}};
-    sdk::launch_kernel(call, wave_gemm<Config>,
-                       launch_shape<Config>(tactic, arguments.division.clusters()), arguments);
-    if (grouped) add_groups(call, problem, tactic.groups);
-  };
-  return {Config::shape(), load, launch};
+  return divided_kernel<Config, Wave<Config>, wave_gemm<Config>>();
 }
 
 }  // namespace aicf::tensor_core

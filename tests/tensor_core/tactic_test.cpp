@@ -192,7 +192,7 @@ TEST_CASE("all blocks of a relay fit on the GPU at once, and their sums in the w
       const int tiles = problem.schedule(tactic).jobs() * tactic.cluster_size();
       REQUIRE(tiles * tactic.groups <= gemm.device.sm_count);
       const int passed = tiles * (tactic.groups - 1);
-      const auto flags = reinterpret_cast<uintptr_t>(problem.partials(passed).flags);
+      const auto flags = reinterpret_cast<uintptr_t>(problem.partials(tactic).flags);
       REQUIRE(flags + sizeof(uint64_t) * passed * 8 == problem.workspace_bytes(tactic));
     }
   }
