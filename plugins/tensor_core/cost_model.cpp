@@ -91,8 +91,6 @@ class Model {
       if (rest > 0)
         cycles += waves_of(tile, std::ceil(rest / at_once), rest) + (waves > 0 ? between(tile) : 0);
     }
-    const int cluster = tactic_.cluster_size();
-    if (cluster > 2) cycles *= 1 + costs_.large_cluster + (cluster > 4 ? costs_.huge_cluster : 0);
     return cycles / rates_.cycles_per_microsecond;
   }
 
@@ -151,7 +149,7 @@ class Model {
                                  costs_.load_latency / ((stages() - 1) * together)});
     const double one_sm = waves * tile.steps * step + (waves / together - 1) * between(tile);
     const double l2 = blocks * tile.steps * tile.from_l2 / (rates_.sms * costs_.from_l2);
-    const double uneven = (1 - busy) * (costs_.idle + (leaves_room() ? 0 : costs_.crowded));
+    const double uneven = leaves_room() ? 0 : (1 - busy) * costs_.crowded;
     const double memory =
         blocks * tile.from_memory * (1 + uneven) / (rates_.memory * costs_.memory);
     return slowest({one_sm, l2, memory});

@@ -59,12 +59,7 @@ struct Costs {
   double group_sums = 8.43;      // the same, to the workspace and back
   double memory = 1;             // the share of its peak that it reaches
   double repack_memory = 0.305;  // the same
-
-  // More time, as a share of the time.
-  double idle = 0.00708;            // for memory, times the share of SMs that idle
-  double crowded = 0.309;           // the same again, where the next kernel takes those
-  double large_cluster = 0.000151;  // of over 2 blocks
-  double huge_cluster = 0.000228;   // of over 4
+  double crowded = 0.309;        // memory's extra time, times the idle share of the SMs
 
   // Beyond this roofline, cuBLAS is expected to be the faster.
   double vendor_launch = 14100;
