@@ -140,7 +140,8 @@ def judge(model: Model, costs: Vector, name: str, cases: list[Case]) -> None:
         ratios = np.array(times) / chosen
         mean = statistics.geometric_mean(ratios[np.isfinite(ratios)])
         worst = cases[int(ratios.argmin())].operands
-        print(f"{name}: {mean:.3f} of {peer}, and at worst {ratios.min():.2f} ({worst})")
+        losses = f"{np.count_nonzero(ratios < 0.9)} of {len(cases)} under 0.90"
+        print(f"{name}: {mean:.3f} of {peer}, {losses}, and at worst {ratios.min():.2f} ({worst})")
 
 
 def main() -> None:
