@@ -1,10 +1,15 @@
 # Most of the time that a C++ file takes goes to the standard library's headers and templates. So the
 # files that share a target, a folder and their options are compiled as one. Names that are local to
 # a file must therefore differ within its folder. scripts/tidy.py still compiles each file alone.
-# The call path, the ops' references, the checker's inner loops and all kernels are left as they are.
+# The call path, the longest references, the checker's inner loops and all kernels are left as they
+# are, since they run more slowly in a large unit: the cpu plugin's attention by a quarter.
 #
 # CMake's own UNITY_BUILD leaves out files that have options, and links its units first, so that
 # their lightly optimised copies of inline functions would serve the call path too.
+
+set(unified_targets
+  aicf aicf_commands aicf_formats aicf_harness aicf_loader aicf_ops aicf_platform aicf_python
+  attention cublas decode jit python quantized tensor_core)
 
 function(aicf_unify target)
   get_target_property(home ${target} SOURCE_DIR)
@@ -25,6 +30,9 @@ function(aicf_unify target)
     endif()
     cmake_path(GET file PARENT_PATH folder)
     cmake_path(GET folder FILENAME name)
+    if(target STREQUAL "aicf_ops")  # each folder has a namespace, and would compile the same parser
+      set(name all)
+    endif()
     string(MD5 hash "${COMPILE_OPTIONS}")
     string(SUBSTRING ${hash} 0 4 hash)
     set(unit ${target}_${name}_${hash})
@@ -56,7 +64,7 @@ endfunction()
 function(aicf_unify_folder folder)
   get_property(targets DIRECTORY ${folder} PROPERTY BUILDSYSTEM_TARGETS)
   foreach(target IN LISTS targets)
-    if(target MATCHES "^(aicf|aicf_(platform|formats|loader|harness|commands)|cublas|jit|python|.*_test)$")
+    if(target IN_LIST unified_targets OR target MATCHES "_test(_values)?$")
       aicf_unify(${target})
     endif()
   endforeach()

@@ -12,6 +12,7 @@ endif()
 
 aicf_add_plugin(quantized TUNED
   SOURCES experts_op.cpp experts_reference.cpp plugin.cpp quantize_op.cpp)
+set_property(SOURCE experts_reference.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 if(AICF_CUDA)
   target_sources(quantized PRIVATE
     wgmma.cu mma.cu resident.cu streamed.cu decode_variants.cu experts.cu quantize.cu
