@@ -5,7 +5,10 @@
 #include <unistd.h>
 #endif
 
+#include <algorithm>
 #include <chrono>
+#include <filesystem>
+#include <fstream>
 #include <thread>
 
 namespace aicf::test {
@@ -91,7 +94,27 @@ bool eventually(const std::function<bool()>& condition) {
 }
 
 #ifndef _WIN32
+#ifdef __SANITIZE_ADDRESS__
+namespace {
+
+bool others_sleep() {
+  namespace fs = std::filesystem;
+  const auto is_awake = [](const fs::directory_entry& thread) {
+    std::string status;
+    std::getline(std::ifstream(thread.path() / "stat"), status);
+    return !status.empty() && status[status.rfind(')') + 2] != 'S';
+  };
+  return std::count_if(fs::directory_iterator("/proc/self/task"), {}, is_awake) == 1;
+}
+
+}  // namespace
+#endif
+
 Child::Child(const std::function<int()>& body) {
+#ifdef __SANITIZE_ADDRESS__
+  // A child hangs on any lock of ASan's allocator that another thread held, as one does to start.
+  REQUIRE(eventually(others_sleep));
+#endif
   std::fflush(nullptr);
   id_ = fork();
   if (id_ != 0) return;
