@@ -1,8 +1,9 @@
 # Most of the time that a C++ file takes goes to the standard library's headers and templates. So the
-# files that share a target, a folder and their options are compiled as one. Names that are local to
-# a file must therefore differ within its folder. scripts/tidy.py still compiles each file alone.
-# The call path, the longest references, the checker's inner loops and all kernels are left as they
-# are, since they run more slowly in a large unit: the cpu plugin's attention by a quarter.
+# files that share a target, a folder (or a UNITY_GROUP) and their options are compiled as one. Names
+# that are local to a file must therefore differ within its folder. scripts/tidy.py still compiles
+# each file alone. The call path, the longest references, the checker's inner loops and all kernels
+# are left as they are, since hot code can run more slowly in a large unit: the cpu plugin's attention
+# does by a quarter.
 #
 # CMake's own UNITY_BUILD leaves out files that have options, and links its units first, so that
 # their lightly optimised copies of inline functions would serve the call path too.
@@ -19,7 +20,8 @@ function(aicf_unify target)
   set(units "")
   foreach(source IN LISTS sources)
     cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${home} NORMALIZE OUTPUT_VARIABLE file)
-    foreach(property COMPILE_OPTIONS COMPILE_DEFINITIONS GENERATED SKIP_UNITY_BUILD_INCLUSION)
+    foreach(property COMPILE_OPTIONS COMPILE_DEFINITIONS GENERATED SKIP_UNITY_BUILD_INCLUSION
+                     UNITY_GROUP)
       get_property(${property} SOURCE ${file} TARGET_DIRECTORY ${target} PROPERTY ${property})
     endforeach()
     # <windows.h> has macros with everyday names.
@@ -28,14 +30,13 @@ function(aicf_unify target)
       list(APPEND alone ${source})
       continue()
     endif()
-    cmake_path(GET file PARENT_PATH folder)
-    cmake_path(GET folder FILENAME name)
-    if(target STREQUAL "aicf_ops")  # each folder has a namespace, and would compile the same parser
-      set(name all)
+    if(NOT UNITY_GROUP)
+      cmake_path(GET file PARENT_PATH folder)
+      cmake_path(GET folder FILENAME UNITY_GROUP)
     endif()
     string(MD5 hash "${COMPILE_OPTIONS}")
     string(SUBSTRING ${hash} 0 4 hash)
-    set(unit ${target}_${name}_${hash})
+    set(unit ${target}_${UNITY_GROUP}_${hash})
     list(APPEND units ${unit})
     list(APPEND files_of_${unit} ${file})
     set(options_of_${unit} "${COMPILE_OPTIONS}")
