@@ -70,8 +70,9 @@ struct Division {
 };
 
 /// `Function` takes what `Gemm::arguments_for` makes, which has a `division`.
-template <class Config, class Gemm, auto Function>
+template <class Gemm, auto Function>
 Kernel divided_kernel() {
+  using Config = typename Gemm::Config;
   const auto load = [](const Tactic& tactic) {
     sdk::load_kernel(Function, tile::kMaxSharedBytes);
     load_add_groups();

@@ -12,8 +12,9 @@
 
 namespace aicf::tensor_core {
 
-template <class Config>
+template <class TheConfig>
 struct Split {
+  using Config = TheConfig;
   static_assert(Config::kWarpgroups == 1, "larger tiles are for the wave kernels");
   using Accumulator = tile::Accumulator<Config::kRows / Config::kWarpgroups, Config::kColumns>;
   static constexpr int kConsumers = Config::kWarpgroups * tile::kWarpgroupSize;
@@ -119,7 +120,7 @@ __global__ void __launch_bounds__(kThreads<Config>, 2)
 
 template <class Config>
 Kernel split_kernel() {
-  return divided_kernel<Config, Split<Config>, split_gemm<Config>>();
+  return divided_kernel<Split<Config>, split_gemm<Config>>();
 }
 
 }  // namespace aicf::tensor_core

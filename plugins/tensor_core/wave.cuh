@@ -16,8 +16,9 @@
 
 namespace aicf::tensor_core {
 
-template <class Config>
+template <class TheConfig>
 struct Wave {
+  using Config = TheConfig;
   using Accumulator = tile::Accumulator<64, Config::kColumns>;
   using Writer = tile::TileWriter<Accumulator>;
   static constexpr int kWarps = 4 * Config::kWarpgroups;
@@ -205,7 +206,7 @@ __global__ void __launch_bounds__(kThreads<Config>, Config::kWarpgroups == 1 ? 2
 
 template <class Config>
 Kernel wave_kernel() {
-  return divided_kernel<Config, Wave<Config>, wave_gemm<Config>>();
+  return divided_kernel<Wave<Config>, wave_gemm<Config>>();
 }
 
 }  // namespace aicf::tensor_core
