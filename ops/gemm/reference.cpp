@@ -2,6 +2,7 @@
 #include "ops/gemm/reference.hpp"
 
 #include <aicf/sdk/readers.hpp>
+#include <array>
 
 #include "ops/gemm/bounds.hpp"
 
@@ -90,10 +91,10 @@ class GemmReference {
     sdk::Sum sum;
     sum.add_products(a.values, b.values);
 
-    const double scale = attr_.alpha * scale_at(call_.optional_input(AICF_GEMM_A_SCALE), row) *
-                         scale_at(call_.optional_input(AICF_GEMM_B_SCALE), column);
+    const std::array scales{attr_.alpha, scale_at(call_.optional_input(AICF_GEMM_A_SCALE), row),
+                            scale_at(call_.optional_input(AICF_GEMM_B_SCALE), column)};
     sdk::Expected result =
-        scaled(product(sum, a, b), scale, std::max(sum.ceiling(), largest(a, b)));
+        scaled(product(sum, a, b), scales, std::max(sum.ceiling(), largest(a, b)));
     if (read_c_) result = add(result, attr_.beta, (*read_c_)(index), sum);
     if (read_bias_) result = add(result, 1, (*read_bias_)(index), sum);
     return activated(arithmetic_, attr_.activation, result, call_.output().dtype);
@@ -124,12 +125,21 @@ class GemmReference {
     return sum.within(error, arithmetic_);
   }
 
-  /// A kernel may scale the sum, or parts of it, or a factor, up to `ceiling`. When alpha is 0, a
-  /// BLAS does not read the factors at all.
-  [[nodiscard]] sdk::Expected scaled(sdk::Expected product, double scale, double ceiling) const {
-    const bool may_overflow = std::max(1.0, std::abs(scale)) * ceiling > arithmetic_.largest;
+  /// A kernel may scale the sum, or parts of it, or a factor, up to `ceiling`, and may take the
+  /// scales in any order, or multiply them first. When alpha is 0, a BLAS does not read the factors
+  /// at all.
+  [[nodiscard]] sdk::Expected scaled(sdk::Expected product, const std::array<double, 3>& scales,
+                                     double ceiling) const {
+    const double scale = scales[0] * scales[1] * scales[2];
+    double growth = 1;
+    double shrinkage = 1;
+    for (const double each : scales) (std::abs(each) > 1 ? growth : shrinkage) *= std::abs(each);
+    const bool may_overflow = growth * std::max(1.0, ceiling) > arithmetic_.largest;
+    const double least = shrinkage * std::min(1.0, std::abs(product.value));
+    const bool may_underflow_first =
+        growth > 1 && shrinkage < 1 && least > 0 && least < arithmetic_.smallest;
     const bool may_vanish = std::abs(scale) < arithmetic_.smallest && !std::isfinite(product.value);
-    if (may_overflow || may_vanish || std::isinf(scale)) {
+    if (may_overflow || may_underflow_first || may_vanish) {
       return {product.value * scale, sdk::kUndetermined};
     }
     return scale == 1 ? product : arithmetic_.multiply(product, constant(scale));

@@ -168,6 +168,20 @@ TEST_CASE("an element is left open only where correct kernels differ") {
   CHECK(bound(Problem("gemm f32:1x1 f32:1x1 alpha=2").set("a", {kNan})) == 0);
 }
 
+TEST_CASE("gemm's scales may be applied in any order, so only their extremes leave a result open") {
+  const auto is_open = [](double a, double a_scale, double b_scale) {
+    Problem problem("gemm f8e4m3:1x1 f8e4m3:1x1 a_scale=f32:1 b_scale=f32:1");
+    problem.set("a", {a}).set("b", {0x1p-9}).set("a_scale", {a_scale}).set("b_scale", {b_scale});
+    return problem.expected()[0].error_bound == kInf;
+  };
+  CHECK(is_open(0, 3e38, 4));           // the scales' product overflows
+  CHECK(is_open(448, 3e38, 1e-5));      // a scaled factor does
+  CHECK(is_open(0x1p-9, 1e-37, 1e30));  // the sum underflows at the first scale
+  CHECK_FALSE(is_open(448, 1e30, 1e-30));
+  CHECK_FALSE(is_open(0, 1e18, 1e18));
+  CHECK_FALSE(is_open(1, 1e-30, 1e-30));
+}
+
 TEST_CASE("the exact ops have no tolerance") {
   for (const char* line :
        {"add f16:9 f16:9", "sub f32:9 f32:9", "mul bf16:9 bf16:9", "relu f64:9",
