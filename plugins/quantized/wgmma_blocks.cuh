@@ -148,11 +148,9 @@ class BlockConsumer {
         const auto word = [&](int i) {
           return tile::Format<T>::pack({values[2 * i], values[2 * i + 1]});
         };
-        asm volatile(
-            "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                tile::shared_address(buffer) + kLayout.offset(lane % 16, column + lane / 16 * 8)),
-            "r"(word(0)), "r"(word(1)), "r"(word(2)), "r"(word(3))
-            : "memory");
+        tile::mma::store_at<false>(
+            tile::shared_address(buffer) + kLayout.offset(lane % 16, column + lane / 16 * 8),
+            {word(0), word(1), word(2), word(3)});
       }
       __syncwarp();
       const int row = first_row(piece / 2) + 16 * strip() + lane / 8;

@@ -11,6 +11,40 @@ struct Fragment {
   uint32_t quarters[4];
 };
 
+/// Four quarters whose lines of 16 bytes lie anywhere in shared memory. Lane 8q + i names line i of
+/// quarter q. If `Transposed`, the lines are each quarter's columns.
+template <bool Transposed>
+AICF_DEVICE Fragment load_at(uint32_t line) {
+  Fragment fragment;
+  auto& [q0, q1, q2, q3] = fragment.quarters;
+  if constexpr (Transposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(q0), "=r"(q1), "=r"(q2), "=r"(q3)
+                 : "r"(line));
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(q0), "=r"(q1), "=r"(q2), "=r"(q3)
+                 : "r"(line));
+  }
+  return fragment;
+}
+
+/// The other way, on sm_90.
+template <bool Transposed>
+AICF_DEVICE void store_at(uint32_t line, const Fragment& fragment) {
+  const auto& [q0, q1, q2, q3] = fragment.quarters;
+  if constexpr (Transposed) {
+    asm volatile(
+        "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(line),
+        "r"(q0), "r"(q1), "r"(q2), "r"(q3)
+        : "memory");
+  } else {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(line),
+                 "r"(q0), "r"(q1), "r"(q2), "r"(q3)
+                 : "memory");
+  }
+}
+
 /// The fragment that is `step` from `corner`, where the step is a constant that shares no bits with
 /// the corner. Split so, all of a warp's fragments need only a few registers for their addresses.
 /// `Natural` is the order in which the instruction wants the factor: contiguous along K.
@@ -26,37 +60,13 @@ AICF_DEVICE Fragment load(const Tile& tile, Coordinate corner, Coordinate step) 
   const uint32_t distance = kLayout.linear_offset(step.row, step.column);
   const uint32_t inside_line = distance % kLayout.swizzle_bytes();
   const uint32_t address = (first ^ inside_line) + (distance - inside_line);
-  Fragment fragment;
-  auto& [q0, q1, q2, q3] = fragment.quarters;
-  if constexpr (Tile::kOrder == Natural) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(q0), "=r"(q1), "=r"(q2), "=r"(q3)
-                 : "r"(address));
-  } else {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(q0), "=r"(q1), "=r"(q2), "=r"(q3)
-                 : "r"(address));
-  }
-  return fragment;
+  return load_at<Tile::kOrder != Natural>(address);
 }
 
-/// Four quarters whose lines of 16 bytes lie anywhere. Lane 8q + i names line i of quarter q.
-AICF_DEVICE Fragment load_lines(const void* line) {
-  Fragment fragment;
-  auto& [q0, q1, q2, q3] = fragment.quarters;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(q0), "=r"(q1), "=r"(q2), "=r"(q3)
-               : "r"(shared_address(line)));
-  return fragment;
-}
-
-/// The other way, on sm_90, with each quarter's columns becoming the lines.
+/// `load_at` and a transposed `store_at`, through pointers.
+AICF_DEVICE Fragment load_lines(const void* line) { return load_at<false>(shared_address(line)); }
 AICF_DEVICE void store_transposed(void* line, const Fragment& fragment) {
-  const auto& [q0, q1, q2, q3] = fragment.quarters;
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                   shared_address(line)),
-               "r"(q0), "r"(q1), "r"(q2), "r"(q3)
-               : "memory");
+  store_at<true>(shared_address(line), fragment);
 }
 
 /// d (16 × 8) += a × the two quarters at `b`. The last argument only names the element type.
