@@ -20,9 +20,17 @@ class Pipeline {
     Barrier& barrier;
   };
 
+  /// A kernel that leaves the end of a Stage unused may cut it off, at a multiple of its alignment.
+  struct Size {
+    uint32_t depth;
+    uint32_t stage_bytes = sizeof(Stage);
+  };
+
   /// How many stages fit in `bytes` of shared memory. A pipeline needs two.
-  static AICF_HOST_DEVICE constexpr uint32_t depth_for(uint32_t bytes) {
-    return bytes / kStageBytes < kWarpSize ? bytes / kStageBytes : kWarpSize;
+  static AICF_HOST_DEVICE constexpr uint32_t depth_for(uint32_t bytes,
+                                                       uint32_t stage_bytes = sizeof(Stage)) {
+    const uint32_t fitting = bytes / (stage_bytes + uint32_t{sizeof(Barriers)});
+    return fitting < kWarpSize ? fitting : kWarpSize;
   }
 
   /// Takes all the shared memory that is left. Every thread of the block calls this together.
@@ -34,9 +42,16 @@ class Pipeline {
   /// The same, and each thread runs `meanwhile()` where it would otherwise wait for the others.
   template <class Meanwhile>
   AICF_DEVICE Pipeline(SharedMemory& shared, int consumers, int sharers, Meanwhile&& meanwhile)
-      : depth_(depth_for(shared.bytes_left())),
+      : Pipeline(shared, {depth_for(shared.bytes_left())}, consumers, sharers, meanwhile) {}
+
+  /// The same, but it takes only what `size` says.
+  template <class Meanwhile>
+  AICF_DEVICE Pipeline(SharedMemory& shared, Size size, int consumers, int sharers,
+                       Meanwhile&& meanwhile)
+      : depth_(size.depth),
+        stage_units_(size.stage_bytes / sizeof(Unit)),
         sharers_(sharers),
-        stages_(shared.take<Stage>(depth_)),
+        stages_(shared.take<Unit>(depth_ * stage_units_)),
         barriers_(shared.take<Barriers>(depth_)) {
     static_assert(depth_for(kMaxSharedBytes) >= 2, "two stages do not fit in shared memory");
     // The lanes of a warp would initialise barriers one after another, so four warps share them.
@@ -54,10 +69,11 @@ class Pipeline {
   }
 
   /// Producer: the next stage. It counts as full when loads have brought `bytes` into it.
-  AICF_DEVICE Slot wait_until_empty(uint32_t bytes = sizeof(Stage)) {
+  AICF_DEVICE Slot wait_until_empty() { return wait_until_empty(stage_units_ * sizeof(Unit)); }
+  AICF_DEVICE Slot wait_until_empty(uint32_t bytes) {
     const uint32_t index = advance_past(&Barriers::empty, 1);
     barriers_[index].full.arrive_and_expect(bytes);
-    return {stages_[index], barriers_[index].full};
+    return {stage_at(index), barriers_[index].full};
   }
 
   /// Producer: its last call. A block must not exit while another may still signal its barriers.
@@ -67,7 +83,7 @@ class Pipeline {
   }
 
   /// Consumer: the next stage, once its loads have landed. It may hold several.
-  AICF_DEVICE Stage& wait_until_full() { return stages_[advance_past(&Barriers::full, 0)]; }
+  AICF_DEVICE Stage& wait_until_full() { return stage_at(advance_past(&Barriers::full, 0)); }
 
   /// Consumer: gives back the oldest stage that it holds. Its products must have finished.
   AICF_DEVICE void release() {
@@ -89,7 +105,11 @@ class Pipeline {
     Barrier full;
     Barrier empty;
   };
-  static constexpr uint32_t kStageBytes = sizeof(Stage) + sizeof(Barriers);
+  struct alignas(Stage) Unit {};
+
+  AICF_DEVICE Stage& stage_at(uint32_t index) const {
+    return *reinterpret_cast<Stage*>(stages_ + index * stage_units_);
+  }
 
   /// With a `lag` of 1 it waits for the lap before, which passes at once on a fresh barrier.
   AICF_DEVICE uint32_t advance_past(Barrier Barriers::* barrier, uint32_t lag) {
@@ -103,8 +123,9 @@ class Pipeline {
   }
 
   uint32_t depth_;
+  uint32_t stage_units_;
   uint32_t sharers_;
-  Stage* stages_;
+  Unit* stages_;
   Barriers* barriers_;
   uint32_t next_ = 0;
   uint32_t parity_ = 0;
