@@ -10,7 +10,7 @@ import gzip
 import itertools
 import re
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,11 @@ ROOT = Path(__file__).resolve().parents[2]
 COSTS = ROOT / "plugins/tensor_core/costs.hpp"
 CONSTANT = re.compile(r"double (\w+) = ([^;]+);")
 SHARES = ("memory", "repack_memory")  # of a peak, so at most 1
+VENDOR_GRID = {
+    "vendor_launch": np.linspace(4000, 16000, 7),
+    "vendor_products": np.linspace(1.2, 2.1, 10),
+    "vendor_memory": np.linspace(1.2, 3, 7),
+}
 
 
 @dataclass
@@ -114,19 +119,26 @@ def chosen_times(model: Model, costs: Vector, cases: list[Case]) -> Vector:
 
 def fit_vendor(model: Model, names: list[str], costs: Vector, cases: list[Case]) -> Vector:
     """cuBLAS's time cannot be modelled closely, and a wrong guess costs more than a right one
-    gains. So its roofline is put where the choices are fastest, by a search."""
-    axes = [np.array(names) == name for name in names if name.startswith("vendor_")]
+    gains. So its roofline is put where the choices are fastest, among all on a grid."""
+    finals = [final_of(case, model.estimate(costs, case)) for case in cases]
     best = np.array([case.times.min() for case in cases])
-    for factors in ((0.5, 0.7, 1, 1.4, 2), (0.85, 1, 1.2), (0.93, 1, 1.07)):
-        trials = [
-            costs * (1 + (np.array(choice) - 1) @ axes)
-            for choice in itertools.product(factors, repeat=len(axes))
-        ]
-        costs = min(
-            trials,
-            key=lambda trial: np.linalg.norm(np.log(chosen_times(model, trial, cases) / best)),
-        )
-    return costs
+    places = [names.index(name) for name in VENDOR_GRID]
+
+    def with_roofline(roofline: tuple[float, ...]) -> Vector:
+        trial = costs.copy()
+        trial[places] = roofline
+        return trial
+
+    return min(
+        map(with_roofline, itertools.product(*VENDOR_GRID.values())),
+        key=lambda trial: np.linalg.norm(np.log(chosen_times(model, trial, finals) / best)),
+    )
+
+
+def final_of(case: Case, estimates: Vector) -> Case:
+    """The case with only our choice and cuBLAS left."""
+    kept = [int(estimates[: case.ours].argmin()), *range(case.ours, len(case.places))]
+    return replace(case, places=case.places[kept], times=case.times[kept], ours=1)
 
 
 def judge(model: Model, costs: Vector, name: str, cases: list[Case]) -> None:
