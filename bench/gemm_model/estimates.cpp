@@ -32,7 +32,7 @@ extern "C" int size_of_costs() { return sizeof(Costs); }
 
 /// Returns the labels of all that can run the GEMM, between spaces. Cases count from 0.
 extern "C" const char* add_case(const char* operands, int64_t sms, int64_t shared_bytes,
-                                int64_t clock_rate, int64_t memory_bandwidth) {
+                                int64_t clock_rate, int64_t memory_bandwidth, int64_t l2_size) {
   static const core::Context context({.parsed_manifest = loader::Manifest{.bundled = false}});
   const core::Problem problem = context.registry()->problem(formats::parse_sample("gemm", operands),
                                                             core::Device::described(90));
@@ -44,6 +44,7 @@ extern "C" const char* add_case(const char* operands, int64_t sms, int64_t share
   added.device.shared_memory_per_sm = shared_bytes;
   added.device.clock_rate = clock_rate;
   added.device.memory_bandwidth = memory_bandwidth;
+  added.device.l2_size = l2_size;
   for (const Kernel& kernel : all_kernels()) {
     const Shape& shape = kernel.shape;
     if (shape.strategy == Strategy::kMmaSync || !obstacle(shape, call).empty()) continue;

@@ -136,8 +136,8 @@ void survey_input() {
   const auto workspace = memory->allocate(kWorkspaceBytes);
   load_repack();
   const AicfDeviceInfo& info = device.info();
-  fmt::print("{}\t{} {} {} {}\n", info.name, info.sm_count, info.shared_memory_per_sm,
-             info.clock_rate, info.memory_bandwidth);
+  fmt::print("{}\t{} {} {} {} {}\n", info.name, info.sm_count, info.shared_memory_per_sm,
+             info.clock_rate, info.memory_bandwidth, info.l2_size);
   for (std::string line; std::getline(std::cin, line);) {
     const core::Problem problem = registry->problem(formats::parse_sample("gemm", line), device);
     std::cout << line << '\t' << survey(*registry, problem, workspace.get()) << '\n' << std::flush;

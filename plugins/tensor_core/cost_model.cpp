@@ -27,16 +27,18 @@ double count(int64_t length, int64_t each) {
 struct Rates {
   explicit Rates(const AicfDeviceInfo& device) : sms(static_cast<double>(device.sm_count)) {
     if (!AICF_HAS_FIELD(AicfDeviceInfo, &device, memory_bandwidth) || device.clock_rate == 0 ||
-        device.memory_bandwidth == 0) {
+        device.memory_bandwidth == 0 || device.l2_size == 0) {
       return;
     }
     cycles_per_microsecond = static_cast<double>(device.clock_rate) / 1e6;
     memory = static_cast<double>(device.memory_bandwidth) / static_cast<double>(device.clock_rate);
+    l2_mebibytes = static_cast<double>(device.l2_size) / (1 << 20);
   }
 
   double sms;
   double cycles_per_microsecond = 1980;
-  double memory = 1693;  // bytes in a cycle
+  double memory = 1693;      // bytes in a cycle
+  double l2_mebibytes = 50;  // more slices hold more, and also serve more
 };
 
 double bytes_of(const sdk::Matrix& matrix) {
@@ -69,7 +71,7 @@ class Model {
         costs_(costs),
         rates_(device),
         columns_(shape.columns - tactic.narrowing),
-        tile_(shape.rows * shape.columns / kUnitTile),
+        tile_(shape.rows * columns_ / kUnitTile),
         depth_bytes_(shape.depth * element_bytes(shape.inputs)),
         jobs_(count(gemm_.m, int64_t{shape.rows} * tactic.sharers.rows) *
               count(gemm_.n, int64_t{columns_} * tactic.sharers.columns) *
@@ -105,28 +107,36 @@ class Model {
   };
 
   [[nodiscard]] Tile one_tile() const {
-    // Neighbouring blocks take tiles under one another. Their loads of b then cost L2 nearly as
-    // little as if they were shared, without a cluster.
-    const bool pairs_up = tactic_.cluster_size() == 1 && gemm_.m > shape_.rows;
+    const double down = count(gemm_.m, shape_.rows);
+    const double across = count(gemm_.n, columns_);
     const Load a = load_of(problem_.a.matrix, problem_.a.order == tile::Order::kRowMajor,
-                           shape_.rows, tactic_.sharers.columns, false);
+                           shape_.rows, tactic_.sharers.columns);
     const Load b =
         load_of(problem_.b.matrix.transposed(), problem_.b.order == tile::Order::kColumnMajor,
-                columns_, tactic_.sharers.rows, pairs_up);
-    const auto weight = [&](int64_t length, int64_t other) {
-      return length > 2 * other ? 1 + costs_.streamed : 1;
-    };
-    const bool reloads_a = gemm_.n > int64_t{columns_} * tactic_.sharers.columns;
-    const bool reloads_b = gemm_.m > int64_t{shape_.rows} * tactic_.sharers.rows;
+                shape_.loaded_columns(tactic_, tile::Order::kColumnMajor), tactic_.sharers.rows);
+    // Neighbouring blocks take tiles under one another. Their loads of b then cost L2 nearly as
+    // little as if they were shared, without a cluster.
+    const bool pairs_up = tactic_.cluster_size() == 1 && down > 1;
+    const double a_share = share_of_load(across, tactic_.sharers.columns, costs_.merged_a);
+    const double b_share =
+        pairs_up ? costs_.paired : share_of_load(down, tactic_.sharers.rows, costs_.merged_b);
+    const bool reloads_a = across > tactic_.sharers.columns;
+    const bool reloads_b = down > tactic_.sharers.rows;
     const double b_again = pairs_up ? costs_.reloaded_paired : costs_.reloaded;
     const double reloaded = (reloads_a ? bytes_of(gemm_.a) * costs_.reloaded : 0) +
                             (reloads_b ? bytes_of(gemm_.b) * b_again : 0);
     return {.steps = count(sdk::ceil_div(gemm_.k, shape_.depth),
                            int64_t{tactic_.splits} * tactic_.groups),
             .into_sm = a.into_sm + b.into_sm,
-            .from_l2 = a.from_l2 * weight(gemm_.m, gemm_.n) + b.from_l2 * weight(gemm_.n, gemm_.m),
+            .from_l2 = a.from_l2 * a_share + b.from_l2 * b_share,
             .from_memory = (memory_bytes(gemm_) + reloaded) / blocks_,
             .store = store()};
+  }
+
+  /// What L2 serves of a load that so many blocks need. Some loads merge on their way there.
+  [[nodiscard]] double share_of_load(double blocks, int sharers, double merged) const {
+    if (sharers > 1) return costs_.multicast / (sharers * sharers);
+    return blocks > 1 ? std::pow(std::min(blocks, rates_.sms / 4), -merged) : 1;
   }
 
   /// From the end of one tile's products to the start of the next one's, on one SM.
@@ -143,12 +153,13 @@ class Model {
     const double together = std::min<double>(tactic_.blocks_per_sm, waves);
     const double busy = blocks / (waves * rates_.sms);
     const double useful = std::min(1.0, static_cast<double>(gemm_.m) / shape_.rows);
+    const double heat = 1 / (1 + costs_.heating / least_products(gemm_, rates_));
     const double products = least_step() * (shape_.strategy == Strategy::kMmaSync ? 1.8 : 1) *
-                            (costs_.products + costs_.throttled * busy * useful);
+                            (costs_.products + costs_.throttled * busy * useful * heat);
     const double step = slowest({products, costs_.per_stage + tile.into_sm / costs_.into_sm,
                                  costs_.load_latency / ((stages() - 1) * together)});
     const double one_sm = waves * tile.steps * step + (waves / together - 1) * between(tile);
-    const double l2 = blocks * tile.steps * tile.from_l2 / (rates_.sms * costs_.from_l2);
+    const double l2 = blocks * tile.steps * tile.from_l2 / (rates_.l2_mebibytes * costs_.from_l2);
     const double uneven = leaves_room() ? 0 : (1 - busy) * costs_.crowded;
     const double memory =
         blocks * tile.from_memory * (1 + uneven) / (rates_.memory * costs_.memory);
@@ -161,25 +172,26 @@ class Model {
     double from_l2;
   };
 
-  [[nodiscard]] Load load_of(const sdk::Matrix& matrix, bool along_k, int tile_lines, int sharers,
-                             bool pairs_up) const {
+  [[nodiscard]] Load load_of(const sdk::Matrix& matrix, bool along_k, int tile_lines,
+                             int sharers) const {
     const int64_t lines = std::min<int64_t>(along_k ? tile_lines : sdk::round_up(tile_lines, 64),
                                             along_k ? matrix.rows : sdk::round_up(matrix.rows, 64));
     const auto bytes = static_cast<double>(lines * depth_bytes_);
     double penalty = along_k ? 0 : costs_.across_k + (tile_lines % 64 == 0 ? 0 : costs_.straddled);
-    if (!(along_k ? matrix : matrix.transposed()).rows_aligned_to(32)) penalty = costs_.misaligned;
-    const double own_share = pairs_up ? 0.5 + costs_.paired : 1.0 / sharers;
-    return {bytes * (1 + penalty / sharers), bytes * (1 + penalty) * own_share};
+    const sdk::Matrix stored = along_k ? matrix : matrix.transposed();
+    if (!stored.rows_aligned_to(128)) penalty += costs_.off_line;
+    if (!stored.rows_aligned_to(32)) penalty = costs_.misaligned;
+    return {bytes * (1 + penalty / sharers), bytes * (1 + penalty)};
   }
 
   [[nodiscard]] double stages() const {
-    const int columns =
-        shape_.takes_row_major_b() ? sdk::round_up(shape_.columns, 64) : shape_.columns;
-    const int staging = shape_.warpgroups * (columns == 192 || shape_.rows >= 192 ? 8192 : 16384);
+    const int staging =
+        shape_.warpgroups *
+        (sdk::round_up(shape_.columns, 64) == 192 || shape_.rows >= 192 ? 8192 : 16384);
     const int64_t bytes = device_.shared_memory_per_sm / tactic_.blocks_per_sm - 2048 -
                           (shape_.can_split_k() ? 0 : staging);
     return static_cast<double>(
-        std::max<int64_t>(2, bytes / ((shape_.rows + columns) * depth_bytes_)));
+        std::max<int64_t>(2, bytes / shape_.stage_bytes(tactic_, problem_.b.order)));
   }
 
   /// For a next kernel like it.
@@ -199,20 +211,31 @@ class Model {
              (costs_.thin_store + (has_epilogue ? costs_.thin_epilogue : 0)) * tile_ *
                  std::min(1.0, static_cast<double>(gemm_.n) / shape_.columns);
     }
-    const bool is_long = !has_short_epilogue(gemm_);
-    const bool by_tma = gemm_.out.rows_aligned_to(16);
-    double cycles = costs_.store;
-    if (tactic_.narrowing > 0) cycles += costs_.narrowed;
-    if (is_long || !by_tma || !sdk::is_half(gemm_.out.dtype)) cycles += costs_.by_patches;
-    if (!by_tma && gemm_.out.row_major()) cycles += costs_.by_rows;
-    if (!gemm_.out.row_major()) {
-      cycles += gemm_.out.transposed().rows_aligned_to(16) ? costs_.by_columns : costs_.by_elements;
-    }
+    const bool is_long = !problem_.has_short_epilogue();
+    double cycles =
+        shape_.strategy == Strategy::kWave ? wave_store(is_long) : persistent_store(is_long);
     if (activates) cycles += costs_.activation;
-    if (is_long) cycles += costs_.long_epilogue;
-    if (gemm_.c.present()) cycles += costs_.addend;
     if (tactic_.splits > 1) cycles += costs_.gather * (tactic_.splits - 1) / tactic_.splits;
     return costs_.store_fixed + cycles * tile_;
+  }
+
+  /// These two are for a unit tile.
+  [[nodiscard]] double persistent_store(bool is_long) const {
+    const bool by_tma = gemm_.out.rows_aligned_to(16);
+    double cycles = costs_.store;
+    if (is_long || !by_tma || !sdk::is_half(gemm_.out.dtype)) cycles += costs_.by_patches;
+    if (!by_tma) cycles += gemm_.out.row_major() ? costs_.by_rows : costs_.by_elements;
+    return cycles + (gemm_.c.present() ? costs_.addend : 0);
+  }
+
+  [[nodiscard]] double wave_store(bool is_long) const {
+    if (tactic_.needs_add_groups()) return costs_.wave_store + costs_.by_quads;
+    const sdk::Matrix lines = is_written_by_columns(gemm_.out) ? gemm_.out.transposed() : gemm_.out;
+    double cycles = costs_.wave_store;
+    if (is_long) cycles += costs_.by_quads;
+    if (!lines.rows_aligned_to(8))
+      cycles += lines.row_major() ? costs_.wave_by_rows : costs_.by_elements;
+    return cycles + (gemm_.c.present() ? costs_.wave_addend : 0);
   }
 
   [[nodiscard]] double fixed() const {
@@ -229,7 +252,7 @@ class Model {
     if (tactic_.needs_add_groups()) {
       const auto sums = static_cast<double>(problem_.workspace_bytes(tactic_)) - repacked;
       cycles += costs_.add_groups + costs_.per_group * tactic_.groups +
-                sums / (costs_.group_sums * rates_.sms);
+                sums / (costs_.group_sums * rates_.l2_mebibytes);
     }
     return cycles;
   }

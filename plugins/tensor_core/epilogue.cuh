@@ -22,15 +22,14 @@ struct Epilogue {
   float alpha = 1;
   float beta = 0;
   AicfActivation activation = AICF_ACTIVATION_NONE;
-  bool is_short = true;  // `apply_short` can do all of it
+  bool is_short = false;  // its kernel has all of it unrolled
   bool scales_vary = false;
   bool is_empty = true;
 
-  static Epilogue of(const sdk::Gemm& gemm) {
+  static Epilogue of(const sdk::Gemm& gemm, bool is_short = false) {
     const auto varies = [](const sdk::Matrix& scale) {
       return scale.row_stride != 0 || scale.column_stride != 0;
     };
-    const bool is_short = has_short_epilogue(gemm);
     const bool scales = gemm.attr.alpha != 1 || gemm.a_scale.present() || gemm.b_scale.present();
     return {.a_scale = tile::global_matrix(gemm.a_scale),
             .b_scale = tile::global_matrix(gemm.b_scale),
@@ -41,7 +40,7 @@ struct Epilogue {
             .activation = gemm.attr.activation,
             .is_short = is_short,
             .scales_vary = varies(gemm.a_scale) || varies(gemm.b_scale),
-            .is_empty = is_short && !scales && !gemm.reads_c() && !gemm.bias.present() &&
+            .is_empty = !scales && !gemm.reads_c() && !gemm.bias.present() &&
                         gemm.attr.activation == AICF_ACTIVATION_NONE};
   }
 
@@ -79,24 +78,37 @@ struct Epilogue {
   }
 
   /// Takes an accumulator through all of it to the output. `scale` is scale_at any place. With
-  /// `may_defer`, a plain store is only started, and the caller has the writer continue it. A
-  /// narrowed tile ends before `end_column`.
+  /// `may_defer`, a plain store is only started, and the caller has the writer continue it.
   template <bool MayHaveScales = false, class Accumulator, class Writer>
   AICF_DEVICE void store(Accumulator& sums, tile::Coordinate origin, float scale, Writer& writer,
-                         bool may_defer = false, int end_column = Writer::kNoEnd) const {
+                         bool may_defer = false) const {
     if (is_short && !is_empty) {
       const tile::Coordinate corner{origin.row + sums.first_row(), origin.column, origin.batch};
       apply_short<MayHaveScales>(sums, corner, scale);
     }
-    if (!is_short || !writer.can_start_store() || end_column != Writer::kNoEnd) {
-      const auto finish = [&](tile::Patch& patch) {
+    if (!is_short || !writer.can_start_store()) {
+      writer.store_by_patches(sums, origin, [&](tile::Patch& patch) {
         if (!is_short) (*this)(patch);
-      };
-      writer.store_by_patches(sums, origin, finish, end_column);
+      });
     } else if (may_defer) {
       writer.start_store(sums, origin);
     } else {
       writer.store_by_tma(sums, origin);
+    }
+  }
+
+  /// Every activation but the exact GELU, whose code is twice as long.
+  template <int Count>
+  AICF_DEVICE void activate_short(float (&values)[Count]) const {
+    if (activation == AICF_ACTIVATION_GELU_TANH) {
+#pragma unroll
+      for (int i = 0; i < Count; ++i) values[i] = tile::gelu_tanh(values[i]);
+    } else if (activation == AICF_ACTIVATION_RELU) {
+#pragma unroll
+      for (int i = 0; i < Count; ++i) values[i] = tile::relu(values[i]);
+    } else if (activation == AICF_ACTIVATION_SILU) {
+#pragma unroll
+      for (int i = 0; i < Count; ++i) values[i] = tile::silu(values[i]);
     }
   }
 
@@ -159,21 +171,6 @@ struct Epilogue {
     } else {
 #pragma unroll
       for (int i = 0; i < Accumulator::kValues; ++i) scale(i, 1);
-    }
-  }
-
-  /// Every activation but the exact GELU, whose code is twice as long.
-  template <int Count>
-  AICF_DEVICE void activate_short(float (&values)[Count]) const {
-    if (activation == AICF_ACTIVATION_GELU_TANH) {
-#pragma unroll
-      for (int i = 0; i < Count; ++i) values[i] = tile::gelu_tanh(values[i]);
-    } else if (activation == AICF_ACTIVATION_RELU) {
-#pragma unroll
-      for (int i = 0; i < Count; ++i) values[i] = tile::relu(values[i]);
-    } else if (activation == AICF_ACTIVATION_SILU) {
-#pragma unroll
-      for (int i = 0; i < Count; ++i) values[i] = tile::silu(values[i]);
     }
   }
 };

@@ -34,18 +34,23 @@ struct Factors {
     const tile::Sharers of_b{static_cast<uint32_t>(tactic.sharers.rows)};
     const tile::Sharers of_a{static_cast<uint32_t>(tactic.sharers.columns), of_b.count};
     const int64_t down = sdk::ceil_div(problem.gemm.m, Config::kRows);
-    const int columns = Config::kColumns - tactic.narrowing;
-    const int64_t across = sdk::ceil_div(problem.gemm.n, columns);
-    using enum tile::Reuse;
-    return {
-        tile::tma_load(a.matrix, {Config::kRows, Config::kDepth, kSize, a.order},
-                       {of_a, across <= of_a.count && down > across ? kOnce : kNormal, a_along_k}),
-        tile::tma_load(b.matrix, {Config::kDepth, columns, kSize, b.order},
-                       {of_b, down <= of_b.count && across > down ? kOnce : kNormal, b_along_k}),
-        Form::of(problem),
-        static_cast<int>(sdk::ceil_div(problem.gemm.k, Config::kDepth)),
-        {a.matrix, a_along_k, Config::kRows, kWarmDepth},
-        {b.matrix.transposed(), b_along_k, columns, kWarmDepth}};
+    const int64_t across = sdk::ceil_div(problem.gemm.n, Config::kColumns - tactic.narrowing);
+    // Across K, the tile's layout rounds the width up to whole panels by itself.
+    const int columns =
+        b_along_k ? Config::shape().loaded_columns(tactic, b.order) : Config::kColumns;
+    const auto options = [&](tile::Sharers sharers, int64_t users, int64_t tiles, bool along_k) {
+      const bool streams = users <= sharers.count && tiles > users;
+      return tile::LoadOptions{sharers, streams ? tile::Reuse::kOnce : tile::Reuse::kNormal,
+                               along_k, streams && problem.fetches_ahead};
+    };
+    return {tile::tma_load(a.matrix, {Config::kRows, Config::kDepth, kSize, a.order},
+                           options(of_a, across, down, a_along_k)),
+            tile::tma_load(b.matrix, {Config::kDepth, columns, kSize, b.order},
+                           options(of_b, down, across, b_along_k)),
+            Form::of(problem),
+            static_cast<int>(sdk::ceil_div(problem.gemm.k, Config::kDepth)),
+            {a.matrix, a_along_k, Config::kRows, kWarmDepth},
+            {b.matrix.transposed(), b_along_k, columns, kWarmDepth}};
   }
 
   /// One thread calls it first.

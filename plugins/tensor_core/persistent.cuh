@@ -143,7 +143,7 @@ Kernel persistent_kernel() {
         Factors<Config>::of(problem, tactic),
         {problem.schedule(tactic), stream_k},
         tile::any_store<typename Gemm::Accumulator>(problem.gemm.out),
-        Epilogue::of(problem.gemm),
+        Epilogue::of(problem.gemm, problem.has_short_epilogue()),
         problem.partials(tactic)};
     sdk::launch_kernel(call, persistent_gemm<Gemm>,
                        launch_shape<Config>(tactic, stream_k.clusters()), arguments);

@@ -69,20 +69,21 @@ class TensorCoreGemm : public sdk::Variant {
   Kernel kernel_;
 };
 
-/// Problems that reach several waves of tiles, stream-K with a residual, split-K, half a wave, and
-/// rows that need repacking.
+/// Problems that reach several waves of tiles, stream-K with a residual, split-K, half a wave with
+/// a residual and a bias, and rows that need repacking.
 std::vector<std::string> samples_for(Inputs inputs) {
   const std::string dtype = inputs == Inputs::kHalf  ? "bf16:"
                             : inputs == Inputs::kFp8 ? "f8e4m3:"
                                                      : "f32:";
   const std::string attributes = inputs == Inputs::kTf32 ? " allow_tf32=true" : "";
-  const std::string residual = inputs == Inputs::kTf32 ? " c=f32:2100x2296" : " c=bf16:2100x2296";
-  return {dtype + "2560x256 " + dtype + "4096x256.T" + attributes,
-          dtype + "2100x2048 " + dtype + "2296x2048.T" + residual + attributes,
-          dtype + "16x4096 " + dtype + "2048x4096.T" + attributes,
-          dtype + "96x32768 " + dtype + "32768x128" + attributes,
-          dtype + "1000x4096 " + dtype + "744x4096.T" + attributes,
-          dtype + "300x333 " + dtype + "333x501" + attributes};
+  const std::string residual = inputs == Inputs::kTf32 ? " c=f32:" : " c=bf16:";
+  return {
+      dtype + "2560x256 " + dtype + "4096x256.T" + attributes,
+      dtype + "2100x2048 " + dtype + "2296x2048.T" + residual + "2100x2296" + attributes,
+      dtype + "16x4096 " + dtype + "2048x4096.T" + attributes,
+      dtype + "96x32768 " + dtype + "32768x128" + attributes,
+      dtype + "1000x4096 " + dtype + "744x4096.T" + residual + "1000x744 bias=f32:744" + attributes,
+      dtype + "300x333 " + dtype + "333x501" + attributes};
 }
 
 sdk::VariantInfo describe(const Shape& shape) {

@@ -27,7 +27,7 @@ std::string input_obstacle(Inputs inputs, const sdk::Gemm& gemm) {
 /// The other kernels write along rows.
 bool prefers_transposed(const Shape& shape, const sdk::Gemm& gemm) {
   if (shape.strategy == Strategy::kSplit) return gemm.n > 32 || gemm.m <= gemm.n;
-  return shape.transposed != (!gemm.out.row_major() && gemm.out.column_major());
+  return shape.transposed != is_written_by_columns(gemm.out);
 }
 
 sdk::Gemm oriented(const Shape& shape, const sdk::Call& call) {
@@ -42,6 +42,12 @@ bool can_load(const Shape& shape, const sdk::Matrix& matrix, Order order) {
   const bool whole_chunks = line * sdk::dtype_size(matrix.dtype) % 16 == 0;
   return tile::why_no_tma(matrix, order).empty() &&
          (whole_chunks || shape.strategy != Strategy::kMmaSync);
+}
+
+/// With 256-byte fetches, wide weights load 2% faster on an H100, and 2 to 3% slower on an H200.
+bool gains_by_fetching_ahead(const AicfDeviceInfo& device) {
+  return !AICF_HAS_FIELD(AicfDeviceInfo, &device, memory_bandwidth) ||
+         device.memory_bandwidth < 4'000'000'000'000;
 }
 
 /// Dense rows that TMA can load. All but tiny rows start on 128-byte lines, which it loads fastest.
@@ -86,16 +92,13 @@ std::string obstacle(const Shape& shape, const sdk::Call& call) {
   return "";
 }
 
-bool has_short_epilogue(const sdk::Gemm& gemm) {
-  const sdk::Matrix& c = gemm.c;
-  const bool c_is_in_whole_pieces =
-      sdk::is_half(c.dtype) && c.column_stride == 1 && c.rows_aligned_to(16) && c.columns % 8 == 0;
-  return (!c.present() || c_is_in_whole_pieces) && gemm.bias.row_stride == 0 &&
-         gemm.attr.activation != AICF_ACTIVATION_GELU;
+bool is_written_by_columns(const sdk::Matrix& out) {
+  return !out.row_major() && out.column_major();
 }
 
 GemmArguments::GemmArguments(const Shape& shape, const sdk::Call& call)
     : gemm(oriented(shape, call)),
+      fetches_ahead(gains_by_fetching_ahead(call.device())),
       shape_(shape),
       in_place_(call.in_place()),
       workspace_(call.workspace()) {
@@ -118,6 +121,20 @@ Factor GemmArguments::place(const sdk::Matrix& source, Order along_k) {
   repacked_bytes += sdk::round_up(
       copy.batches * copy.rows * copy.row_stride * sdk::dtype_size(copy.dtype), AICF_MAX_ALIGNMENT);
   return {order == Order::kRowMajor ? copy : copy.transposed(), order, true};
+}
+
+bool GemmArguments::has_short_epilogue() const {
+  if (gemm.attr.activation == AICF_ACTIVATION_GELU) return false;
+  const bool is_wave = shape_.strategy == Strategy::kWave;
+  const bool by_columns = is_wave && is_written_by_columns(gemm.out);
+  const auto is_in_whole_pieces = [&](const sdk::Matrix& matrix) {
+    const sdk::Matrix lines = by_columns ? matrix.transposed() : matrix;
+    return sdk::is_half(lines.dtype) && lines.rows_aligned_to(16) && lines.columns % 8 == 0;
+  };
+  if (gemm.c.present() && !is_in_whole_pieces(gemm.c)) return false;
+  if (!is_wave) return gemm.bias.row_stride == 0;
+  return is_in_whole_pieces(gemm.out) &&
+         (gemm.bias.row_stride == 0 || gemm.bias.column_stride == 0);
 }
 
 tile::Schedule<> GemmArguments::schedule(const Tactic& tactic) const {

@@ -22,8 +22,8 @@ struct Factor {
   bool repacked = false;
 };
 
-/// Whether the epilogue is one of those that a persistent kernel has unrolled.
-bool has_short_epilogue(const sdk::Gemm& gemm);
+/// Whether a wave kernel writes this output down its columns.
+bool is_written_by_columns(const sdk::Matrix& out);
 
 /// For each tile that stream-K or a relay passes on: its sums, and a flag for each warp.
 struct PartialTileSpace {
@@ -39,6 +39,11 @@ struct GemmArguments {
   /// Bytes of the workspace that the copies take, from its start.
   uint64_t repacked_bytes = 0;
   Factor a, b;
+  /// Whether a factor that is loaded only once comes from memory in pieces of 256 bytes.
+  bool fetches_ahead;
+
+  /// Whether the epilogue is one of those that the kernel has unrolled.
+  [[nodiscard]] bool has_short_epilogue() const;
 
   /// The jobs that cover the product with the kernel's tiles.
   [[nodiscard]] tile::Schedule<> schedule(const Tactic& tactic) const;

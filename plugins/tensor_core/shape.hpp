@@ -19,6 +19,23 @@ AICF_HOST_DEVICE constexpr int element_bytes(Inputs inputs) {
   return inputs == Inputs::kTf32 ? 4 : inputs == Inputs::kHalf ? 2 : 1;
 }
 
+constexpr int kMostSplits = 4;
+constexpr int kMostNarrowing = 24;
+
+struct Tactic {
+  tile::Extent sharers;       // neighbouring tiles whose blocks share loads by multicast
+  int splits = 1;             // parts of K that a cluster adds up through shared memory
+  int groups = 1;             // parts of K that are added up through the workspace
+  int blocks_per_sm = 1;      // two have half the shared memory each
+  bool stream_k = false;      // idle clusters help with the last wave
+  int narrowing = 0;          // columns that a wave kernel leaves off its tiles, a multiple of 8
+  bool relays = false;        // the last group's blocks add up the groups, and not a second kernel
+  int resident_clusters = 1;  // that fit on the GPU at once: a guess, until the kernel is loaded
+
+  [[nodiscard]] constexpr int cluster_size() const { return sharers.size() * splits; }
+  [[nodiscard]] constexpr bool needs_add_groups() const { return groups > 1 && !relays; }
+};
+
 struct Shape {
   Strategy strategy;
   int rows;  // of a tile of the product
@@ -37,6 +54,18 @@ struct Shape {
   AICF_HOST_DEVICE constexpr bool can_stream_k() const { return !can_split_k() && warpgroups == 2; }
   AICF_HOST_DEVICE constexpr bool can_split_k() const {
     return strategy == Strategy::kWave || strategy == Strategy::kSplit;
+  }
+
+  /// Of b, in a stage. Each sharer loads whole groups of 8 lines, and lines across K are 64 long.
+  [[nodiscard]] constexpr int loaded_columns(const Tactic& tactic, tile::Order b_order) const {
+    return sdk::round_up(columns - tactic.narrowing,
+                         b_order == tile::Order::kColumnMajor ? 8 * tactic.sharers.rows : 64);
+  }
+  /// Only a wave kernel cuts its stages down to what it loads.
+  [[nodiscard]] constexpr int stage_bytes(const Tactic& tactic, tile::Order b_order) const {
+    const int widest = takes_row_major_b() ? sdk::round_up(columns, 64) : columns;
+    return (rows + (strategy == Strategy::kWave ? loaded_columns(tactic, b_order) : widest)) *
+           depth * element_bytes(inputs);
   }
 };
 
@@ -63,29 +92,14 @@ struct Ownership {
 
   static AICF_HOST_DEVICE Ownership of(uint32_t warp, uint32_t warps, uint32_t splits) {
     const uint32_t owner = warp * splits / warps;
-    const uint32_t first_warp = tile::quotient(owner * warps + splits - 1, splits);
-    return {owner, (warp - first_warp) * (splits - 1)};
+    return {owner, (warp - first_warp(owner, warps, splits)) * (splits - 1)};
+  }
+  static AICF_HOST_DEVICE uint32_t first_warp(uint32_t owner, uint32_t warps, uint32_t splits) {
+    return tile::quotient(owner * warps + splits - 1, splits);
   }
   static constexpr int slots(int warps, int splits) {
     return sdk::ceil_div(warps, splits) * (splits - 1);
   }
-};
-
-constexpr int kMostSplits = 4;
-constexpr int kMostNarrowing = 24;
-
-struct Tactic {
-  tile::Extent sharers;       // neighbouring tiles whose blocks share loads by multicast
-  int splits = 1;             // parts of K that a cluster adds up through shared memory
-  int groups = 1;             // parts of K that are added up through the workspace
-  int blocks_per_sm = 1;      // two have half the shared memory each
-  bool stream_k = false;      // idle clusters help with the last wave
-  int narrowing = 0;          // columns that a wave kernel leaves off its tiles, a multiple of 8
-  bool relays = false;        // the last group's blocks add up the groups, and not a second kernel
-  int resident_clusters = 1;  // that fit on the GPU at once: a guess, until the kernel is loaded
-
-  [[nodiscard]] constexpr int cluster_size() const { return sharers.size() * splits; }
-  [[nodiscard]] constexpr bool needs_add_groups() const { return groups > 1 && !relays; }
 };
 
 }  // namespace aicf::tensor_core

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <utility>
 
 #include "cost_model.hpp"
 
 namespace aicf::tensor_core {
 namespace {
 
-constexpr std::array<tile::Extent, 5> kSharers{{{1, 1}, {2, 1}, {1, 2}, {2, 2}, {1, 4}}};
+constexpr std::array<tile::Extent, 6> kSharers{{{1, 1}, {2, 1}, {1, 2}, {2, 2}, {1, 4}, {4, 1}}};
 constexpr int kMostWaveGroups = 32;  // beyond, thin tiles write fewer sums
 
 /// Larger clusters seldom won, and never by much.
@@ -35,8 +36,7 @@ void for_each_tactic(const Shape& shape, const sdk::Gemm& gemm, int narrowing, i
         shape.can_split_k() ? std::clamp<int64_t>(std::min(room, steps), 1, kMostSplits) : 1;
     for (const tile::Extent sharers : kSharers) {
       if (sharers.rows > down || sharers.columns > across) continue;
-      // Each sharer loads whole groups of 8 lines, and less than 64 is not worth sharing.
-      if (sharers.rows > 1 && (columns % 16 != 0 || shape.columns < 64)) continue;
+      if (sharers.rows > 1 && shape.columns < 64) continue;  // not worth sharing
       const Tactic plain{
           .sharers = sharers, .blocks_per_sm = blocks_per_sm, .narrowing = narrowing};
       for (Tactic tactic = plain; tactic.splits <= most_splits; ++tactic.splits) {
@@ -71,13 +71,15 @@ void for_each_choice(const Shape& shape, const GemmArguments& problem, const Aic
     return;
   }
   const sdk::Gemm& gemm = problem.gemm;
-  for_each_tactic(shape, gemm, 0, device.sm_count, consider);
-  if (shape.strategy != Strategy::kWave || problem.b.order != tile::Order::kColumnMajor) return;
-  for (int narrowing = 8; narrowing <= kMostNarrowing; narrowing += 8) {
+  const bool can_narrow =
+      shape.strategy == Strategy::kWave && problem.b.order == tile::Order::kColumnMajor;
+  int64_t narrower_tiles = -1;
+  for (int narrowing = can_narrow ? kMostNarrowing : 0; narrowing >= 0; narrowing -= 8) {
     const int64_t tiles = sdk::ceil_div(gemm.m, shape.rows) * gemm.batches *
                           sdk::ceil_div(gemm.n, shape.columns - narrowing);
-    if (tiles <= 2 * device.sm_count)
-      for_each_tactic(shape, gemm, narrowing, device.sm_count, consider);
+    if (narrowing > 0 && tiles > 2 * device.sm_count) continue;
+    if (std::exchange(narrower_tiles, tiles) == tiles) continue;  // it would only add padding
+    for_each_tactic(shape, gemm, narrowing, device.sm_count, consider);
   }
 }
 

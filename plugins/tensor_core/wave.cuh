@@ -10,9 +10,9 @@
 //   global ──TMA──► stage ring ──wgmma──► accumulator ──add up──► one block ──epilogue──► global
 #pragma once
 
-#include "division.cuh"
-#include "epilogue.cuh"
+#include "inbox.cuh"
 #include "partial_tile.cuh"
+#include "wave_writer.cuh"
 
 namespace aicf::tensor_core {
 
@@ -20,40 +20,34 @@ template <class TheConfig>
 struct Wave {
   using Config = TheConfig;
   using Accumulator = tile::Accumulator<64, Config::kColumns>;
-  using Writer = tile::TileWriter<Accumulator>;
+  using Writer = WaveWriter<Config>;
   static constexpr int kWarps = 4 * Config::kWarpgroups;
-  static constexpr int kQuads = Accumulator::kValues / 4;
-
-  struct WarpSums {
-    float4 quads[kQuads][tile::kWarpSize];
-  };
+  using Inbox = tensor_core::Inbox<Accumulator, kWarps>;
 
   static_assert(
-      Config::kWarpgroups * sizeof(typename Writer::Staging) +
-              std::max(Ownership::slots(kWarps, 3), Ownership::slots(kWarps, kMostSplits)) *
-                  sizeof(WarpSums) <=
-          Pipeline<Config>::depth_for(tile::kMaxSharedBytes / (Config::kWarpgroups == 1 ? 2 : 1) -
-                                      1024) *
-              sizeof(Stage<Config>),
-      "the staging buffers and the inbox must fit in the ring");
+      std::max(sizeof(typename Writer::Staging), Inbox::kBytes) + sizeof(Stage<Config>) + 1024 <=
+          shared_bytes({.sharers = {}, .blocks_per_sm = Config::kWarpgroups == 1 ? 2 : 1}),
+      "the inbox, and then the staged tile, must fit in the ring");
 
   struct Arguments {
     Factors<Config> factors;
+    typename Pipeline<Config>::Size ring;
     Division division;
-    tile::TileStore out;
-    Epilogue epilogue;
+    WaveOutput out;
     int narrowing;
     PartialTileSpace relayed;  // null without a relay
+
+    AICF_DEVICE bool relays() const { return relayed.sums != nullptr; }
   };
 
   static Arguments arguments_for(const GemmArguments& problem, const Tactic& tactic) {
-    const bool grouped = tactic.needs_add_groups();
     const auto factors = Factors<Config>::of(problem, tactic);
+    const uint32_t stage_bytes = Config::shape().stage_bytes(tactic, problem.b.order);
     return {factors,
+            {Pipeline<Config>::depth_for(shared_bytes(tactic) - sizeof(tile::Barrier), stage_bytes),
+             stage_bytes},
             {problem, tactic, factors.steps},
-            tile::any_store<Accumulator>(grouped ? problem.partial_sums(tactic.groups)
-                                                 : problem.gemm.out),
-            grouped ? Epilogue{} : Epilogue::of(problem.gemm),
+            WaveOutput::of(problem, tactic),
             tactic.narrowing,
             tactic.relays ? problem.partials(tactic) : PartialTileSpace{}};
   }
@@ -68,31 +62,30 @@ struct Wave {
   }
 
   static AICF_DEVICE void consume(const Arguments& arguments, const Part& part,
-                                  Pipeline<Config>& pipeline, int warpgroup) {
-    const Epilogue& epilogue = arguments.epilogue;
+                                  Pipeline<Config>& pipeline, tile::Barrier& landed,
+                                  int warpgroup) {
+    const int splits = arguments.division.splits;
+    if (splits > 1 && threadIdx.x == 0) Inbox::open(landed, part.split, splits);
+    __syncwarp();
     tile::wait_for_earlier_kernels();
-    const float scale = epilogue.scale_at({});
+    const Writer writer(arguments.out, window_of(arguments, part));
     Accumulator c(warpgroup * Accumulator::kRows);
-    epilogue.prefetch(c, part.origin);
     multiply_in_width(arguments, pipeline, c, part.steps.count());
+    if (arguments.relays() && !relay(c, part, arguments)) return;
+    if (splits > 1) Inbox::gather(landed, c, part, splits);
+    writer.store(c.values);
+  }
 
-    const bool relays = arguments.relayed.sums != nullptr;
-    if (relays && !relay(c, part, arguments)) return;
-
-    tile::SharedMemory ring;
-    auto* staging = ring.take<typename Writer::Staging>(Config::kWarpgroups);
-    if (arguments.division.splits == 1) {
-      tile::sync_threads(1, kWarps * tile::kWarpSize);
-    } else if (!gather(c, part, arguments.division.splits, ring.take<WarpSums>())) {
-      return;
-    }
-    Writer writer(arguments.out, staging[warpgroup]);
-    const tile::Coordinate origin{part.origin.row, part.origin.column,
-                                  relays ? part.origin.batch : arguments.division.batch_of(part)};
-    const int end_column = origin.column + Config::kColumns - arguments.narrowing;
-    epilogue.store(c, origin, scale, writer, false,
-                   arguments.narrowing > 0 ? end_column : Writer::kNoEnd);
-    writer.finish();
+  /// The rows of the warps that this block owns.
+  static AICF_DEVICE Window window_of(const Arguments& arguments, const Part& part) {
+    const auto first_row = [&](uint32_t split) -> int {
+      return Ownership::first_warp(split, kWarps, arguments.division.splits) * 16;
+    };
+    const int batch = arguments.relays() ? part.origin.batch : arguments.division.batch_of(part);
+    return {{part.origin.row, part.origin.column, batch},
+            first_row(part.split),
+            first_row(part.split + 1),
+            Config::kColumns - arguments.narrowing};
   }
 
   /// An instruction's width is fixed, so each width has a main loop of its own.
@@ -129,46 +122,6 @@ struct Wave {
     }
     return true;
   }
-
-  /// Adds up this warp's sums in the block that owns them. Returns whether that is this one.
-  static AICF_DEVICE bool gather(Accumulator& c, const Part& part, int splits, WarpSums* inbox) {
-    const uint32_t warp = tile::warp_index();
-    const auto [owner, first_slot] = Ownership::of(warp, kWarps, splits);
-    tile::meet_cluster();  // the inbox lies in the owner's ring
-    if (part.split != owner) {
-      WarpSums& sums = inbox[first_slot + part.split - (part.split > owner ? 1 : 0)];
-      tile::store_to_block<kQuads>(&sums.quads[0][tile::lane_index()], part.rank_of(owner),
-                                   c.values);
-    }
-    tile::sync_cluster();
-    if (part.split != owner) return false;
-
-    // Tiles at an edge overlap, and must agree to the bit. So whoever owns a sum adds its parts in
-    // the order of K: those before its own first, in the inbox.
-    WarpSums* sums = inbox + first_slot;
-    const uint32_t lane = tile::lane_index();
-#pragma unroll 1
-    for (uint32_t other = 1; other < owner; ++other, ++sums) {
-#pragma unroll 4
-      for (int i = 0; i < kQuads; ++i) {
-        const float4 a = sums[0].quads[i][lane];
-        float4& b = sums[1].quads[i][lane];
-        b = {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
-      }
-    }
-#pragma unroll 1
-    for (; sums != inbox + first_slot + splits - 1; ++sums) {
-#pragma unroll
-      for (int i = 0; i < kQuads; ++i) {
-        const float4 quad = sums->quads[i][lane];
-        c.values[4 * i] += quad.x;
-        c.values[4 * i + 1] += quad.y;
-        c.values[4 * i + 2] += quad.z;
-        c.values[4 * i + 3] += quad.w;
-      }
-    }
-    return true;
-  }
 };
 
 template <class Config>
@@ -176,13 +129,11 @@ __global__ void __launch_bounds__(kThreads<Config>, Config::kWarpgroups == 1 ? 2
     wave_gemm(const __grid_constant__ typename Wave<Config>::Arguments arguments) {
   using Gemm = Wave<Config>;
   const int warpgroup = tile::warpgroup_index();
-  if (threadIdx.x == kThreads<Config> - 1) {
-    arguments.factors.prefetch_maps();
-    if (arguments.out.by_tma) arguments.out.map.prefetch();
-  }
+  if (threadIdx.x == kThreads<Config> - 1) arguments.factors.prefetch_maps();
   tile::SharedMemory shared;
   Part part;
-  Pipeline<Config> pipeline(shared, Config::kWarpgroups, arguments.division.schedule.cluster_size(),
+  Pipeline<Config> pipeline(shared, arguments.ring, Config::kWarpgroups,
+                            arguments.division.schedule.cluster_size(),
                             [&] { part = arguments.division.of_this_block(); });
 
   if (warpgroup == Config::kWarpgroups) {
@@ -193,14 +144,11 @@ __global__ void __launch_bounds__(kThreads<Config>, Config::kWarpgroups == 1 ? 2
       });
     }
     __syncwarp();
-    if (arguments.division.splits > 1) {  // all threads count at the barriers of `gather`
-      tile::meet_cluster();
-      tile::meet_cluster();
-    }
+    if (arguments.division.splits > 1) tile::meet_cluster();
   } else {
     arguments.factors.warm_up(part.origin, part.steps.first);
     if constexpr (Config::kWarpgroups > 1) tile::take_more_registers<Config::kWarpgroups>();
-    Gemm::consume(arguments, part, pipeline, warpgroup);
+    Gemm::consume(arguments, part, pipeline, *shared.take<tile::Barrier>(), warpgroup);
   }
 }
 

@@ -159,6 +159,8 @@ TEST_CASE("each warp's sums from each other block have a slot of their own in it
       for (int warp = 0; warp < warps; ++warp) {
         const auto [owner, first_slot] = Ownership::of(warp, warps, splits);
         REQUIRE(std::cmp_less(owner, splits));
+        REQUIRE(std::cmp_less_equal(Ownership::first_warp(owner, warps, splits), warp));
+        REQUIRE(std::cmp_less(warp, Ownership::first_warp(owner + 1, warps, splits)));
         for (uint32_t slot = first_slot; slot < first_slot + splits - 1; ++slot) {
           REQUIRE(std::cmp_less(slot, Ownership::slots(warps, splits)));
           REQUIRE(taken.emplace(owner, slot).second);
@@ -287,13 +289,30 @@ TEST_CASE("where clusters do not fit, a race has none") {
 
 TEST_CASE("a residual takes the short epilogue only where it lies in whole 16-byte pieces") {
   const auto is_short = [](const std::string& c) {
-    return has_short_epilogue(Gemm("bf16:16x8 bf16:24x8.T " + c).as(kLarge).gemm);
+    return Gemm("bf16:16x8 bf16:24x8.T " + c).as(kLarge).has_short_epilogue();
   };
   CHECK(is_short("c=bf16:16x24"));
   CHECK(is_short("c=bf16:16x24@32,1 beta=2"));
   CHECK_FALSE(is_short("c=bf16:16x24@28,1"));
   CHECK_FALSE(is_short("c=bf16:24x16.T"));
   CHECK_FALSE(is_short("c=f32:16x24"));
+}
+
+TEST_CASE(
+    "a wave kernel's short epilogue follows the output's order, and needs it in whole pieces") {
+  for (const bool transposed : {false, true}) {
+    const auto is_short = [&](const std::string& b_and_rest) {
+      Shape shape = kWave;
+      shape.transposed = transposed;
+      return Gemm("bf16:13x8 " + b_and_rest).as(shape).has_short_epilogue();
+    };
+    CHECK(is_short("bf16:24x8.T c=bf16:13x24 bias=bf16:24 activation=silu"));
+    CHECK(is_short("bf16:24x8.T bias=f32:13x1"));
+    CHECK_FALSE(is_short("bf16:24x8.T bias=bf16:13x24"));
+    CHECK_FALSE(is_short("bf16:24x8.T c=bf16:24x13.T"));
+    CHECK_FALSE(is_short("bf16:24x8.T out_dtype=f32"));
+    CHECK_FALSE(is_short("bf16:20x8.T"));
+  }
 }
 
 TEST_CASE("the estimate does not depend on the value of beta, which may change at each launch") {
@@ -323,7 +342,7 @@ TEST_CASE("on any shape, the raced tactics start with the model's choice, differ
       std::set<decltype(fields_of(best))> seen;
       for (const Tactic& tactic : raced) {
         holds = holds && seen.insert(fields_of(tactic)).second && tactic.cluster_size() <= 8 &&
-                (tactic.sharers.rows == 1 || (shape.columns - tactic.narrowing) % 16 == 0) &&
+                shape.loaded_columns(tactic, Order::kColumnMajor) <= shape.columns &&
                 tactic.splits * tactic.groups <= sdk::ceil_div(k, shape.depth) &&
                 gemm.as(shape).workspace_bytes(tactic) <= padded + (32 << 20);
       }

@@ -40,6 +40,16 @@ class Barrier {
         : "memory");
   }
 
+  /// Sends four floats to the same place as `local` in that block, whose twin counts their bytes.
+  AICF_DEVICE void send_to_block(uint32_t rank, float4* local, const float* values) {
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, "
+        "[%5];" ::"r"(address_in_block(shared_address(local), rank)),
+        "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]),
+        "r"(address_in_block(address(), rank))
+        : "memory");
+  }
+
   /// Waits for the end of the phase with this parity. While you develop a kernel, define
   /// AICF_WAIT_LIMIT_CYCLES (as 4000000000, say), and a wait that would hang ends the kernel
   /// instead.
@@ -56,6 +66,16 @@ class Barrier {
     while (!try_wait(parity)) {
     }
 #endif
+  }
+
+  /// The same, and then the thread may read what other blocks have sent.
+  AICF_DEVICE void wait_for_sends(uint32_t parity) {
+    wait(parity);
+    asm volatile(
+        "{ .reg .pred p; mbarrier.test_wait.parity.acquire.cluster.shared::cta.b64 p, [%0], %1; "
+        "}" ::"r"(address()),
+        "r"(parity)
+        : "memory");
   }
 
   AICF_DEVICE uint32_t address() const { return shared_address(&state_); }

@@ -19,6 +19,8 @@ struct LoadOptions {
   /// Filling with zeros is slower than loading. With this, lines that lie past the edge in every
   /// tile are left as they were. That is harmless across K, where they only reach unused results.
   bool clip_lines = false;
+  /// L2 fetches 256 bytes at a time from memory, and not 128.
+  bool fetch_ahead = true;
 };
 
 namespace detail {
@@ -35,7 +37,8 @@ inline auto tensor_map_encoder() {
 /// The lengths and the box begin with the innermost dimension, and the strides, in bytes, with the
 /// next.
 inline TensorMap encode(void* data, int rank, const cuuint64_t* lengths, const cuuint64_t* strides,
-                        const cuuint32_t* box, const TileLayout& layout, bool as_load) {
+                        const cuuint32_t* box, const TileLayout& layout, bool as_load,
+                        bool fetch_ahead = true) {
   static const auto encoder = tensor_map_encoder();
   const int64_t size = layout.element_bytes;
   const cuuint32_t steps[] = {1, 1, 1, 1, 1};
@@ -46,11 +49,13 @@ inline TensorMap encode(void* data, int rank, const cuuint64_t* lengths, const c
   const auto swizzle = layout.swizzle_bytes() == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
                        : layout.swizzle_bytes() == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
                                                       : CU_TENSOR_MAP_SWIZZLE_32B;
+  const auto promotion = !as_load      ? CU_TENSOR_MAP_L2_PROMOTION_NONE
+                         : fetch_ahead ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
+                                       : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
   CUtensorMap map;
-  const CUresult result = encoder(
-      &map, type, rank, data, lengths, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-      as_load ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_NONE,
-      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  const CUresult result =
+      encoder(&map, type, rank, data, lengths, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+              swizzle, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (result != CUDA_SUCCESS) {
     throw sdk::Error(AICF_ERROR,
                      "the driver refused a tensor map, with error " + std::to_string(result));
@@ -60,7 +65,7 @@ inline TensorMap encode(void* data, int rank, const cuuint64_t* lengths, const c
 
 /// Describes boxes of one panel by `lines` rows in a row-major matrix.
 inline TensorMap encode(const sdk::Matrix& matrix, const TileLayout& layout, int lines,
-                        bool as_load) {
+                        bool as_load, bool fetch_ahead = true) {
   const int64_t size = layout.element_bytes;
   const int64_t row_bytes =
       matrix.rows > 1 ? matrix.row_stride * size : sdk::round_up(matrix.columns * size, 16);
@@ -70,7 +75,7 @@ inline TensorMap encode(const sdk::Matrix& matrix, const TileLayout& layout, int
   const cuuint64_t strides[] = {cuuint64_t(row_bytes),
                                 cuuint64_t(batched ? matrix.batch_stride * size : row_bytes)};
   const cuuint32_t box[] = {cuuint32_t(layout.swizzle_bytes() / size), cuuint32_t(lines), 1};
-  return encode(matrix.data, 3, lengths, strides, box, layout, as_load);
+  return encode(matrix.data, 3, lengths, strides, box, layout, as_load, fetch_ahead);
 }
 
 inline void refuse_if(const std::string& reason, const char* action) {
@@ -106,7 +111,7 @@ inline TmaLoad tma_load(const sdk::Matrix& matrix, const TileLayout& layout,
   uint32_t first_sharers = 0;
   for (uint32_t i = 0; i < count; ++i) first_sharers |= 1U << (i * spacing);
   return {.map = detail::encode(layout.row_major() ? matrix : matrix.transposed(), layout,
-                                part_lines, true),
+                                part_lines, true, options.fetch_ahead),
           .part_bits = (count - 1) * spacing,
           .lines_per_rank = part_lines / spacing,
           .first_sharers = first_sharers,
@@ -159,10 +164,8 @@ TensorLoad<Outer + 1> tensor_load(const TensorDesc& tensor, const int (&box)[Out
 /// A store of accumulators to an f16, bf16 or f32 tensor with any strides: by TMA where it can be.
 template <class Accumulator>
 TileStore any_store(const sdk::Matrix& matrix) {
-  TileStore store{.map = {},
-                  .matrix = global_matrix(matrix),
-                  .by_tma = why_no_tma_store(matrix).empty(),
-                  .by_columns = matrix.row_stride == 1 && matrix.transposed().rows_aligned_to(16)};
+  TileStore store{
+      .map = {}, .matrix = global_matrix(matrix), .by_tma = why_no_tma_store(matrix).empty()};
   const TileLayout strip = strip_layout(Accumulator::kColumns, sdk::dtype_size(matrix.dtype));
   if (store.by_tma) store.map = detail::encode(matrix, strip, strip.rows, false);
   return store;

@@ -70,20 +70,6 @@ AICF_DEVICE float4 load_from_block(const float* local, uint32_t rank) {
   return value;
 }
 
-/// Writes `Count` runs of four floats to the cluster's block `rank`: the first to the same place as
-/// `local`, and each next one a warp's width further on.
-template <int Count>
-AICF_DEVICE void store_to_block(float4* local, uint32_t rank, const float* values) {
-  const uint32_t address = address_in_block(shared_address(local), rank);
-#pragma unroll
-  for (uint32_t i = 0; i < Count; ++i, values += 4) {
-    asm volatile(
-        "st.shared::cluster.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(address + i * kWarpSize * 16),
-        "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3])
-        : "memory");
-  }
-}
-
 /// Hands out the block's dynamic shared memory from the front. Every thread makes the same calls.
 /// The kernel must have no static shared memory, which would shift the 1024-byte alignment.
 class SharedMemory {

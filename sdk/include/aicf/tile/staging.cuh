@@ -3,6 +3,7 @@
 // use it.
 #pragma once
 
+#include <aicf/tile/mma.cuh>
 #include <aicf/tile/patch.cuh>
 #include <aicf/tile/tma.cuh>
 
@@ -14,7 +15,6 @@ struct TileStore {
   TensorMap map;
   GlobalMatrix matrix;
   bool by_tma;  // false: the layout does not suit TMA, and the warps copy the strips themselves
-  bool by_columns = false;  // they can in 16-byte pieces, from rows that are multiples of 8
 };
 
 /// A strip is as wide as a 128-byte line, unless the accumulator's width is no multiple of that.
@@ -47,10 +47,8 @@ class StripRing {
       const uint32_t offset =
           strip_layout(Columns, 2)
               .offset(lane_index() % 16, column + 16 * half + 8 * (lane_index() / 16));
-      asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                       shared_address(buffer()) + offset),
-                   "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
-                   : "memory");
+      mma::store_at<false>(shared_address(buffer()) + offset,
+                           {words[0], words[1], words[2], words[3]});
     }
   }
 
@@ -77,17 +75,13 @@ class StripRing {
     current_ = (current_ + 1) % Buffers;
   }
 
-  /// Sends a strip of `Bits` elements to the output: by TMA, down its columns, or a row at a time.
-  /// Nothing is written from `end_column` on.
+  /// Sends a strip of `Bits` elements to the output, by TMA or else a row at a time.
   template <class Bits>
-  AICF_DEVICE void send(Coordinate origin, int end_column) {
+  AICF_DEVICE void send(Coordinate origin) {
+    if (store_.by_tma) return send_by_tma(origin);
     constexpr TileLayout kLayout = strip_layout(Columns, sizeof(Bits));
-    if (store_.by_tma && origin.column + kLayout.columns <= end_column) return send_by_tma(origin);
     const GlobalMatrix& out = store_.matrix;
-    const int columns = min(end_column, out.columns) - origin.column;
     __syncwarp();
-    if (store_.by_columns && origin.row % 8 == 0 && origin.row + Patch::kRows <= out.rows)
-      return send_by_columns<Bits>(origin, columns);
 #pragma unroll 1
     for (int column = lane_index(); column < kLayout.columns; column += kWarpSize) {
       Bits values[Patch::kRows];
@@ -95,7 +89,7 @@ class StripRing {
       for (int row = 0; row < Patch::kRows; ++row) {
         values[row] = *reinterpret_cast<Bits*>(buffer() + kLayout.offset(row, column));
       }
-      const int rows = column < columns ? out.rows - origin.row : 0;
+      const int rows = origin.column + column < out.columns ? out.rows - origin.row : 0;
       Bits* target = out.address<Bits>({origin.row, origin.column + column, origin.batch});
 #pragma unroll
       for (int row = 0; row < Patch::kRows; ++row, target += out.row_stride) {
@@ -108,31 +102,6 @@ class StripRing {
   AICF_DEVICE void finish() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
 
  private:
-  /// Neighbouring lanes take the 16-byte pieces of one column, so that they write whole sectors.
-  template <class Bits>
-  AICF_DEVICE void send_by_columns(Coordinate origin, int columns) const {
-    constexpr TileLayout kLayout = strip_layout(Columns, sizeof(Bits));
-    constexpr int kPiece = 16 / sizeof(Bits);
-    constexpr int kPieces = Patch::kRows / kPiece;
-    const GlobalMatrix& out = store_.matrix;
-    const int first_row = lane_index() % kPieces * kPiece;
-#pragma unroll 1
-    for (int column = lane_index() / kPieces; column < kLayout.columns;
-         column += kWarpSize / kPieces) {
-      uint32_t words[4] = {};
-#pragma unroll
-      for (int i = 0; i < kPiece; ++i) {
-        const Bits bits =
-            *reinterpret_cast<Bits*>(buffer() + kLayout.offset(first_row + i, column));
-        words[i * 4 / kPiece] |= uint32_t{bits} << i * 8 * sizeof(Bits) % 32;
-      }
-      if (column >= columns) break;
-      *reinterpret_cast<uint4*>(
-          out.address<Bits>({origin.row + first_row, origin.column + column, origin.batch})) = {
-          words[0], words[1], words[2], words[3]};
-    }
-  }
-
   AICF_DEVICE unsigned char* buffer() const { return buffers_[current_].bytes; }
 
   const TileStore& store_;

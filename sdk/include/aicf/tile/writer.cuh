@@ -14,8 +14,6 @@ class TileWriter {
   static_assert(Accumulator::kColumns % Patch::kColumns == 0,
                 "a TileWriter needs an accumulator with a multiple of 32 columns");
 
-  static constexpr int kNoEnd = 0x7FFFFFFF;
-
   /// The shared memory that one warpgroup needs.
   struct Staging {
     StripBuffer buffers[4][Buffers];
@@ -53,11 +51,9 @@ class TileWriter {
     keep_nothing();
   }
 
-  /// For a long epilogue: `epilogue(patch)` changes each Patch before it is stored. A tile that is
-  /// narrower than the accumulator ends before the output's `end_column`.
+  /// For a long epilogue: `epilogue(patch)` changes each Patch before it is stored.
   template <class Epilogue>
-  AICF_DEVICE void store_by_patches(const Accumulator& c, Coordinate origin, Epilogue&& epilogue,
-                                    int end_column = kNoEnd) {
+  AICF_DEVICE void store_by_patches(const Accumulator& c, Coordinate origin, Epilogue&& epilogue) {
     const Coordinate corner = corner_of(c, origin);
 #pragma unroll 1
     for (int index = 0; index < kPatches; ++index) {
@@ -67,7 +63,7 @@ class TileWriter {
       if (store_.matrix.type == FloatType::kF32) {
         strips_.begin_strip();
         strips_.put(patch);
-        strips_.template send<uint32_t>(patch.origin, end_column);
+        strips_.template send<uint32_t>(patch.origin);
         continue;
       }
       uint32_t words[kPatchWords];
@@ -76,7 +72,7 @@ class TileWriter {
       if (place == 0) strips_.begin_strip();
       strips_.put_packed(words, place * Patch::kColumns);
       if (place == kPatchesPerStrip - 1) {
-        strips_.template send<uint16_t>(patch_origin(corner, index - place), end_column);
+        strips_.template send<uint16_t>(patch_origin(corner, index - place));
       }
     }
     keep_nothing();
