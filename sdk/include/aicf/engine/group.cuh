@@ -44,7 +44,7 @@ class Cluster {
       barriers_[1].initialise(1);
       tile::Barrier::publish();
     }
-    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+    tile::arrive_in_cluster();
 #endif
   }
 
@@ -60,7 +60,7 @@ class Cluster {
   /// A block's shared memory may be written only once that block has set its barriers up.
   AICF_DEVICE void wait_for_peers() const {
 #if __CUDA_ARCH__ >= 900
-    if (blocks_ > 1) asm volatile("barrier.cluster.wait;" ::: "memory");
+    if (blocks_ > 1) tile::wait_for_cluster();
 #endif
   }
 
@@ -83,10 +83,7 @@ class Cluster {
   AICF_DEVICE void send([[maybe_unused]] float* slot, [[maybe_unused]] float value,
                         [[maybe_unused]] int peer) const {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];" ::"r"(
-                     tile::address_in_block(tile::shared_address(slot), peer)),
-                 "f"(value), "r"(tile::address_in_block(barriers_[round_ % 2].address(), peer))
-                 : "memory");
+    barriers_[round_ % 2].send_to_block(peer, slot, value);
 #endif
   }
 
@@ -95,7 +92,7 @@ class Cluster {
 #if __CUDA_ARCH__ >= 900
     tile::Barrier& barrier = barriers_[round_ % 2];
     if (leads) barrier.arrive_and_expect(floats * sizeof(float));
-    barrier.wait(round_ / 2 % 2);
+    barrier.wait_for_sends(round_ / 2 % 2);
     __syncwarp();
 #endif
   }

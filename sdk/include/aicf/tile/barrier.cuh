@@ -50,45 +50,63 @@ class Barrier {
         : "memory");
   }
 
+  AICF_DEVICE void send_to_block(uint32_t rank, float* local, float value) {
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];" ::"r"(
+            address_in_block(shared_address(local), rank)),
+        "f"(value), "r"(address_in_block(address(), rank))
+        : "memory");
+  }
+
   /// Waits for the end of the phase with this parity. While you develop a kernel, define
   /// AICF_WAIT_LIMIT_CYCLES (as 4000000000, say), and a wait that would hang ends the kernel
   /// instead.
-  AICF_DEVICE void wait(uint32_t parity) {
-#ifdef AICF_WAIT_LIMIT_CYCLES
-    if (try_wait(parity)) return;
-    const int64_t start = clock64();
-    while (!try_wait(parity)) {
-      // A trap would join the roles' branches, and ptxas would then give consumers too few
-      // registers.
-      if (clock64() - start > AICF_WAIT_LIMIT_CYCLES) __brkpt();
-    }
-#else
-    while (!try_wait(parity)) {
-    }
-#endif
-  }
+  AICF_DEVICE void wait(uint32_t parity) { spin</*InCluster=*/false>(parity); }
 
-  /// The same, and then the thread may read what other blocks have sent.
+  /// The same, and then the thread may read what other blocks have sent. It acquires only shared
+  /// memory, since a full acquire would empty L1.
   AICF_DEVICE void wait_for_sends(uint32_t parity) {
-    wait(parity);
-    asm volatile(
-        "{ .reg .pred p; mbarrier.test_wait.parity.acquire.cluster.shared::cta.b64 p, [%0], %1; "
-        "}" ::"r"(address()),
-        "r"(parity)
-        : "memory");
+    spin</*InCluster=*/true>(parity);
+    asm volatile("fence.acquire.sync_restrict::shared::cluster.cluster;" ::: "memory");
   }
 
   AICF_DEVICE uint32_t address() const { return shared_address(&state_); }
 
  private:
+  template <bool InCluster>
+  AICF_DEVICE void spin(uint32_t parity) {
+#ifdef AICF_WAIT_LIMIT_CYCLES
+    if (try_wait<InCluster>(parity)) return;
+    const int64_t start = clock64();
+    while (!try_wait<InCluster>(parity)) {
+      // A trap would join the roles' branches, and ptxas would then give consumers too few
+      // registers.
+      if (clock64() - start > AICF_WAIT_LIMIT_CYCLES) __brkpt();
+    }
+#else
+    while (!try_wait<InCluster>(parity)) {
+    }
+#endif
+  }
+
+  template <bool InCluster>
   AICF_DEVICE bool try_wait(uint32_t parity) {
     uint32_t done = 0;
-    asm volatile(
-        "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, "
-        "p; }"
-        : "=r"(done)
-        : "r"(address()), "r"(parity)
-        : "memory");
+    if constexpr (InCluster) {
+      asm volatile(
+          "{ .reg .pred p; mbarrier.try_wait.parity.relaxed.cluster.shared::cta.b64 p, [%1], %2; "
+          "selp.b32 %0, 1, 0, p; }"
+          : "=r"(done)
+          : "r"(address()), "r"(parity)
+          : "memory");
+    } else {
+      asm volatile(
+          "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; "
+          "selp.b32 %0, 1, 0, p; }"
+          : "=r"(done)
+          : "r"(address()), "r"(parity)
+          : "memory");
+    }
     return done != 0;
   }
 
