@@ -70,6 +70,13 @@ OTHER_PREFILL = [
     Case(32, 512, 512, False, 16, 16, 64),
     Case(1, 4608, 4608, False, 24, 24),
 ]
+MASKED = [
+    Case(1, 512, 512, True),
+    Case(4, 2048, 2048, True),
+    Case(8, 1024, 1024, True, 12, 12, 64),
+    Case(1, 128, 128, False, 12, 12, 64),
+    Case(32, 512, 512, False, 12, 12, 64),
+]
 OTHER_DECODE = [
     Case(1, 1, 32768, False, 28, 4),
     Case(8, 1, 4096, False, 32, 32, 96),
@@ -103,10 +110,12 @@ def make_inputs(case: Case, paged: bool = False) -> list[Inputs]:
     ]
 
 
-def pytorch(case: Case, backend: SDPBackend) -> Side:
+def pytorch(case: Case, backend: SDPBackend, mask: Tensor | None = None) -> Side:
+    is_causal = case.causal and mask is None
+
     def side(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         with sdpa_kernel(backend):
-            return scaled_dot_product_attention(q, k, v, is_causal=case.causal, enable_gqa=True)
+            return scaled_dot_product_attention(q, k, v, mask, is_causal=is_causal, enable_gqa=True)
 
     return side
 
@@ -153,6 +162,21 @@ def dense(case: Case, backend: SDPBackend, variant: str | None = None) -> float:
     return compare(case, make_inputs(case), ours, pytorch(case, backend))
 
 
+def masked(case: Case) -> float:
+    """Both sides get a bool mask. Its sequences are left-padded by up to half of their length."""
+    keys = torch.arange(case.keys, device="cuda")
+    starts = torch.linspace(0, case.keys // 2, case.batch, device="cuda")
+    mask = (keys >= starts[:, None])[:, None, None]
+    if case.causal:
+        # A padding token sees itself, since PyTorch's kernels differ on rows that see nothing.
+        mask = (mask & (keys <= keys[:, None])) | (keys == keys[:, None])
+
+    def ours(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        return aicf.attention(q, k, v, mask, out=torch.empty_like(q))
+
+    return compare(case, make_inputs(case), ours, pytorch(case, CUDNN, mask))
+
+
 def paged(case: Case) -> float:
     pages = torch.randperm(case.batch * case.keys // PAGE, dtype=torch.int32, device="cuda")
     table = pages.view(case.batch, -1)
@@ -171,6 +195,7 @@ SUITES: dict[str, tuple[list[Case], Callable[[Case], float]]] = {
     "mma": (PREFILL, lambda case: dense(case, FLASH, "attention/mma_prefill")),
     "other_prefill": (OTHER_PREFILL, lambda case: dense(case, CUDNN)),
     "other_decode": (OTHER_DECODE, lambda case: dense(case, CUDNN)),
+    "masked": (MASKED, masked),
     "example": (PREFILL[:4], lambda case: dense(case, CUDNN, "hopper_attention/causal")),
     "paged": (DECODE, paged),
 }

@@ -24,6 +24,21 @@ struct Keys {
   int first, end;
 };
 
+AICF_HOST_DEVICE Keys overlap(Keys a, Keys b) {
+  return {std::max(a.first, b.first), std::min(a.end, b.end)};
+}
+
+AICF_HOST_DEVICE Keys hull(Keys a, Keys b) {
+  return {std::min(a.first, b.first), std::max(a.end, b.end)};
+}
+
+/// What a bool mask shows to some rows. Without holes, `to_all` is exact.
+struct Shown {
+  Keys to_any{INT32_MAX, 0};
+  Keys to_all{0, INT32_MAX};
+  bool has_holes = false;
+};
+
 struct Job {
   int batch, sequence, kv_head;
   int first_head, heads;
@@ -34,6 +49,7 @@ struct Job {
   /// Tiles count from `origin`, whatever the queries, so a row's sums are the same in any job.
   /// There is at least one tile.
   int origin, first_tile, end_tile;
+  bool has_holes;  // once it is narrowed: whether a row hides keys within its span
 };
 
 /// A row of a job. One past the job's end stands for its last, so that it can read but not write.
@@ -112,6 +128,17 @@ class Jobs {
     job.first_tile = tile_of(job, earliest.first);
     job.end_tile = tile_of(job, std::max(latest.end - 1, earliest.first)) + 1;
     return job;
+  }
+
+  /// Drops the tiles that a bool mask hides. Each row must then keep to its own span of keys.
+  AICF_HOST_DEVICE void narrow(Job& job, const Shown& shown) const {
+    const auto nearest_tile = [&](int key) {
+      return std::clamp(tile_of(job, std::max(key, job.origin)), job.first_tile, job.end_tile - 1);
+    };
+    job.first_tile = nearest_tile(shown.to_any.first);
+    job.end_tile = nearest_tile(shown.to_any.end - 1) + 1;
+    job.common = overlap(job.common, shown.to_all);
+    job.has_holes = shown.has_holes;
   }
 
   [[nodiscard]] AICF_HOST_DEVICE Row row(const Job& job, int band, int index) const {

@@ -24,6 +24,9 @@ const std::vector<PrefillKernel>& wgmma_prefill_kernels();
 const std::vector<PrefillKernel>& mma_prefill_kernels();
 
 Kernel decode_kernel(int head_size);
+
+/// Each is 0 for the plans of other kernels.
+uint64_t wgmma_workspace(const sdk::Call& call, const Plan& plan);
 uint64_t decode_workspace(const sdk::Call& call, const Plan& plan);
 
 inline bool is_bf16(const sdk::Call& call) { return call.output().dtype == AICF_BF16; }

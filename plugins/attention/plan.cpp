@@ -14,6 +14,11 @@ int64_t typical_queries(const sdk::Attention& call) {
   return std::max<int64_t>(1, sdk::ceil_div(all, std::max<int64_t>(call.sequences(), 1)));
 }
 
+/// Then later queries see more keys, and their jobs should start first.
+bool may_be_causal(const sdk::Attention& call) {
+  return call.is_causal() || (call.mask.dtype == AICF_BOOL && call.mask.token_stride != 0);
+}
+
 /// How many jobs have queries, if the sequences are alike.
 int64_t busy_jobs(const sdk::Attention& call, const Tiling& tiling) {
   return std::max<int64_t>(call.sequences(), 1) * call.kv_heads *
@@ -61,7 +66,7 @@ Tiling tile_rows(const sdk::Call& call, int rows, int bands, int keys) {
   const int64_t units = attention.batches * attention.kv_heads;
   const int64_t unit_bytes =
       std::max<int64_t>(attention.keys, 1) * 2 * (attention.d + attention.dv);
-  const int64_t room = attention.is_causal() ? call.device().l2_size * 3 / 5 : 0;
+  const int64_t room = may_be_causal(attention) ? call.device().l2_size * 3 / 5 : 0;
   const int64_t fitting = std::max<int64_t>(1, room / unit_bytes);
   best.section = static_cast<int>(sdk::ceil_div(units, sdk::ceil_div(units, fitting)));
   return best;
@@ -161,12 +166,13 @@ Plan plan_wgmma_prefill(const sdk::Call& call, const PrefillShape& shape, bool o
   if (attention.is_paged()) {
     plan.tiling.key_align = static_cast<int>(std::gcd(attention.page_length(), shape.keys));
   }
+  plan.finds_spans = shape.masks == Masks::kBool;
   plan.microseconds = prefill_time(call, shape, plan.tiling);
   // Drawing costs half a microsecond. Dealing is as even if the jobs are few, and sorted as one.
-  const int64_t rounds = attention.is_uneven() ? 1 : 4;
+  const int64_t rounds = attention.is_uneven() || plan.finds_spans ? 1 : 4;
   plan.draws_jobs =
       (Jobs(attention, plan.tiling).count() > rounds * call.device().sm_count) != other_way;
-  if (!plan.draws_jobs && attention.is_causal())
+  if (!plan.draws_jobs && may_be_causal(attention))
     plan.tiling.section = static_cast<int>(attention.batches * attention.kv_heads);
   return plan;
 }

@@ -5,8 +5,16 @@
 
 namespace aicf::attention {
 
-/// Which explicit masks a kernel applies. The code for them needs registers, even where it is idle.
-enum class Masks { kNone, kDense, kAny };
+/// Which explicit masks a kernel applies. The code for them needs registers and time, even where it
+/// is idle. Only kAny takes a mask whose keys are not next to each other.
+enum class Masks { kNone, kAdded, kBool, kAny };
+
+/// A kernel for bool masks runs only with one.
+constexpr bool takes(Masks masks, AicfDtype mask) {
+  if (masks == Masks::kAny) return true;
+  if (mask == AICF_DTYPE_NONE) return masks != Masks::kBool;
+  return masks == (mask == AICF_BOOL ? Masks::kBool : Masks::kAdded);
+}
 
 /// The tiles of a prefill kernel.
 struct PrefillShape {
@@ -31,7 +39,8 @@ struct Plan {
   double microseconds = 0;
 
   // Prefill by wgmma.
-  bool draws_jobs = false;  // from a counter in the workspace; otherwise they are dealt out
+  bool draws_jobs = false;   // from a counter in the workspace; otherwise they are dealt out
+  bool finds_spans = false;  // of a bool mask's rows, in a kernel that runs first
 
   // Decode.
   int row_warps = 1;        // each has 16 rows, and the warps that are left over share the keys

@@ -33,7 +33,7 @@ class AttentionVariant : public sdk::Variant {
 
   [[nodiscard]] uint64_t query_workspace(const sdk::Call& call) const override {
     const Plan& plan = call.prepared<PreparedAttention>().plan;
-    return plan.draws_jobs ? sizeof(uint32_t) : decode_workspace(call, plan);
+    return wgmma_workspace(call, plan) + decode_workspace(call, plan);
   }
 
   void launch(const sdk::Call& call) const override {
@@ -55,7 +55,7 @@ std::vector<Choice> rank(const std::vector<PrefillKernel>& kernels, const sdk::C
   int size = 0;
   for (const auto& [shape, kernel] : kernels) {
     if (shape.d < attention.d || shape.dv < attention.dv) continue;
-    if (shape.masks == Masks::kNone && attention.mask.present()) continue;
+    if (!takes(shape.masks, attention.mask.dtype)) continue;
     if (size != 0 && shape.d != size) break;
     size = shape.d;
     found.push_back({kernel, make_plan(shape)});
@@ -130,10 +130,14 @@ std::vector<std::string> samples_for(bool is_decode) {
            "k_lengths=i32:4 q_offsets=i32:5 window=300");
   }
   if (is_decode) return samples;
-  // The tiles for short sequences, for long ones, and for values narrower than their keys.
+  // The tiles for short sequences, long ones, values narrower than their keys, and bool masks.
   samples.emplace_back("f16:12x12x197x64 f16:12x12x197x64 f16:12x12x197x64");
   samples.emplace_back("bf16:2x32x768x64 bf16:2x8x1000x64 bf16:2x8x1000x64");
   samples.emplace_back("bf16:2x8x300x192 bf16:2x8x300x192 bf16:2x8x300x128 causal=true");
+  for (const char* size : {"64", "128", "256"}) {
+    const std::string cache = base::cat(" f16:2x2x300x", size);
+    samples.push_back(base::cat("f16:2x4x140x", size, cache, cache, " mask=bool:2x1x140x300"));
+  }
   return samples;
 }
 

@@ -6,22 +6,26 @@
 #include <aicf/tile/softmax.cuh>
 #include <aicf/tile/threads.cuh>
 
+#include "mask_spans.hpp"
 #include "plan.hpp"
 
 namespace aicf::attention {
 
 /// What a launch does to each score.
 struct ScoreRule {
-  explicit ScoreRule(const sdk::Attention& call)
-      : is_plain(call.softcap == 0 && !call.mask.present() && call.scale > 1e-30),
+  explicit ScoreRule(const sdk::Attention& call, MaskSpans mask_spans = {})
+      : is_plain(call.softcap == 0 && (!call.mask.present() || mask_spans.present()) &&
+                 call.scale > 1e-30),
         is_capped(call.softcap != 0),
         before_cap(is_capped ? static_cast<float>(call.scale / call.softcap) : 0),
-        factor(static_cast<float>((is_capped ? call.softcap : call.scale) * M_LOG2E)) {}
+        factor(static_cast<float>((is_capped ? call.softcap : call.scale) * M_LOG2E)),
+        spans(mask_spans) {}
 
-  bool is_plain;  // then the softmax can apply `factor` for free
+  bool is_plain;  // then the softmax can apply `factor` for free, if a job has no holes
   bool is_capped;
   float before_cap;
-  float factor;  // to base 2
+  float factor;     // to base 2
+  MaskSpans spans;  // only for Masks::kBool
 };
 
 /// One instruction, good to 2^-11.
@@ -44,6 +48,7 @@ class Scoring {
   AICF_DEVICE void start(const Job& job, bool takes_sink = true) {
     softmax = {};
     common_ = {tile::uniform(job.common.first), tile::uniform(job.common.end)};
+    if constexpr (TakenMasks == Masks::kBool) has_holes_ = tile::uniform(job.has_holes) != 0;
     if (!jobs_.call.sinks.present() || !takes_sink) return;
     if (tile::uniform(job.live.end - job.live.first) == 0) return;  // zeros, even if a sink is NaN
 #pragma unroll
@@ -56,7 +61,8 @@ class Scoring {
   /// the sums so far.
   AICF_DEVICE Rows weigh(Scores& scores, const Job& job, int first_key) {
     const int lane_key = first_key + tile::first_column_of_lane();
-    if (!rule_.is_plain) [[unlikely]]
+    const bool is_plain = rule_.is_plain && !has_holes_;
+    if (!is_plain) [[unlikely]]
       adjust(scores, job, lane_key);
     // Hidden scores are replaced, not added to, since a dead key may hold NaN.
     if (first_key + Scores::kColumns > common_.end) [[unlikely]] {
@@ -71,7 +77,7 @@ class Scoring {
         if (distance < first[slot]) score = tile::minus_infinity();
       });
     }
-    return softmax.weigh(scores, rule_.is_plain ? rule_.factor : 1);
+    return softmax.weigh(scores, is_plain ? rule_.factor : 1);
   }
 
   tile::OnlineSoftmax<Scores> softmax;
@@ -86,7 +92,10 @@ class Scoring {
     return jobs_.row(job, band_, first_row + tile::row_in_slot<Scores>(slot));
   }
   AICF_DEVICE Keys visible(const Job& job, int slot) const {
-    return jobs_.visible(job, row_in(job, slot).query);
+    const Row row = row_in(job, slot);
+    const Keys keys = jobs_.visible(job, row.query);
+    if (TakenMasks != Masks::kBool) return keys;
+    return overlap(keys, rule_.spans.of(job.batch, row.head, row.query).keys);
   }
 
   AICF_DEVICE float sink_of(int head) const {
@@ -102,19 +111,21 @@ class Scoring {
           scores, [&](float& score, int, int) { score = quick_tanh(score * rule_.before_cap); });
     }
     tile::for_each_in_rows(scores, [&](float& score, int, int) { score *= rule_.factor; });
-    if constexpr (TakenMasks != Masks::kNone) apply_any_mask(scores, job, lane_key);
+    if (TakenMasks != Masks::kBool || has_holes_) apply_any_mask(scores, job, lane_key);
   }
 
   AICF_DEVICE void apply_any_mask(Scores& scores, const Job& job, int lane_key) const {
-    const AicfDtype dtype = jobs_.call.mask.dtype;
-    if (dtype == AICF_BOOL) {
+    const auto is = [&](AicfDtype dtype) {
+      return takes(TakenMasks, dtype) && jobs_.call.mask.dtype == dtype;
+    };
+    if (is(AICF_BOOL)) {
       apply_mask<uint8_t>(scores, job, lane_key, [](float score, uint8_t is_seen) {
         return is_seen != 0 ? score : tile::minus_infinity();
       });
-    } else if (dtype == AICF_F32) {
+    } else if (is(AICF_F32)) {
       apply_mask<float>(scores, job, lane_key,
                         [](float score, float added) { return fmaf(added, tile::kLog2E, score); });
-    } else if (dtype != AICF_DTYPE_NONE) {
+    } else if (is(AICF_F16) || is(AICF_BF16)) {
       apply_mask<uint16_t>(scores, job, lane_key, [](float score, uint16_t added) {
         return fmaf(tile::Format<T>::widen(added), tile::kLog2E, score);
       });
@@ -124,7 +135,7 @@ class Scoring {
   template <class Element, class Apply>
   AICF_DEVICE void apply_mask(Scores& scores, const Job& job, int lane_key, Apply apply) const {
     const sdk::Heads& mask = jobs_.call.mask;
-    constexpr bool kIsDense = TakenMasks == Masks::kDense;
+    constexpr bool kIsDense = TakenMasks != Masks::kAny;
     const int stride = kIsDense ? 1 : static_cast<int>(mask.element_stride);
     const int left = static_cast<int>(jobs_.call.keys) - lane_key;
 #pragma unroll
@@ -154,6 +165,7 @@ class Scoring {
   int band_;
   int first_row_;
   Keys common_{};
+  bool has_holes_ = false;
 };
 
 /// Where a row of q or of the output lies, or null if it does not exist.

@@ -5,6 +5,7 @@
 #include "kernels.hpp"
 #include "wgmma_consumer.cuh"
 #include "wgmma_producer.cuh"
+#include "wgmma_workspace.cuh"
 
 namespace aicf::attention {
 namespace {
@@ -23,17 +24,11 @@ __global__ void __launch_bounds__(Config::kThreads, 1)
   }
 }
 
-/// A workspace does not start at zero.
-__global__ void reset_counter(uint32_t* counter) {
-  tile::let_next_kernel_start();
-  tile::wait_for_earlier_kernels();
-  *counter = 0;
-}
-
 template <class Config>
 void launch_as(const sdk::Call& call, const Plan& plan) {
   const Jobs jobs(sdk::Attention(call), plan.tiling);
   const int box_keys = jobs.call.is_paged() ? plan.tiling.key_align : plan.tiling.keys;
+  const auto [drawn, spans] = fill_workspace(call, jobs.call, plan);
   const WgmmaArguments arguments{
       .q = tile::tensor_load<typename Config::QTile>(call.input(AICF_ATTENTION_Q),
                                                      {1, plan.tiling.heads, plan.tiling.queries}),
@@ -42,13 +37,9 @@ void launch_as(const sdk::Call& call, const Plan& plan) {
       .v =
           tile::tensor_load<typename Config::VTile>(call.input(AICF_ATTENTION_V), {1, 1, box_keys}),
       .jobs = jobs,
-      .rule = ScoreRule(jobs.call),
+      .rule = ScoreRule(jobs.call, spans),
       .box_keys = box_keys,
-      .drawn = plan.draws_jobs ? static_cast<uint32_t*>(call.workspace()) : nullptr};
-  if (plan.draws_jobs) {
-    sdk::launch_kernel(call, reset_counter, {.grid = 1, .block = 1, .overlap = true},
-                       arguments.drawn);
-  }
+      .drawn = drawn};
   const auto blocks =
       static_cast<unsigned>(std::min<int64_t>(jobs.count(), call.device().sm_count));
   sdk::launch_kernel(call, wgmma_prefill<Config>,
@@ -62,6 +53,7 @@ PrefillKernel kernel(double rate) {
   using F16 = WgmmaConfig<__half, D, Dv, Consumers, TileKeys, TakenMasks>;
   const auto load = [](const sdk::Call& call, Plan&) {
     sdk::load_kernel(reset_counter);
+    if (TakenMasks == Masks::kBool) sdk::load_kernel(find_spans);
     sdk::load_kernel(is_bf16(call) ? wgmma_prefill<Bf16> : wgmma_prefill<F16>, F16::kSharedBytes);
   };
   const auto launch = [](const sdk::Call& call, const Plan& plan) {
@@ -72,16 +64,24 @@ PrefillKernel kernel(double rate) {
 
 }  // namespace
 
+uint64_t wgmma_workspace(const sdk::Call& call, const Plan& plan) {
+  const uint64_t spans = plan.finds_spans ? MaskSpans(sdk::Attention(call)).count() : 0;
+  return (plan.draws_jobs ? sizeof(uint32_t) : 0) + spans * sizeof(Span);
+}
+
 const std::vector<PrefillKernel>& wgmma_prefill_kernels() {
-  static const std::vector<PrefillKernel> kernels{kernel<64, 64, 2, 128, Masks::kDense>(3.2),
+  static const std::vector<PrefillKernel> kernels{kernel<64, 64, 2, 128, Masks::kAdded>(3.2),
+                                                  kernel<64, 64, 2, 128, Masks::kBool>(3.2),
                                                   kernel<64, 64, 3, 128>(3.9),
                                                   kernel<64, 64, 2, 208>(3.3),
                                                   kernel<96, 96, 2, 128>(4.2),
-                                                  kernel<128, 128, 2, 128, Masks::kDense>(4.65),
+                                                  kernel<128, 128, 2, 128, Masks::kAdded>(4.65),
+                                                  kernel<128, 128, 2, 128, Masks::kBool>(4.65),
                                                   kernel<128, 128, 2, 176>(4.85),
                                                   kernel<192, 128, 2, 128>(5.0),
                                                   kernel<256, 256, 2, 80>(5.3),
-                                                  kernel<256, 256, 2, 64, Masks::kDense>(5.05)};
+                                                  kernel<256, 256, 2, 64, Masks::kAdded>(5.05),
+                                                  kernel<256, 256, 2, 64, Masks::kBool>(5.05)};
   return kernels;
 }
 

@@ -6,25 +6,50 @@
 
 namespace aicf::attention {
 
+/// One thread finds this block's next job, or leaves one without queries and returns false. A job
+/// is drawn only once there is room for it, so that no block hoards work.
+AICF_DEVICE bool find_job(const WgmmaArguments& arguments, uint32_t& round, Job& job) {
+  uint32_t index = 0;
+  do {
+    index = dealt_job(round, blockIdx.x, gridDim.x);
+    if (round++ > 0 && arguments.drawn != nullptr) {
+      tile::wait_for_earlier_kernels();
+      index = gridDim.x + atomicAdd(arguments.drawn, 1);
+    }
+    job.queries = 0;
+    if (index < arguments.jobs.count()) job = arguments.jobs.at(index);
+  } while (job.queries == 0 && index < arguments.jobs.count());
+  return index < arguments.jobs.count();
+}
+
 /// One thread works out this block's jobs.
 template <class Config>
 AICF_DEVICE void schedule_jobs(const WgmmaArguments& arguments, Rings<Config>& rings) {
-  if (arguments.jobs.call.is_uneven()) tile::wait_for_earlier_kernels();
   for (uint32_t round = 0;;) {
-    // A job is drawn only once there is room for it, so that no block hoards work.
-    const auto [stage, full] = rings.jobs.claim();
-    uint32_t index = 0;
-    do {
-      index = dealt_job(round, blockIdx.x, gridDim.x);
-      if (round++ > 0 && arguments.drawn != nullptr) {
-        tile::wait_for_earlier_kernels();
-        index = gridDim.x + atomicAdd(arguments.drawn, 1);
-      }
-      stage.queries = 0;
-      if (index < arguments.jobs.count()) stage = arguments.jobs.at(index);
-    } while (stage.queries == 0 && index < arguments.jobs.count());
+    const auto [job, full] = rings.jobs.claim();
+    const bool is_found = find_job(arguments, round, job);
     full.arrive();
-    if (index >= arguments.jobs.count()) return;
+    if (!is_found) return;
+  }
+}
+
+/// With a bool mask a whole warp does, and cuts each job down to what the mask shows.
+template <class Config>
+AICF_DEVICE void schedule_masked_jobs(const WgmmaArguments& arguments, Rings<Config>& rings) {
+  for (uint32_t round = 0;;) {
+    const auto [job, full] = rings.jobs.claim();
+    const bool is_leader = tile::elect_one_lane();
+    if (is_leader) find_job(arguments, round, job);
+    __syncwarp();
+    if (job.queries == 0) return full.arrive(is_leader);
+    tile::wait_for_earlier_kernels();
+    const Shown own = arguments.rule.spans.shown_to(job, tile::lane_index(), tile::kWarpSize);
+    const Shown shown{
+        {__reduce_min_sync(~0U, own.to_any.first), __reduce_max_sync(~0U, own.to_any.end)},
+        {__reduce_max_sync(~0U, own.to_all.first), __reduce_min_sync(~0U, own.to_all.end)},
+        __any_sync(~0U, own.has_holes) != 0};
+    if (is_leader) arguments.jobs.narrow(job, shown);
+    full.arrive(is_leader);
   }
 }
 
@@ -109,7 +134,12 @@ template <class Config>
 AICF_DEVICE void produce(const WgmmaArguments& arguments, Rings<Config>& rings) {
   const int role = tile::warp_index() % 4;
   if (role == 0) {
-    if (tile::elect_one_lane()) schedule_jobs(arguments, rings);
+    if (arguments.jobs.call.is_uneven()) tile::wait_for_earlier_kernels();
+    if constexpr (Config::kMasks == Masks::kBool) {
+      schedule_masked_jobs(arguments, rings);
+    } else if (tile::elect_one_lane()) {
+      schedule_jobs(arguments, rings);
+    }
   } else if (role == 1) {
     arguments.q.map.prefetch();
     for_each_job(rings, [&](const Job& job) {

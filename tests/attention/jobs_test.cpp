@@ -6,6 +6,7 @@
 #include <map>
 
 #include "attention/described.hpp"
+#include "plugins/attention/mask_spans.hpp"
 
 using namespace aicf;
 using namespace aicf::attention;
@@ -84,6 +85,41 @@ void check_row(const Jobs& jobs, const Job& job, const Row& row, sdk::Range expe
   REQUIRE(place.token == right.token);
 }
 
+/// Each row shows one run of keys, which may be empty, and seldom has a hole.
+void fill_with_runs(base::Random& random, const sdk::Attention& call, const MaskSpans& spans) {
+  const int64_t middle = random.between(0, call.keys);
+  for (int index = 0; index < spans.count(); ++index) {
+    auto* row = static_cast<uint8_t*>(call.mask.data) + spans.row_offset(call.mask, index);
+    const int64_t first = middle - random.between(-1, 20);
+    const int64_t end = middle + random.between(-1, 20);
+    const int64_t hole = random.one_in(30) ? middle : -1;
+    for (int key = 0; key < call.keys; ++key) {
+      row[key] = key >= first && key < end && key != hole ? 1 : 0;
+      if (row[key] != 0) spans[index].show(key);
+    }
+  }
+}
+
+/// A row of a narrowed job must weigh just the keys that it weighs in the whole job.
+void check_narrowed(const Jobs& jobs, const MaskSpans& spans, const Job& job, const Row& row) {
+  const auto has = [](Keys keys, int key) { return key >= keys.first && key < keys.end; };
+  const sdk::Heads& mask = jobs.call.mask;
+  const auto* shows =
+      static_cast<uint8_t*>(mask.data) + mask.offset(job.batch, row.head, row.query);
+  Job narrowed = job;
+  jobs.narrow(narrowed, spans.shown_to(job, 0, 1));
+  REQUIRE(narrowed.first_tile < narrowed.end_tile);
+  const Keys tiles{jobs.first_key(job, narrowed.first_tile),
+                   jobs.first_key(job, narrowed.end_tile)};
+  const Keys visible = jobs.visible(job, row.query);
+  const Keys limits = overlap(visible, spans.of(job.batch, row.head, row.query).keys);
+  for (int key = 0; key < jobs.call.keys; ++key) {
+    const bool is_weighed = has(tiles, key) && (has(narrowed.common, key) || has(limits, key)) &&
+                            (!narrowed.has_holes || shows[key] != 0);
+    REQUIRE(is_weighed == (has(visible, key) && shows[key] != 0));
+  }
+}
+
 }  // namespace
 
 TEST_CASE("jobs write each row once, and their tiles hold all the keys that it sees") {
@@ -101,6 +137,47 @@ TEST_CASE("jobs write each row once, and their tiles hold all the keys that it s
       check_row(jobs, job, row, expected.at({job.batch, row.query}));
     });
     REQUIRE(std::ranges::count(writes, 1) == std::ssize(writes));
+  }
+}
+
+TEST_CASE("a job that is narrowed to a bool mask's spans keeps the keys that the mask shows") {
+  base::Random random(2);
+  for (int trial = 0; trial < 100; ++trial) {
+    std::string operands = random_operands(random);
+    const sdk::Attention sizes(test::DescribedAttention(operands).call());
+    const auto or_one = [&](int64_t length) { return random.one_in(3) ? 1 : length; };
+    operands += base::cat(" mask=bool:", or_one(sizes.batches), "x", or_one(sizes.q_heads), "x",
+                          or_one(sizes.queries), "x", sizes.keys);
+    CAPTURE(operands);
+    const test::DescribedAttention described(operands);
+    const sdk::Attention call(described.call());
+    std::vector<Span> memory(static_cast<size_t>(MaskSpans(call).count()));
+    const MaskSpans spans(call, memory.data());
+    fill_with_runs(random, call, spans);
+    const Jobs jobs(call, random_tiling(random, call));
+    for_each_row(jobs,
+                 [&](const Job& job, const Row& row) { check_narrowed(jobs, spans, job, row); });
+  }
+}
+
+TEST_CASE("a causal bool mask leaves the tiles that `causal` does, and need not be read") {
+  const std::string operands = "f16:1x1x64x1 f16:1x1x64x1 f16:1x1x64x1 ";
+  const test::DescribedAttention by_attribute(operands + "causal=true");
+  const test::DescribedAttention by_mask(operands + "mask=bool:64x64");
+  const Tiling tiling{.queries = 8, .bands = 2, .keys = 8};
+  const Jobs causal(sdk::Attention(by_attribute.call()), tiling);
+  const Jobs masked(sdk::Attention(by_mask.call()), tiling);
+  std::vector<Span> memory(64);
+  for (int query = 0; query < 64; ++query) {
+    for (int key = 0; key <= query; ++key) memory[query].show(key);
+  }
+  const MaskSpans spans(masked.call, memory.data());
+  for (uint32_t index = 0; index < masked.count(); ++index) {
+    Job job = masked.at(index);
+    masked.narrow(job, spans.shown_to(job, 0, 1));
+    CHECK(job.end_tile == causal.at(index).end_tile);
+    CHECK(job.common.end == causal.at(index).common.end);
+    CHECK_FALSE(job.has_holes);
   }
 }
 

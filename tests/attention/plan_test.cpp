@@ -12,7 +12,7 @@ using test::DescribedAttention;
 namespace {
 
 constexpr const char* kLlama = "bf16:2x32x2x128 bf16:2x8x2x128 bf16:2x8x2x128 causal=true";
-constexpr PrefillShape kPrefill{128, 128, 64, 2, 128, Masks::kDense, 4.65};
+constexpr PrefillShape kPrefill{128, 128, 64, 2, 128, Masks::kAdded, 4.65};
 
 }  // namespace
 

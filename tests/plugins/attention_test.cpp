@@ -112,6 +112,31 @@ TEST_CASE("queries whose keys are all masked give zeros") {
   }
 }
 
+TEST_CASE("a bool mask may hide whole tiles of keys" * doctest::test_suite("long")) {
+  constexpr int64_t kQueries = 150;
+  constexpr int64_t kKeys = 528;
+  // Rows are counted through all of the mask's heads and batches.
+  const std::vector<bool (*)(int64_t row, int64_t key)> patterns{
+      [](int64_t row, int64_t key) { return key <= row + 128; },
+      [](int64_t row, int64_t key) { return key / 131 == (row / 70 + 2) % 4; },
+      [](int64_t row, int64_t key) { return row % 149 > 3 && key >= 256 && key < 384; },
+      [](int64_t row, int64_t key) { return key > 140 && (key != 300 || row % kQueries != 141); },
+  };
+  for (const auto& [q, cache, others] : std::vector<std::array<const char*, 3>>{
+           {"bf16:2x2x150x128", "bf16:2x1x528x128", "mask=bool:2x1x150x528"},
+           {"f16:1x3x150x64", "f16:1x1x528x64", "mask=bool:3x150x528+1 softcap=2 sinks=f32:3"},
+           {"f16:2x1x150x256", "f16:2x1x528x256", "mask=bool:2x1x1x528 k_starts=i32:2~5,270"},
+           {"bf16:1x2x150x64", "bf16:66x1x16x64",
+            "mask=bool:150x528 page_table=i32:2x33 q_offsets=i32:3~0,17,149 window=300"},
+       }) {
+    Problem problem(base::cat("attention ", q, " ", cache, " ", cache, " ", others));
+    for (const auto shows : patterns) {
+      problem.fill("mask", [&](int64_t index) { return shows(index / kKeys, index % kKeys); });
+      check_variants(problem);
+    }
+  }
+}
+
 TEST_CASE("groups of 3 and of 7 heads each read their own KV head" * doctest::test_suite("long")) {
   check_in_every_form({.sequences = 1, .group = 3});
   check_in_every_form({.sequences = 1, .group = 7, .keys = 208, .causal = true});
