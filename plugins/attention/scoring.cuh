@@ -148,6 +148,12 @@ class Scoring {
         const int ahead =
             Scores::kColumns + tile::first_column_of_lane() * (Scores::kColumns / 8 - 1);
         if (ahead < left) asm volatile("prefetch.global.L1 [%0];" ::"l"(first + ahead));
+        const bool has_pairs = reinterpret_cast<uintptr_t>(first) % (2 * sizeof(Element)) == 0 &&
+                               left + tile::first_column_of_lane() >= Scores::kColumns;
+        if (__all_sync(~0U, has_pairs)) {
+          apply_in_pairs(scores, chosen, first, apply);
+          continue;
+        }
       }
       tile::for_each_in_rows(scores, [&](float& score, int slot, int distance) {
         if (slot != chosen) return;
@@ -158,6 +164,20 @@ class Scoring {
         }
       });
     }
+  }
+
+  /// Each load of a warp touches eight rows, whatever its width, and that bounds the kernel.
+  template <class Element, class Apply>
+  static AICF_DEVICE void apply_in_pairs(Scores& scores, int chosen, const Element* first,
+                                         Apply apply) {
+    struct alignas(2 * sizeof(Element)) Pair {
+      Element values[2];
+    } pair;
+    tile::for_each_in_rows(scores, [&](float& score, int slot, int distance) {
+      if (slot != chosen) return;
+      if (distance % 2 == 0) pair = *reinterpret_cast<const Pair*>(first + distance);
+      score = apply(score, pair.values[distance % 2]);
+    });
   }
 
   const Jobs& jobs_;

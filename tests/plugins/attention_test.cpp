@@ -137,6 +137,13 @@ TEST_CASE("a bool mask may hide whole tiles of keys" * doctest::test_suite("long
   }
 }
 
+TEST_CASE("an added mask's rows may start at any element" * doctest::test_suite("long")) {
+  for (const char* mask : {"bf16:70x300", "bf16:70x300+1", "f32:70x300", "f32:70x300@301,1"}) {
+    check_variants(
+        base::cat("attention bf16:1x2x70x64 bf16:1x1x300x64 bf16:1x1x300x64 mask=", mask));
+  }
+}
+
 TEST_CASE("groups of 3 and of 7 heads each read their own KV head" * doctest::test_suite("long")) {
   check_in_every_form({.sequences = 1, .group = 3});
   check_in_every_form({.sequences = 1, .group = 7, .keys = 208, .causal = true});
