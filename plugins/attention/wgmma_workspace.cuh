@@ -45,7 +45,7 @@ static __global__ void __launch_bounds__(kSpanWarps* tile::kWarpSize)
     }
   }
   const Span span{{__reduce_min_sync(~0U, own.keys.first), __reduce_max_sync(~0U, own.keys.end)},
-                  __reduce_add_sync(~0U, own.shown)};
+                  static_cast<int>(__reduce_add_sync(~0U, own.shown))};
   if (tile::lane_index() != 0) return;
   workspace.spans[index] = span;
   if (index == 0 && workspace.drawn != nullptr) *workspace.drawn = 0;
