@@ -128,11 +128,19 @@ struct Guest {
 TEST_CASE_FIXTURE(Guest, "ending plans, workspace, graphs and a context waits for no other work") {
   start();
   for (int length = 1; length <= 200; ++length) work(length);  // loading a kernel may wait
+  // So may cuGraphInstantiate, whatever the graph holds.
+  auto executable = std::make_optional<driver::Graph>(stream.get(), [&] { work(); });
   driver::synchronize_device();
 
   const PostedReceive receive;
   for (int length = 1; length <= 200; ++length) work(length);
-  driver::Graph(stream.get(), [&] { work(); }).launch(stream.get());
+  executable->launch(stream.get());
+  executable.reset();
+  driver::Handle captured = nullptr;
+  driver::call("cuStreamBeginCapture_v2", stream.get(), 0);
+  work();
+  driver::call("cuStreamEndCapture", stream.get(), &captured);
+  driver::call("cuGraphDestroy", captured);
   while (context->dispatcher().workspace_bytes() != 0 && receive.is_pending()) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
