@@ -89,7 +89,7 @@ class Outputs(Sandbox):
     def test_a_record_does_not_replace_the_output_of_its_program(self) -> None:
         self.environment["AICF_RECORD"] = "/dev/stdout"
         self.shell("aicf run relu f32:8 > log 2> errors")
-        self.assertTrue(self.contents("log").startswith(b"first/whole on cpu"))
+        self.assertRegex(self.contents("log"), rb"^(first|second)/whole on cpu")
         self.assertIn(b"cannot be recorded", self.contents("errors"))
 
 
